@@ -1,0 +1,83 @@
+/* Training of the adapter that is attached to a model as trainable.
+ *
+ * An update is: drover_trainer_gradient for each micro-batch, on any machine and in any order;
+ * drover_trainer_accumulate for each, in micro-batch order; then drover_trainer_update. Its bytes
+ * depend on the rows, their division into micro-batches and the options, and on nothing else.
+ *
+ * A trainer borrows the model and its trainable adapter, which stays attached while the trainer
+ * lives. Updates change that adapter in place, so it can be saved or evaluated between them.
+ */
+#ifndef DROVER_TRAIN_H
+#define DROVER_TRAIN_H
+
+#include <drover/adapter.h>
+
+typedef struct drover_trainer drover_trainer;
+
+typedef enum { DROVER_TASK_CAUSAL_LM, DROVER_TASK_CLASSIFY } drover_task;
+
+typedef enum { DROVER_SCHEDULE_LINEAR, DROVER_SCHEDULE_COSINE, DROVER_SCHEDULE_CONSTANT } drover_schedule;
+
+typedef struct {
+    drover_task task;
+    uint64_t seed; /* with stage, the step and each row's id, decides dropout */
+    uint32_t stage;
+    double learning_rate;
+    drover_schedule schedule;
+    uint64_t total_steps;
+    uint64_t warmup_steps; /* if not 0, the first update has a learning rate of 0 */
+    double weight_decay;   /* never applied to a bias */
+    double max_grad_norm;  /* 0 turns clipping off */
+} drover_train_options;
+
+typedef struct {
+    uint64_t step; /* from 1 */
+    double loss;   /* the mean over the update's targets, taken before it */
+    double learning_rate;
+    double grad_norm; /* before clipping */
+} drover_update_report;
+
+drover_status drover_trainer_create(drover_model *model, const drover_train_options *options,
+                                    drover_trainer **trainer, drover_error *err);
+void drover_trainer_free(drover_trainer *trainer);
+
+/* The targets that a loss is averaged over: graded tokens, or rows when classifying. */
+uint64_t drover_count_targets(drover_task task, const drover_example *rows, size_t count);
+
+/* The learning rate of update `step`, counted from 1. */
+double drover_learning_rate(const drover_train_options *options, uint64_t step);
+
+/* The adapter's trainable values as one vector. A helper overwrites it with its leader's. */
+size_t drover_trainer_parameter_count(const drover_trainer *trainer);
+float *drover_trainer_parameters(drover_trainer *trainer);
+
+/* The updates made so far; the next is this plus 1. */
+uint64_t drover_trainer_steps_done(const drover_trainer *trainer);
+
+/* One micro-batch's share of update `step`, which has `update_targets` targets in all. Overwrites
+ * `gradient` (parameter_count values) with the gradient of *loss_sum / update_targets, where
+ * *loss_sum is the loss summed over these rows' targets. Changes nothing in the trainer. */
+drover_status drover_trainer_gradient(drover_trainer *trainer, const drover_example *rows, size_t count,
+                                      uint64_t step, uint64_t update_targets, float *gradient,
+                                      double *loss_sum, drover_error *err);
+
+/* Adds a micro-batch to the pending update. */
+void drover_trainer_accumulate(drover_trainer *trainer, const float *gradient, double loss_sum);
+
+/* Clips the pending gradient and takes an AdamW step. A loss or gradient that is not finite is an
+ * error that names the step and leaves the adapter as it was. Either way nothing stays pending. */
+drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_targets,
+                                    drover_update_report *report, drover_error *err);
+
+/* A whole update on this machine, from consecutive micro-batches of `micro_batch_size` rows. */
+drover_status drover_trainer_step(drover_trainer *trainer, const drover_example *rows, size_t count,
+                                  size_t micro_batch_size, drover_update_report *report, drover_error *err);
+
+/* What an exact resume needs: the step, the parameters and AdamW's moments, versioned and portable.
+ * Import it into a trainer that was made the same way; a refused state changes nothing. */
+size_t drover_trainer_state_bytes(const drover_trainer *trainer);
+void drover_trainer_export(const drover_trainer *trainer, void *state);
+drover_status drover_trainer_import(drover_trainer *trainer, const void *state, size_t size,
+                                    drover_error *err);
+
+#endif
