@@ -1,0 +1,153 @@
+/* The ops that models are made of. engine/tensor/tensor.h has the rules of memory and errors.
+ *
+ * No op changes its inputs, and a row of a result never depends on which other rows share the call.
+ * Structs of arguments are copied, but every array that they or the arguments point to must stay as
+ * it is until ops_backward has run: step_alloc gives such memory. Results are 16-bit where the inputs
+ * are, which starts at the embedding of a pure precision.
+ */
+#ifndef DROVER_ENGINE_OPS_OPS_H
+#define DROVER_ENGINE_OPS_OPS_H
+
+#include "engine/tensor/packed.h"
+#include "engine/tensor/tensor.h"
+
+/* ---- Rows ---- */
+
+/* [count, in]: the table's outputs `ids`, which must be in range. */
+tensor *ops_embedding(drover_context *ctx, const packed *table, const int32_t *ids, size_t count);
+
+/* Rows of `x`, in any order and with repeats. Of a trainable `x` this is a trainable embedding. */
+tensor *ops_select_rows(drover_context *ctx, tensor *x, const uint32_t *rows, size_t count);
+
+/* Copies row i of `x` to row rows[i] of `cache`, an fp32 tensor_wrap. No gradient flows. */
+void ops_store_rows(drover_context *ctx, tensor *cache, const uint32_t *rows, const tensor *x);
+
+/* ---- Element by element ---- */
+
+typedef enum {
+    OPS_IDENTITY,
+    OPS_GELU_TANH,
+    OPS_GELU_ERF,
+    OPS_SILU,
+    OPS_TANH,
+    OPS_RELU,
+    OPS_SIGMOID
+} ops_activation;
+
+tensor *ops_activate(drover_context *ctx, tensor *x, ops_activation activation);
+/* activation(gate) * up. With OPS_IDENTITY, the plain product. */
+tensor *ops_gate(drover_context *ctx, tensor *gate, tensor *up, ops_activation activation);
+tensor *ops_add(drover_context *ctx, tensor *a, tensor *b);
+tensor *ops_scale(drover_context *ctx, tensor *x, float factor);
+tensor *ops_cast(drover_context *ctx, tensor *x, drover_dtype dtype);
+
+/* Whether an element is dropped is a function of its row's key, the site and its column. */
+typedef struct {
+    float rate;               /* in [0, 1); off at 0, and whenever the step does not record */
+    const uint64_t *row_keys; /* one a row: a hash of seed, stage, step, example and position */
+    uint64_t site;            /* tells this use of dropout from the model's others */
+} ops_dropout_args;
+
+tensor *ops_dropout(drover_context *ctx, tensor *x, const ops_dropout_args *dropout);
+
+/* ---- Linear layers ---- */
+
+/* Adds scale * B A dropout(x). Absent if rank is 0. */
+typedef struct {
+    size_t rank;
+    float scale;
+    const float *a;         /* [rank, in] */
+    const float *b;         /* [out, rank] */
+    float *a_grad, *b_grad; /* added to by the backward pass; both NULL if the branch is frozen */
+    ops_dropout_args dropout;
+} ops_lora;
+
+/* activation(W x + frozen(x) + trainable(x) + bias) + residual. All but `weight` may be zero. */
+typedef struct {
+    const packed *weight;
+    const float *bias;
+    ops_lora frozen, trainable;
+    ops_activation activation;
+    tensor *residual;
+} ops_linear_args;
+
+tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args);
+
+/* x W' + bias with weights that may train: `weight` is [out, in], `bias` [1, out] or NULL. */
+tensor *ops_dense(drover_context *ctx, tensor *x, tensor *weight, tensor *bias);
+
+/* ---- Normalisation, with frozen gains ---- */
+
+/* `bias` may be NULL. */
+tensor *ops_layer_norm(drover_context *ctx, tensor *x, const float *gain, const float *bias, float epsilon);
+/* Over each run of `width` columns, which share `gain`: the whole row, or one head. */
+tensor *ops_rms_norm(drover_context *ctx, tensor *x, const float *gain, size_t width, float epsilon);
+
+/* ---- Attention ---- */
+
+/* [count, head_size]: the cosines, then the sines, of position * frequencies[i], i < head_size / 2.
+ * Made once for all layers; ops_select_rows applies to it. */
+tensor *ops_rope_angles(drover_context *ctx, const uint32_t *positions, size_t count,
+                        const float *frequencies, size_t head_size);
+/* Rotates each head of `x`, pairing element i with i + head_size / 2. */
+tensor *ops_rope(drover_context *ctx, tensor *x, tensor *angles);
+
+typedef struct {
+    uint32_t first, count;
+} ops_span;
+
+/* Some consecutive rows of q, and the rows of k and v that they see: the spans in turn hold the keys
+ * of positions 0, 1, 2 and so on. A shared prefix is a span that several sequences list. */
+typedef struct {
+    ops_span queries; /* may be empty */
+    const ops_span *keys;
+    size_t key_span_count;
+} ops_sequence;
+
+typedef struct {
+    size_t heads, kv_heads;        /* q is [., heads * head_size]; k and v are [., kv_heads * head_size] */
+    float scale;                   /* of the scores: usually 1 / sqrt(head_size) */
+    const ops_sequence *sequences; /* each row of q is in exactly one */
+    size_t sequence_count;
+    /* Causal attention: for each row of q, the position of the last key that it sees, rising within
+     * a sequence. With NULL a query sees all the keys of its sequence. */
+    const uint32_t *positions;
+} ops_attention_args;
+
+/* k and v may be this step's projections, or a KV cache of any size. */
+tensor *ops_attention(drover_context *ctx, tensor *q, tensor *k, tensor *v, const ops_attention_args *args);
+
+/* ---- Losses and the backward pass ---- */
+
+/* Both write each row's negative log-likelihood to `losses`. While recording, they also start the
+ * gradient of weight * (the sum of the losses). A negative target leaves its row out, with loss 0. */
+void ops_cross_entropy(drover_context *ctx, tensor *logits, const int32_t *targets, float weight,
+                       float *losses);
+/* The same of ops_linear(x, head), whose logits exist only a few rows at a time. */
+void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *head,
+                              const int32_t *targets, float weight, float *losses);
+
+/* Runs the tape backwards and empties it. Gradients are added to: zero them first. */
+void ops_backward(drover_context *ctx);
+
+/* ---- Plain vectors, outside any step ---- */
+
+typedef struct {
+    double learning_rate, beta1, beta2, epsilon, weight_decay;
+    uint64_t step;    /* from 1 */
+    float grad_scale; /* multiplies the gradient first: 1, or what clipping asks for */
+} ops_adamw_args;
+
+void ops_adamw(drover_context *ctx, float *values, const float *grad, float *mean, float *variance,
+               size_t count, const ops_adamw_args *args);
+
+/* Not finite if any value is not. */
+double ops_sum_squares(const float *values, size_t count);
+
+/* May work in place. */
+void ops_log_softmax(const float *logits, size_t count, float *log_probs);
+
+/* The first index of the largest value, or -1 if any is not finite. */
+int64_t ops_argmax(const float *values, size_t count);
+
+#endif

@@ -1,0 +1,52 @@
+/* A frozen weight matrix [out, in], held once, in the form that its precision multiplies.
+ *
+ * The same copy serves the forward product, the backward product and embedding look-ups. It is filled
+ * in pieces, in any order, and then never changes. It borrows nothing.
+ */
+#ifndef DROVER_ENGINE_TENSOR_PACKED_H
+#define DROVER_ENGINE_TENSOR_PACKED_H
+
+#include <drover/context.h>
+
+#include <stdint.h>
+
+typedef struct packed packed;
+
+typedef enum {
+    PACKED_LAYER,
+    PACKED_HEAD, /* the output head, and token embeddings, tied or not: int8 leaves its input in fp32 */
+    PACKED_TABLE /* position and type embeddings: small, so fp32 in all but the pure precisions */
+} packed_role;
+
+/* A piece starts at a multiple of this, and is a multiple of it long unless it is the last. */
+enum { PACKED_PIECE = 64 };
+
+/* `precision` must have been resolved. */
+drover_status packed_create(size_t out, size_t in, drover_precision precision, packed_role role,
+                            packed **matrix, drover_error *err);
+void packed_free(packed *matrix);
+
+/* The memory that packed_create takes. */
+uint64_t packed_bytes(size_t out, size_t in, drover_precision precision, packed_role role);
+
+/* From nn.Linear's and nn.Embedding's layout: `values` is [count, in], for outputs from `first`. */
+void packed_set_outputs(drover_context *ctx, packed *matrix, size_t first, size_t count, const float *values);
+/* From Conv1D's layout: `values` is [count, out], for inputs from `first`. */
+void packed_set_inputs(drover_context *ctx, packed *matrix, size_t first, size_t count, const float *values);
+
+/* Supplies rows [first, first + count) of the stored matrix as fp32. Called from several threads. */
+typedef drover_status packed_read_fn(void *user, size_t first, size_t count, float *values,
+                                     drover_error *err);
+
+/* Fills the whole matrix, each thread reading and packing pieces that fit its cache: the fastest way
+ * to load. The stored matrix is [in, out] if `conv1d`, else [out, in]. */
+drover_status packed_load(drover_context *ctx, packed *matrix, bool conv1d, packed_read_fn *read, void *user,
+                          drover_error *err);
+
+size_t packed_outputs(const packed *matrix);
+size_t packed_inputs(const packed *matrix);
+
+/* The `in` weights of one output, as they are held. */
+void packed_get_output(const packed *matrix, size_t index, float *values);
+
+#endif
