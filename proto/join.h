@@ -1,7 +1,7 @@
-// Join files: all that a worker or a client needs to reach one coordinator.
-//
-// A join file is a small JSON object with a format version. It holds a secret key, so it is written
-// atomically with mode 0600, and reading one that others may read logs a warning.
+/* Join files: all that a worker or a client needs to reach one coordinator.
+ *
+ * A join file is a small JSON object with a format version. It holds a secret key, so it is written
+ * atomically with mode 0600, and reading one that others may read logs a warning. */
 #ifndef DROVER_PROTO_JOIN_H
 #define DROVER_PROTO_JOIN_H
 
@@ -13,10 +13,10 @@
 #define JOIN_MAX_BYTES 4096
 
 typedef struct {
-    key_role role; // for messages alone: the coordinator decides by the key
+    key_role role; /* for messages alone: the coordinator decides by the key */
     net_address address;
-    curve_key server_key; // the coordinator's public key
-    key_pair keys;        // the holder's own
+    curve_key server_key; /* the coordinator's public key */
+    key_pair keys;        /* the holder's own */
 } join_file;
 
 drover_status join_write(const char *path, const join_file *join, drover_error *err);
