@@ -12,6 +12,7 @@
 #define DROVER_ADAPTER_MAX_RANK 4096
 
 /* The files of a saved adapter. The last is there only with a head. */
+#define DROVER_ADAPTER_CARD_FILE "README.md"
 #define DROVER_ADAPTER_CONFIG_FILE "adapter_config.json"
 #define DROVER_ADAPTER_WEIGHTS_FILE "adapter_model.safetensors"
 #define DROVER_ADAPTER_LABELS_FILE "labels.json"
@@ -46,6 +47,11 @@ typedef struct {
 drover_status drover_adapter_create(const drover_model_info *base, const drover_lora_config *config,
                                     uint64_t seed, uint32_t stage, drover_adapter **adapter,
                                     drover_error *err);
+
+/* The same from the text of PEFT's adapter_config.json, with its patterns, exclusions and layers. */
+drover_status drover_adapter_create_json(const drover_model_info *base, const char *config_json,
+                                         uint64_t seed, uint32_t stage, drover_adapter **adapter,
+                                         drover_error *err);
 
 /* Reads a PEFT folder. Refuses options that we lack, missing and surplus tensors and, unless `base`
  * is NULL, an adapter that was made for another model. */
