@@ -1,0 +1,14 @@
+# The C form of proto/*.proto, included as "proto/NAME.pb-c.h".
+set(out ${PROJECT_BINARY_DIR}/generated/messages)
+file(MAKE_DIRECTORY ${out})
+file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} proto/*.proto)
+list(TRANSFORM protos REPLACE "(.+)\\.proto$" "${out}/\\1.pb-c.c" OUTPUT_VARIABLE message_sources)
+list(TRANSFORM protos REPLACE "(.+)\\.proto$" "${out}/\\1.pb-c.h" OUTPUT_VARIABLE message_headers)
+add_custom_command(OUTPUT ${message_sources} ${message_headers} DEPENDS ${protos}
+                   COMMAND ${PROTOC_C} --c_out=${out} ${protos} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
+add_library(drover_messages STATIC ${message_sources})
+target_include_directories(drover_messages SYSTEM PUBLIC ${out})
+target_link_libraries(drover_messages PUBLIC PkgConfig::libprotobuf-c)
+
+# All that a linter needs before it can read the sources.
+add_custom_target(generated DEPENDS drover_messages)

@@ -1,0 +1,2 @@
+drover_room(kernels engine/kernels USES drover_api)
+target_compile_options(drover_kernels PRIVATE -O3)

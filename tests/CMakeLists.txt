@@ -1,0 +1,31 @@
+pkg_check_modules(check REQUIRED QUIET IMPORTED_TARGET check)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(drover_test_support STATIC ${support_sources})
+drover_export_folder(drover_test_support tests)
+target_link_libraries(drover_test_support PUBLIC drover_common PkgConfig::check)
+target_compile_definitions(drover_test_support PUBLIC TEST_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+# support/fault.c stands between the code under test and these.
+foreach(symbol malloc calloc realloc strdup strndup aligned_alloc posix_memalign write pwrite fsync rename)
+  target_link_options(drover_test_support PUBLIC -Wl,--wrap=${symbol} -Wl,--undefined=__wrap_${symbol})
+endforeach()
+
+# A folder that has a *_test.c is one program, made of all its sources: engine/ops becomes test_engine_ops.
+# It links the room of the same name, or else all of them.
+file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
+list(TRANSFORM folders REPLACE "/[^/]+$" "")
+list(REMOVE_DUPLICATES folders)
+foreach(folder ${folders})
+  string(REPLACE "/" "_" program test_${folder})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  add_executable(${program} ${sources})
+  if(folder MATCHES "^(common|proto|worker|engine|client)(/|$)")
+    set(room drover_${CMAKE_MATCH_1})
+  elseif(folder MATCHES "^coordinator/")
+    set(room drover_server)
+  else()
+    set(room drover_cli)
+  endif()
+  target_link_libraries(${program} PRIVATE drover_test_support ${room})
+  add_test(NAME ${program} COMMAND ${program})
+endforeach()
