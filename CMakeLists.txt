@@ -13,7 +13,8 @@ include(cmake/Rooms.cmake)
 include(cmake/Generated.cmake)
 
 # Each room, and all that it may use.
-drover_room(common common USES PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libutf8proc Threads::Threads m)
+drover_room(common common USES drover_version PkgConfig::jansson PkgConfig::libcrypto PkgConfig::libutf8proc
+            Threads::Threads m)
 target_include_directories(drover_common PUBLIC common/include)
 
 add_library(drover_api INTERFACE)

@@ -12,3 +12,11 @@ target_link_libraries(drover_messages PUBLIC PkgConfig::libprotobuf-c)
 
 # All that a linter needs before it can read the sources.
 add_custom_target(generated DEPENDS drover_messages)
+
+# The commit is looked up at every build, not only when configuring.
+set(version_source ${PROJECT_BINARY_DIR}/generated/version.c)
+add_custom_target(drover_find_commit BYPRODUCTS ${version_source}
+                  COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION}
+                          -DOUTPUT=${version_source} -P ${PROJECT_SOURCE_DIR}/cmake/Version.cmake VERBATIM)
+add_library(drover_version STATIC ${version_source})
+add_dependencies(drover_version drover_find_commit)

@@ -1,0 +1,59 @@
+/* What the sections' preparers share. Each checks its section of one variant against the models and the data,
+ * so that bad input is found before any job starts, and turns it into a message and blobs.
+ *
+ * Messages are made in `memory`, and may point into the config. Whatever these functions return lasts as long
+ * as the preparation, and is read once however many variants ask. Their errors start with the config's line.
+ */
+#ifndef DROVER_CLIENT_PREPARE_PREPARER_H
+#define DROVER_CLIENT_PREPARE_PREPARER_H
+
+#include <drover/model.h>
+#include <drover/tokenizer.h>
+
+#include "client/config/config.h"
+#include "client/prepare/examples.h"
+#include "proto/codec.h"
+#include "proto/experiment.pb-c.h"
+
+typedef struct {
+    const config *config;
+    Drover__Variant *variant; /* Being filled in. */
+    arena *memory;
+    /* Not NULL under --dry-run: append what a person would want to check. It is escaped when shown. */
+    buffer *preview;
+
+    struct prepare_cache *cache;
+} preparer;
+
+typedef struct {
+    Drover__Folder *folder;
+    drover_files files;
+    drover_model_info *info;     /* NULL for an adapter. */
+    drover_tokenizer *tokenizer; /* NULL for an adapter, and for a model that has none. */
+} prepared_model;
+
+/* `model` is the address of a field or list item of p->config. It is an error if its key is absent. */
+drover_status preparer_model(preparer *p, const config_model *model, const prepared_model **out,
+                             drover_error *err);
+drover_status preparer_adapter(preparer *p, const config_model *adapter, const prepared_model **out,
+                               drover_error *err);
+/* The model as a job names it. NULL if memory runs out. */
+Drover__Model *preparer_model_message(preparer *p, const prepared_model *model, drover_precision precision,
+                                      drover_backend backend);
+
+drover_status preparer_add_bytes(preparer *p, const void *data, size_t size, Drover__Blob **blob,
+                                 drover_error *err);
+drover_status preparer_add_message(preparer *p, const ProtobufCMessage *message, Drover__Blob **blob,
+                                   drover_error *err);
+/* A user's file, as it is. It is listed among the run's sources. */
+drover_status preparer_add_file(preparer *p, const char *path, Drover__Blob **blob, drover_error *err);
+/* Lists a data file among the run's sources, without sending it. */
+drover_status preparer_note_source(preparer *p, const config_dataset *dataset, drover_error *err);
+
+/* The preparers, in the order in which they run. Each is called only if its section is there, and sets that
+ * section of p->variant. */
+drover_status prepare_stages(preparer *p, drover_error *err);
+drover_status prepare_validation(preparer *p, drover_error *err);
+drover_status prepare_sweep(preparer *p, drover_error *err);
+
+#endif

@@ -1,0 +1,38 @@
+/* What the splitters share. Each adds the jobs for its section of one variant. A submission comes from a
+ * peer, so a splitter checks every index and submessage that it uses. */
+#ifndef DROVER_COORDINATOR_PLAN_PLANNER_H
+#define DROVER_COORDINATOR_PLAN_PLANNER_H
+
+#include "coordinator/plan/plan.h"
+
+typedef struct {
+    arena *memory;
+    const Drover__Variant *variant;
+    const Drover__WorkerInfo *const *workers;
+    size_t worker_count;
+
+    /* Set by plan_stages, for the splitters after it: the job that trains each of the variant's stages. */
+    uint32_t *stage_jobs;
+    size_t stage_count;
+
+    struct plan_builder *builder;
+} planner;
+
+/* A job with empty needs and this name, which gains the variant's in a grid. NULL if memory runs out. */
+Drover__Job *planner_new_job(planner *p, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Makes the job prefer workers that hold this model. */
+void planner_prefer_model(planner *p, Drover__Job *job, const Drover__Folder *model);
+
+/* Adds the job with the role `place`, or gives that role to an equal job that is already there. All that the
+ * job points to must last as long as the plan; `place` is copied. `index` may be NULL. Fails if any
+ * allocation from p->memory has. */
+drover_status planner_add(planner *p, Drover__Job *job, const uint32_t *place, size_t place_count,
+                          uint32_t *index, drover_error *err);
+
+/* The splitters, in the order in which they run. Each is called only if its section is there. */
+drover_status plan_sweep(planner *p, drover_error *err);
+drover_status plan_stages(planner *p, drover_error *err);
+drover_status plan_validation(planner *p, drover_error *err);
+
+#endif

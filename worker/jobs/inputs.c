@@ -1,0 +1,78 @@
+#include "worker/jobs/inputs.h"
+
+#include <string.h>
+
+#include "common/text.h"
+
+enum { FLAG_GRADED = 1, FLAG_SECOND = 2 };
+
+drover_status inputs_list_files(const job_context *job, Drover__File *const *files, size_t count,
+                                const char *prefix, drover_files *out, drover_error *err) {
+    *out = (drover_files){0};
+    for (size_t i = 0; i < count; i++) {
+        if (!text_starts_with(files[i]->name, prefix))
+            continue;
+        char path[PATH_MAX];
+        hash256 hash = codec_blob_hash(files[i]->blob);
+        blob_store_path(job_store(job), &hash, path);
+        if (drover_files_add(out, files[i]->name + strlen(prefix), path, err) != DROVER_OK) {
+            drover_files_free(out);
+            return error_status(err);
+        }
+    }
+    return DROVER_OK;
+}
+
+drover_status inputs_load_adapter(const job_context *job, Drover__File *const *files, size_t count,
+                                  const char *prefix, const drover_model_info *base, drover_adapter **adapter,
+                                  drover_error *err) {
+    drover_files folder;
+    TRY(inputs_list_files(job, files, count, prefix, &folder, err));
+    drover_status status = drover_files_set_label(&folder, "the adapter", err);
+    if (status == DROVER_OK)
+        status = drover_adapter_load(&folder, base, adapter, err);
+    drover_files_free(&folder);
+    return status;
+}
+
+static drover_status check_examples(const Drover__Examples *examples, drover_error *err) {
+    uint64_t tokens = 0;
+    for (size_t i = 0; i < examples->n_lengths; i++)
+        tokens += examples->lengths[i];
+    if (tokens != examples->n_tokens || (examples->flags.len && examples->flags.len != tokens) ||
+        (examples->n_labels && examples->n_labels != examples->n_lengths))
+        return error_input(err, "the examples' arrays do not agree in length");
+    return DROVER_OK;
+}
+
+/* Moves the second text's start into the row, which leaves in `flags` only the engine's mask. */
+static void take_flags(drover_example *row, uint8_t *flags) {
+    for (uint32_t i = 0; i < row->length; i++) {
+        if ((flags[i] & FLAG_SECOND) && row->second_start == 0)
+            row->second_start = i;
+        flags[i] &= FLAG_GRADED;
+    }
+    row->graded = flags;
+}
+
+drover_status inputs_load_examples(job_context *job, const Drover__Blob *blob, drover_example **rows,
+                                   size_t *count, drover_error *err) {
+    Drover__Examples *examples =
+        blob_store_read_message(job_store(job), blob, &drover__examples__descriptor, job_memory(job), err);
+    if (!examples)
+        return error_status(err);
+    TRY(check_examples(examples, err));
+    *count = examples->n_lengths;
+    *rows = ARENA_NEW(job_memory(job), drover_example, *count);
+    if (!*rows)
+        return error_memory(err);
+    for (size_t i = 0, start = 0; i < *count; start += examples->lengths[i++]) {
+        (*rows)[i] = (drover_example){.tokens = examples->tokens + start,
+                                      .length = examples->lengths[i],
+                                      .label = examples->n_labels ? examples->labels[i] : -1,
+                                      .id = i};
+        if (examples->flags.len)
+            take_flags(&(*rows)[i], examples->flags.data + start);
+    }
+    return DROVER_OK;
+}

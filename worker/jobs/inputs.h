@@ -1,0 +1,22 @@
+/* A job's blobs in the forms that the engine takes. */
+#ifndef DROVER_WORKER_JOBS_INPUTS_H
+#define DROVER_WORKER_JOBS_INPUTS_H
+
+#include <drover/adapter.h>
+
+#include "worker/jobs/job.h"
+
+/* The files whose names start with `prefix`, under the rest of their names. `*out` is overwritten. */
+drover_status inputs_list_files(const job_context *job, Drover__File *const *files, size_t count,
+                                const char *prefix, drover_files *out, drover_error *err);
+
+/* The PEFT folder among those files. */
+drover_status inputs_load_adapter(const job_context *job, Drover__File *const *files, size_t count,
+                                  const char *prefix, const drover_model_info *base, drover_adapter **adapter,
+                                  drover_error *err);
+
+/* The rows of a blob of Examples, in the job's memory. A row's id is its index. */
+drover_status inputs_load_examples(job_context *job, const Drover__Blob *blob, drover_example **rows,
+                                   size_t *count, drover_error *err);
+
+#endif

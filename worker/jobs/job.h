@@ -1,0 +1,90 @@
+/* What a runner may ask of the executor, which implements this header. All calls belong to one thread.
+ *
+ * A runner's status decides the attempt. OK: the result is what it added. INPUT or FAILED: the job is bad and
+ * is never tried again. INTERRUPTED: it is handed back at no cost. Anything else is this machine's fault, and
+ * the job is tried again. */
+#ifndef DROVER_WORKER_JOBS_JOB_H
+#define DROVER_WORKER_JOBS_JOB_H
+
+#include <drover/model.h>
+
+#include "proto/blob_store.h"
+#include "proto/job.pb-c.h"
+
+typedef struct job_context job_context;
+
+/* The runners, one a kind. */
+drover_status job_run_noop(job_context *job, drover_error *err);
+drover_status job_run_command(job_context *job, drover_error *err);
+drover_status job_run_stage(job_context *job, drover_error *err);
+drover_status job_run_evaluation(job_context *job, drover_error *err);
+drover_status job_run_validation(job_context *job, drover_error *err);
+drover_status job_run_sweep(job_context *job, drover_error *err);
+
+/* ---- Inputs. worker/jobs/inputs.h builds on these. ---- */
+
+/* Its kind's message is not NULL. */
+const Drover__Job *job_spec(const job_context *job);
+/* NULL past the last parent. */
+const Drover__Result *job_parent(const job_context *job, size_t index);
+const Drover__WorkerInfo *job_worker(const job_context *job);
+/* Holds every blob of the job and its parents' files. Only for reading. */
+const blob_store *job_store(const job_context *job);
+/* Freed when the attempt ends. */
+arena *job_memory(job_context *job);
+/* An empty folder, made on first use and removed when the attempt ends. */
+drover_status job_folder(job_context *job, const char **path, drover_error *err);
+
+/* The executor's model, with all the worker's threads and nothing attached. It stays loaded for later jobs.
+ * The executor detaches whatever the runner leaves attached, without reading it. */
+drover_status job_open_model(job_context *job, const Drover__Model *spec, drover_model **model,
+                             drover_error *err);
+/* Frees that model and its threads, as a runner must before it forks or measures memory. */
+void job_close_model(job_context *job);
+
+/* ---- The result ---- */
+
+drover_status job_add_bytes(job_context *job, const char *name, const void *data, size_t size,
+                            drover_error *err);
+drover_status job_add_file(job_context *job, const char *name, const char *path, drover_error *err);
+/* A sentence for the summary's warnings. */
+void job_note(job_context *job, const char *format, ...) PRINTF_LIKE(2, 3);
+/* One metric line: a JSON object, without its line feed. It is kept with the next checkpoint or the result.
+ */
+drover_status job_add_line(job_context *job, const char *line, drover_error *err);
+
+/* ---- While it runs. What a runner logs goes to the run's log. ---- */
+
+/* Cheap enough to call at every step. The last is kept with the result. */
+void job_progress(job_context *job, const Drover__Progress *progress);
+/* Whether the runner should checkpoint, if it can, and return DROVER_ERROR_INTERRUPTED. Cheap. */
+bool job_stopping(job_context *job);
+
+/* Hands the state and the lines so far to the agent, which uploads them while the runner goes on. */
+drover_status job_checkpoint(job_context *job, uint64_t step, const void *state, size_t size,
+                             drover_error *err);
+/* Appends the state to resume from, and keeps its lines. `*step` is 0 if there is none. */
+drover_status job_resume(job_context *job, uint64_t *step, buffer *state, drover_error *err);
+
+/* ---- A shared job's team. Any message may be lost; none arrives in part. ---- */
+
+/* On a helper, its leader's attempt; otherwise 0. A helper serves until job_stopping, and has no result. */
+uint64_t job_leader(const job_context *job);
+/* On a leader, the attempts of its helpers at present. The array lasts until the next call of any job_
+ * function. */
+const uint64_t *job_helpers(job_context *job, size_t *count);
+
+typedef struct {
+    uint64_t from; /* Set on receipt. */
+    uint64_t step;
+    uint32_t micro_batch;
+    const void *data; /* Of any size. Received data is aligned for floats, and lent until the next receive. */
+    size_t size;
+} job_message;
+
+drover_status job_send(job_context *job, const uint64_t *to, size_t to_count, const job_message *message,
+                       drover_error *err);
+/* Returns false at the time-out, which may be 0, or early if the job is stopping. */
+bool job_receive(job_context *job, int timeout_ms, job_message *message);
+
+#endif
