@@ -2,6 +2,8 @@
 #ifndef DROVER_CLI_OUTPUT_H
 #define DROVER_CLI_OUTPUT_H
 
+#include <stdint.h>
+
 #include "common/arena.h"
 #include "common/json.h"
 
