@@ -1,0 +1,43 @@
+#include "coordinator/aggregate/figures.h"
+
+#include <math.h>
+
+void figures_set(json_t **object, const char *key, json_t *value) {
+    if (json_object_set_new(*object, key, value) != 0) {
+        json_decref(*object);
+        *object = NULL;
+    }
+}
+
+void figures_append(json_t **array, json_t *value) {
+    if (json_array_append_new(*array, value) != 0) {
+        json_decref(*array);
+        *array = NULL;
+    }
+}
+
+void figures_merge(json_t **object, json_t *members) {
+    if (json_object_update_new(*object, members) != 0) {
+        json_decref(*object);
+        *object = NULL;
+    }
+}
+
+json_t *figures_interval(statistics_interval interval) {
+    if (!isfinite(interval.low) || !isfinite(interval.high)) {
+        return json_null();
+    }
+    return json_pack("[ff]", interval.low, interval.high);
+}
+
+json_t *figures_count(uint64_t value) {
+    return json_integer((json_int_t)value);
+}
+
+double figures_get(const json_t *object, const char *key) {
+    return json_get_double(object, key, NAN);
+}
+
+const char *figures_text(const json_t *object, const char *key) {
+    return json_get_text(object, key, "");
+}
