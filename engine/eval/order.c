@@ -1,0 +1,60 @@
+#include "engine/eval/order.h"
+
+#include "common/error.h"
+
+#include <stdlib.h>
+
+static uint32_t common_prefix(const batch_row *a, const batch_row *b) {
+    uint32_t limit = a->length < b->length ? a->length : b->length;
+    uint32_t length = 0;
+    while (length < limit && a->example->tokens[length] == b->example->tokens[length])
+        length++;
+    return length;
+}
+
+static int compare_rows(const void *left, const void *right) {
+    const batch_row *a = left, *b = right;
+    uint32_t same = common_prefix(a, b);
+    if (same < a->length && same < b->length)
+        return a->example->tokens[same] < b->example->tokens[same] ? -1 : 1;
+    if (a->length != b->length)
+        return a->length < b->length ? -1 : 1;
+    return (a->example > b->example) - (a->example < b->example);
+}
+
+drover_status order_rows(const model_spec *spec, const drover_example *examples, size_t count,
+                         bool graded_only, row_order *order, drover_error *err) {
+    *order = (row_order){.rows = calloc(count + 1, sizeof *order->rows)};
+    if (!order->rows)
+        return error_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t length = graded_only ? batch_graded_length(&examples[i]) : examples[i].length;
+        if (length > 0)
+            order->rows[order->count++] = (batch_row){.example = &examples[i], .length = length};
+    }
+    if (spec->info.kind != DROVER_MODEL_DECODER)
+        return DROVER_OK;
+    qsort(order->rows, order->count, sizeof *order->rows, compare_rows);
+    for (size_t i = 1; i < order->count; i++)
+        order->rows[i].shared = common_prefix(&order->rows[i - 1], &order->rows[i]);
+    return DROVER_OK;
+}
+
+size_t order_next_pass(const row_order *order, size_t first) {
+    const batch_row *rows = order->rows;
+    size_t end = first + 1;
+    for (size_t tokens = 0; end < order->count; end++) {
+        /* A row that adds no token still has a result, so it counts as one. */
+        tokens += rows[end].length > rows[end].shared ? rows[end].length - rows[end].shared : 1;
+        if (tokens > BATCH_PASS_TOKENS)
+            break;
+    }
+    if (end == order->count)
+        return end - first;
+    /* What the next pass's first row shares is computed again, so cut where that is least. */
+    size_t cut = end;
+    for (size_t i = end - 1; i > first + (end - first) / 2; i--)
+        if (rows[i].shared < rows[cut].shared)
+            cut = i;
+    return cut - first;
+}

@@ -1,0 +1,60 @@
+#include "engine/eval/sample.h"
+
+#include "engine/kernels/portable_math.h"
+
+static bool likelier(const sample_candidate *a, const sample_candidate *b) {
+    return a->weight != b->weight ? a->weight > b->weight : a->token < b->token;
+}
+
+static void sift_down(sample_candidate *heap, size_t count, size_t index) {
+    sample_candidate moving = heap[index];
+    for (size_t child = 2 * index + 1; child < count; child = 2 * index + 1) {
+        if (child + 1 < count && likelier(&heap[child + 1], &heap[child]))
+            child++;
+        if (!likelier(&heap[child], &moving))
+            break;
+        heap[index] = heap[child];
+        index = child;
+    }
+    heap[index] = moving;
+}
+
+/* Moves the likeliest candidates to the array's end, until there are `limit` of them or they weigh
+ * `enough`. Returns how many, and their weight in `*total`. A heap spares sorting the whole vocabulary. */
+static size_t keep_likeliest(sample_candidate *heap, size_t count, size_t limit, double enough,
+                             double *total) {
+    for (size_t i = count / 2; i-- > 0;)
+        sift_down(heap, count, i);
+    size_t kept = 0;
+    *total = 0;
+    while (kept < limit && (kept == 0 || *total < enough)) {
+        sample_candidate top = heap[0];
+        size_t rest = count - ++kept;
+        heap[0] = heap[rest];
+        sift_down(heap, rest, 0);
+        heap[rest] = top;
+        *total += top.weight;
+    }
+    return kept;
+}
+
+int32_t sample_token(const float *logits, size_t count, float largest, const drover_generate_options *options,
+                     double uniform, sample_candidate *scratch) {
+    double total = 0;
+    for (size_t i = 0; i < count; i++) {
+        double weight = portable_exp(((double)logits[i] - largest) / options->temperature);
+        scratch[i] = (sample_candidate){weight, (int32_t)i};
+        total += weight;
+    }
+    sample_candidate *end = scratch + count;
+    if (options->top_k > 0 && options->top_k < count)
+        count = keep_likeliest(end - count, count, options->top_k, total, &total);
+    if (options->top_p > 0 && options->top_p < 1)
+        count = keep_likeliest(end - count, count, count, options->top_p * total, &total);
+
+    const sample_candidate *chosen = end - count;
+    double left = uniform * total;
+    for (; chosen + 1 < end && left >= chosen->weight; chosen++)
+        left -= chosen->weight;
+    return chosen->token;
+}

@@ -1,0 +1,231 @@
+/* Scoring: each function checks its rows, then finishes every forward pass in its own way. */
+#include <drover/eval.h>
+
+#include "common/error.h"
+#include "engine/eval/order.h"
+#include "engine/models/forward.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* The rows of full logits that exist at once. */
+enum { LOGIT_ROWS = 64 };
+
+typedef struct {
+    drover_model *model;
+    const drover_example *examples;
+    const batch_row *rows;
+    model_batch batch;
+    batch_reads reads;
+} scoring_pass;
+
+typedef void finish_fn(const scoring_pass *pass, void *output);
+
+static size_t example_index(const scoring_pass *pass, size_t row) {
+    return (size_t)(pass->rows[row].example - pass->examples);
+}
+
+/* Reads each graded token if `graded`, otherwise the one token of each row that a classifier does. */
+static drover_status score(drover_model *model, const drover_example *examples, size_t count, bool graded,
+                           finish_fn *finish, void *output, drover_error *err) {
+    drover_context *ctx = model->ctx;
+    row_order order;
+    TRY(model_check_rows(model, examples, count, err));
+    TRY(order_rows(model->spec, examples, count, graded, &order, err));
+    drover_status status = DROVER_OK;
+    for (size_t first = 0, taken; status == DROVER_OK && first < order.count; first += taken) {
+        taken = order_next_pass(&order, first);
+        scoring_pass pass = {.model = model, .examples = examples, .rows = &order.rows[first]};
+        step_begin(ctx, false);
+        if (batch_lay_out(ctx, pass.rows, taken, &pass.batch) &&
+            (graded ? batch_read_graded(ctx, &pass.batch, pass.rows, &pass.reads)
+                    : batch_read_pooled(ctx, model->spec, &pass.batch, pass.rows, &pass.reads)))
+            finish(&pass, output);
+        status = step_status(ctx, err);
+    }
+    free(order.rows);
+    return status;
+}
+
+/* The values of `t` as dense fp32, or NULL once the step has failed. */
+static const float *values_of(drover_context *ctx, const tensor *t) {
+    if (t->rows == 0)
+        return NULL;
+    if (t->dtype == DROVER_DTYPE_FP32 && t->stride == t->cols)
+        return t->data;
+    float *values = step_alloc(ctx, t->rows * t->cols, sizeof *values);
+    tensor_read(ctx, t, values);
+    return values;
+}
+
+/* Puts a result for each of the pass's rows in the caller's order. */
+static void scatter(const scoring_pass *pass, const tensor *results, float *output) {
+    const float *values = values_of(pass->model->ctx, results);
+    for (size_t row = 0; values && row < results->rows; row++)
+        memcpy(output + example_index(pass, row) * results->cols, values + row * results->cols,
+               results->cols * sizeof *values);
+}
+
+/* ---- Loss ---- */
+
+static void finish_loss(const scoring_pass *pass, void *output) {
+    drover_context *ctx = pass->model->ctx;
+    float *token_losses = step_alloc(ctx, pass->reads.count, sizeof *token_losses);
+    tensor *states = forward_states(pass->model, &pass->batch, &pass->reads);
+    ops_linear_args head = forward_lm_head(pass->model, &pass->batch, &pass->reads);
+    ops_linear_cross_entropy(ctx, states, &head, pass->reads.targets, 1, token_losses);
+    drover_error ignored;
+    if (step_status(ctx, &ignored) != DROVER_OK)
+        return;
+    for (size_t row = 0; row < pass->batch.sequence_count; row++) {
+        drover_row_loss *loss = (drover_row_loss *)output + example_index(pass, row);
+        for (uint32_t position = 1; position <= pass->rows[row].length; position++) {
+            if (batch_is_graded(pass->rows[row].example, position)) {
+                loss->loss_sum += *token_losses++;
+                loss->targets++;
+            }
+        }
+    }
+}
+
+drover_status drover_eval_loss(drover_model *model, const drover_example *rows, size_t count,
+                               drover_row_loss *losses, drover_error *err) {
+    TRY(model_check_lm_head(model, err));
+    if (count > 0)
+        memset(losses, 0, count * sizeof *losses);
+    return score(model, rows, count, true, finish_loss, losses, err);
+}
+
+/* ---- Classification ---- */
+
+static void finish_classify(const scoring_pass *pass, void *output) {
+    scatter(pass, forward_class_logits(pass->model, &pass->batch, &pass->reads), output);
+}
+
+drover_status drover_eval_classify(drover_model *model, const drover_example *rows, size_t count,
+                                   float *logits, drover_error *err) {
+    TRY(model_check_classifier(model, err));
+    return score(model, rows, count, false, finish_classify, logits, err);
+}
+
+/* ---- A few choices ---- */
+
+typedef struct {
+    const int32_t *tokens;
+    size_t count;
+    packed *head; /* only their rows of the output head */
+    float *logits;
+} choice_job;
+
+static const float *chosen_rows_of_b(drover_context *ctx, const ops_lora *branch, const choice_job *job) {
+    float *b = branch->rank ? step_alloc(ctx, job->count * branch->rank, sizeof *b) : NULL;
+    for (size_t i = 0; b && i < job->count; i++)
+        memcpy(b + i * branch->rank, branch->b + (size_t)job->tokens[i] * branch->rank,
+               branch->rank * sizeof *b);
+    return b;
+}
+
+static void finish_choices(const scoring_pass *pass, void *output) {
+    const choice_job *job = output;
+    drover_context *ctx = pass->model->ctx;
+    tensor *states = forward_states(pass->model, &pass->batch, &pass->reads);
+    ops_linear_args head = forward_lm_head(pass->model, &pass->batch, &pass->reads);
+    head.weight = job->head;
+    head.frozen.b = chosen_rows_of_b(ctx, &head.frozen, job);
+    head.trainable.b = chosen_rows_of_b(ctx, &head.trainable, job);
+    scatter(pass, ops_linear(ctx, states, &head), job->logits);
+}
+
+static drover_status pack_choices(const drover_model *model, choice_job *job, drover_error *err) {
+    size_t hidden = model->spec->info.hidden_size;
+    float *values = calloc(job->count, hidden * sizeof *values);
+    if (!values)
+        return error_memory(err);
+    for (size_t i = 0; i < job->count; i++)
+        packed_get_output(model_matrix(model, model->spec->lm_head->weight), (size_t)job->tokens[i],
+                          values + i * hidden);
+    drover_status status = packed_create(job->count, hidden, model->precision, PACKED_HEAD, &job->head, err);
+    if (status == DROVER_OK)
+        packed_set_outputs(model->ctx, job->head, 0, job->count, values);
+    free(values);
+    return status;
+}
+
+drover_status drover_eval_choices(drover_model *model, const drover_example *rows, size_t count,
+                                  const int32_t *choices, size_t choice_count, float *logits,
+                                  drover_error *err) {
+    TRY(model_check_lm_head(model, err));
+    if (choice_count == 0)
+        return error_input(err, "there are no choices to score");
+    if (model_check_tokens(model, choices, choice_count, err) != DROVER_OK)
+        return error_wrap(err, "choices");
+    choice_job job = {.tokens = choices, .count = choice_count};
+    job.logits = logits;
+    TRY(pack_choices(model, &job, err));
+    drover_status status = score(model, rows, count, false, finish_choices, &job, err);
+    packed_free(job.head);
+    return status;
+}
+
+/* ---- All logits ---- */
+
+typedef struct {
+    drover_logits_fn *visit;
+    void *user;
+} logits_job;
+
+static void advance_to_graded(const scoring_pass *pass, size_t *row, uint32_t *position) {
+    do {
+        if (++*position > pass->rows[*row].length) {
+            ++*row;
+            *position = 1;
+        }
+    } while (!batch_is_graded(pass->rows[*row].example, *position));
+}
+
+static void finish_logits(const scoring_pass *pass, void *output) {
+    const logits_job *job = output;
+    drover_context *ctx = pass->model->ctx;
+    tensor *states = forward_states(pass->model, &pass->batch, &pass->reads);
+    ops_linear_args head = forward_lm_head(pass->model, &pass->batch, &pass->reads);
+    step_mark mark = step_get_mark(ctx);
+    size_t row = 0;
+    uint32_t position = 0;
+    for (size_t first = 0; first < pass->reads.count; first += LOGIT_ROWS) {
+        size_t count = pass->reads.count - first < LOGIT_ROWS ? pass->reads.count - first : LOGIT_ROWS;
+        tensor *logits = ops_linear(ctx, tensor_rows(ctx, states, first, count), &head);
+        const float *values = values_of(ctx, logits);
+        for (size_t i = 0; values && i < count; i++) {
+            advance_to_graded(pass, &row, &position);
+            job->visit(job->user, example_index(pass, row), position, values + i * logits->cols);
+        }
+        step_keep(ctx, mark, NULL);
+    }
+}
+
+drover_status drover_eval_logits(drover_model *model, const drover_example *rows, size_t count,
+                                 drover_logits_fn *visit, void *user, drover_error *err) {
+    TRY(model_check_lm_head(model, err));
+    logits_job job = {visit, user};
+    return score(model, rows, count, true, finish_logits, &job, err);
+}
+
+/* ---- Layers ---- */
+
+drover_status drover_eval_layers(drover_model *model, const drover_example *row, drover_layer_fn *visit,
+                                 void *user, drover_error *err) {
+    TRY(model_check_rows(model, row, 1, err));
+    step_begin(model->ctx, false);
+    model_batch batch;
+    if (batch_lay_out(model->ctx, &(batch_row){.example = row, .length = row->length}, 1, &batch)) {
+        batch.visit_layer = visit;
+        batch.visit_user = user;
+        /* In a batch of one row, the positions number all the tokens. */
+        forward_states(model, &batch, &(batch_reads){.tokens = batch.positions, .count = batch.count});
+    }
+    return step_status(model->ctx, err);
+}
+
+void drover_log_softmax(const float *logits, size_t count, float *log_probs) {
+    ops_log_softmax(logits, count, log_probs);
+}

@@ -1,0 +1,110 @@
+/* An adapter's insides.
+ *
+ * All its values are one vector: A then B of each module in turn, the head's weights, and last the head's
+ * biases. So what trains is a prefix of it, and what weight decay touches is a prefix of that.
+ */
+#ifndef DROVER_ENGINE_LORA_ADAPTER_H
+#define DROVER_ENGINE_LORA_ADAPTER_H
+
+#include <drover/adapter.h>
+
+#include "common/random.h"
+#include "engine/models/spec.h"
+
+/* PEFT puts this before each module's name in the weights file. */
+#define ADAPTER_TENSOR_PREFIX "base_model.model."
+
+typedef struct {
+    const char *name;
+    uint32_t in, out, rank;
+    float scale;
+    size_t order;  /* its index among the model's modules, or 0 if the model was unknown */
+    size_t offset; /* of A */
+} adapter_module;
+
+typedef struct {
+    const char *name; /* static; NULL if the part is absent */
+    uint32_t in, out;
+    bool has_bias;
+    size_t weight_offset, bias_offset;
+} adapter_dense;
+
+/* The parts of a spec_classifier that the adapter replaces. There is no `dense` without `out`. */
+typedef struct {
+    adapter_dense dense, out;
+    const char *const *labels;
+} adapter_head;
+
+struct drover_adapter {
+    arena memory;   /* holds the names */
+    json_t *config; /* the keys of adapter_config.json that say which modules change and by how much */
+    const char *base_name;
+    float dropout;
+
+    buffer modules; /* of adapter_module */
+    adapter_head head;
+    float *values;
+    size_t factor_count, value_count;
+
+    /* PEFT saves the frozen output head beside an adapter on it. This is adapter_row_mark of each of its
+     * rows, by which attaching tells whether it is the model's. Or NULL. */
+    float *lm_head_marks;
+};
+
+static inline adapter_module *adapter_modules(const drover_adapter *adapter) {
+    return BUFFER_ITEMS(&adapter->modules, adapter_module);
+}
+
+static inline float *adapter_a(const drover_adapter *adapter, const adapter_module *module) {
+    return adapter->values + module->offset;
+}
+
+static inline float *adapter_b(const drover_adapter *adapter, const adapter_module *module) {
+    return adapter_a(adapter, module) + (size_t)module->rank * module->in;
+}
+
+/* ---- Building: make an empty one, add its modules, lay them out, then shape its head. ---- */
+
+drover_status adapter_new(drover_adapter **adapter, drover_error *err);
+/* Ends a constructor: on failure, frees the adapter and leaves NULL. */
+drover_status adapter_finish(drover_status status, drover_adapter **adapter);
+
+/* Copies the name. */
+drover_status adapter_add_module(drover_adapter *adapter, adapter_module module, drover_error *err);
+/* Sorts the modules, and gives them values of zero. */
+drover_status adapter_lay_out(drover_adapter *adapter, drover_error *err);
+/* Replaces the head with one of zeros that has this shape and these labels. */
+drover_status adapter_shape_head(drover_adapter *adapter, adapter_head head, drover_error *err);
+
+/* ---- Reading ---- */
+
+adapter_module *adapter_find_module(const drover_adapter *adapter, const char *name);
+bool adapter_head_trains(const drover_adapter *adapter);
+size_t adapter_bias_count(const drover_adapter *adapter);
+/* A new "id2label" object for the head. NULL if memory runs out. */
+json_t *adapter_id2label(const drover_adapter *adapter);
+
+/* Whether each module, and the head, is one of this model's and has its shape. */
+drover_status adapter_check_fit(const drover_adapter *adapter, const model_spec *spec, drover_error *err);
+
+/* A sum of the row's values with fixed random signs. */
+float adapter_row_mark(const float *row, size_t width);
+/* Whether row `index` of the model's output head, held in any precision, is the one that PEFT saved. */
+drover_status adapter_check_lm_head_row(const drover_adapter *adapter, size_t index, const float *row,
+                                        size_t width, drover_error *err);
+
+/* ---- Randomness ---- */
+
+typedef enum { ADAPTER_DRAW_FACTORS = 1, ADAPTER_DRAW_HEAD, ADAPTER_DRAW_DROPOUT } adapter_draw;
+
+/* The constant keeps the engine's draws apart from others that are made from a seed and a stage. */
+static inline uint64_t adapter_random_key(uint64_t seed, uint32_t stage, adapter_draw draw) {
+    return random_at(random_at(seed, stage), 0x6c6f726100ULL + draw);
+}
+
+void adapter_draw_normal(uint64_t key, double deviation, float *values, size_t count);
+
+/* The labels of our heads, in order. */
+extern const char *const adapter_mnli_labels[3];
+
+#endif

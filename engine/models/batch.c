@@ -1,0 +1,112 @@
+#include "engine/models/batch.h"
+
+static uint32_t shared_tokens(const batch_row *rows, size_t index) {
+    return index == 0 ? 0 : rows[index].shared;
+}
+
+/* A row's keys: the first `shared` of the row before, then its own. */
+static bool list_keys(drover_context *ctx, const ops_sequence *before, uint32_t shared,
+                      ops_sequence *sequence) {
+    ops_span *keys = step_alloc(ctx, (shared ? before->key_span_count : 0) + 1, sizeof *keys);
+    if (!keys)
+        return false;
+    size_t count = 0;
+    for (; shared > 0; count++) {
+        keys[count] = before->keys[count];
+        if (keys[count].count > shared)
+            keys[count].count = shared;
+        shared -= keys[count].count;
+    }
+    if (sequence->queries.count > 0)
+        keys[count++] = sequence->queries;
+    sequence->keys = keys;
+    sequence->key_span_count = count;
+    return true;
+}
+
+bool batch_lay_out(drover_context *ctx, const batch_row *rows, size_t count, model_batch *batch) {
+    *batch = (model_batch){.sequence_count = count};
+    for (size_t i = 0; i < count; i++)
+        batch->count += rows[i].length - shared_tokens(rows, i);
+    batch->tokens = step_alloc(ctx, batch->count, sizeof *batch->tokens);
+    batch->types = step_alloc(ctx, batch->count, sizeof *batch->types);
+    batch->positions = step_alloc(ctx, batch->count, sizeof *batch->positions);
+    batch->sequences = step_alloc(ctx, count, sizeof *batch->sequences);
+    if (!batch->tokens || !batch->types || !batch->positions || !batch->sequences)
+        return false;
+
+    uint32_t next = 0;
+    for (size_t i = 0; i < count; i++) {
+        const drover_example *example = rows[i].example;
+        uint32_t shared = shared_tokens(rows, i);
+        batch->sequences[i].queries = (ops_span){next, rows[i].length - shared};
+        if (!list_keys(ctx, shared ? &batch->sequences[i - 1] : NULL, shared, &batch->sequences[i]))
+            return false;
+        for (uint32_t position = shared; position < rows[i].length; position++, next++) {
+            batch->tokens[next] = example->tokens[position];
+            batch->types[next] = example->second_start > 0 && position >= example->second_start;
+            batch->positions[next] = position;
+        }
+    }
+    return true;
+}
+
+uint32_t batch_token(const model_batch *batch, size_t row, uint32_t position) {
+    const ops_span *span = batch->sequences[row].keys;
+    for (; position >= span->count; span++)
+        position -= span->count;
+    return span->first + position;
+}
+
+uint32_t batch_graded_length(const drover_example *example) {
+    uint32_t position = example->length - 1;
+    while (position > 0 && !batch_is_graded(example, position))
+        position--;
+    return position;
+}
+
+static bool reserve_reads(drover_context *ctx, size_t capacity, batch_reads *reads) {
+    *reads = (batch_reads){.tokens = step_alloc(ctx, capacity, sizeof *reads->tokens),
+                           .targets = step_alloc(ctx, capacity, sizeof *reads->targets)};
+    return reads->tokens && reads->targets;
+}
+
+bool batch_read_graded(drover_context *ctx, const model_batch *batch, const batch_row *rows,
+                       batch_reads *reads) {
+    size_t capacity = 0;
+    for (size_t i = 0; i < batch->sequence_count; i++)
+        capacity += rows[i].length;
+    if (!reserve_reads(ctx, capacity, reads))
+        return false;
+    for (size_t i = 0; i < batch->sequence_count; i++) {
+        for (uint32_t position = 1; position <= rows[i].length; position++) {
+            if (!batch_is_graded(rows[i].example, position))
+                continue;
+            reads->tokens[reads->count] = batch_token(batch, i, position - 1);
+            reads->targets[reads->count++] = rows[i].example->tokens[position];
+        }
+    }
+    return true;
+}
+
+static uint32_t pooled_position(const model_spec *spec, const batch_row *row) {
+    if (spec->info.kind == DROVER_MODEL_ENCODER)
+        return 0;
+    uint32_t position = row->length - 1;
+    if (spec->info.kind == DROVER_MODEL_ENCODER_DECODER)
+        while (position > 0 && row->example->tokens[position] != spec->pooled_token)
+            position--;
+    return position;
+}
+
+bool batch_read_pooled(drover_context *ctx, const model_spec *spec, const model_batch *batch,
+                       const batch_row *rows, batch_reads *reads) {
+    if (!reserve_reads(ctx, batch->sequence_count, reads))
+        return false;
+    reads->count = batch->sequence_count;
+    for (size_t i = 0; i < reads->count; i++) {
+        reads->tokens[i] = batch_token(batch, i, pooled_position(spec, &rows[i]));
+        reads->targets[i] = rows[i].example->label;
+    }
+    return true;
+}

@@ -1,0 +1,72 @@
+/* Rows laid end to end, without padding, for one forward pass.
+ *
+ * A row may begin with tokens of the row before it. Those are laid out once, and both rows' keys list
+ * them. Everything here is the current step's memory; a function that returns false or NULL has failed
+ * the step.
+ */
+#ifndef DROVER_ENGINE_MODELS_BATCH_H
+#define DROVER_ENGINE_MODELS_BATCH_H
+
+#include <drover/eval.h>
+
+#include "engine/models/spec.h"
+
+/* About the tokens of one forward pass: enough that reading the weights costs little, and few enough
+ * that activations take little memory. Training sums gradients pass by pass, so its bytes depend on this. */
+enum { BATCH_PASS_TOKENS = 640 };
+
+typedef struct {
+    const drover_example *example;
+    uint32_t length; /* of its tokens, those that the answer depends on */
+    uint32_t shared; /* how many of those the row before has too; ignored in a batch's first row */
+} batch_row;
+
+typedef struct {
+    size_t count; /* of tokens */
+    int32_t *tokens, *types;
+    uint32_t *positions;
+    ops_sequence *sequences; /* one a row, whose queries are the tokens that it adds */
+    size_t sequence_count;
+
+    /* Training: a key for each token, and where the trainable adapter's gradient is added. */
+    const uint64_t *dropout_keys;
+    float *gradient;
+
+    /* Generation: each layer's keys, then its values. The sequences' key spans are rows of these, and
+     * token i is stored at cache_rows[i]. */
+    tensor *const *cache;
+    const uint32_t *cache_rows;
+
+    drover_layer_fn *visit_layer;
+    void *visit_user;
+} model_batch;
+
+/* Tokens whose last hidden state is wanted, and what each should predict. */
+typedef struct {
+    uint32_t *tokens;
+    int32_t *targets;
+    size_t count;
+} batch_reads;
+
+/* No row may be empty. */
+bool batch_lay_out(drover_context *ctx, const batch_row *rows, size_t count, model_batch *batch);
+
+/* The index in the batch of a row's token. */
+uint32_t batch_token(const model_batch *batch, size_t row, uint32_t position);
+
+static inline bool batch_is_graded(const drover_example *example, uint32_t position) {
+    return position > 0 && (!example->graded || example->graded[position]);
+}
+
+/* The tokens that the graded ones are predicted from: all before the last of them, or 0 if none is. */
+uint32_t batch_graded_length(const drover_example *example);
+
+/* For each graded token of each row, in order: the token before it, and itself as the target. */
+bool batch_read_graded(drover_context *ctx, const model_batch *batch, const batch_row *rows,
+                       batch_reads *reads);
+
+/* For each row: the token that a classifier reads, and the label as the target. */
+bool batch_read_pooled(drover_context *ctx, const model_spec *spec, const model_batch *batch,
+                       const batch_row *rows, batch_reads *reads);
+
+#endif

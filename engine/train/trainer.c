@@ -1,0 +1,159 @@
+/* The optimiser: accumulation, clipping, the schedule and AdamW. */
+#include "engine/train/trainer.h"
+
+#include "engine/kernels/portable_math.h"
+#include "engine/lora/adapter.h"
+#include "engine/models/model.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static drover_status check_options(const drover_model *model, const drover_train_options *options,
+                                   drover_error *err) {
+    if (model->spec->info.kind == DROVER_MODEL_ENCODER_DECODER)
+        return error_input(err, "a %s model can be validated, but not trained", model->spec->info.family);
+    if (!model->adapters.trainable)
+        return error_input(err, "no trainable adapter is attached to the model");
+    if (options->total_steps == 0)
+        return error_input(err, "training needs at least one step");
+    const double settings[] = {options->learning_rate, options->weight_decay, options->max_grad_norm};
+    for (size_t i = 0; i < ARRAY_COUNT(settings); i++)
+        if (!isfinite(settings[i]) || settings[i] < 0)
+            return error_input(err, "the learning rate, weight decay and gradient norm must be 0 or more");
+    return options->task == DROVER_TASK_CLASSIFY ? model_check_classifier(model, err)
+                                                 : model_check_lm_head(model, err);
+}
+
+drover_status drover_trainer_create(drover_model *model, const drover_train_options *options,
+                                    drover_trainer **trainer, drover_error *err) {
+    *trainer = NULL;
+    TRY(check_options(model, options, err));
+    drover_adapter *adapter = model->adapters.trainable;
+    size_t count = drover_adapter_trainable_parameters(adapter);
+    drover_trainer *made = malloc(sizeof *made);
+    float *vectors = calloc(count, 4 * sizeof *vectors);
+    if (!made || !vectors) {
+        free(made);
+        free(vectors);
+        return error_memory(err);
+    }
+    *made = (drover_trainer){.model = model,
+                             .options = *options,
+                             .count = count,
+                             .decayed_count = count - adapter_bias_count(adapter),
+                             .parameters = adapter->values,
+                             .mean = vectors,
+                             .variance = vectors + count,
+                             .pending = vectors + 2 * count,
+                             .micro_batch_gradient = vectors + 3 * count};
+    *trainer = made;
+    return DROVER_OK;
+}
+
+void drover_trainer_free(drover_trainer *trainer) {
+    if (trainer)
+        free(trainer->mean);
+    free(trainer);
+}
+
+size_t drover_trainer_parameter_count(const drover_trainer *trainer) {
+    return trainer->count;
+}
+
+float *drover_trainer_parameters(drover_trainer *trainer) {
+    return trainer->parameters;
+}
+
+uint64_t drover_trainer_steps_done(const drover_trainer *trainer) {
+    return trainer->steps_done;
+}
+
+double drover_learning_rate(const drover_train_options *options, uint64_t step) {
+    uint64_t done = step - 1, warmup = options->warmup_steps;
+    if (done < warmup)
+        return options->learning_rate * ((double)done / (double)warmup);
+    if (options->schedule == DROVER_SCHEDULE_CONSTANT)
+        return options->learning_rate;
+    if (done >= options->total_steps)
+        return 0;
+    double progress = (double)(done - warmup) / (double)(options->total_steps - warmup);
+    if (options->schedule == DROVER_SCHEDULE_COSINE)
+        return options->learning_rate * 0.5 * (1 + portable_cos(PORTABLE_PI * progress));
+    return options->learning_rate * (1 - progress);
+}
+
+void drover_trainer_accumulate(drover_trainer *trainer, const float *gradient, double loss_sum) {
+    float *restrict pending = trainer->pending;
+    for (size_t i = 0; i < trainer->count; i++)
+        pending[i] += gradient[i];
+    trainer->pending_loss += loss_sum;
+}
+
+void trainer_drop_pending(drover_trainer *trainer) {
+    memset(trainer->pending, 0, trainer->count * sizeof *trainer->pending);
+    trainer->pending_loss = 0;
+}
+
+static void take_step(drover_trainer *trainer, const drover_update_report *report) {
+    const drover_train_options *options = &trainer->options;
+    ops_adamw_args args = {.learning_rate = report->learning_rate,
+                           .beta1 = 0.9,
+                           .beta2 = 0.999,
+                           .epsilon = 1e-8,
+                           .weight_decay = options->weight_decay,
+                           .step = report->step,
+                           .grad_scale = 1};
+    double clipped = options->max_grad_norm / (report->grad_norm + 1e-6); /* as PyTorch clips */
+    if (options->max_grad_norm > 0 && clipped < 1)
+        args.grad_scale = (float)clipped;
+    drover_context *ctx = trainer->model->ctx;
+    size_t split = trainer->decayed_count;
+    ops_adamw(ctx, trainer->parameters, trainer->pending, trainer->mean, trainer->variance, split, &args);
+    args.weight_decay = 0;
+    if (split < trainer->count)
+        ops_adamw(ctx, trainer->parameters + split, trainer->pending + split, trainer->mean + split,
+                  trainer->variance + split, trainer->count - split, &args);
+    trainer->steps_done++;
+}
+
+drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_targets,
+                                    drover_update_report *report, drover_error *err) {
+    uint64_t step = trainer->steps_done + 1;
+    *report =
+        (drover_update_report){.step = step,
+                               .loss = update_targets ? trainer->pending_loss / (double)update_targets : 0,
+                               .learning_rate = drover_learning_rate(&trainer->options, step),
+                               .grad_norm = sqrt(ops_sum_squares(trainer->pending, trainer->count))};
+    drover_status status = DROVER_OK;
+    if (update_targets == 0)
+        status = error_input(err, "step %" PRIu64 " has no graded token", step);
+    else if (!isfinite(report->loss) || !isfinite(report->grad_norm))
+        status = error_set(err, DROVER_ERROR_FAILED, "the %s is not finite at step %" PRIu64,
+                           isfinite(report->loss) ? "gradient" : "loss", step);
+    else
+        take_step(trainer, report);
+    trainer_drop_pending(trainer);
+    return status;
+}
+
+drover_status drover_trainer_step(drover_trainer *trainer, const drover_example *rows, size_t count,
+                                  size_t micro_batch_size, drover_update_report *report, drover_error *err) {
+    if (micro_batch_size == 0)
+        return error_input(err, "a micro-batch needs at least one row");
+    uint64_t targets = drover_count_targets(trainer->options.task, rows, count);
+    for (size_t first = 0, taken; first < count; first += taken) {
+        taken = count - first < micro_batch_size ? count - first : micro_batch_size;
+        double loss_sum;
+        drover_status status =
+            drover_trainer_gradient(trainer, rows + first, taken, trainer->steps_done + 1, targets,
+                                    trainer->micro_batch_gradient, &loss_sum, err);
+        if (status != DROVER_OK) {
+            trainer_drop_pending(trainer);
+            return status;
+        }
+        drover_trainer_accumulate(trainer, trainer->micro_batch_gradient, loss_sum);
+    }
+    return drover_trainer_update(trainer, targets, report, err);
+}
