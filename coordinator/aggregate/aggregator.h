@@ -41,7 +41,9 @@ drover_status aggregator_read_lines(const aggregator *a, const aggregate_job *jo
 drover_status aggregator_read_json(const aggregator *a, const aggregate_job *job, const char *name,
                                    json_t **value, drover_error *err);
 
-/* Adds a sentence to the summary's "warnings", which the terminal and the report show. */
+/* Add a sentence to the summary's "findings" or "warnings", which the terminal and the report show. A job's
+ * notes become warnings without this. */
+void aggregator_find(aggregator *a, const char *format, ...) PRINTF_LIKE(2, 3);
 void aggregator_warn(aggregator *a, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The aggregators. Each is called only if its section is there. An input error fails the run, but the others

@@ -1,0 +1,48 @@
+#include "client/fetch.h"
+
+#include <inttypes.h>
+
+#include "client/outputs.h"
+#include "common/text.h"
+
+/* These names come from a peer, so they may not lead out of the current folder. */
+static const char *default_folder(const Drover__FetchReply *reply, arena *memory) {
+    const char *wanted = reply->output_dir + (text_starts_with(reply->output_dir, "./") ? 2 : 0);
+    if (path_stays_inside(wanted) && wanted[0] != '.')
+        return wanted;
+    if (text_is_name(reply->status->name))
+        return arena_printf(memory, "runs/%s", reply->status->name);
+    return arena_printf(memory, "runs/%" PRIu64, reply->status->run);
+}
+
+/* Summaries come last: whoever sees one can read all that it names. */
+static drover_status write_files(output_folder *out, session *s, const Drover__FetchReply *reply,
+                                 drover_error *err) {
+    for (int summaries = 0; summaries < 2; summaries++)
+        for (size_t i = 0; i < reply->n_files; i++)
+            if (text_ends_with(reply->files[i]->name, "summary.json") == summaries)
+                TRY(outputs_download(out, s, reply->files[i], err));
+    return DROVER_OK;
+}
+
+drover_status fetch_run(session *s, uint64_t run, const char **folder, arena *memory,
+                        const Drover__FetchReply **reply, drover_error *err) {
+    Drover__FetchRequest request = DROVER__FETCH_REQUEST__INIT;
+    request.run = run;
+    *reply = SESSION_CALL(s, &request, fetch_reply, memory, err);
+    if (!*reply)
+        return error_status(err);
+    if (!(*reply)->status || (*reply)->n_files == 0)
+        return error_set(err, DROVER_ERROR_FAILED, "run %" PRIu64 " has no outputs: %s", run,
+                         (*reply)->status ? (*reply)->status->error : "");
+    if (!*folder)
+        *folder = default_folder(*reply, memory);
+    TRY(arena_status(memory, err));
+
+    output_folder out;
+    TRY(outputs_open(&out, *folder, err));
+    drover_status status = write_files(&out, s, *reply, err);
+    drover_error ignored;
+    drover_status closed = outputs_close(&out, status == DROVER_OK, status == DROVER_OK ? err : &ignored);
+    return status != DROVER_OK ? status : closed;
+}

@@ -1,0 +1,29 @@
+/* An output folder, and the record in it of which files Drover wrote.
+ *
+ * A file is removed as stale only if the record lists it and it still has the bytes that were written, so
+ * nothing that a user added or edited is ever removed. Names are relative to the folder, and are refused
+ * unless they stay inside it. */
+#ifndef DROVER_CLIENT_OUTPUTS_H
+#define DROVER_CLIENT_OUTPUTS_H
+
+#include "client/session.h"
+#include "common/file.h"
+#include "common/json.h"
+
+typedef struct {
+    const char *folder; /* Borrowed. */
+    json_t *before;     /* The record as it was: each name's SHA-256. */
+    json_t *written;    /* The same for what has been written since. */
+} output_folder;
+
+/* Makes the folder if need be. On failure there is nothing to close. */
+drover_status outputs_open(output_folder *out, const char *folder, drover_error *err);
+
+/* Fails if the buffer has. Both make the file's folders. */
+drover_status outputs_write(output_folder *out, const char *name, const buffer *contents, drover_error *err);
+drover_status outputs_download(output_folder *out, session *s, const Drover__File *file, drover_error *err);
+
+/* Saves the record and frees `out`. With `remove_stale`, first removes what was not written again. */
+drover_status outputs_close(output_folder *out, bool remove_stale, drover_error *err);
+
+#endif

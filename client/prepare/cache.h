@@ -1,0 +1,16 @@
+/* What one preparation has read so far. Private to the frame; preparers use preparer.h. */
+#ifndef DROVER_CLIENT_PREPARE_CACHE_H
+#define DROVER_CLIENT_PREPARE_CACHE_H
+
+#include "client/prepare/prepare.h"
+#include "client/prepare/preparer.h"
+
+struct prepare_cache {
+    preparation *out;
+    buffer models;  /* Private to preparer.c. */
+    buffer sources; /* Drover__Source * */
+};
+
+void prepare_cache_free(struct prepare_cache *cache);
+
+#endif

@@ -1,0 +1,96 @@
+#include "client/prepare/cache.h"
+
+#include <string.h>
+
+#include "common/json.h"
+#include "common/version.h"
+
+const prepared_blob *prepare_find_blob(const preparation *prepared, const Drover__Blob *blob) {
+    const prepared_blob *blobs = BUFFER_ITEMS(&prepared->blobs, prepared_blob);
+    hash256 hash = codec_blob_hash(blob);
+    for (size_t i = 0; i < BUFFER_COUNT(&prepared->blobs, prepared_blob); i++)
+        if (memcmp(blobs[i].blob->hash.data, hash.bytes, HASH_BYTES) == 0)
+            return &blobs[i];
+    return NULL;
+}
+
+static char *grid_json(const config *variant, arena *memory) {
+    buffer text = {0};
+    for (size_t i = 0; i < variant->grid.count; i++) {
+        const config_grid_value *value = &variant->grid.items[i];
+        buffer_append_text(&text, i ? ", " : "");
+        json_write_string(&text, value->key, strlen(value->key));
+        buffer_printf(&text, ": %s", value->value.json);
+    }
+    char *json = arena_printf(memory, "{%s}", buffer_text(&text));
+    memory->failed |= text.failed;
+    buffer_free(&text);
+    return json;
+}
+
+static drover_status prepare_variant(preparer *p, drover_error *err) {
+    const config *c = p->config;
+    const char *base_model = c->experiment.base_model.name;
+    p->variant->name = arena_strdup(p->memory, c->variant ? c->variant : "");
+    p->variant->base_model = arena_strdup(p->memory, base_model ? base_model : "");
+    p->variant->grid_json = grid_json(c, p->memory);
+    TRY(arena_status(p->memory, err));
+    TRY(preparer_add_bytes(p, c->resolved_yaml, strlen(c->resolved_yaml), &p->variant->resolved_config, err));
+    if (p->preview && c->variant)
+        buffer_printf(p->preview, "Variant %s\n\n", c->variant);
+    if (c->stages.count)
+        TRY(prepare_stages(p, err));
+    if (c->validation)
+        TRY(prepare_validation(p, err));
+    if (c->sweep)
+        TRY(prepare_sweep(p, err));
+    return arena_status(p->memory, err);
+}
+
+static drover_status fill_submission(preparer *p, const config_set *configs, Drover__Submission *submission,
+                                     drover_error *err) {
+    const config_experiment *experiment = &configs->variants[0].experiment;
+    submission->name = arena_strdup(p->memory, experiment->name);
+    submission->output_dir = arena_strdup(p->memory, experiment->output_dir);
+    submission->version = arena_printf(p->memory, "%s (commit %s)", version_number, version_commit);
+    submission->numerics = DROVER_NUMERICS_VERSION;
+    submission->variants = ARENA_NEW(p->memory, Drover__Variant *, configs->count);
+    TRY(arena_status(p->memory, err));
+    TRY(preparer_add_bytes(p, configs->resolved_yaml, strlen(configs->resolved_yaml),
+                           &submission->resolved_config, err));
+    for (size_t i = 0; i < configs->count; i++) {
+        p->config = &configs->variants[i];
+        p->variant = submission->variants[submission->n_variants++] = CODEC_NEW(p->memory, Variant, variant);
+        if (!p->variant)
+            return error_memory(err);
+        if (prepare_variant(p, err) != DROVER_OK)
+            return p->config->variant ? error_set(err, error_status(err), "%s (in the variant %s)",
+                                                  err->message, p->config->variant)
+                                      : error_status(err);
+    }
+    submission->sources = arena_copy(p->memory, p->cache->sources.data, p->cache->sources.size);
+    submission->n_sources = BUFFER_COUNT(&p->cache->sources, Drover__Source *);
+    return arena_status(p->memory, err);
+}
+
+drover_status prepare_run(const config_set *configs, bool preview, preparation *out, drover_error *err) {
+    *out = (preparation){0};
+    struct prepare_cache cache = {.out = out};
+    preparer p = {.memory = &out->memory, .preview = preview ? &out->preview : NULL, .cache = &cache};
+    out->submission = CODEC_NEW(&out->memory, Submission, submission);
+    drover_status status =
+        out->submission ? fill_submission(&p, configs, out->submission, err) : error_memory(err);
+    if (status == DROVER_OK)
+        status = buffer_status(&out->preview, err);
+    prepare_cache_free(&cache);
+    if (status != DROVER_OK)
+        prepare_free(out);
+    return status;
+}
+
+void prepare_free(preparation *prepared) {
+    buffer_free(&prepared->blobs);
+    buffer_free(&prepared->preview);
+    arena_free(&prepared->memory);
+    *prepared = (preparation){0};
+}

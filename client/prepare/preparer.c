@@ -1,0 +1,188 @@
+#include "client/prepare/cache.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/prepare/file_hash.h"
+#include "client/prepare/hub.h"
+#include "common/file.h"
+
+_Static_assert((int)DROVER__PRECISION__PRECISION_AS_STORED == (int)DROVER_PRECISION_AS_STORED &&
+                   (int)DROVER__BACKEND__BACKEND_BLAS == (int)DROVER_BACKEND_BLAS,
+               "the messages' enums must have the engine's values");
+
+typedef struct {
+    const char *source;
+    hub_want want;
+    prepared_model *model;
+} cached_model;
+
+void prepare_cache_free(struct prepare_cache *cache) {
+    for (size_t i = 0; i < BUFFER_COUNT(&cache->models, cached_model); i++) {
+        prepared_model *model = BUFFER_ITEMS(&cache->models, cached_model)[i].model;
+        drover_files_free(&model->files);
+        if (model->info)
+            drover_model_info_free(model->info);
+        if (model->tokenizer)
+            drover_tokenizer_free(model->tokenizer);
+    }
+    buffer_free(&cache->models);
+    buffer_free(&cache->sources);
+}
+
+/* ---- Blobs and sources ---- */
+
+/* The blob's bytes are those of `path`, or else `data`, which is copied. */
+static drover_status add_blob(preparer *p, const hash256 *hash, uint64_t size, const char *path,
+                              const void *data, Drover__Blob **blob, drover_error *err) {
+    *blob = codec_new_blob(p->memory, hash, size);
+    if (!*blob)
+        return error_memory(err);
+    if (prepare_find_blob(p->cache->out, *blob))
+        return DROVER_OK;
+    prepared_blob entry = {.blob = *blob};
+    if (path)
+        entry.path = arena_strdup(p->memory, path);
+    else
+        entry.data = arena_copy(p->memory, data, size);
+    TRY(arena_status(p->memory, err));
+    buffer_append(&p->cache->out->blobs, &entry, sizeof entry);
+    return buffer_status(&p->cache->out->blobs, err);
+}
+
+static bool has_source(const preparer *p, const char *name) {
+    for (size_t i = 0; i < BUFFER_COUNT(&p->cache->sources, Drover__Source *); i++)
+        if (strcmp(BUFFER_ITEMS(&p->cache->sources, Drover__Source *)[i]->name, name) == 0)
+            return true;
+    return false;
+}
+
+static drover_status add_source(preparer *p, const char *name, const hash256 *hash, drover_error *err) {
+    if (has_source(p, name))
+        return DROVER_OK;
+    Drover__Source *source = CODEC_NEW(p->memory, Source, source);
+    if (!source)
+        return error_memory(err);
+    source->name = arena_strdup(p->memory, name);
+    source->hash = (ProtobufCBinaryData){HASH_BYTES, arena_copy(p->memory, hash->bytes, HASH_BYTES)};
+    TRY(arena_status(p->memory, err));
+    buffer_append(&p->cache->sources, &source, sizeof source);
+    return buffer_status(&p->cache->sources, err);
+}
+
+static drover_status add_named_file(preparer *p, const char *name, const char *path, Drover__Blob **blob,
+                                    drover_error *err) {
+    hash256 hash;
+    uint64_t size;
+    TRY(file_hash_remembered(path, &hash, &size, err));
+    TRY(add_source(p, name, &hash, err));
+    return add_blob(p, &hash, size, path, NULL, blob, err);
+}
+
+drover_status preparer_add_file(preparer *p, const char *path, Drover__Blob **blob, drover_error *err) {
+    return add_named_file(p, path, path, blob, err);
+}
+
+drover_status preparer_add_bytes(preparer *p, const void *data, size_t size, Drover__Blob **blob,
+                                 drover_error *err) {
+    hash256 hash = hash_bytes(data, size);
+    return add_blob(p, &hash, size, NULL, data, blob, err);
+}
+
+drover_status preparer_add_message(preparer *p, const ProtobufCMessage *message, Drover__Blob **blob,
+                                   drover_error *err) {
+    buffer bytes = {0};
+    codec_pack(message, &bytes);
+    drover_status status =
+        bytes.failed ? error_memory(err) : preparer_add_bytes(p, bytes.data, bytes.size, blob, err);
+    buffer_free(&bytes);
+    return status;
+}
+
+drover_status preparer_note_source(preparer *p, const config_dataset *dataset, drover_error *err) {
+    if (has_source(p, dataset->path))
+        return DROVER_OK;
+    char *path = NULL;
+    hash256 hash;
+    uint64_t size;
+    drover_status status = hub_resolve_data(dataset->path, p->config->dir, &path, err);
+    if (status == DROVER_OK)
+        status = file_hash_remembered(path, &hash, &size, err);
+    free(path);
+    return status == DROVER_OK ? add_source(p, dataset->path, &hash, err)
+                               : error_wrap(err, "%s", dataset->where);
+}
+
+/* ---- Models and adapters ---- */
+
+static drover_status make_folder(preparer *p, const char *label, prepared_model *model, drover_error *err) {
+    Drover__Folder *folder = CODEC_NEW(p->memory, Folder, folder);
+    Drover__File **files = ARENA_NEW(p->memory, Drover__File *, model->files.count);
+    if (!folder || !files)
+        return error_memory(err);
+    folder->files = files;
+    for (const drover_file *file = model->files.items; file < model->files.items + model->files.count;
+         file++) {
+        char name[PATH_MAX];
+        Drover__Blob *blob;
+        TRY(path_join(name, label, file->name, err));
+        TRY(add_named_file(p, name, file->path, &blob, err));
+        files[folder->n_files++] = codec_new_file(p->memory, file->name, blob);
+    }
+    model->folder = folder;
+    return arena_status(p->memory, err);
+}
+
+static drover_status read_model(preparer *p, const config_model *name, hub_want want, prepared_model *model,
+                                drover_error *err) {
+    TRY(hub_resolve_model(name->source, p->config->dir, want, &model->files, err));
+    if (want == HUB_MODEL)
+        TRY(drover_model_describe(&model->files, &model->info, err));
+    if (want == HUB_MODEL && drover_tokenizer_present(&model->files))
+        TRY(drover_tokenizer_open(&model->files, &model->tokenizer, err));
+    return make_folder(p, name->name, model, err);
+}
+
+static drover_status find_model(preparer *p, const config_model *name, hub_want want,
+                                const prepared_model **out, drover_error *err) {
+    if (!name->source)
+        return error_input(err, "%s: this config needs experiment.base_model", config_where(p->config, name));
+    buffer *models = &p->cache->models;
+    for (size_t i = 0; i < BUFFER_COUNT(models, cached_model); i++) {
+        const cached_model *cached = &BUFFER_ITEMS(models, cached_model)[i];
+        if (cached->want == want && cached->model->folder && strcmp(cached->source, name->source) == 0) {
+            *out = cached->model;
+            return DROVER_OK;
+        }
+    }
+    prepared_model *model = ARENA_NEW(p->memory, prepared_model, 1);
+    cached_model *entry = model ? BUFFER_PUSH(models, cached_model) : NULL;
+    if (!entry)
+        return error_memory(err);
+    *entry = (cached_model){name->source, want, model};
+    *out = model;
+    if (read_model(p, name, want, model, err) != DROVER_OK)
+        return error_wrap(err, "%s", config_where(p->config, name));
+    return DROVER_OK;
+}
+
+drover_status preparer_model(preparer *p, const config_model *model, const prepared_model **out,
+                             drover_error *err) {
+    return find_model(p, model, HUB_MODEL, out, err);
+}
+
+drover_status preparer_adapter(preparer *p, const config_model *adapter, const prepared_model **out,
+                               drover_error *err) {
+    return find_model(p, adapter, HUB_ADAPTER, out, err);
+}
+
+Drover__Model *preparer_model_message(preparer *p, const prepared_model *model, drover_precision precision,
+                                      drover_backend backend) {
+    Drover__Model *message = CODEC_NEW(p->memory, Model, model);
+    if (!message)
+        return NULL;
+    message->folder = model->folder;
+    message->precision = (Drover__Precision)precision;
+    message->backend = (Drover__Backend)backend;
+    return message;
+}
