@@ -82,7 +82,7 @@ static drover_status run(const cli_args *args, drover_error *err) {
                              .workers = 1,
                              .allow_commands = args_has(args, "allow-commands")};
     TRY(args_u32(args, "workers", 1, LOCAL_MAX_WORKERS, &options.workers, err));
-    uint32_t cores = machine_threads();
+    uint32_t cores = machine_read_limits().threads;
     options.threads = cores > options.workers ? cores / options.workers : 1;
     TRY(args_u32(args, "threads", 1, DROVER_MAX_THREADS, &options.threads, err));
     experiment e;
