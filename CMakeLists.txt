@@ -42,7 +42,7 @@ drover_room(server coordinator/server USES drover_store drover_plan drover_aggre
 
 drover_room(worker worker USES drover_engine drover_proto)
 drover_room(client client USES drover_engine drover_proto PkgConfig::yaml-0.1 PkgConfig::libcurl
-            PkgConfig::libzstd csv snappy)
+            PkgConfig::libzstd snappy)
 drover_room(cli cli EXCEPT cli/main.c USES drover_client drover_worker drover_server)
 
 add_executable(drover cli/main.c)

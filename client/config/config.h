@@ -45,12 +45,15 @@ typedef enum {
     CONFIG_FORMAT_TEXT,
 } config_format;
 
+typedef enum { CONFIG_QUOTES_AUTO, CONFIG_QUOTES_CSV, CONFIG_QUOTES_LITERAL } config_quotes;
+
 /* client/prepare/examples.h applies all of this but the last group. */
 typedef struct {
     const char *where;
     const char *path; /* A file or hf://datasets/... */
     config_format format;
     const char *encoding, *delimiter;
+    config_quotes quotes;
     config_strings columns; /* Names for the columns of a table that has no header. */
     uint32_t offset, limit; /* Taken after sorting. A limit of 0 is none. */
     const char *sort_by;    /* COLUMN, length(COLUMN) or lines(COLUMN). */

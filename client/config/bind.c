@@ -1,0 +1,253 @@
+/* Walks the YAML tree and the table of keys together, filling the structs. */
+#include <string.h>
+#include <strings.h>
+
+#include "client/config/loader.h"
+#include "common/text.h"
+
+static drover_status bind(config_loader *l, const config_key *key, const char *name, const config_node *node,
+                          void *field);
+
+void config_nearest_try(config_nearest *nearest, const char *candidate) {
+    const char *word = nearest->word;
+    size_t distance = strcasecmp(word, candidate) == 0 ? 0 : text_edit_distance(word, candidate);
+    if (distance > 2 && strlen(word) > 3 && strlen(candidate) > 3 &&
+        (strstr(candidate, word) || strstr(word, candidate)))
+        distance = 2;
+    if (!nearest->best || distance < nearest->distance)
+        *nearest = (config_nearest){word, candidate, distance};
+}
+
+static bool holds_word(const char *words, const char *word) {
+    size_t length = strlen(word);
+    for (const char *at = words; at && length && (at = strstr(at, word)); at++)
+        if ((at == words || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
+            return true;
+    return false;
+}
+
+static const config_key *find_key(const config_section *section, const char *name) {
+    const config_key *key;
+    for (size_t i = 0; (key = config_section_key(section, i)); i++)
+        if (strcmp(key->name, name) == 0)
+            break;
+    return key;
+}
+
+static config_nearest nearest_key(const config_section *section, const char *word) {
+    config_nearest nearest = {.word = word};
+    const config_key *key;
+    for (size_t i = 0; (key = config_section_key(section, i)); i++) {
+        if (holds_word(key->elsewhere, word))
+            return (config_nearest){word, key->name, 0};
+        config_nearest_try(&nearest, key->name);
+    }
+    if (section == config_root_key.section) {
+        config_nearest_try(&nearest, "grid");
+        config_nearest_try(&nearest, "presets");
+    }
+    return nearest;
+}
+
+/* The name of a section at or below `parent` that has this key, for one that is merely misplaced. */
+static const char *find_home(const config_key *parent, const char *word) {
+    const config_section *section = parent->item ? parent->item->section : parent->section;
+    if (!section)
+        return NULL;
+    if (parent->name && find_key(section, word))
+        return parent->name;
+    const char *home = NULL;
+    const config_key *key;
+    for (size_t i = 0; !home && (key = config_section_key(section, i)); i++)
+        home = find_home(key, word);
+    return home;
+}
+
+static drover_status check_key(config_loader *l, const config_key *parent, const char *name,
+                               const config_entry *entry) {
+    if (find_key(parent->section, entry->key))
+        return DROVER_OK;
+    config_nearest nearest = nearest_key(parent->section, entry->key);
+    if (parent == &config_root_key) {
+        /* An entry that only holds anchors is let be, unless it may be a section with a slip in its name. */
+        if (!strcmp(entry->key, "grid") || !strcmp(entry->key, "presets") || !strcmp(entry->key, "$schema") ||
+            text_starts_with(entry->key, "x-") || (entry->lends_anchor && nearest.distance > 2))
+            return DROVER_OK;
+    }
+    const char *home = NULL;
+    if (nearest.distance > 1 && !(home = find_home(parent, entry->key)))
+        home = find_home(&config_root_key, entry->key);
+    return error_input(l->err, "%s: unknown key '%.100s' in %s; the nearest known key is '%s'%s%s%s",
+                       entry->where, entry->key, name, nearest.best, home ? " (or move it under " : "",
+                       home ? home : "", home ? ")" : "");
+}
+
+static drover_status record(config_loader *l, const void *field, size_t size, const char *where, bool given) {
+    config_places *place = ARENA_NEW(l->memory, config_places, 1);
+    if (!place)
+        return error_memory(l->err);
+    *place = (config_places){field, size, where, given, l->variant->places};
+    l->variant->places = place;
+    return DROVER_OK;
+}
+
+static drover_status bind_default(config_loader *l, const config_key *key, const char *where, void *field) {
+    if (!key->fallback && (key->type != KEY_SECTION || key->flags & KEY_OPTIONAL))
+        return DROVER_OK;
+    config_node *node = key->fallback ? config_node_scalar(l->memory, key->fallback, where)
+                                      : config_node_new(l->memory, NODE_MAP, where, 0);
+    return node ? bind(l, key, key->name, node, field) : error_memory(l->err);
+}
+
+static const config_entry *find_given(const config_node *node, const char *key) {
+    const config_entry *entry = config_node_find(node, key);
+    return entry && entry->value->kind != NODE_NULL ? entry : NULL;
+}
+
+static drover_status bind_member(config_loader *l, const config_section *section, const config_key *key,
+                                 const char *name, const config_node *node, char *object) {
+    const config_entry *entry = find_given(node, key->name);
+    double share;
+    uint32_t unused;
+    if (key->flags & KEY_NOT_STORED)
+        return entry ? bind(l, key, key->name, entry->value, &unused) : DROVER_OK;
+    if (entry && key->fraction_key && config_parse_number(entry->value->text, &share) && share > 0 &&
+        share < 1)
+        key = find_key(section, key->fraction_key);
+
+    void *field = object + key->offset;
+    if (!entry && key->flags & KEY_REQUIRED)
+        return error_input(l->err, "%s: %s needs the key '%s'", node->where, name, key->name);
+    TRY(record(l, field, config_key_size(key), entry ? entry->where : node->where, entry != NULL));
+    return entry ? bind(l, key, key->name, entry->value, field) : bind_default(l, key, node->where, field);
+}
+
+static drover_status bind_section(config_loader *l, const config_key *key, const char *name,
+                                  const config_node *node, void *field) {
+    const config_section *section = key->section;
+    if (node->kind == NODE_SCALAR && section->shorthand) {
+        config_node *map = config_node_new(l->memory, NODE_MAP, node->where, 1);
+        if (!map)
+            return error_memory(l->err);
+        config_node_add(map, (config_entry){.key = section->shorthand, .where = node->where, .value = node});
+        node = map;
+    }
+    if (node->kind != NODE_MAP)
+        return error_input(l->err, "%s: %s must be a map of keys, not %s", node->where, name,
+                           config_node_describe(node));
+    for (size_t i = 0; i < node->count; i++)
+        TRY(check_key(l, key, name, &node->entries[i]));
+
+    char *object = field;
+    if (key->flags & KEY_OPTIONAL && !(object = *(void **)field = arena_alloc(l->memory, section->size)))
+        return error_memory(l->err);
+    memcpy(object, &node->where, sizeof node->where);
+    const config_key *member;
+    for (size_t i = 0; (member = config_section_key(section, i)); i++)
+        TRY(bind_member(l, section, member, name, node, object));
+    return DROVER_OK;
+}
+
+/* A lone value as a list. Commas separate words and counts, in which they cannot mean anything else. */
+static const config_node *as_list(config_loader *l, const config_key *item, const config_node *node) {
+    bool split =
+        node->kind == NODE_SCALAR && (item->type == KEY_WORD || (item->type == KEY_COUNT && node->argument));
+    config_node *list =
+        config_node_new(l->memory, NODE_LIST, node->where, split ? strlen(node->text) + 1 : 1);
+    if (list && !split)
+        config_node_add(list, (config_entry){.where = node->where, .value = node});
+    for (const char *at = node->text; list && split && *(at += strspn(at, ", "));) {
+        size_t length = strcspn(at, ", ");
+        config_node *word = config_node_scalar(l->memory, arena_copy(l->memory, at, length), node->where);
+        if (!word)
+            return NULL;
+        config_node_add(list, (config_entry){.where = node->where, .value = word});
+        at += length;
+    }
+    return list;
+}
+
+static bool same_item(const config_key *item, const void *a, const void *b) {
+    if (item->type == KEY_COUNT || item->type == KEY_WORD)
+        return *(const uint32_t *)a == *(const uint32_t *)b;
+    return strcmp(*(const char *const *)a, *(const char *const *)b) == 0;
+}
+
+static drover_status bind_item(config_loader *l, const config_key *key, const char *name,
+                               const config_entry *entry, char *item) {
+    TRY(record(l, item, config_key_stride(key), entry->where, true));
+    if (key->type == KEY_MAP) {
+        config_key name_key = {.type = key->flags & KEY_NAMED ? KEY_NAME : KEY_TEXT, .flags = KEY_NOT_EMPTY};
+        config_node name_node = {.kind = NODE_SCALAR, .where = entry->where, .text = entry->key};
+        TRY(config_bind_scalar(l, &name_key, "a key", &name_node, item));
+        return bind(l, key->item, entry->key, entry->value, item + sizeof(char *));
+    }
+    return bind(l, key->item, key->item->type == KEY_SECTION ? "a stage" : name, entry->value, item);
+}
+
+static drover_status bind_items(config_loader *l, const config_key *key, const char *name,
+                                const config_node *node, void *field) {
+    if (key->type == KEY_LIST && node->kind == NODE_SCALAR && !(node = as_list(l, key->item, node)))
+        return error_memory(l->err);
+    if (node->kind != (key->type == KEY_LIST ? NODE_LIST : NODE_MAP))
+        return error_input(l->err, "%s: %s must be %s, not %s", node->where, name,
+                           key->type == KEY_LIST ? "a list (each item after '- ')"
+                                                 : "a map of names to values",
+                           config_node_describe(node));
+    size_t stride = config_key_stride(key);
+    config_any_list list = {.items = arena_array(l->memory, node->count, stride)};
+    if (!list.items)
+        return error_memory(l->err);
+    for (size_t i = 0; i < node->count; i++) {
+        const config_entry *entry = &node->entries[i];
+        if (key->type == KEY_MAP && entry->value->kind == NODE_NULL)
+            continue; /* So that a preset or --set can take an entry out. */
+        char *item = list.items + list.count * stride;
+        TRY(bind_item(l, key, name, entry, item));
+        for (size_t j = 0; key->flags & KEY_DISTINCT && j < list.count; j++)
+            if (same_item(key->item, list.items + j * stride, item))
+                return error_input(l->err, "%s: %s holds '%.100s' twice", entry->where, name,
+                                   entry->value->text);
+        list.count++;
+    }
+    if (!list.count && key->flags & KEY_NOT_EMPTY)
+        return error_input(l->err, "%s: %s is empty", node->where, name);
+    memcpy(field, &list, sizeof list);
+    return DROVER_OK;
+}
+
+static drover_status bind_modules(config_loader *l, const char *name, const config_node *node,
+                                  config_modules *modules) {
+    static const config_key text = {.type = KEY_TEXT, .flags = KEY_NOT_EMPTY};
+    static const config_key names = {.type = KEY_LIST, .item = &text, .flags = KEY_NOT_EMPTY};
+    if (node->kind == NODE_SCALAR)
+        return bind(l, &text, name, node, (void *)&modules->pattern);
+    return bind_items(l, &names, name, node, &modules->names);
+}
+
+static drover_status bind(config_loader *l, const config_key *key, const char *name, const config_node *node,
+                          void *field) {
+    switch (key->type) {
+    case KEY_SECTION: return bind_section(l, key, name, node, field);
+    case KEY_LIST:
+    case KEY_MAP: return bind_items(l, key, name, node, field);
+    case KEY_MODULES: return bind_modules(l, name, node, field);
+    default: break;
+    }
+    if (node->argument && !node->quoted && (key->type == KEY_TEXT || key->type == KEY_PATH)) {
+        config_node typed = *node;
+        typed.text = node->argument;
+        return config_bind_scalar(l, key, name, &typed, field);
+    }
+    if (node->kind != NODE_SCALAR)
+        return error_input(
+            l->err, "%s: %s must be a single value, not %s%s", node->where, name, config_node_describe(node),
+            key->type == KEY_TEXT && node->kind != NODE_NULL ? "; put text that starts with { or [ in quotes"
+            : node->kind == NODE_LIST                        ? "; to try several, use grid"
+                                                             : "");
+    return config_bind_scalar(l, key, name, node, field);
+}
+
+drover_status config_bind(config_loader *l, const config_node *root) {
+    return bind_section(l, &config_root_key, "the config", root, l->variant);
+}

@@ -1,0 +1,68 @@
+/* What the steps of loading a config share. In order: read the YAML (node.h), edit it (edit.c, grid.c), bind
+ * it to structs by the table of keys (bind.c, scalar.c), then apply the rules between keys (rules.c).
+ * Everything is allocated in the one arena, which becomes the config_set's.
+ */
+#ifndef DROVER_CLIENT_CONFIG_LOADER_H
+#define DROVER_CLIENT_CONFIG_LOADER_H
+
+#include "client/config/keys.h"
+#include "client/config/node.h"
+
+/* One for each field that was bound, newest first. */
+struct config_places {
+    const void *field;
+    size_t size;
+    const char *where;
+    bool given;
+    const config_places *next;
+};
+
+typedef struct {
+    arena *memory;
+    const char *path; /* As the user gave it. */
+    const char *dir, *current_dir;
+    bool lenient;
+    config *variant; /* The one being made. */
+    drover_error *err;
+} config_loader;
+
+/* Fills the zeroed `l->variant` from `root`. */
+drover_status config_bind(config_loader *l, const config_node *root);
+/* For the types that take one scalar. `name` is the key's, for errors. */
+drover_status config_bind_scalar(config_loader *l, const config_key *key, const char *name,
+                                 const config_node *node, void *field);
+bool config_parse_number(const char *text, double *value);
+
+/* Fills the defaults that depend on other keys, and refuses keys that contradict each other. */
+drover_status config_apply_rules(config_loader *l);
+/* Sets `adapter->json`. */
+drover_status config_adapter_to_json(config_loader *l, config_adapter *adapter);
+
+/* The reverse of binding, or NULL if memory fails. */
+config_node *config_unbind(arena *memory, const config *variant, bool only_given);
+
+/* Each replaces `*root` with an edited copy. */
+drover_status config_apply_preset(config_loader *l, const char *name, const config_node **root);
+drover_status config_apply_set(config_loader *l, const char *assignment, const config_node **root);
+drover_status config_edit(config_loader *l, const char *key_path, const char *where, const config_node *value,
+                          const config_node **root);
+/* The first node that a key path leads to, or NULL. */
+const config_node *config_lookup(const config_node *root, const char *key_path);
+
+/* `grid` is NULL without one, and then there is one variant. */
+drover_status config_grid_count(config_loader *l, const config_node *grid, size_t *count);
+/* The value that variant `index` takes for the grid's entry `axis`, as an index into that entry's list. */
+size_t config_grid_choice(const config_node *grid, size_t axis, size_t index);
+/* Edits `*root` into variant `index`, and fills that variant's name and grid values. */
+drover_status config_grid_select(config_loader *l, const config_node *grid, size_t index,
+                                 const config_node **root);
+
+/* Keeps the candidate that is nearest to a mistyped word. Start from {.word = ...}. */
+typedef struct {
+    const char *word, *best;
+    size_t distance;
+} config_nearest;
+
+void config_nearest_try(config_nearest *nearest, const char *candidate);
+
+#endif
