@@ -1,132 +1,110 @@
-"""Compare a run's MNLI predictions, row by row, with lm-evaluation-harness or transformers.
+"""Compares Drover's MNLI predictions, row by row, with lm-evaluation-harness's or transformers'.
 
-    check_mnli.py harness --model openai-community/gpt2 --data dev_matched.jsonl --rows 1000 \\
-        --saved harness.json --predictions runs/gpt2/validation/base/matched.fp32.jsonl
+    check_mnli.py harness openai-community/gpt2 dev_matched.jsonl --rows 1000 --saved gpt2.json \\
+        --predictions runs/x/validation/base/matched.fp32.jsonl
 
-`harness` runs that project's `mnli` task on the file; `transformers` runs the model's own classifier.
-The reference's scores are kept in --saved, which a later call reads instead of computing them again.
-The exit status is 1 if a prediction differs.
+The reference's side is slow, so it is kept in the --saved file. Scores are compared as log-probabilities
+over the three labels, since the harness reports no logits.
 """
 
 import argparse
 import json
+import math
 import sys
-from itertools import islice
+import tempfile
 from pathlib import Path
-from typing import Any
 
-CLASSES = ["entailment", "neutral", "contradiction"]
+LABELS = ["entailment", "neutral", "contradiction"]
+TOLERANCE = 1e-3
 
-Row = dict[str, Any]
+Row = dict[str, str]
 Scores = list[list[float]]
 
 
-def read_lines(path: Path, count: int) -> list[Row]:
-    with path.open(encoding="utf-8") as lines:
-        rows = [json.loads(line) for line in islice(lines, count)]
-    if len(rows) < count:
-        sys.exit(f"{path} has only {len(rows)} rows")
-    return rows
-
-
-def read_data(path: Path, count: int) -> list[Row]:
-    rows = []
-    for row in read_lines(path, count):
-        label = row.get("gold_label", row.get("label"))
-        rows.append(
-            {
-                "premise": row.get("premise", row.get("sentence1")),
-                "hypothesis": row.get("hypothesis", row.get("sentence2")),
-                "label": label if isinstance(label, int) else CLASSES.index(label),
-            }
-        )
-    return rows
-
-
-def harness_scores(model: str, rows: list[Row]) -> Scores:
-    import datasets
-    from lm_eval import simple_evaluate
+def score_with_harness(model: str, rows: list[Row]) -> Scores:
+    """Runs the harness's own `mnli` task, with only its source of rows replaced."""
+    import lm_eval
     from lm_eval.tasks import TaskManager
 
-    # The task is the harness's own. Only its download is replaced, by the rows of the file.
-    split = datasets.Dataset.from_list(rows)
-    datasets.load_dataset = lambda *_, **__: datasets.DatasetDict(train=split, validation_matched=split)
-    results = simple_evaluate(
-        model="hf",
-        model_args={"pretrained": model, "dtype": "float32"},
-        tasks=["mnli"],
-        task_manager=TaskManager(),
-        device="cpu",
-        batch_size=4,
-        bootstrap_iters=0,
-    )
-    samples = sorted(results["samples"]["mnli"], key=lambda sample: sample["doc_id"])
+    task = Path(lm_eval.__file__).parent / "tasks/glue/mnli/default.yaml"
+    with tempfile.TemporaryDirectory() as folder:
+        data = Path(folder, "rows.jsonl")
+        numbered = [{**row, "label": LABELS.index(row["label"])} for row in rows]
+        data.write_text("".join(json.dumps(row) + "\n" for row in numbered))
+        config = {
+            "include": str(task),
+            "task": "mnli_from_file",
+            "dataset_path": "json",
+            "dataset_name": None,
+            "dataset_kwargs": {"data_files": {"train": str(data), "validation_matched": str(data)}},
+        }
+        Path(folder, "task.yaml").write_text(json.dumps(config))
+        results = lm_eval.simple_evaluate(
+            model="hf",
+            model_args={"pretrained": model, "dtype": "float32"},
+            tasks=["mnli_from_file"],
+            task_manager=TaskManager(include_path=folder, include_defaults=False),
+            device="cpu",
+            batch_size=8,
+        )
+    samples = sorted(results["samples"]["mnli_from_file"], key=lambda sample: sample["doc_id"])
     return [[float(answer[0]) for answer in sample["filtered_resps"]] for sample in samples]
 
 
-def transformers_scores(model: str, rows: list[Row]) -> Scores:
+def score_with_transformers(name: str, rows: list[Row]) -> Scores:
     import torch
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(model)
-    classifier = AutoModelForSequenceClassification.from_pretrained(model, dtype=torch.float32).eval()
-    index = {name.lower(): i for i, name in classifier.config.id2label.items()}
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32).eval()
+    index = {label.lower(): at for at, label in model.config.id2label.items()}
     scores = []
     for row in rows:
-        pair = tokenizer(
-            row["premise"], row["hypothesis"], truncation="only_first", max_length=512, return_tensors="pt"
-        )
-        with torch.inference_mode():
-            logits = classifier(**pair).logits[0]
-        scores.append([float(logits[index[name]]) for name in CLASSES])
+        with torch.no_grad():
+            logits = model(**tokenizer(row["premise"], row["hypothesis"], return_tensors="pt")).logits[0]
+        scores.append([float(logits[index[label]]) for label in LABELS])
     return scores
 
 
-def reference_scores(arguments: argparse.Namespace, rows: list[Row]) -> Scores:
-    question = {"reference": arguments.reference, "model": arguments.model, "rows": rows}
-    if arguments.saved.exists():
-        saved = json.loads(arguments.saved.read_text())
-        if saved["question"] != question:
-            sys.exit(f"{arguments.saved} was made for another model or other rows")
-        return list(saved["scores"])
-    score = harness_scores if arguments.reference == "harness" else transformers_scores
-    scores = score(arguments.model, rows)
-    arguments.saved.write_text(json.dumps({"question": question, "scores": scores}))
-    return scores
+def log_softmax(scores: list[float]) -> list[float]:
+    top = max(scores)
+    total = top + math.log(sum(math.exp(score - top) for score in scores))
+    return [score - total for score in scores]
 
 
-def centred(scores: list[float]) -> list[float]:
-    """The harness gives log-probabilities, which differ from logits by one constant a row."""
-    return [score - sum(scores) / len(scores) for score in scores]
-
-
-def compare(scores: Scores, predictions: list[Row]) -> int:
-    differing, gap = 0, 0.0
-    for theirs, ours in zip(scores, predictions, strict=True):
-        logits = [ours["logits"][name] for name in CLASSES]
-        gap = max(gap, *(abs(a - b) for a, b in zip(centred(theirs), centred(logits), strict=True)))
-        if CLASSES[theirs.index(max(theirs))] != ours["prediction"]:
-            differing += 1
-            print(f"row {ours['index']}: reference {centred(theirs)}, Drover {centred(logits)}")
-    print(f"{len(scores) - differing} of {len(scores)} predictions are equal; largest logit gap {gap:.2e}")
-    return 1 if differing else 0
+def compare(reference: Scores, predictions: Path) -> bool:
+    ours = [json.loads(line) for line in predictions.read_text().splitlines()][: len(reference)]
+    same, worst = 0, 0.0
+    for theirs, line in zip(reference, ours, strict=True):
+        same += LABELS[theirs.index(max(theirs))] == line["prediction"]
+        mine = log_softmax([line["logits"][label] for label in LABELS])
+        worst = max(worst, *(abs(a - b) for a, b in zip(mine, log_softmax(theirs), strict=True)))
+    print(
+        f"{same} of {len(reference)} predictions are equal; log-probabilities differ by at most {worst:.2g}"
+    )
+    return same == len(reference) and worst <= TOLERANCE
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("reference", choices=["harness", "transformers"])
-    parser.add_argument("--model", required=True)
-    parser.add_argument("--data", type=Path, required=True, help="JSON Lines")
+    parser.add_argument("model")
+    parser.add_argument("data", type=Path, help="JSON Lines with premise, hypothesis and label by name")
     parser.add_argument("--rows", type=int, required=True)
     parser.add_argument("--saved", type=Path, required=True)
-    parser.add_argument("--predictions", type=Path, help="without it, only the reference is computed")
-    arguments = parser.parse_args()
+    parser.add_argument("--predictions", type=Path, help="without it, only the reference's side is made")
+    args = parser.parse_args()
 
-    rows = read_data(arguments.data, arguments.rows)
-    scores = reference_scores(arguments, rows)
-    correct = sum(s.index(max(s)) == row["label"] for s, row in zip(scores, rows, strict=True))
-    print(f"{arguments.reference}: {correct} of {len(rows)} correct")
-    return compare(scores, read_lines(arguments.predictions, len(rows))) if arguments.predictions else 0
+    if not args.saved.exists():
+        with args.data.open() as lines:
+            rows = [json.loads(line) for line in lines][: args.rows]
+        score = score_with_harness if args.reference == "harness" else score_with_transformers
+        args.saved.write_text(json.dumps(score(args.model, rows)))
+    if args.predictions is None:
+        return 0
+    return 0 if compare(json.loads(args.saved.read_text())[: args.rows], args.predictions) else 1
 
 
 if __name__ == "__main__":

@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs what the tests need, then builds and runs them: unit tests, the same under ASan and UBSan, and
+# integration tests with real processes. They need no network, no model download and no PyTorch.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/setup.sh build test
+for preset in test sanitize; do
+    cmake --preset "$preset" >/dev/null
+    cmake --build --preset "$preset" --parallel "$(nproc)" -- --quiet
+    ctest --preset "$preset" --parallel "$(nproc)"
+done
+# The system's Python, since that is the one that has the packages above.
+DROVER_BIN=build-test/drover /usr/bin/python3 -m pytest -q -n "$(nproc)" tests/integration

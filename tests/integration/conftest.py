@@ -1,0 +1,14 @@
+"""Integration tests run the built program as a user would. DROVER_BIN names it; the default is build/drover."""
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Every test runs in its own folder, with its own caches and no way to the hub."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "cache/huggingface"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    for name in ["DROVER_JOIN", "DROVER_LOG", "HF_ENDPOINT", "HF_HUB_CACHE", "HF_TOKEN"]:
+        monkeypatch.delenv(name, raising=False)
