@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 static core_effect describe(core_effect_kind kind, const core_attempt *attempt) {
+    uint64_t typical_us = attempt_job(attempt)->queue->typical_us;
     return (core_effect){.kind = kind,
                          .attempt = attempt->id,
                          .run = attempt->run->id,
@@ -11,6 +12,7 @@ static core_effect describe(core_effect_kind kind, const core_attempt *attempt) 
                          .session = attempt->worker->session,
                          .leader = attempt->leader ? attempt->leader->id : 0,
                          .ahead = attempt != attempt->worker->first,
+                         .brief = typical_us > 0 && typical_us < HORIZON_US / 2,
                          .started = attempt->started};
 }
 

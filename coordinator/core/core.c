@@ -140,11 +140,9 @@ static void step_run(core_state *core, const core_event *event) {
         run_cancel(core, run);
     } else if (event->kind == CORE_RETRY) {
         run_retry(core, run);
-    } else if (event->job >= run->job_count) {
-        return;
-    } else if (event->kind == CORE_ADOPT) {
+    } else if (event->kind == CORE_ADOPT && event->job < run->job_count) {
         adopt(core, run, event);
-    } else if (event->kind == CORE_CACHED) {
+    } else if (event->kind == CORE_CACHED && event->job < run->job_count) {
         core_job *job = &run->jobs[event->job];
         if (!job_has_ended(job) && job->parents_left == 0) {
             job->record.cached = true;
@@ -177,7 +175,7 @@ static void step_attempt(core_state *core, core_worker *worker, const core_event
 
 static void step_worker(core_state *core, const core_event *event) {
     core_worker *worker = id_map_get(&core->workers, event->session);
-    if (!worker || !worker->joined) {
+    if (!worker || (!worker->joined && event->kind != CORE_LEAVE)) {
         return;
     }
     worker->seen_ms = core->now_ms;

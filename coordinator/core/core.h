@@ -45,6 +45,7 @@ typedef struct {
     bool exclusive;
     const char *worker;
     const char *cpu_model;
+    uint32_t numerics;
 } core_needs;
 
 /* What a worker has. Strings are never NULL. */
@@ -55,7 +56,7 @@ typedef struct {
     uint32_t threads;
     uint64_t memory_bytes;
     bool commands;
-    uint32_t numerics; /* a helper's must equal its leader's */
+    uint32_t numerics;
 } core_offer;
 
 /* These numbers are stored. */
@@ -112,7 +113,7 @@ typedef enum {
     CORE_HEARTBEAT,  /* session, held, affinities */
     CORE_CHECKPOINT, /* session, attempt */
     CORE_OUTCOME,    /* session, attempt, ending (up to RETURNED), elapsed_us */
-    CORE_LEAVE,      /* session */
+    CORE_LEAVE,      /* session: all that it holds is returned */
     CORE_TICK,
 } core_event_kind;
 
@@ -138,14 +139,14 @@ typedef struct {
 typedef enum {
     CORE_LOOK_UP,          /* run, job: its parents are done; answer CORE_CACHED before the tick if it is */
     CORE_JOB_CHANGED,      /* run, job, record: write it */
-    CORE_ATTEMPT_BEGAN,    /* attempt, run, job, session, leader, ahead: write it and send it */
+    CORE_ATTEMPT_BEGAN,    /* attempt, run, job, session, leader, ahead, brief: write it and send it */
     CORE_ATTEMPT_MISSING,  /* the same fields: send it again */
     CORE_ATTEMPT_ENDED,    /* those, with ending and started: write it and send its release */
     CORE_RELEASE,          /* attempt, session: it is not live */
     CORE_SAVE_CHECKPOINT,  /* attempt, run, job, session: the event's checkpoint counts */
     CORE_TEAM_CHANGED,     /* attempt (the leader's), session */
     CORE_WORKER_SET_ASIDE, /* session, and the run and job that it failed last */
-    CORE_WORKER_GONE,      /* session; follows the ends of its attempts */
+    CORE_WORKER_GONE,      /* session, ending; follows the ends of its attempts */
     CORE_RUN_OVER,         /* run, counts: every job has ended, and the core has forgotten the run */
 } core_effect_kind;
 
@@ -163,6 +164,7 @@ typedef struct {
     uint64_t attempt;
     uint64_t leader; /* not 0 for a helper's lease, which is never stored */
     bool ahead;
+    bool brief; /* such jobs take milliseconds */
     bool started;
     core_ending ending;
     core_job_record record;

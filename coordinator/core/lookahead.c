@@ -1,9 +1,6 @@
 /* The second part of a pass: leases ahead, which hide the round trip and the commit between short jobs. */
 #include "coordinator/core/state.h"
 
-/* A worker holds about this much work, which bounds how long another run can be kept waiting by it. */
-#define HORIZON_US 50000
-
 /* A job that has run this long was not short after all. */
 #define PATIENCE_MS 250
 

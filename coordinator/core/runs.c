@@ -8,7 +8,8 @@
 static bool queues_match(const core_queue *a, const core_queue *b) {
     return a->affinity == b->affinity && a->needs.threads == b->needs.threads &&
            a->needs.memory_bytes == b->needs.memory_bytes && a->needs.commands == b->needs.commands &&
-           a->needs.exclusive == b->needs.exclusive && strcmp(a->needs.worker, b->needs.worker) == 0 &&
+           a->needs.exclusive == b->needs.exclusive && a->needs.numerics == b->needs.numerics &&
+           strcmp(a->needs.worker, b->needs.worker) == 0 &&
            strcmp(a->needs.cpu_model, b->needs.cpu_model) == 0 &&
            memcmp(a->failed_on, b->failed_on, sizeof a->failed_on) == 0;
 }

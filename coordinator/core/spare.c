@@ -14,8 +14,7 @@ static size_t find_spare(const core_state *core, const core_attempt *attempt, bo
     size_t found = NO_SLOT;
     for (size_t i = 0; i < core->free_count; i++) {
         const core_worker *worker = core->free_workers[i];
-        if (as_helper && (worker->first || worker->gave_up_on == attempt->id ||
-                          worker->offer.numerics != attempt->worker->offer.numerics)) {
+        if (as_helper && (worker->first || worker->gave_up_on == attempt->id)) {
             continue;
         }
         if (worker_is_set_aside(core, worker) || !placement_host_is_open(core, worker->host, queue) ||

@@ -9,6 +9,9 @@
 
 #define NO_JOB UINT32_MAX
 
+/* A worker holds about this much work, which bounds how long another run can be kept waiting by it. */
+#define HORIZON_US 50000
+
 typedef struct core_attempt core_attempt;
 typedef struct core_queue core_queue;
 typedef struct core_host core_host;
@@ -169,6 +172,7 @@ void worker_free(core_state *core, core_worker *worker);
 typedef enum {
     LACKS_NAME,
     LACKS_CPU_MODEL,
+    LACKS_NUMERICS,
     LACKS_COMMANDS,
     LACKS_THREADS,
     LACKS_MEMORY,

@@ -152,6 +152,9 @@ static void explain(const core_state *core, const core_queue *queue, core_wait *
         snprintf(text, size, "the worker '%s' is not connected", needs->worker);
     } else if (nearest.lack == LACKS_CPU_MODEL) {
         snprintf(text, size, "no worker has the CPU '%s'", needs->cpu_model);
+    } else if (nearest.lack == LACKS_NUMERICS) {
+        snprintf(text, size, "no worker has numerics version %u: use the Drover that submitted the run",
+                 needs->numerics);
     } else if (nearest.lack == LACKS_COMMANDS) {
         snprintf(text, size, "no worker has permission to run commands (--allow-commands)");
     } else if (nearest.lack == LACKS_THREADS) {

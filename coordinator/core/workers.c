@@ -165,6 +165,9 @@ core_lack worker_lacks(const core_worker *worker, const core_needs *needs) {
     if (needs->cpu_model[0] && strcmp(needs->cpu_model, offer->cpu_model) != 0) {
         return LACKS_CPU_MODEL;
     }
+    if (needs->numerics && needs->numerics != offer->numerics) {
+        return LACKS_NUMERICS;
+    }
     if (needs->commands && !offer->commands) {
         return LACKS_COMMANDS;
     }

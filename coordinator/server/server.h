@@ -27,12 +27,12 @@ typedef struct server server;
 
 /* On success it is listening and the join files are written. */
 drover_status server_open(const server_options *options, server **opened, drover_error *err);
-void server_close(server *server);
+void server_close(server *self);
 
 /* The address in the join files. */
-const net_address *server_address(const server *server);
+const net_address *server_address(const server *self);
 
 /* Serves until SIGTERM or SIGINT, which is success, or until a commit fails. */
-drover_status server_run(server *server, drover_error *err);
+drover_status server_run(server *self, drover_error *err);
 
 #endif

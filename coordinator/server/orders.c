@@ -1,0 +1,88 @@
+/* What workers are told: all that a batch has for one worker goes in as few messages as will hold it. */
+#include "coordinator/server/service_state.h"
+
+/* With one more assignment, of at most half a frame, this still fits in one. */
+#define FULL_ORDERS_BYTES (TRANSPORT_MAX_MESSAGE_BYTES / 4)
+
+/* NULL if the attempt ended later in the batch, or if the batch is spoilt. */
+static Drover__Assignment *make_assignment(service *self, const worker_session *session, uint64_t id) {
+    core_attempt_view attempt;
+    if (!core_view_attempt(self->core, session->id, id, &attempt)) {
+        return NULL;
+    }
+    store_job_id job = {attempt.run, attempt.job};
+    Drover__Assignment *assignment = service_need(self, CODEC_NEW(&self->scratch, Assignment, assignment));
+    if (!assignment || !results_read_job(self, job, &assignment->job, &assignment->parents)) {
+        return NULL;
+    }
+    assignment->attempt = id;
+    assignment->n_parents = assignment->job->n_parents;
+    assignment->leader = attempt.leader;
+    assignment->run = attempt.run;
+    const store_checkpoint *saved =
+        attempt.leader ? NULL : store_read_checkpoint(self->store, job, &self->scratch);
+    if (saved) {
+        assignment->checkpoint =
+            service_unpack(self, &drover__checkpoint__descriptor, saved->checkpoint, &self->scratch);
+    }
+    return assignment;
+}
+
+static Drover__Team *make_team(service *self, const worker_session *session) {
+    core_attempt_view members[CORE_MAX_HELPERS + 1];
+    size_t count =
+        session->team_leader ? core_view_team(self->core, session->id, session->team_leader, members) : 0;
+    Drover__Team *team = count > 0 ? service_need(self, CODEC_NEW(&self->scratch, Team, team)) : NULL;
+    if (!team || !(team->helpers = service_array(self, count, sizeof *team->helpers))) {
+        return NULL;
+    }
+    team->leader = members[0].id;
+    while (--count > 0) {
+        team->helpers[team->n_helpers++] = members[count].id;
+    }
+    return team;
+}
+
+static void send_all(service *self, const worker_session *session) {
+    return_address to = {.peer = session->peer, .session = session->id};
+    size_t assigned = BUFFER_COUNT(&session->assignments, uint64_t);
+    Drover__Orders orders = DROVER__ORDERS__INIT;
+    orders.n_release = BUFFER_COUNT(&session->releases, uint64_t);
+    orders.release = BUFFER_ITEMS(&session->releases, uint64_t);
+    orders.n_saved = BUFFER_COUNT(&session->saved, Drover__SavedCheckpoint);
+    orders.saved = (Drover__SavedCheckpoint **)service_array(self, orders.n_saved, sizeof(void *));
+    orders.assignments = (Drover__Assignment **)service_array(self, assigned, sizeof(void *));
+    if (!orders.saved || !orders.assignments) {
+        return;
+    }
+    for (size_t i = 0; i < orders.n_saved; i++) {
+        orders.saved[i] = &BUFFER_ITEMS(&session->saved, Drover__SavedCheckpoint)[i];
+    }
+    size_t bytes = 0;
+    for (size_t i = 0; i < assigned; i++) {
+        if (bytes >= FULL_ORDERS_BYTES) {
+            service_send(self, &to, ENVELOPE(ORDERS, orders, &orders));
+            orders.n_release = orders.n_saved = orders.n_assignments = bytes = 0;
+        }
+        Drover__Assignment *assignment =
+            make_assignment(self, session, BUFFER_ITEMS(&session->assignments, uint64_t)[i]);
+        if (assignment) {
+            orders.assignments[orders.n_assignments++] = assignment;
+            bytes += drover__assignment__get_packed_size(assignment);
+        }
+    }
+    orders.team = make_team(self, session);
+    service_send(self, &to, ENVELOPE(ORDERS, orders, &orders));
+}
+
+void orders_send(service *self, worker_session *session) {
+    /* One that has not joined has no address. Its first heartbeat will put it right. */
+    if (session->joined && !store_failed(self->store)) {
+        send_all(self, session);
+    }
+    session->has_orders = false;
+    session->team_leader = 0;
+    buffer_free(&session->releases);
+    buffer_free(&session->assignments);
+    buffer_free(&session->saved);
+}
