@@ -33,6 +33,8 @@ drover_status aggregator_add_blob(aggregator *a, const char *name, const Drover_
                                   drover_error *err);
 /* Fails if the buffer has. */
 drover_status aggregator_add_file(aggregator *a, const char *name, const buffer *contents, drover_error *err);
+/* Adds the value as an indented file, and releases it. NULL means that memory ran out. */
+drover_status aggregator_add_json(aggregator *a, const char *name, json_t *value, drover_error *err);
 
 /* Appends a job's metric lines: its result's, or else those up to its last checkpoint. */
 drover_status aggregator_read_lines(const aggregator *a, const aggregate_job *job, buffer *out,

@@ -9,9 +9,6 @@ struct aggregate_builder {
     buffer files; /* Drover__File * */
 };
 
-/* Adds the value as an indented file, and releases it. NULL means that memory ran out. */
-drover_status aggregator_add_json(aggregator *a, const char *name, json_t *value, drover_error *err);
-
 /* What timeline.json holds: every job, with each attempt's worker, times and outcome. */
 json_t *aggregate_timeline(const aggregate_input *input);
 

@@ -1,0 +1,81 @@
+#include "worker/jobs/evaluation_score.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "common/error.h"
+
+drover_status evaluation_order_labels(const drover_adapter *adapter, drover_example *rows, size_t count,
+                                      drover_error *err) {
+    static const char *const NAMES[MNLI_LABELS] = {"entailment", "neutral", "contradiction"};
+    if (drover_adapter_label_count(adapter) != MNLI_LABELS)
+        return error_input(err, "the adapter's head does not have three labels");
+    int32_t places[MNLI_LABELS];
+    for (size_t label = 0; label < MNLI_LABELS; label++) {
+        int32_t place = 0;
+        while (strcasecmp(drover_adapter_label(adapter, (size_t)place), NAMES[label]) != 0)
+            if (++place == MNLI_LABELS)
+                return error_input(err, "the adapter's head has no label \"%s\"", NAMES[label]);
+        places[label] = place;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (rows[i].label >= 0 && rows[i].label < MNLI_LABELS)
+            rows[i].label = places[rows[i].label];
+    return DROVER_OK;
+}
+
+static drover_status classify(const evaluation_scorer *scorer, const drover_example *rows, size_t count,
+                              float *logits, drover_error *err) {
+    for (size_t i = 0; i < count; i++)
+        if (rows[i].label < 0 || rows[i].label >= MNLI_LABELS)
+            return error_input(err, "a row to score has no label");
+    if (scorer->answer_tokens)
+        return drover_eval_choices(scorer->model, rows, count, scorer->answer_tokens, MNLI_LABELS, logits,
+                                   err);
+    if (drover_model_label_count(scorer->model) != MNLI_LABELS)
+        return error_input(err, "the model has no three-way head");
+    return drover_eval_classify(scorer->model, rows, count, logits, err);
+}
+
+/* Of equal logits the first wins, as in argmax. A NaN makes the row wrong. */
+static bool is_highest(const float *logits, int32_t label) {
+    for (int32_t i = 0; i < MNLI_LABELS; i++)
+        if (!(i < label ? logits[label] > logits[i] : logits[label] >= logits[i]))
+            return false;
+    return true;
+}
+
+drover_status evaluation_score_rows(const evaluation_scorer *scorer, const drover_example *rows, size_t count,
+                                    drover_row_loss *losses, uint32_t *correct, drover_error *err) {
+    if (scorer->task == DROVER_TASK_CAUSAL_LM)
+        return drover_eval_loss(scorer->model, rows, count, losses, err);
+    float *logits = calloc(count, MNLI_LABELS * sizeof *logits);
+    if (!logits)
+        return error_memory(err);
+    drover_status status = classify(scorer, rows, count, logits, err);
+    for (size_t i = 0; i < count && status == DROVER_OK; i++) {
+        float *row = logits + i * MNLI_LABELS;
+        *correct += is_highest(row, rows[i].label);
+        drover_log_softmax(row, MNLI_LABELS, row);
+        losses[i] = (drover_row_loss){.loss_sum = -(double)row[rows[i].label], .targets = 1};
+    }
+    free(logits);
+    return status;
+}
+
+drover_status evaluation_mean_loss(const evaluation_scorer *scorer, const drover_example *rows, size_t count,
+                                   double *loss, drover_error *err) {
+    drover_row_loss *losses = calloc(count, sizeof *losses);
+    if (!losses)
+        return error_memory(err);
+    uint32_t correct = 0;
+    drover_status status = evaluation_score_rows(scorer, rows, count, losses, &correct, err);
+    double total = 0, targets = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += losses[i].loss_sum;
+        targets += losses[i].targets;
+    }
+    *loss = total / targets;
+    free(losses);
+    return status;
+}
