@@ -1,0 +1,24 @@
+/* AVX-512 F, BW, DQ and VL. */
+#include "engine/kernels/vector/avx512.h"
+
+KERNEL_INLINE vec vec_load_fp16(const void *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+KERNEL_INLINE void vec_store_fp16(void *to, vec value) {
+    _mm256_storeu_si256(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
+KERNEL_INLINE ivec vec_dot4(ivec sum, ivec a, ivec w) {
+    return sum + (ivec)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)a, (__m512i)w), _mm512_set1_epi16(1));
+}
+
+#include "engine/kernels/vector/x86_transpose.h"
+
+#include "engine/kernels/vector/product.h"
+#include "engine/kernels/vector/quantized.h"
+#include "engine/kernels/vector/unpack.h"
+
+#include "engine/kernels/plain/table.h"
+
+const kernel_set kernel_set_avx512 = KERNEL_TABLE("avx512", "vpmaddubsw");

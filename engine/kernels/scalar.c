@@ -1,0 +1,93 @@
+/* The reference set: each output by its definition, with no tiles and no vectors. */
+#include "engine/kernels/weight.h"
+
+#include <math.h>
+
+static const char *panel_of(const kernel_product *p, size_t column) {
+    return (const char *)p->b + column / KERNEL_PANEL * p->b_panel;
+}
+
+static inline void multiply(kernel_form form, const kernel_product *p) {
+    for (size_t i = 0; i < p->m; i++) {
+        const float *a = (const float *)p->a + i * p->a_row;
+        for (size_t j = 0; j < p->n; j++) {
+            const char *panel = panel_of(p, j);
+            float sum = p->accumulate ? p->c[i * p->c_row + j] : 0;
+            for (size_t k = 0; k < p->k; k++) {
+                float b = form == KERNEL_F32
+                              ? ((const float *)(panel + k * p->b_step))[j % KERNEL_PANEL]
+                              : weight_value(form, panel, form == KERNEL_BF16 ? k ^ 1 : k, j % KERNEL_PANEL);
+                sum = fmaf(a[k * p->a_step], b, sum);
+            }
+            p->c[i * p->c_row + j] = sum;
+        }
+    }
+}
+
+static void multiply_f32(const kernel_product *p) {
+    multiply(KERNEL_F32, p);
+}
+
+static void multiply_bf16(const kernel_product *p) {
+    multiply(KERNEL_BF16, p);
+}
+
+static void multiply_f16(const kernel_product *p) {
+    multiply(KERNEL_F16, p);
+}
+
+static void multiply_int8(const kernel_product *p) {
+    multiply(KERNEL_INT8, p);
+}
+
+static void multiply_quantized(const kernel_product *p) {
+    for (size_t i = 0; i < p->m; i++) {
+        const uint8_t *a = (const uint8_t *)p->a + i * p->a_row;
+        for (size_t j = 0; j < p->n; j++) {
+            const char *panel = panel_of(p, j);
+            float sum = p->accumulate ? p->c[i * p->c_row + j] : 0;
+            for (size_t block = 0; block < p->k; block += KERNEL_BLOCK) {
+                int32_t exact = 0;
+                for (size_t k = block; k < block + KERNEL_BLOCK; k++)
+                    exact += (a[k] - 128) * weight_integer(panel, k, j % KERNEL_PANEL);
+                float a_scale = p->a_scales[(i * p->a_row + block) / KERNEL_BLOCK];
+                sum = fmaf((float)exact, a_scale * weight_scale(panel, block, j % KERNEL_PANEL), sum);
+            }
+            p->c[i * p->c_row + j] = sum;
+        }
+    }
+}
+
+static void unpack(const kernel_piece *piece, float *rows, size_t stride) {
+    for (size_t k = 0; k < piece->count; k++)
+        for (size_t j = 0; j < KERNEL_PANEL; j++)
+            rows[(k ^ piece->swap) * stride + j] =
+                weight_value(piece->form, piece->panel, piece->first + k, j);
+}
+
+static void unpack_transposed(const kernel_piece *piece, float *panels, size_t stride) {
+    for (size_t k = 0; k < piece->count; k++)
+        for (size_t j = 0; j < KERNEL_PANEL; j++)
+            panels[k / KERNEL_PANEL * stride + (j ^ piece->swap) * KERNEL_PANEL + k % KERNEL_PANEL] =
+                weight_value(piece->form, piece->panel, piece->first + k, j);
+}
+
+static void transpose(const float *const rows[KERNEL_PANEL], size_t count, float *panel) {
+    for (size_t k = 0; k < count; k++)
+        for (size_t j = 0; j < KERNEL_PANEL; j++)
+            panel[k * KERNEL_PANEL + j] = rows[j][k];
+}
+
+static void narrow_fp16(const float *x, uint16_t *y, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        y[i] = fp16_narrow(x[i]);
+}
+
+static void widen_fp16(const uint16_t *x, float *y, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        y[i] = fp16_widen(x[i]);
+}
+
+#include "engine/kernels/plain/table.h"
+
+const kernel_set kernel_set_scalar = KERNEL_TABLE("scalar", "integer");

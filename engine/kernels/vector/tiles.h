@@ -1,0 +1,132 @@
+/* The product in register tiles of up to KERNEL_TILE_ROWS rows and MAX_TILE_PANELS panels.
+ *
+ * The includer defines tile_term(form, p, b, quad, i, v), the right operand of term quad + i, and
+ * tile_multiply_add(a, b, sum). A term's left operand is four bytes. Sizes and forms are constants
+ * wherever these functions are inlined, so each case compiles to straight code on registers.
+ */
+
+typedef struct {
+    const char *a, *b;
+    float *c;
+    size_t c_row;
+    prefetch_cursor prefetch;
+} tile_place;
+
+typedef vec tile_sums[KERNEL_TILE_ROWS][MAX_TILE_PANELS * PANEL_VECS];
+
+TILE_INLINE void tile_step(kernel_form form, size_t rows, size_t panels, const kernel_product *p,
+                           const char *a, const char *b, size_t quad, size_t i, tile_sums sums) {
+    vec right[MAX_TILE_PANELS * PANEL_VECS];
+    UNROLL for (size_t v = 0; v < panels * PANEL_VECS; v++) {
+        right[v] = tile_term(form, p, b + v / PANEL_VECS * p->b_panel, quad, i, v % PANEL_VECS);
+    }
+    UNROLL for (size_t r = 0; r < rows; r++) {
+        vec left = vec_broadcast(a + (r * p->a_row + (quad + i) * p->a_step) * 4);
+        UNROLL for (size_t v = 0; v < panels * PANEL_VECS; v++) {
+            sums[r][v] = tile_multiply_add(left, right[v], sums[r][v]);
+        }
+    }
+}
+
+TILE_INLINE void tile_prefetch_stream(kernel_form form, size_t panels, const kernel_product *p, const char *b,
+                                      size_t quad) {
+    size_t lines = form == KERNEL_F32 ? 4 : form == KERNEL_INT8 ? 1 : 2;
+    const char *line = form == KERNEL_INT8 ? weight_byte_line(b, quad) : b + quad / 4 * lines * KERNEL_LINE;
+    UNROLL for (size_t panel = 0; panel < panels; panel++) {
+        UNROLL for (size_t i = 0; i < lines; i++)
+            prefetch_stream(line + panel * p->b_panel + i * KERNEL_LINE);
+    }
+}
+
+/* `dense` promises that a's terms and b's lines are consecutive, which frees registers. */
+TILE_INLINE void tile(kernel_form form, bool dense, size_t rows, size_t panels, const kernel_product *product,
+                      tile_place *at) {
+    kernel_product p = *product;
+    if (dense) {
+        p.a_step = 1;
+        p.b_step = KERNEL_LINE;
+    }
+    prefetch_cursor cursor = at->prefetch;
+    const char *a = at->a;
+    const char *b = at->b;
+    tile_sums sums;
+    UNROLL for (size_t r = 0; r < rows; r++) {
+        UNROLL for (size_t v = 0; v < panels * PANEL_VECS; v++) {
+            sums[r][v] = p.accumulate ? vec_load(at->c + r * at->c_row + v * VEC_WIDTH) : (vec){0};
+        }
+    }
+    size_t quad = 0;
+    for (; quad + 4 <= p.k; quad += 4) {
+        if (form != KERNEL_F32 || (dense && rows <= 2))
+            tile_prefetch_stream(form, panels, &p, b, quad);
+        else
+            prefetch_line(&cursor, &product->prefetch);
+        UNROLL for (size_t i = 0; i < 4; i++) tile_step(form, rows, panels, &p, a, b, quad, i, sums);
+    }
+    _Pragma("GCC unroll 1") for (size_t i = 0; quad + i < p.k; i++) {
+        tile_step(form, rows, panels, &p, a, b, quad, i, sums);
+    }
+    UNROLL for (size_t r = 0; r < rows; r++) {
+        UNROLL for (size_t v = 0; v < panels * PANEL_VECS; v++) {
+            vec_store(at->c + r * at->c_row + v * VEC_WIDTH, sums[r][v]);
+        }
+    }
+    at->prefetch = cursor;
+}
+
+/* Runs the widest tile that fits the registers and the panels `left`. Returns its panels. */
+TILE_INLINE size_t tile_widest(kernel_form form, bool dense, size_t rows, size_t left,
+                               const kernel_product *p, tile_place *at) {
+    if (rows * PANEL_VECS * 4 <= VEC_ACCUMULATORS && left >= 4) {
+        tile(form, dense, rows, 4, p, at);
+        return 4;
+    }
+    if (rows * PANEL_VECS * 2 < VEC_ACCUMULATORS && left >= 2) {
+        tile(form, dense, rows, 2, p, at);
+        return 2;
+    }
+    tile(form, dense, rows, 1, p, at);
+    return 1;
+}
+
+TILE_INLINE size_t tile_any(kernel_form form, bool dense, size_t rows, size_t left, const kernel_product *p,
+                            tile_place *at) {
+    switch (rows) {
+    case 1: return tile_widest(form, dense, 1, left, p, at);
+    case 2: return tile_widest(form, dense, 2, left, p, at);
+    case 3: return tile_widest(form, dense, 3, left, p, at);
+    case 4: return tile_widest(form, dense, 4, left, p, at);
+    case 5: return tile_widest(form, dense, 5, left, p, at);
+    default: return tile_widest(form, dense, KERNEL_TILE_ROWS, left, p, at);
+    }
+}
+
+typedef size_t tile_fn(size_t rows, size_t left, const kernel_product *p, tile_place *at);
+
+/* Each band of rows meets every panel while it is in the first-level cache. */
+static void tile_walk(tile_fn *run, const kernel_product *p) {
+    tile_place at = {.prefetch = prefetch_start(&p->prefetch)};
+    size_t whole = p->n / KERNEL_PANEL;
+    for (size_t row = 0, rows = 0; row < p->m; row += rows) {
+        /* Two middling tiles are faster than a full one and a sliver. */
+        size_t left = p->m - row;
+        rows = left <= KERNEL_TILE_ROWS ? left : left < 10 ? (left + 1) / 2 : KERNEL_TILE_ROWS;
+        float *c = p->c + row * p->c_row;
+        at.a = (const char *)p->a + row * p->a_row * 4;
+        at.c_row = p->c_row;
+        for (size_t panel = 0; panel < whole;) {
+            at.b = (const char *)p->b + panel * p->b_panel;
+            at.c = c + panel * KERNEL_PANEL;
+            panel += run(rows, whole - panel, p, &at);
+        }
+        if (p->n % KERNEL_PANEL) {
+            edge_tile edge;
+            edge_load(&edge, p, c + whole * KERNEL_PANEL, rows);
+            at.b = (const char *)p->b + whole * p->b_panel;
+            at.c = edge.values[0];
+            at.c_row = KERNEL_PANEL;
+            run(rows, 1, p, &at);
+            edge_store(&edge, p, c + whole * KERNEL_PANEL, rows);
+        }
+    }
+}

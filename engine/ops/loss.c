@@ -1,0 +1,92 @@
+/* Cross-entropy. A loss is the end of the graph, so its gradient is made at once, in the forward pass. */
+#include "engine/kernels/portable_math.h"
+#include "engine/ops/tape.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* The rows whose logits exist at once: enough to keep the product off the memory bus. */
+enum { CHUNK_ROWS = 96 };
+
+typedef struct {
+    const kernel_set *kernels;
+    float_rows logits, grad; /* grad.data may be NULL, or the logits themselves */
+    size_t classes;
+    const int32_t *targets;
+    float weight;
+    float *losses;
+} loss_job;
+
+static float row_loss(const loss_job *job, const float *logits, size_t target, float *grad) {
+    assert(target < job->classes);
+    float top = job->kernels->max(logits, job->classes);
+    double margin = (double)top - logits[target];
+    float sum = job->kernels->exp_sum(logits, top, grad, job->classes);
+    if (grad) {
+        job->kernels->scale(grad, job->weight / sum, grad, job->classes);
+        grad[target] -= job->weight;
+    }
+    return (float)(portable_log(sum) + margin);
+}
+
+static void loss_rows(void *user, size_t first, size_t end) {
+    const loss_job *job = user;
+    for (size_t row = first; row < end; row++) {
+        float *grad = job->grad.data ? float_row(job->grad, row) : NULL;
+        int32_t target = job->targets[row];
+        job->losses[row] = target < 0 ? 0 : row_loss(job, float_row(job->logits, row), (size_t)target, grad);
+        if (target < 0 && grad)
+            memset(grad, 0, job->classes * sizeof *grad);
+    }
+}
+
+/* With `consume`, nothing reads the logits again, and their gradient may take their place. */
+static void cross_entropy(drover_context *ctx, tensor *logits, bool consume, const int32_t *targets,
+                          float weight, float *losses) {
+    loss_job job = {
+        &ctx->kernels, tensor_input(ctx, logits), {NULL, logits->cols}, logits->cols, targets, weight,
+        losses};
+    if (tape_wants(ctx, logits))
+        job.grad.data = consume && logits->dtype == DROVER_DTYPE_FP32
+                            ? logits->data
+                            : tape_buffer(ctx, logits->rows, logits->cols);
+    if (!context_failed(ctx))
+        context_for(ctx, logits->rows, 4 * logits->cols, loss_rows, &job);
+    if (job.grad.data)
+        tape_give(ctx, logits, job.grad.data);
+    context_drop_scratch(ctx);
+}
+
+void ops_cross_entropy(drover_context *ctx, tensor *logits, const int32_t *targets, float weight,
+                       float *losses) {
+    cross_entropy(ctx, logits, false, targets, weight, losses);
+}
+
+static void skip_keys(ops_dropout_args *dropout, size_t rows) {
+    if (dropout->row_keys)
+        dropout->row_keys += rows;
+}
+
+/* Each chunk has a tape of its own, which is run and forgotten before the next. */
+void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *head,
+                              const int32_t *targets, float weight, float *losses) {
+    assert(!head->residual);
+    if (tape_wants(ctx, x))
+        tape_grad(ctx, x); /* it must outlive the chunks */
+    tape_state outer = ctx->tape;
+    step_mark mark = step_get_mark(ctx);
+    size_t chunks = (x->rows + CHUNK_ROWS - 1) / CHUNK_ROWS;
+    for (size_t chunk = 0; chunk < chunks && !context_failed(ctx); chunk++) {
+        size_t first = x->rows * chunk / chunks;
+        size_t end = x->rows * (chunk + 1) / chunks;
+        ops_linear_args args = *head;
+        skip_keys(&args.frozen.dropout, first);
+        skip_keys(&args.trainable.dropout, first);
+        ctx->tape = (tape_state){0};
+        tensor *logits = ops_linear(ctx, tensor_rows(ctx, x, first, end - first), &args);
+        cross_entropy(ctx, logits, true, targets + first, weight, losses + first);
+        ops_backward(ctx);
+        stack_release(&ctx->step, mark);
+    }
+    ctx->tape = outer;
+}

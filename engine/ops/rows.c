@@ -1,0 +1,77 @@
+/* Ops that move whole rows. */
+#include "engine/ops/tape.h"
+#include "engine/tensor/packed_layout.h"
+
+#include <assert.h>
+#include <string.h>
+
+typedef struct {
+    const packed *table;
+    const int32_t *ids;
+    float_rows y;
+} embedding_job;
+
+static void embed_rows(void *user, size_t first, size_t end) {
+    const embedding_job *job = user;
+    for (size_t row = first; row < end; row++)
+        packed_get_output(job->table, (size_t)job->ids[row], float_row(job->y, row));
+}
+
+tensor *ops_embedding(drover_context *ctx, const packed *table, const int32_t *ids, size_t count) {
+    tensor *y = tensor_new(ctx, table->activations, count, table->in);
+    embedding_job job = {table, ids, tensor_output(ctx, y)};
+    if (!context_failed(ctx))
+        context_for(ctx, count, KERNEL_PANEL * table->in, embed_rows, &job);
+    return tensor_commit(ctx, y, job.y);
+}
+
+typedef struct {
+    tensor *x;
+    const uint32_t *rows;
+} selection;
+
+static void select_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
+    const selection *s = saved;
+    float_rows dx = tape_grad(ctx, s->x);
+    for (size_t i = 0; i < y->rows && !context_failed(ctx); i++)
+        ctx->kernels.add(float_row(dx, s->rows[i]), dy + i * y->cols, float_row(dx, s->rows[i]), y->cols);
+    tape_release(ctx, dy, y->rows, y->cols);
+}
+
+tensor *ops_select_rows(drover_context *ctx, tensor *x, const uint32_t *rows, size_t count) {
+    tensor *y = tensor_new(ctx, x->dtype, count, x->cols);
+    if (tape_wants(ctx, x))
+        tape_record(ctx, y, select_backward, &(selection){x, rows}, sizeof(selection));
+    if (context_failed(ctx))
+        return tensor_failed(ctx);
+    size_t size = drover_dtype_size(x->dtype);
+    for (size_t i = 0; i < count; i++) {
+        assert(rows[i] < x->rows);
+        memcpy((char *)y->data + i * y->stride * size, (char *)x->data + rows[i] * x->stride * size,
+               x->cols * size);
+    }
+    return y;
+}
+
+typedef struct {
+    float_rows from, to;
+    const uint32_t *rows;
+    size_t cols, capacity;
+} store_job;
+
+static void store_rows(void *user, size_t first, size_t end) {
+    const store_job *job = user;
+    for (size_t i = first; i < end; i++) {
+        assert(job->rows[i] < job->capacity);
+        memcpy(float_row(job->to, job->rows[i]), float_row(job->from, i), job->cols * sizeof(float));
+    }
+}
+
+void ops_store_rows(drover_context *ctx, tensor *cache, const uint32_t *rows, const tensor *x) {
+    store_job job = {tensor_input(ctx, x), {cache->data, cache->stride}, rows, x->cols, cache->rows};
+    if (!context_failed(ctx)) {
+        assert(cache->dtype == DROVER_DTYPE_FP32 && cache->cols == x->cols);
+        context_for(ctx, x->rows, x->cols, store_rows, &job);
+    }
+    context_drop_scratch(ctx);
+}

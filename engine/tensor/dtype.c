@@ -1,0 +1,124 @@
+#include "engine/tensor/dtype.h"
+
+#include "common/error.h"
+#include "engine/tensor/context.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    size_t size;
+    bool floating;
+    kernel_form form;
+} dtypes[] = {
+    [DROVER_DTYPE_FP32] = {"fp32", 4, true, KERNEL_F32},
+    [DROVER_DTYPE_BF16] = {"bf16", 2, true, KERNEL_BF16},
+    [DROVER_DTYPE_FP16] = {"fp16", 2, true, KERNEL_F16},
+    [DROVER_DTYPE_INT8] = {"int8", 1, false, KERNEL_INT8},
+    [DROVER_DTYPE_UINT8] = {"uint8", 1, false, KERNEL_FORMS},
+    [DROVER_DTYPE_INT32] = {"int32", 4, false, KERNEL_FORMS},
+};
+
+static const struct {
+    const char *name;
+    drover_dtype storage, activations;
+} precisions[] = {
+    [DROVER_PRECISION_FP32] = {"fp32", DROVER_DTYPE_FP32, DROVER_DTYPE_FP32},
+    [DROVER_PRECISION_BF16] = {"bf16", DROVER_DTYPE_BF16, DROVER_DTYPE_FP32},
+    [DROVER_PRECISION_FP16] = {"fp16", DROVER_DTYPE_FP16, DROVER_DTYPE_FP32},
+    [DROVER_PRECISION_INT8] = {"int8", DROVER_DTYPE_INT8, DROVER_DTYPE_FP32},
+    [DROVER_PRECISION_PURE_BF16] = {"pure_bf16", DROVER_DTYPE_BF16, DROVER_DTYPE_BF16},
+    [DROVER_PRECISION_PURE_FP16] = {"pure_fp16", DROVER_DTYPE_FP16, DROVER_DTYPE_FP16},
+    [DROVER_PRECISION_AS_STORED] = {.name = "as_stored"},
+};
+
+const char *drover_dtype_name(drover_dtype dtype) {
+    return (size_t)dtype < ARRAY_COUNT(dtypes) ? dtypes[dtype].name : "unknown";
+}
+
+size_t drover_dtype_size(drover_dtype dtype) {
+    return (size_t)dtype < ARRAY_COUNT(dtypes) ? dtypes[dtype].size : 0;
+}
+
+kernel_form dtype_form(drover_dtype dtype) {
+    assert(dtypes[dtype].form != KERNEL_FORMS);
+    return dtypes[dtype].form;
+}
+
+drover_dtype drover_dtype_promote(drover_dtype a, drover_dtype b) {
+    if (a == b)
+        return a;
+    if (dtypes[a].floating != dtypes[b].floating)
+        return dtypes[a].floating ? a : b;
+    return dtypes[a].floating ? DROVER_DTYPE_FP32 : DROVER_DTYPE_INT32;
+}
+
+const char *drover_precision_name(drover_precision precision) {
+    return (size_t)precision < ARRAY_COUNT(precisions) ? precisions[precision].name : "unknown";
+}
+
+drover_status drover_precision_parse(const char *name, drover_precision *precision, drover_error *err) {
+    char known[96];
+    for (size_t i = 0, used = 0; i < ARRAY_COUNT(precisions); i++) {
+        if (strcmp(name, precisions[i].name) == 0) {
+            *precision = (drover_precision)i;
+            return DROVER_OK;
+        }
+        used +=
+            (size_t)snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "", precisions[i].name);
+    }
+    return error_input(err, "unknown precision '%s': expected one of %s", name, known);
+}
+
+drover_precision drover_precision_resolve(drover_precision precision, drover_dtype stored) {
+    if (precision != DROVER_PRECISION_AS_STORED)
+        return precision;
+    if (stored == DROVER_DTYPE_BF16)
+        return DROVER_PRECISION_PURE_BF16;
+    return stored == DROVER_DTYPE_FP16 ? DROVER_PRECISION_PURE_FP16 : DROVER_PRECISION_FP32;
+}
+
+drover_dtype precision_storage(drover_precision precision) {
+    assert(precision < DROVER_PRECISION_AS_STORED);
+    return precisions[precision].storage;
+}
+
+drover_dtype precision_activations(drover_precision precision) {
+    assert(precision < DROVER_PRECISION_AS_STORED);
+    return precisions[precision].activations;
+}
+
+const char *drover_backend_name(drover_backend backend) {
+    return backend == DROVER_BACKEND_BLAS ? "blas" : "native";
+}
+
+drover_status drover_backend_parse(const char *name, drover_backend *backend, drover_error *err) {
+    if (strcmp(name, "native") != 0 && strcmp(name, "blas") != 0)
+        return error_input(err, "unknown back end '%s': expected native or blas", name);
+    *backend = strcmp(name, "blas") == 0 ? DROVER_BACKEND_BLAS : DROVER_BACKEND_NATIVE;
+    return DROVER_OK;
+}
+
+drover_arithmetic drover_context_arithmetic(const drover_context *context, drover_precision precision) {
+    drover_arithmetic result = {.storage = precision_storage(precision),
+                                .arithmetic = DROVER_DTYPE_FP32,
+                                .accumulator = DROVER_DTYPE_FP32,
+                                .activations = precision_activations(precision)};
+    if (context->blas) {
+        snprintf(result.kernel, sizeof result.kernel, "openblas %s sgemm", context->blas->core);
+        return result;
+    }
+    const char *instruction = "fma";
+    if (result.storage == DROVER_DTYPE_INT8) {
+        instruction = context->kernels.quantized_instruction;
+        result.arithmetic = DROVER_DTYPE_INT8;
+        result.accumulator = DROVER_DTYPE_INT32;
+    } else if (result.storage == DROVER_DTYPE_BF16 && context->kernels.multiply_pairs) {
+        instruction = "vdpbf16ps";
+        result.arithmetic = DROVER_DTYPE_BF16;
+    }
+    snprintf(result.kernel, sizeof result.kernel, "%s %s", context->kernels.name, instruction);
+    return result;
+}

@@ -1,0 +1,177 @@
+#include "engine/tensor/packed_layout.h"
+
+#include "common/error.h"
+#include "engine/kernels/weight.h"
+#include "engine/tensor/context.h"
+#include "engine/tensor/dtype.h"
+#include "engine/tensor/pages.h"
+
+#include <assert.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static kernel_form form_for(drover_precision precision, packed_role role) {
+    return dtype_form(role == PACKED_TABLE ? precision_activations(precision) : precision_storage(precision));
+}
+
+static size_t panel_bytes(kernel_form form, size_t in) {
+    return kernel_panel_bytes(form, kernel_round_up(in, KERNEL_GROUP));
+}
+
+uint64_t packed_bytes(size_t out, size_t in, drover_precision precision, packed_role role) {
+    return kernel_round_up(out, KERNEL_PANEL) / KERNEL_PANEL * panel_bytes(form_for(precision, role), in);
+}
+
+drover_status packed_create(size_t out, size_t in, drover_precision precision, packed_role role,
+                            packed **matrix, drover_error *err) {
+    *matrix = NULL;
+    if (out == 0 || in == 0 || out > INT32_MAX / 2 || in > INT32_MAX / 2)
+        return error_input(err, "a weight matrix cannot be %zu by %zu", out, in);
+    packed *m = malloc(sizeof *m);
+    char *panels = m ? pages_alloc(packed_bytes(out, in, precision, role)) : NULL;
+    if (!panels) {
+        free(m);
+        return error_memory(err);
+    }
+    kernel_form form = form_for(precision, role);
+    *m = (packed){.out = out,
+                  .in = in,
+                  .form = form,
+                  .quantize_input = form == KERNEL_INT8 && role == PACKED_LAYER,
+                  .activations = precision_activations(precision),
+                  .panel_bytes = panel_bytes(form, in),
+                  .panels = panels};
+    *matrix = m;
+    return DROVER_OK;
+}
+
+void packed_free(packed *matrix) {
+    if (matrix)
+        pages_free(matrix->panels);
+    free(matrix);
+}
+
+size_t packed_outputs(const packed *matrix) {
+    return matrix->out;
+}
+
+size_t packed_inputs(const packed *matrix) {
+    return matrix->in;
+}
+
+static inline void get_column(kernel_form form, const packed *matrix, size_t index, float *values) {
+    const char *panel = packed_panel(matrix, index);
+    for (size_t k = 0; k < matrix->in; k++)
+        values[k] = weight_value(form, panel, k, index % KERNEL_PANEL);
+}
+
+void packed_get_output(const packed *matrix, size_t index, float *values) {
+    assert(index < matrix->out);
+    if (matrix->form == KERNEL_F32)
+        get_column(KERNEL_F32, matrix, index, values);
+    else
+        get_column(matrix->form, matrix, index, values);
+}
+
+/* ---- Filling ---- */
+
+static void check_piece(size_t first, size_t count, size_t total) {
+    assert(first % PACKED_PIECE == 0 && first + count <= total);
+    assert(count % PACKED_PIECE == 0 || first + count == total);
+}
+
+static void *group_at(packed *matrix, size_t output, size_t input) {
+    return packed_panel(matrix, output) + kernel_panel_bytes(matrix->form, input);
+}
+
+void packed_set_outputs(drover_context *ctx, packed *matrix, size_t first, size_t count,
+                        const float *values) {
+    static const float zeros[KERNEL_GROUP];
+    check_piece(first, count, matrix->out);
+    for (size_t output = 0; output < count; output += KERNEL_PANEL) {
+        for (size_t input = 0; input < matrix->in; input += KERNEL_GROUP) {
+            _Alignas(KERNEL_LINE) float lines[KERNEL_GROUP * KERNEL_PANEL];
+            const float *rows[KERNEL_PANEL];
+            for (size_t j = 0; j < KERNEL_PANEL; j++)
+                rows[j] = output + j < count ? values + (output + j) * matrix->in + input : zeros;
+            size_t depth = kernel_min(matrix->in - input, KERNEL_GROUP);
+            if (depth < KERNEL_GROUP)
+                memset(lines, 0, sizeof lines);
+            ctx->kernels.transpose(rows, depth, lines);
+            ctx->kernels.pack(matrix->form, lines, KERNEL_PANEL, group_at(matrix, first + output, input));
+        }
+    }
+}
+
+void packed_set_inputs(drover_context *ctx, packed *matrix, size_t first, size_t count, const float *values) {
+    check_piece(first, count, matrix->in);
+    for (size_t input = 0; input < count; input += KERNEL_GROUP) {
+        size_t depth = kernel_min(count - input, KERNEL_GROUP);
+        for (size_t output = 0; output < matrix->out; output += KERNEL_PANEL) {
+            const float *corner = values + input * matrix->out + output;
+            void *group = group_at(matrix, output, first + input);
+            size_t width = kernel_min(matrix->out - output, KERNEL_PANEL);
+            if (depth == KERNEL_GROUP && width == KERNEL_PANEL) {
+                ctx->kernels.pack(matrix->form, corner, matrix->out, group);
+                continue;
+            }
+            float lines[KERNEL_GROUP * KERNEL_PANEL] = {0};
+            for (size_t k = 0; k < depth; k++)
+                memcpy(lines + k * KERNEL_PANEL, corner + k * matrix->out, width * sizeof *lines);
+            ctx->kernels.pack(matrix->form, lines, KERNEL_PANEL, group);
+        }
+    }
+}
+
+typedef struct {
+    drover_context *ctx;
+    packed *matrix;
+    bool conv1d;
+    packed_read_fn *read;
+    void *user;
+    size_t rows, row_values, tasks;
+    float *buffers;
+    atomic_bool failed;
+    drover_error error; /* written by the thread that sets `failed` */
+} load_job;
+
+/* A task takes consecutive pieces, so that the file is read in order and threads fault in different pages. */
+static void load_pieces(void *user, size_t task, size_t thread) {
+    (void)thread;
+    load_job *job = user;
+    float *buffer = job->buffers + task * PACKED_PIECE * job->row_values;
+    size_t pieces = kernel_round_up(job->rows, PACKED_PIECE) / PACKED_PIECE;
+    size_t end = pieces * (task + 1) / job->tasks;
+    for (size_t piece = pieces * task / job->tasks; piece < end && !atomic_load(&job->failed); piece++) {
+        size_t first = piece * PACKED_PIECE;
+        size_t count = kernel_min(job->rows - first, PACKED_PIECE);
+        drover_error error;
+        if (job->read(job->user, first, count, buffer, &error) == DROVER_OK)
+            (job->conv1d ? packed_set_inputs : packed_set_outputs)(job->ctx, job->matrix, first, count,
+                                                                   buffer);
+        else if (!atomic_exchange(&job->failed, true))
+            job->error = error;
+    }
+}
+
+drover_status packed_load(drover_context *ctx, packed *matrix, bool conv1d, packed_read_fn *read, void *user,
+                          drover_error *err) {
+    load_job job = {.ctx = ctx,
+                    .matrix = matrix,
+                    .conv1d = conv1d,
+                    .read = read,
+                    .user = user,
+                    .rows = conv1d ? matrix->in : matrix->out,
+                    .row_values = conv1d ? matrix->out : matrix->in};
+    job.tasks = kernel_min(ctx->threads, kernel_round_up(job.rows, PACKED_PIECE) / PACKED_PIECE);
+    job.buffers = stack_alloc(&ctx->scratch, job.tasks * PACKED_PIECE, job.row_values * sizeof(float));
+    if (!job.buffers)
+        return error_memory(err);
+    pool_run(ctx->pool, job.tasks, load_pieces, &job);
+    context_drop_scratch(ctx);
+    if (!atomic_load(&job.failed))
+        return DROVER_OK;
+    *err = job.error;
+    return error_status(err);
+}

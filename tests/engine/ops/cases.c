@@ -1,0 +1,197 @@
+#include "tests/engine/ops/cases.h"
+
+#include "common/random.h"
+#include "tests/support/test.h"
+
+#include <stdlib.h>
+
+void fill_random(float *values, size_t count, uint64_t key) {
+    for (size_t i = 0; i < count; i++)
+        values[i] = (float)(2 * random_unit(random_at(key, i)) - 1);
+}
+
+drover_context *make_context(unsigned threads, const char *isa, drover_backend backend) {
+    drover_context *ctx = NULL;
+    ASSERT_OK(drover_context_create(&(drover_context_options){threads, backend, isa}, &ctx, &test_err));
+    return ctx;
+}
+
+static tensor *parameter(case_inputs *in, size_t rows, size_t cols) {
+    tensor *t = tensor_wrap(in->ctx, in->values + in->used, in->grads + in->used, rows, cols);
+    in->used += rows * cols;
+    in->input_ends[in->input_count++] = in->used;
+    return t;
+}
+
+/* An activation: of the type that the precision gives them. */
+static tensor *input(case_inputs *in, size_t rows, size_t cols) {
+    drover_dtype dtype = drover_context_arithmetic(in->ctx, in->precision).activations;
+    return ops_cast(in->ctx, parameter(in, rows, cols), dtype);
+}
+
+static const float *constants(case_inputs *in, size_t count, uint64_t key) {
+    float *values = step_alloc(in->ctx, count, sizeof *values);
+    fill_random(values, count, key);
+    return values;
+}
+
+static const packed *frozen_weight(case_inputs *in, size_t out, size_t width, packed_role role) {
+    if (in->weight)
+        return in->weight;
+    float *values = (float *)constants(in, out * width, 1);
+    for (size_t i = 0; i < out * width; i++)
+        values[i] *= 0.2F;
+    ASSERT_OK(packed_create(out, width, in->precision, role, &in->weight, &test_err));
+    packed_set_outputs(in->ctx, in->weight, 0, out, values);
+    return in->weight;
+}
+
+static ops_dropout_args dropout_for(case_inputs *in, size_t rows, float rate) {
+    uint64_t *keys = step_alloc(in->ctx, rows, sizeof *keys);
+    for (size_t i = 0; i < rows; i++)
+        keys[i] = random_at(5, i);
+    return (ops_dropout_args){rate, keys, 3};
+}
+
+static ops_lora trainable_branch(case_inputs *in, size_t rows, const packed *weight, size_t rank,
+                                 float rate) {
+    tensor *a = parameter(in, rank, packed_inputs(weight));
+    tensor *b = parameter(in, packed_outputs(weight), rank);
+    return (ops_lora){rank, 0.125F, a->data, b->data, a->grad, b->grad, dropout_for(in, rows, rate)};
+}
+
+static tensor *full_linear(case_inputs *in, int rows) {
+    enum { WIDTH = 75, OUT = 149, FROZEN_RANK = 19 };
+    ops_linear_args args = {.weight = frozen_weight(in, OUT, WIDTH, PACKED_LAYER),
+                            .bias = constants(in, OUT, 2),
+                            .frozen = {.rank = FROZEN_RANK, .scale = 0.05F},
+                            .activation = OPS_GELU_TANH,
+                            .residual = input(in, (size_t)rows, OUT)};
+    args.frozen.a = constants(in, FROZEN_RANK * WIDTH, 3);
+    args.frozen.b = constants(in, FROZEN_RANK * OUT, 4);
+    args.trainable = trainable_branch(in, (size_t)rows, args.weight, 4, 0.25F);
+    return ops_linear(in->ctx, input(in, (size_t)rows, WIDTH), &args);
+}
+
+/* Deeper than one part of a product, and its own residual. */
+static tensor *deep_linear(case_inputs *in, int rows) {
+    enum { WIDTH = 530 };
+    tensor *x = input(in, (size_t)rows, WIDTH);
+    ops_linear_args args = {.weight = frozen_weight(in, WIDTH, WIDTH, PACKED_LAYER), .residual = x};
+    return ops_linear(in->ctx, x, &args);
+}
+
+/* The first layer of a model: nothing below it needs a gradient. */
+static tensor *tied_embedding(case_inputs *in, int unused) {
+    (void)unused;
+    static const int32_t ids[] = {3, 36, 0, 3, 17};
+    ops_linear_args args = {.weight = frozen_weight(in, 37, 24, PACKED_HEAD)};
+    args.trainable = trainable_branch(in, ARRAY_COUNT(ids), args.weight, 8, 0);
+    return ops_linear(in->ctx, ops_embedding(in->ctx, args.weight, ids, ARRAY_COUNT(ids)), &args);
+}
+
+static tensor *dense(case_inputs *in, int out) {
+    tensor *x = input(in, 29, 83);
+    tensor *weight = input(in, (size_t)out, 83);
+    return ops_dense(in->ctx, x, weight, input(in, 1, (size_t)out));
+}
+
+static tensor *activation(case_inputs *in, int kind) {
+    /* Wide enough for every branch of a function; ReLU gets few values, so that none is near its corner. */
+    size_t rows = kind == OPS_RELU ? 1 : 130;
+    return ops_activate(in->ctx, ops_scale(in->ctx, input(in, rows, 37), 4), (ops_activation)kind);
+}
+
+static tensor *gate_of_views(case_inputs *in, int kind) {
+    tensor *both = ops_scale(in->ctx, input(in, 90, 102), 2);
+    tensor *gate = tensor_columns(in->ctx, both, 0, 51);
+    return ops_gate(in->ctx, gate, tensor_columns(in->ctx, both, 51, 51), (ops_activation)kind);
+}
+
+static tensor *rows_used_twice(case_inputs *in, int unused) {
+    (void)unused;
+    static const uint32_t rows[] = {4, 0, 4, 8};
+    ops_dropout_args dropout = dropout_for(in, 9, 0.5F);
+    tensor *x = ops_dropout(in->ctx, input(in, 9, 21), &dropout);
+    tensor *chosen = ops_select_rows(in->ctx, x, rows, ARRAY_COUNT(rows));
+    return ops_add(in->ctx, ops_add(in->ctx, chosen, chosen), tensor_rows(in->ctx, x, 2, 4));
+}
+
+static tensor *norm(case_inputs *in, int width) {
+    tensor *x = input(in, 110, 78);
+    if (width == 0)
+        return ops_layer_norm(in->ctx, x, constants(in, 78, 6), constants(in, 78, 7), 1e-5F);
+    return ops_rms_norm(in->ctx, x, constants(in, 78, 6), (size_t)width, 1e-5F);
+}
+
+/* Two packed sequences, with grouped heads and rotated queries. */
+static tensor *packed_attention(case_inputs *in, int size) {
+    enum { ROWS = 60 };
+    static const ops_span spans[] = {{0, 7}, {7, 53}};
+    static const ops_sequence sequences[] = {{{0, 7}, &spans[0], 1}, {{7, 53}, &spans[1], 1}};
+    size_t head = (size_t)size;
+    uint32_t *positions = step_alloc(in->ctx, ROWS, sizeof *positions);
+    for (uint32_t i = 0; i < ROWS; i++)
+        positions[i] = i < 7 ? i : i - 7;
+    tensor *angles = ops_rope_angles(in->ctx, positions, ROWS, constants(in, head / 2, 8), head);
+    tensor *q = ops_rope(in->ctx, input(in, ROWS, 4 * head), angles);
+    tensor *k = input(in, ROWS, 2 * head);
+    return ops_attention(in->ctx, q, k, input(in, ROWS, 2 * head),
+                         &(ops_attention_args){4, 2, 0.7F, sequences, 2, positions});
+}
+
+/* A few queries over keys that share a prefix: causal, or as cross-attention. */
+static tensor *shared_attention(case_inputs *in, int causal) {
+    static const ops_span spans[] = {{10, 30}, {0, 10}, {10, 30}, {40, 5}};
+    static const ops_sequence sequences[] = {{{0, 2}, spans, 2}, {{2, 0}, spans, 1}, {{2, 3}, spans + 2, 2}};
+    static const uint32_t positions[] = {12, 39, 30, 31, 34};
+    tensor *q = input(in, 5, 96);
+    tensor *kv = input(in, 45, 192);
+    tensor *k = tensor_columns(in->ctx, kv, 0, 96);
+    return ops_attention(in->ctx, q, k, tensor_columns(in->ctx, kv, 96, 96),
+                         &(ops_attention_args){3, 3, 0.5F, sequences, 3, causal ? positions : NULL});
+}
+
+static tensor *loss(case_inputs *in, int fused) {
+    enum { ROWS = 101, CLASSES = 53, WIDTH = 20 };
+    int32_t *targets = step_alloc(in->ctx, ROWS, sizeof *targets);
+    for (int32_t i = 0; i < ROWS; i++)
+        targets[i] = i * 7 % (CLASSES + 1) - 1;
+    tensor *losses = tensor_new(in->ctx, DROVER_DTYPE_FP32, ROWS, 1);
+    if (fused) {
+        ops_linear_args head = {.weight = frozen_weight(in, CLASSES, WIDTH, PACKED_HEAD)};
+        head.trainable = trainable_branch(in, ROWS, head.weight, 2, 0.25F);
+        tensor *x = ops_scale(in->ctx, input(in, ROWS, WIDTH), 2);
+        ops_linear_cross_entropy(in->ctx, x, &head, targets, 1, losses->data);
+    } else {
+        ops_cross_entropy(in->ctx, input(in, ROWS, CLASSES), targets, 1, losses->data);
+    }
+    return losses;
+}
+
+const op_case op_cases[OP_CASE_COUNT] = {
+    {"linear of one row", full_linear, 1},
+    {"linear of 47 rows", full_linear, 47},
+    {"deep linear", deep_linear, 7},
+    {"tied embedding", tied_embedding, 0},
+    {"narrow dense", dense, 3},
+    {"wide dense", dense, 130},
+    {"gelu (tanh)", activation, OPS_GELU_TANH},
+    {"gelu (erf)", activation, OPS_GELU_ERF},
+    {"silu", activation, OPS_SILU},
+    {"tanh", activation, OPS_TANH},
+    {"relu", activation, OPS_RELU},
+    {"sigmoid", activation, OPS_SIGMOID},
+    {"silu gate", gate_of_views, OPS_SILU},
+    {"product", gate_of_views, OPS_IDENTITY},
+    {"rows used twice", rows_used_twice, 0},
+    {"layer norm", norm, 0},
+    {"rms norm", norm, 78},
+    {"rms norm by head", norm, 26},
+    {"attention, heads of 6", packed_attention, 6},
+    {"attention, heads of 16", packed_attention, 16},
+    {"causal attention with a shared prefix", shared_attention, 1},
+    {"cross-attention", shared_attention, 0},
+    {"cross-entropy", loss, 0},
+    {"fused cross-entropy", loss, 1},
+};
