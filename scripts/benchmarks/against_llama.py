@@ -1,0 +1,97 @@
+"""Prompt processing and decoding, beside llama.cpp through its C API."""
+
+import ctypes
+import time
+from functools import partial
+from pathlib import Path
+
+import llama_cpp
+import numpy
+from gguf_export import TYPES, export
+from rounds import Contender, Engine, Outputs, Setting, interleave, model_folder, report, require_close
+from tokenizers import Tokenizer
+
+PROMPT_TOKENS, SHORT_PROMPT_TOKENS, NEW_TOKENS = 128, 32, 32
+TEXT = "A drover walks sheep and cattle from the hills to the market, a few miles a day, and sleeps beside them. "
+
+silence = llama_cpp.llama_log_callback(lambda level, text, user: None)
+
+
+class Llama:
+    def __init__(self, path: Path, threads: int, flash_attention: bool) -> None:
+        llama_cpp.llama_log_set(silence, ctypes.c_void_p(0))
+        llama_cpp.llama_backend_init()
+        self.model = llama_cpp.llama_model_load_from_file(bytes(path), llama_cpp.llama_model_default_params())
+        options = llama_cpp.llama_context_default_params()
+        options.n_ctx = 256
+        options.n_threads = options.n_threads_batch = threads
+        options.flash_attn_type = int(flash_attention)
+        self.context = llama_cpp.llama_init_from_model(self.model, options)
+        self.vocabulary = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(self.model))
+
+    def next_token(self, tokens: list[int]) -> int:
+        array = (llama_cpp.llama_token * len(tokens))(*tokens)
+        if llama_cpp.llama_decode(self.context, llama_cpp.llama_batch_get_one(array, len(tokens))) != 0:
+            raise SystemExit("llama.cpp could not decode")
+        logits = llama_cpp.llama_get_logits_ith(self.context, -1)
+        return int(numpy.ctypeslib.as_array(logits, (self.vocabulary,)).argmax())
+
+    def generate(self, prompt: list[int], count: int) -> tuple[float, Outputs]:
+        """Timed as engine_rounds.c does: the prompt for one token, and otherwise what follows the first."""
+        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.context), False)
+        start = time.perf_counter()
+        reply = [self.next_token(prompt)]
+        if count > 1:
+            start = time.perf_counter()
+        while len(reply) < count:
+            reply.append(self.next_token(reply[-1:]))
+        return time.perf_counter() - start, list(reply)
+
+
+def compare(
+    setting: Setting,
+    title: str,
+    folder: Path,
+    precision: str,
+    peers: list[Llama],
+    prompt: list[int],
+    count: int,
+) -> None:
+    """llama.cpp runs with and without flash attention, and the faster is the peer."""
+    name = f"llama.cpp {TYPES[precision]}"
+    ours = Engine(
+        setting, work="generate", model=folder, precision=precision, rows=[{"ids": prompt}], new_tokens=count
+    )
+    contenders: dict[str, Contender] = {
+        name: partial(peers[0].generate, prompt, count),
+        precision: ours,
+        f"{name} with flash attention": partial(peers[1].generate, prompt, count),
+    }
+    records = interleave(contenders, setting.rounds)
+    best = min(
+        (key for key in records if key != precision), key=lambda key: numpy.median(records[key].seconds)
+    )
+    report(title, records, precision, best)
+    # Later tokens may part ways, since the two round differently.
+    require_close("first tokens", records[precision].outputs[0][:1], records[best].outputs[0][:1], 0)
+
+
+def generation(setting: Setting, model: str) -> None:
+    features = llama_cpp.llama_print_system_info().decode()
+    if "AVX2 = 1" not in features and "NEON = 1" not in features:
+        raise SystemExit(f"this llama.cpp does not use the CPU's vector instructions: {features}")
+    folder = model_folder(model)
+    ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT * 8).ids
+    for precision in TYPES:
+        path = setting.scratch / f"{precision}.gguf"
+        export(folder, precision, path)
+        peers = [Llama(path, setting.threads, flash) for flash in (False, True)]
+        compare(
+            setting, f"{model}, a prompt of {PROMPT_TOKENS}", folder, precision, peers, ids[:PROMPT_TOKENS], 1
+        )
+        if precision in ("fp16", "int8"):
+            prompt = ids[:SHORT_PROMPT_TOKENS]
+            compare(
+                setting, f"{model}, decoding {NEW_TOKENS}", folder, precision, peers, prompt, NEW_TOKENS + 1
+            )
+        path.unlink()

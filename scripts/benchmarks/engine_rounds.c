@@ -1,0 +1,168 @@
+/* Drover's side of scripts/bench, through the engine's public API.
+ *
+ * Reads a job from the JSON file that is its argument. Then, for each line of standard input, does that job
+ * once and prints {"seconds": ..., "outputs": [...]}, so that the caller can interleave it with a peer. */
+#include <drover/eval.h>
+#include <drover/train.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/arena.h"
+#include "common/clock.h"
+#include "common/json.h"
+
+typedef struct {
+    const json_t *job;
+    arena memory;
+    drover_context *context;
+    drover_model *model;
+    drover_adapter *adapter;
+    drover_trainer *trainer;
+    drover_example *rows;
+    size_t row_count;
+    double started_s;
+} bench;
+
+static drover_status read_rows(bench *b, drover_error *err) {
+    const json_t *rows = json_object_get(b->job, "rows");
+    b->row_count = json_array_size(rows);
+    b->rows = ARENA_NEW(&b->memory, drover_example, b->row_count);
+    for (size_t i = 0; b->rows && i < b->row_count; i++) {
+        const json_t *row = json_array_get(rows, i), *ids = json_object_get(row, "ids");
+        size_t length = json_array_size(ids), graded_from = (size_t)json_get_integer(row, "graded_from", 0);
+        int32_t *tokens = ARENA_NEW(&b->memory, int32_t, length);
+        uint8_t *graded = ARENA_NEW(&b->memory, uint8_t, length);
+        for (size_t at = 0; tokens && graded && at < length; at++) {
+            tokens[at] = (int32_t)json_integer_value(json_array_get(ids, at));
+            graded[at] = at >= graded_from;
+        }
+        b->rows[i] = (drover_example){.tokens = tokens,
+                                      .length = (uint32_t)length,
+                                      .graded = graded,
+                                      .label = (int32_t)json_get_integer(row, "label", 0),
+                                      .id = i};
+    }
+    return arena_status(&b->memory, err);
+}
+
+static drover_status open_model(bench *b, drover_error *err) {
+    drover_context_options options = {.threads = (unsigned)json_get_integer(b->job, "threads", 0)};
+    drover_precision precision;
+    drover_files files;
+    TRY(drover_precision_parse(json_get_text(b->job, "precision", "fp32"), &precision, err));
+    TRY(drover_context_create(&options, &b->context, err));
+    TRY(drover_files_from_folder(json_get_text(b->job, "model", ""), &files, err));
+    drover_status status = drover_model_open(b->context, &files, precision, &b->model, err);
+    drover_files_free(&files);
+    return status;
+}
+
+static drover_status attach_adapter(bench *b, bool trains, drover_error *err) {
+    drover_files files;
+    TRY(drover_files_from_folder(json_get_text(b->job, "adapter", ""), &files, err));
+    drover_status status = drover_adapter_load(&files, drover_model_get_info(b->model), &b->adapter, err);
+    drover_files_free(&files);
+    if (status != DROVER_OK)
+        return status;
+    const drover_adapter *frozen = b->adapter;
+    if (!trains)
+        return drover_model_attach(b->model, &frozen, 1, NULL, err);
+    TRY(drover_model_attach(b->model, NULL, 0, b->adapter, err));
+    drover_train_options options = {.task = drover_adapter_label_count(b->adapter) ? DROVER_TASK_CLASSIFY
+                                                                                   : DROVER_TASK_CAUSAL_LM,
+                                    .learning_rate = json_get_double(b->job, "learning_rate", 0),
+                                    .schedule = DROVER_SCHEDULE_CONSTANT,
+                                    .total_steps = UINT32_MAX,
+                                    .max_grad_norm = 1};
+    return drover_trainer_create(b->model, &options, &b->trainer, err);
+}
+
+/* Gives each step's loss. */
+static drover_status train(bench *b, json_t *outputs, drover_error *err) {
+    size_t batch = (size_t)json_get_integer(b->job, "batch_size", 1);
+    for (size_t first = 0; first + batch <= b->row_count; first += batch) {
+        drover_update_report report;
+        TRY(drover_trainer_step(b->trainer, b->rows + first, batch, batch, &report, err));
+        json_array_append_new(outputs, json_from_double(report.loss));
+    }
+    return DROVER_OK;
+}
+
+/* Gives each row's logits, one row after another. */
+static drover_status classify(bench *b, json_t *outputs, drover_error *err) {
+    size_t count = b->row_count * drover_model_label_count(b->model);
+    float *logits = ARENA_NEW(&b->memory, float, count);
+    TRY(arena_status(&b->memory, err));
+    TRY(drover_eval_classify(b->model, b->rows, b->row_count, logits, err));
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(outputs, json_from_float(logits[i]));
+    return DROVER_OK;
+}
+
+static bool start_at_first_token(void *user, size_t row, int32_t token) {
+    (void)row, (void)token;
+    bench *b = user;
+    if (b->started_s == 0)
+        b->started_s = clock_now_s();
+    return true;
+}
+
+/* Gives the reply. A reply of one token times the prompt; a longer one times only what follows that token. */
+static drover_status generate(bench *b, json_t *outputs, drover_error *err) {
+    drover_generate_options options = {.max_new_tokens = (uint32_t)json_get_integer(b->job, "new_tokens", 1),
+                                       .fixed_length = true,
+                                       .on_token = start_at_first_token,
+                                       .user = b};
+    int32_t *tokens = ARENA_NEW(&b->memory, int32_t, options.max_new_tokens);
+    drover_reply reply;
+    TRY(arena_status(&b->memory, err));
+    if (options.max_new_tokens > 1)
+        b->started_s = 0;
+    TRY(drover_generate(b->model, b->rows, 1, &options, tokens, &reply, err));
+    for (uint32_t i = 0; i < reply.length; i++)
+        json_array_append_new(outputs, json_integer(tokens[i]));
+    return DROVER_OK;
+}
+
+static drover_status serve(bench *b, drover_error *err) {
+    const char *work = json_get_text(b->job, "work", "");
+    bool trains = strcmp(work, "train") == 0, generates = strcmp(work, "generate") == 0;
+    drover_status (*do_work)(bench *, json_t *, drover_error *) = generates ? generate : classify;
+    if (trains)
+        do_work = train;
+    TRY(read_rows(b, err));
+    TRY(open_model(b, err));
+    if (!generates)
+        TRY(attach_adapter(b, trains, err));
+    drover_status status = DROVER_OK;
+    for (char line[16]; status == DROVER_OK && fgets(line, sizeof line, stdin);) {
+        json_t *outputs = json_array();
+        b->started_s = clock_now_s();
+        status = do_work(b, outputs, err);
+        json_t *answer = json_pack("{sf so}", "seconds", clock_now_s() - b->started_s, "outputs", outputs);
+        if (status == DROVER_OK &&
+            (json_dumpf(answer, stdout, 0) != 0 || puts("") < 0 || fflush(stdout) != 0))
+            status = error_errno(err, "cannot answer");
+        json_decref(answer);
+    }
+    return status;
+}
+
+int main(int argc, char **argv) {
+    drover_error err;
+    json_t *job = NULL;
+    drover_status status = argc == 2 ? json_read_file(argv[1], SIZE_MAX, &job, &err)
+                                     : error_input(&err, "usage: engine_rounds JOB.json");
+    bench b = {.job = job};
+    if (status == DROVER_OK)
+        status = serve(&b, &err);
+    if (status != DROVER_OK)
+        fprintf(stderr, "error: %s\n", err.message);
+    drover_trainer_free(b.trainer);
+    drover_model_close(b.model);
+    drover_adapter_free(b.adapter);
+    drover_context_free(b.context);
+    arena_free(&b.memory);
+    json_decref(job);
+    return status != DROVER_OK;
+}
