@@ -1,0 +1,10 @@
+# Each source here is a program at the top of the build folder, built only by the target `benchmarks`.
+add_custom_target(benchmarks)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+foreach(source ${sources})
+  get_filename_component(program ${source} NAME_WE)
+  add_executable(${program} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${program} PRIVATE drover_cli)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  add_dependencies(benchmarks ${program})
+endforeach()
