@@ -10,11 +10,8 @@
 #include <stdint.h>
 
 #include "common/error.h"
-#include "proto/base.pb-c.h"
+#include "proto/blob_store.h"
 #include "proto/join.h"
-
-/* What a download adds to its path for the bytes that have come so far. */
-#define BLOB_CLIENT_PARTIAL_SUFFIX ".part"
 
 typedef struct blob_client blob_client;
 
@@ -34,8 +31,8 @@ void blob_client_close(blob_client *client);
 drover_status blob_client_upload(blob_client *client, const Drover__Blob *blob, const char *path,
                                  drover_error *err);
 
-/* Replaces `path`, whose folder must exist, with the verified blob, atomically. Processes that download to
- * one path take turns. */
+/* Replaces `path`, whose folder must exist, with the verified blob, atomically. Until then its bytes gather
+ * beside it, under BLOB_STORE_PARTIAL_SUFFIX. Processes that download to one path take turns. */
 drover_status blob_client_download(blob_client *client, const Drover__Blob *blob, const char *path,
                                    drover_error *err);
 

@@ -26,6 +26,7 @@
 #define TRANSPORT_PEER_BYTES 16
 #define TRANSPORT_MAX_GRANTS 16
 #define TRANSPORT_MAX_WAIT_FDS 8
+#define TRANSPORT_MAX_WAIT_LINKS 2
 
 typedef struct {
     uint8_t bytes[TRANSPORT_PEER_BYTES];
@@ -112,6 +113,8 @@ drover_status transport_link_explain(const transport_link *link, drover_error *e
 /* Like transport_server_wait; also returns when the state changes. Dialling advances in here. */
 drover_status transport_link_wait(transport_link *link, struct pollfd *fds, size_t fd_count, int timeout_ms,
                                   drover_error *err);
+drover_status transport_links_wait(transport_link *const *links, size_t count, struct pollfd *fds,
+                                   size_t fd_count, int timeout_ms, drover_error *err);
 
 /* Waits until connected. Fails with an explanation at the time-out, or at once if the key is refused. */
 drover_status transport_link_connect(transport_link *link, int timeout_ms, drover_error *err);

@@ -36,8 +36,8 @@ bool socket_drop_rest(void *socket, zmq_msg_t *frame);
 
 transport_send_result socket_send_frame(void *socket, const void *data, size_t size, int flags);
 
-/* Waits for input on either socket (both may be NULL) or for `fds`. A signal is a wake-up, not an error. */
-drover_status socket_poll(void *const sockets[2], bool readable[2], struct pollfd *fds, size_t fd_count,
-                          int timeout_ms, drover_error *err);
+/* Waits for input on a socket (any may be NULL) or for `fds`. A signal is a wake-up, not an error. */
+drover_status socket_poll(void *const *sockets, bool *readable, size_t count, struct pollfd *fds,
+                          size_t fd_count, int timeout_ms, drover_error *err);
 
 #endif

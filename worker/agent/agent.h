@@ -16,12 +16,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "common/error.h"
+#include "common/hash.h"
 #include "proto/wire.pb-c.h"
 
 /* After a stop, the running job has this long to checkpoint, and the agent this long to be gone. */
 #define AGENT_SUSPEND_MS 20000
 #define AGENT_LEAVE_MS 26000
+#define AGENT_MAX_AFFINITIES 16
 
 typedef struct agent agent;
 
@@ -38,6 +39,7 @@ typedef enum {
     AGENT_DISCONNECTED, /* the link has none */
     AGENT_MESSAGE,      /* `message` came from the coordinator */
     AGENT_STOP,         /* checkpoint, hand everything back and leave; a second one leaves at once */
+    AGENT_CACHED,       /* `affinities`, latest first, are those of the models now in the cache */
     /* These are about the attempt that was started: */
     AGENT_PROGRESS,   /* `progress` */
     AGENT_LOG,        /* `text` */
@@ -49,6 +51,8 @@ typedef struct {
     agent_event_kind kind;
     int64_t now_ms; /* never goes back */
     const Drover__Envelope *message;
+    const hash256 *affinities;
+    size_t affinity_count;
     const Drover__Progress *progress;
     const char *text;
     const Drover__Checkpoint *checkpoint;

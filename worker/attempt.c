@@ -1,0 +1,358 @@
+#include "worker/attempt.h"
+
+#include <stdlib.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/text.h"
+
+/* An executor that heeds an abort this soon keeps its loaded model. */
+#define ABORT_GRACE_MS 3000
+#define EXIT_GRACE_MS 500
+/* A job that is not reading its team's messages loses those beyond this. */
+#define MAX_RELAY_BACKLOG_BYTES ((size_t)512 << 20)
+#define NEVER INT64_MAX
+
+typedef enum { IDLE, FETCHING, EXECUTING, FINISHING, ENDED } attempt_phase;
+
+/* A message and the memory that it lives in. */
+typedef struct {
+    void *message;
+    arena memory;
+} kept;
+
+struct attempt_runner {
+    attempt_options options;
+    executor_process process;
+    bool child_signal;
+
+    attempt_phase phase;
+    const Drover__Assignment *assignment;
+    double started_s;
+    bool suspended, aborted;
+    int64_t kill_due_ms;
+    bool used_cache;
+    bool errand_open;
+    courier_errand errand;
+
+    kept team;    /* until the executor starts */
+    kept waiting; /* the latest checkpoint, while an earlier one is being uploaded */
+    kept saving;
+    bool saved; /* the agent has yet to hear of `saving` */
+    kept result;
+    Drover__AttemptOutcome outcome;
+    drover_error failure;
+
+    hash256 models[AGENT_MAX_AFFINITIES];
+    size_t model_count;
+    bool models_changed;
+    drover_error news; /* a line for the run's log */
+    bool has_news;
+};
+
+#define ANNOUNCE(self, ...) (error_write(&(self)->news, DROVER_OK, __VA_ARGS__), (self)->has_news = true)
+
+static void forget(kept *item) {
+    arena_free(&item->memory);
+    item->message = NULL;
+}
+
+/* Takes over the memory of the executor's last message. */
+static void keep_received(attempt_runner *self, kept *item, void *message) {
+    forget(item);
+    *item = (kept){message, self->process.link.memory};
+    self->process.link.memory = (arena){0};
+}
+
+attempt_runner *attempt_runner_create(const attempt_options *options) {
+    attempt_runner *self = calloc(1, sizeof *self);
+    if (!self)
+        return NULL;
+    self->options = *options;
+    self->process.link.fd = -1;
+    self->kill_due_ms = NEVER;
+    if (options->blobs)
+        self->model_count = cache_list_models(options->blobs, self->models, AGENT_MAX_AFFINITIES);
+    self->models_changed = self->model_count > 0;
+    return self;
+}
+
+void attempt_runner_destroy(attempt_runner *self) {
+    if (!self)
+        return;
+    executor_end(&self->process, self->phase == EXECUTING ? 0 : EXIT_GRACE_MS, &self->failure);
+    forget(&self->team);
+    forget(&self->waiting);
+    forget(&self->saving);
+    forget(&self->result);
+    free(self);
+}
+
+const Drover__Assignment *attempt_current(const attempt_runner *self) {
+    return self->assignment;
+}
+
+/* ---- From phase to phase ---- */
+
+static drover_status stop_at_blob(void *user, const Drover__Blob *blob, drover_error *err) {
+    (void)user;
+    (void)blob;
+    (void)err;
+    return DROVER_ERROR_INTERRUPTED;
+}
+
+static bool needs_courier(const attempt_runner *self, const ProtobufCMessage *message) {
+    drover_error unused;
+    return self->options.carrier && codec_each_blob(message, stop_at_blob, NULL, &unused) != DROVER_OK;
+}
+
+static void begin_errand(attempt_runner *self, courier_errand errand, const ProtobufCMessage *message) {
+    self->errand_open = self->used_cache = true;
+    self->errand = errand;
+    courier_begin(self->options.carrier, errand, message);
+}
+
+/* Ends the work without a result, for the cause in `self->failure`. */
+static void give_up(attempt_runner *self, attempt_phase next) {
+    bool asked = self->suspended || self->aborted;
+    self->outcome.kind =
+        asked ? DROVER__ATTEMPT_OUTCOME__KIND__RETURNED : DROVER__ATTEMPT_OUTCOME__KIND__FAILED;
+    self->outcome.error = self->failure.message;
+    self->outcome.result = NULL;
+    self->phase = next;
+}
+
+static void execute(attempt_runner *self) {
+    executor_process *process = &self->process;
+    if (process->pid == 0 && executor_spawn(process, self->options.setup, &self->failure) != DROVER_OK) {
+        give_up(self, FINISHING);
+        return;
+    }
+    self->phase = EXECUTING;
+    channel_send(&process->link, CHANNEL_MESSAGE(START, .start = (Drover__Assignment *)self->assignment));
+    if (self->team.message)
+        channel_send(&process->link, CHANNEL_MESSAGE(TEAM, .team = self->team.message));
+}
+
+void attempt_start(attempt_runner *self, const Drover__Assignment *assignment) {
+    self->assignment = assignment;
+    self->started_s = clock_now_s();
+    self->suspended = self->aborted = self->used_cache = false;
+    drover__attempt_outcome__init(&self->outcome);
+    forget(&self->team);
+    forget(&self->result);
+    if (needs_courier(self, &assignment->base)) {
+        self->phase = FETCHING;
+        begin_errand(self, COURIER_FETCH, &assignment->base);
+    } else {
+        execute(self);
+    }
+}
+
+void attempt_suspend(attempt_runner *self) {
+    self->suspended = true;
+    if (self->phase == FETCHING)
+        courier_cancel(self->options.carrier);
+    else if (self->phase == EXECUTING)
+        channel_send(&self->process.link, CHANNEL_MESSAGE(STOP, .stop = true));
+}
+
+void attempt_abort(attempt_runner *self) {
+    attempt_suspend(self);
+    self->aborted = true;
+    if (self->errand_open)
+        courier_cancel(self->options.carrier);
+    if (self->phase == EXECUTING)
+        self->kill_due_ms = clock_now_ms() + ABORT_GRACE_MS;
+}
+
+void attempt_set_team(attempt_runner *self, const Drover__Team *team) {
+    if (self->phase == EXECUTING) {
+        channel_send(&self->process.link, CHANNEL_MESSAGE(TEAM, .team = (Drover__Team *)team));
+    } else {
+        drover_error ignored; /* the team comes again with every heartbeat */
+        forget(&self->team);
+        self->team.message = codec_clone(&team->base, &self->team.memory, &ignored);
+    }
+}
+
+void attempt_deliver(attempt_runner *self, const Drover__Relay *piece) {
+    if (self->phase != EXECUTING || channel_backlog(&self->process.link) > MAX_RELAY_BACKLOG_BYTES)
+        return;
+    for (size_t i = 0; i < piece->n_to; i++) {
+        if (piece->to[i] == self->assignment->attempt) {
+            channel_send(&self->process.link, CHANNEL_MESSAGE(RELAY, .relay = (Drover__Relay *)piece));
+            return;
+        }
+    }
+}
+
+/* ---- The courier ---- */
+
+static void take_inputs(attempt_runner *self, const courier_report *report) {
+    char size[TEXT_NUMBER_BYTES];
+    if (report->moved_bytes > 0)
+        ANNOUNCE(self, "fetched %s%s%s", text_from_bytes(report->moved_bytes, size),
+                 report->corrupt_blobs > 0 ? ", replacing a corrupt entry of the cache" : "",
+                 report->over_limit ? "; the job's inputs do not fit in the cache (see --cache-size)" : "");
+    if (report->status == DROVER_OK && !self->suspended) {
+        execute(self);
+    } else {
+        error_write(&self->failure, DROVER_ERROR_IO, "cannot fetch the job's inputs: %s",
+                    report->err.message);
+        give_up(self, FINISHING);
+    }
+}
+
+static void take_report(attempt_runner *self, const courier_report *report) {
+    self->errand_open = false;
+    self->models_changed = true;
+    for (self->model_count = 0; self->model_count < report->model_count; self->model_count++)
+        self->models[self->model_count] = report->models[self->model_count];
+
+    if (self->errand == COURIER_FETCH) {
+        take_inputs(self, report);
+    } else if (self->errand == COURIER_SAVE) {
+        self->saved = report->status == DROVER_OK;
+        if (!self->saved && report->status != DROVER_ERROR_INTERRUPTED)
+            ANNOUNCE(self, "warning: cannot upload a checkpoint: %s", report->err.message);
+    } else if (report->status != DROVER_OK) {
+        error_write(&self->failure, DROVER_ERROR_IO, "cannot upload the result: %s", report->err.message);
+        give_up(self, ENDED);
+    } else {
+        self->phase = ENDED;
+    }
+}
+
+static void drop_waiting(attempt_runner *self) {
+    if (self->waiting.message && self->options.blobs)
+        cache_discard(self->options.blobs, ((Drover__Checkpoint *)self->waiting.message)->state);
+    forget(&self->waiting);
+}
+
+/* Starts the next upload: a checkpoint, unless a result makes it needless, and last of all the outcome. */
+static void dispatch(attempt_runner *self) {
+    if (self->errand_open || self->saved)
+        return;
+    if (self->aborted || self->outcome.result)
+        drop_waiting(self);
+    if (self->waiting.message) {
+        forget(&self->saving);
+        self->saving = self->waiting;
+        self->waiting = (kept){0};
+        if (self->options.carrier)
+            begin_errand(self, COURIER_SAVE, self->saving.message);
+        else
+            self->saved = true;
+    } else if (self->phase == FINISHING) {
+        if (self->aborted)
+            give_up(self, FINISHING);
+        if (self->used_cache || needs_courier(self, &self->outcome.base))
+            begin_errand(self, COURIER_FINISH, &self->outcome.base);
+        else
+            self->phase = ENDED;
+    }
+}
+
+/* ---- The executor ---- */
+
+/* Returns whether the message makes an event. */
+static bool take_message(attempt_runner *self, Drover__ExecutorMessage *message, agent_event *event) {
+    switch (message->body_case) {
+    case DROVER__EXECUTOR_MESSAGE__BODY_PROGRESS:
+        *event = (agent_event){.kind = AGENT_PROGRESS, .progress = message->progress};
+        return true;
+    case DROVER__EXECUTOR_MESSAGE__BODY_LOG:
+        *event = (agent_event){.kind = AGENT_LOG, .text = message->log};
+        return true;
+    case DROVER__EXECUTOR_MESSAGE__BODY_RELAY:
+        self->options.relay(self->options.context, message->relay);
+        break;
+    case DROVER__EXECUTOR_MESSAGE__BODY_CHECKPOINT:
+        drop_waiting(self);
+        keep_received(self, &self->waiting, message->checkpoint);
+        break;
+    case DROVER__EXECUTOR_MESSAGE__BODY_OUTCOME:
+        self->outcome = *message->outcome;
+        keep_received(self, &self->result, message->outcome);
+        self->kill_due_ms = NEVER;
+        self->phase = FINISHING;
+        break;
+    default: break;
+    }
+    return false;
+}
+
+static void watch_executor(attempt_runner *self) {
+    executor_process *process = &self->process;
+    bool overdue = self->kill_due_ms != NEVER && clock_now_ms() >= self->kill_due_ms;
+    bool gone =
+        process->pid != 0 && (process->link.broken || (self->child_signal && executor_has_exited(process)));
+    self->child_signal = false;
+    if (!gone && !overdue)
+        return;
+    drover_error cause;
+    executor_end(process, overdue ? 0 : EXIT_GRACE_MS, &cause);
+    self->kill_due_ms = NEVER;
+    if (self->phase == EXECUTING) {
+        self->failure = cause;
+        give_up(self, FINISHING);
+    } else {
+        log_warning("%s", cause.message);
+    }
+    drover_error ignored;
+    file_remove_tree(self->options.setup->job_folder, &ignored);
+}
+
+/* ---- Waiting ---- */
+
+int64_t attempt_watch(const attempt_runner *self, struct pollfd fds[ATTEMPT_FDS]) {
+    const channel *link = &self->process.link;
+    fds[0] = (struct pollfd){.fd = link->fd, .events = POLLIN | (channel_backlog(link) > 0 ? POLLOUT : 0)};
+    fds[1] =
+        (struct pollfd){.fd = self->errand_open ? courier_fd(self->options.carrier) : -1, .events = POLLIN};
+    return self->kill_due_ms;
+}
+
+void attempt_wake(attempt_runner *self, const struct pollfd fds[ATTEMPT_FDS], bool child_signal) {
+    self->child_signal |= child_signal;
+    if (fds[0].revents & POLLOUT)
+        channel_write(&self->process.link);
+    if (fds[0].revents & ~POLLOUT)
+        channel_read(&self->process.link);
+}
+
+static bool next_pending_event(attempt_runner *self, agent_event *event) {
+    if (self->models_changed) {
+        self->models_changed = false;
+        *event = (agent_event){
+            .kind = AGENT_CACHED, .affinities = self->models, .affinity_count = self->model_count};
+    } else if (self->has_news) {
+        self->has_news = false;
+        *event = (agent_event){.kind = AGENT_LOG, .text = self->news.message};
+    } else if (self->saved) {
+        self->saved = false;
+        *event = (agent_event){.kind = AGENT_CHECKPOINT, .checkpoint = self->saving.message};
+    } else if (self->phase == ENDED) {
+        self->phase = IDLE;
+        self->assignment = NULL;
+        self->outcome.elapsed_us = (uint64_t)((clock_now_s() - self->started_s) * 1e6) + 1;
+        *event = (agent_event){.kind = AGENT_ENDED, .outcome = &self->outcome};
+    } else {
+        return false;
+    }
+    return true;
+}
+
+bool attempt_next_event(attempt_runner *self, agent_event *event) {
+    const courier_report *report = self->errand_open ? courier_take_report(self->options.carrier) : NULL;
+    if (report)
+        take_report(self, report);
+    Drover__ExecutorMessage *message;
+    while ((message = channel_next(&self->process.link)))
+        if (self->phase == EXECUTING && take_message(self, message, event))
+            return true;
+    watch_executor(self);
+    dispatch(self);
+    return next_pending_event(self, event);
+}

@@ -1,0 +1,48 @@
+/* Carries blobs between the cache and the coordinator on a thread of its own, so that neither hashing nor a
+ * transfer delays a heartbeat. It does one errand at a time, and waits for an absent coordinator until
+ * cancelled. While it has an errand, the cache is the courier's. */
+#ifndef DROVER_WORKER_COURIER_H
+#define DROVER_WORKER_COURIER_H
+
+#include "proto/join.h"
+#include "proto/wire.pb-c.h"
+#include "worker/agent/agent.h"
+#include "worker/cache.h"
+
+typedef struct courier courier;
+
+typedef enum {
+    COURIER_FETCH,  /* pins an Assignment's blobs and makes them sound */
+    COURIER_SAVE,   /* uploads a Checkpoint, and then has no more use for its state */
+    COURIER_FINISH, /* uploads what an AttemptOutcome names, and ends the pins */
+} courier_errand;
+
+typedef struct {
+    drover_status status;
+    drover_error err;
+    uint64_t moved_bytes;
+    size_t corrupt_blobs; /* found in the cache */
+    bool over_limit;      /* the job's inputs alone do not fit in the cache */
+    hash256 models[AGENT_MAX_AFFINITIES];
+    size_t model_count;
+} courier_report;
+
+/* Borrows the cache. */
+drover_status courier_open(const join_file *join, cache *blobs, courier **opened, drover_error *err);
+/* Cancels any errand. */
+void courier_close(courier *self);
+
+/* For later errands, after the keys were rotated. */
+void courier_set_join(courier *self, const join_file *join);
+
+/* `message` is borrowed until the report is taken. */
+void courier_begin(courier *self, courier_errand errand, const ProtobufCMessage *message);
+/* The errand then soon ends, with DROVER_ERROR_INTERRUPTED unless it was done. */
+void courier_cancel(courier *self);
+
+/* Readable when a report is ready. */
+int courier_fd(const courier *self);
+/* NULL until the errand ends; then lent until the next begins. */
+const courier_report *courier_take_report(courier *self);
+
+#endif

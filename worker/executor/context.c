@@ -1,0 +1,203 @@
+/* A job's inputs, model, result and checkpoints. */
+#include "worker/executor/context.h"
+
+#include <drover/adapter.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "worker/jobs/inputs.h"
+
+#define MAX_NOTES 64
+
+const Drover__Job *job_spec(const job_context *job) {
+    return job->assignment->job;
+}
+
+const Drover__Result *job_parent(const job_context *job, size_t index) {
+    return index < job->assignment->n_parents ? job->assignment->parents[index] : NULL;
+}
+
+const Drover__WorkerInfo *job_worker(const job_context *job) {
+    return job->host->setup->worker;
+}
+
+const blob_store *job_store(const job_context *job) {
+    return &job->host->store;
+}
+
+arena *job_memory(job_context *job) {
+    return &job->memory;
+}
+
+drover_status job_folder(job_context *job, const char **path, drover_error *err) {
+    *path = job->host->setup->job_folder;
+    if (job->has_folder)
+        return DROVER_OK;
+    TRY(file_remove_tree(*path, err));
+    job->has_folder = true;
+    return file_make_folders(*path, err);
+}
+
+void job_free(job_context *job) {
+    drover_error ignored;
+    if (job->host->model && drover_model_attach(job->host->model, NULL, 0, NULL, &ignored) != DROVER_OK)
+        executor_close_model(job->host);
+    if (job->has_folder)
+        file_remove_tree(job->host->setup->job_folder, &ignored);
+    buffer *buffers[] = {&job->files, &job->notes, &job->pieces, &job->lines, &job->helpers};
+    for (size_t i = 0; i < ARRAY_COUNT(buffers); i++)
+        buffer_free(buffers[i]);
+    mailbox_free(&job->mail);
+    arena_free(&job->progress_memory);
+    arena_free(&job->memory);
+}
+
+/* ---- The model ---- */
+
+void executor_close_model(executor *host) {
+    if (host->model)
+        drover_model_close(host->model);
+    if (host->engine)
+        drover_context_free(host->engine);
+    host->model = NULL;
+    host->engine = NULL;
+}
+
+void job_close_model(job_context *job) {
+    executor_close_model(job->host);
+}
+
+static drover_status load_model(job_context *job, const Drover__Model *spec, drover_error *err) {
+    executor *host = job->host;
+    drover_context_options options = {.threads = job_worker(job)->threads,
+                                      .backend = (drover_backend)spec->backend};
+    TRY(drover_context_create(&options, &host->engine, err));
+    drover_files files;
+    TRY(inputs_list_files(job, spec->folder->files, spec->folder->n_files, "", &files, err));
+    drover_status status = drover_files_set_label(&files, "the model", err);
+    if (status == DROVER_OK)
+        status =
+            drover_model_open(host->engine, &files, (drover_precision)spec->precision, &host->model, err);
+    drover_files_free(&files);
+    return status;
+}
+
+drover_status job_open_model(job_context *job, const Drover__Model *spec, drover_model **model,
+                             drover_error *err) {
+    if (!spec || !spec->folder)
+        return error_input(err, "the job names no model");
+    executor *host = job->host;
+    hash256 key = codec_hash(&spec->base, CODEC_ALL_FIELDS);
+    drover_status status;
+    if (host->model && hash_equal(&key, &host->model_key)) {
+        status = drover_model_attach(host->model, NULL, 0, NULL, err);
+    } else {
+        executor_close_model(host);
+        host->model_key = key;
+        status = load_model(job, spec, err);
+    }
+    if (status != DROVER_OK)
+        executor_close_model(host);
+    *model = host->model;
+    return status;
+}
+
+/* ---- The result ---- */
+
+static drover_status add_blob(job_context *job, const char *name, const Drover__Blob *blob,
+                              drover_error *err) {
+    Drover__File *file = codec_new_file(&job->memory, name, blob);
+    buffer_append(&job->files, &file, sizeof file);
+    return file ? buffer_status(&job->files, err) : error_memory(err);
+}
+
+drover_status job_add_bytes(job_context *job, const char *name, const void *data, size_t size,
+                            drover_error *err) {
+    Drover__Blob *blob;
+    TRY(blob_store_put(job_store(job), data, size, &job->memory, &blob, err));
+    return add_blob(job, name, blob, err);
+}
+
+drover_status job_add_file(job_context *job, const char *name, const char *path, drover_error *err) {
+    hash256 hash;
+    uint64_t size;
+    char stored[PATH_MAX];
+    TRY(hash_file(path, &hash, &size, err));
+    TRY(file_copy(path, blob_store_path(job_store(job), &hash, stored), 0666, err));
+    Drover__Blob *blob = codec_new_blob(&job->memory, &hash, size);
+    return blob ? add_blob(job, name, blob, err) : error_memory(err);
+}
+
+void job_note(job_context *job, const char *format, ...) {
+    buffer text = {0};
+    va_list args;
+    va_start(args, format);
+    buffer_vprintf(&text, format, args);
+    va_end(args);
+    char *note = arena_strdup(&job->memory, buffer_text(&text));
+    if (note && BUFFER_COUNT(&job->notes, char *) < MAX_NOTES)
+        buffer_append(&job->notes, &note, sizeof note);
+    buffer_free(&text);
+}
+
+drover_status job_add_line(job_context *job, const char *line, drover_error *err) {
+    buffer_printf(&job->lines, "%s\n", line);
+    return buffer_status(&job->lines, err);
+}
+
+static drover_status store_lines(job_context *job, drover_error *err) {
+    if (job->lines.size == 0)
+        return DROVER_OK;
+    Drover__Blob *piece;
+    TRY(blob_store_put(job_store(job), job->lines.data, job->lines.size, &job->memory, &piece, err));
+    buffer_resize(&job->lines, 0);
+    buffer_append(&job->pieces, &piece, sizeof piece);
+    return buffer_status(&job->pieces, err);
+}
+
+drover_status job_make_result(job_context *job, Drover__Result **result, drover_error *err) {
+    TRY(store_lines(job, err));
+    Drover__Result *made = *result = CODEC_NEW(&job->memory, Result, result);
+    if (!made || job->memory.failed || job->notes.failed)
+        return error_memory(err);
+    made->files = BUFFER_ITEMS(&job->files, Drover__File *);
+    made->n_files = BUFFER_COUNT(&job->files, Drover__File *);
+    if (made->n_files > 1)
+        codec_sort_files(made->files, made->n_files);
+    made->lines = BUFFER_ITEMS(&job->pieces, Drover__Blob *);
+    made->n_lines = BUFFER_COUNT(&job->pieces, Drover__Blob *);
+    made->notes = BUFFER_ITEMS(&job->notes, char *);
+    made->n_notes = BUFFER_COUNT(&job->notes, char *);
+    made->uncacheable = job->mixed_numerics;
+    return DROVER_OK;
+}
+
+/* ---- Checkpoints ---- */
+
+drover_status job_checkpoint(job_context *job, uint64_t step, const void *state, size_t size,
+                             drover_error *err) {
+    Drover__Checkpoint checkpoint = DROVER__CHECKPOINT__INIT;
+    TRY(store_lines(job, err));
+    TRY(blob_store_put(job_store(job), state, size, &job->memory, &checkpoint.state, err));
+    checkpoint.step = step;
+    checkpoint.lines = BUFFER_ITEMS(&job->pieces, Drover__Blob *);
+    checkpoint.n_lines = BUFFER_COUNT(&job->pieces, Drover__Blob *);
+    checkpoint.numerics = job->mixed_numerics ? 0 : DROVER_NUMERICS_VERSION;
+    executor_send(job->host, CHANNEL_MESSAGE(CHECKPOINT, .checkpoint = &checkpoint));
+    return DROVER_OK;
+}
+
+drover_status job_resume(job_context *job, uint64_t *step, buffer *state, drover_error *err) {
+    const Drover__Checkpoint *checkpoint = job->assignment->checkpoint;
+    *step = 0;
+    if (!checkpoint || !checkpoint->state)
+        return DROVER_OK;
+    TRY(blob_store_read(job_store(job), checkpoint->state, state, err));
+    buffer_free(&job->pieces);
+    if (checkpoint->n_lines > 0)
+        buffer_append(&job->pieces, checkpoint->lines, checkpoint->n_lines * sizeof checkpoint->lines[0]);
+    job->mixed_numerics = checkpoint->numerics != DROVER_NUMERICS_VERSION;
+    *step = checkpoint->step;
+    return buffer_status(&job->pieces, err);
+}

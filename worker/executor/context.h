@@ -1,0 +1,54 @@
+/* The state behind worker/jobs/job.h, for the executor's own files. */
+#ifndef DROVER_WORKER_EXECUTOR_CONTEXT_H
+#define DROVER_WORKER_EXECUTOR_CONTEXT_H
+
+#include <signal.h>
+
+#include "worker/executor/channel.h"
+#include "worker/executor/mailbox.h"
+#include "worker/jobs/job.h"
+
+/* What lasts from job to job. */
+typedef struct {
+    channel link;
+    const Drover__ExecutorSetup *setup;
+    blob_store store;
+    volatile sig_atomic_t *signalled; /* set by a signal that asks the present job to stop */
+    drover_context *engine;
+    drover_model *model;
+    hash256 model_key;
+} executor;
+
+struct job_context {
+    executor *host;
+    const Drover__Assignment *assignment;
+    arena memory;
+    bool has_folder;
+
+    buffer files;        /* Drover__File * */
+    buffer notes;        /* char * */
+    buffer pieces;       /* Drover__Blob *: the metric lines that are stored */
+    buffer lines;        /* and those that are not yet */
+    bool mixed_numerics; /* it was resumed from another version's checkpoint */
+
+    Drover__Progress *progress;
+    arena progress_memory;
+    bool progress_unsent;
+    int64_t progress_sent_ms, listened_ms;
+
+    bool stopping;
+    buffer helpers; /* uint64_t */
+    mailbox mail;
+};
+
+/* Sends, and waits until the socket has taken it all. */
+void executor_send(executor *host, const Drover__ExecutorMessage *message);
+void executor_close_model(executor *host);
+
+/* Sends the last progress, unless some was sent a moment ago. */
+void job_flush_progress(job_context *job);
+/* Makes the result, in the job's memory, of all that the runner added. */
+drover_status job_make_result(job_context *job, Drover__Result **result, drover_error *err);
+void job_free(job_context *job);
+
+#endif

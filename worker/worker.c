@@ -1,0 +1,295 @@
+#include "worker/worker.h"
+
+#include <drover/context.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/random.h"
+#include "common/text.h"
+#include "common/version.h"
+#include "worker/attempt.h"
+#include "worker/machine.h"
+#include "worker/scratch.h"
+#include "worker/uplink.h"
+
+/* So that a flood of relays cannot keep the agent from its deadlines. */
+#define MESSAGES_PER_TURN 64
+
+typedef struct {
+    char host[ADDRESS_HOST_BYTES], cpu[MACHINE_CPU_NAME_BYTES], job_folder[PATH_MAX];
+    Drover__WorkerInfo info;
+    Drover__ExecutorSetup setup;
+    blob_store store;
+    scratch_folder scratch;
+    cache *blobs;
+    courier *carrier;
+    attempt_runner *runner;
+    uplink links;
+    agent *core;
+    int64_t deadline_ms;
+    const char *job_name; /* of the running attempt, if it is worth logging */
+    int stops_taken;
+    bool left;
+} worker;
+
+/* ---- Signals ---- */
+
+static struct {
+    int wake_fd;
+    atomic_int interrupts;
+    atomic_bool terminated, child_ended;
+} signals = {.wake_fd = -1};
+
+static void note_signal(int number) {
+    int saved = errno;
+    if (number == SIGINT)
+        signals.interrupts++;
+    else if (number == SIGCHLD)
+        signals.child_ended = true;
+    else
+        signals.terminated = true;
+    eventfd_write(signals.wake_fd, 1);
+    errno = saved;
+}
+
+static drover_status catch_signals(drover_error *err) {
+    signals.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (signals.wake_fd < 0)
+        return error_errno(err, "cannot watch for signals");
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART | SA_NOCLDSTOP}, hangup;
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGCHLD, &action, NULL);
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN) /* nohup is respected */
+        sigaction(SIGHUP, &action, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    return DROVER_OK;
+}
+
+/* Only a second Ctrl-C hurries it: batch systems and their wrappers often deliver SIGTERM more than once. */
+static int stops_asked(void) {
+    return signals.interrupts > 0 ? signals.interrupts : signals.terminated;
+}
+
+/* ---- Stepping ---- */
+
+static void log_start(worker *self, const Drover__Assignment *assignment) {
+    self->job_name = assignment->job->kind_case == DROVER__JOB__KIND_NOOP ? NULL : assignment->job->name;
+    if (self->job_name)
+        log_info("%s: %s (run %" PRIu64 ")", self->job_name, assignment->leader ? "helping" : "started",
+                 assignment->run);
+}
+
+static void log_event(const worker *self, const agent_event *event) {
+    if (event->kind == AGENT_LOG && self->job_name)
+        log_info("%s: %s", self->job_name, event->text);
+    if (event->kind != AGENT_ENDED || !self->job_name)
+        return;
+    char time[TEXT_NUMBER_BYTES];
+    text_from_duration((double)event->outcome->elapsed_us / 1e6, time);
+    if (event->outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED)
+        log_info("%s: done in %s", self->job_name, time);
+    else if (event->outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__RETURNED)
+        log_info("%s: stopped after %s", self->job_name, time);
+    else
+        log_info("%s: failed: %s", self->job_name, event->outcome->error);
+}
+
+static drover_status step(worker *self, agent_event event, drover_error *err) {
+    if (self->left)
+        return DROVER_OK;
+    agent_effects effects;
+    event.now_ms = clock_now_ms();
+    log_event(self, &event);
+    TRY(agent_step(self->core, &event, &effects, err));
+    if (effects.notice)
+        log_info("%s", effects.notice);
+    if (effects.start) {
+        log_start(self, effects.start);
+        attempt_start(self->runner, effects.start);
+    }
+    if (effects.send)
+        uplink_send(&self->links, effects.send);
+    if (effects.redial)
+        uplink_redial(&self->links);
+    if (effects.team)
+        attempt_set_team(self->runner, effects.team);
+    if (effects.abort)
+        attempt_abort(self->runner);
+    else if (effects.suspend)
+        attempt_suspend(self->runner);
+    self->left = effects.leave;
+    self->deadline_ms = effects.deadline_ms;
+    return DROVER_OK;
+}
+
+static bool reload_keys(worker *self) {
+    if (!uplink_reload(&self->links))
+        return false;
+    if (self->carrier)
+        courier_set_join(self->carrier, &self->links.join);
+    return true;
+}
+
+static drover_status watch_connection(worker *self, drover_error *err) {
+    switch (uplink_poll(&self->links, err)) {
+    case UPLINK_CONNECTED: return step(self, (agent_event){.kind = AGENT_CONNECTED}, err);
+    case UPLINK_LOST: return step(self, (agent_event){.kind = AGENT_DISCONNECTED}, err);
+    case UPLINK_REFUSED: return reload_keys(self) ? DROVER_OK : error_status(err);
+    default: return DROVER_OK;
+    }
+}
+
+static drover_status take_messages(worker *self, drover_error *err) {
+    const Drover__Envelope *message;
+    for (int i = 0; i < MESSAGES_PER_TURN && (message = uplink_receive(&self->links)); i++) {
+        bool key_refused = message->body_case == DROVER__ENVELOPE__BODY_REFUSAL &&
+                           message->refusal->code == DROVER__REFUSAL__CODE__KEY;
+        if (message->body_case == DROVER__ENVELOPE__BODY_RELAY)
+            attempt_deliver(self->runner, message->relay);
+        else if (!key_refused || !reload_keys(self))
+            TRY(step(self, (agent_event){.kind = AGENT_MESSAGE, .message = message}, err));
+    }
+    return DROVER_OK;
+}
+
+static void relay(void *context, const Drover__Relay *piece) {
+    worker *self = context;
+    uplink_relay(&self->links, agent_epoch(self->core), piece);
+}
+
+static drover_status wait_for_news(worker *self, drover_error *err) {
+    struct pollfd fds[ATTEMPT_FDS + 1];
+    int64_t deadline_ms = attempt_watch(self->runner, fds);
+    fds[ATTEMPT_FDS] = (struct pollfd){.fd = signals.wake_fd, .events = POLLIN};
+    int64_t left_ms = (deadline_ms < self->deadline_ms ? deadline_ms : self->deadline_ms) - clock_now_ms();
+    TRY(uplink_wait(&self->links, fds, ARRAY_COUNT(fds), left_ms <= 0 ? 0 : (int)(left_ms % INT32_MAX), err));
+    eventfd_t count;
+    if (fds[ATTEMPT_FDS].revents)
+        eventfd_read(signals.wake_fd, &count);
+    attempt_wake(self->runner, fds, atomic_exchange(&signals.child_ended, false));
+    return DROVER_OK;
+}
+
+static drover_status take_turn(worker *self, drover_error *err) {
+    TRY(wait_for_news(self, err));
+    for (; self->stops_taken < stops_asked(); self->stops_taken++)
+        TRY(step(self, (agent_event){.kind = AGENT_STOP}, err));
+    TRY(watch_connection(self, err));
+    TRY(take_messages(self, err));
+    if (clock_now_ms() >= self->deadline_ms)
+        TRY(step(self, (agent_event){.kind = AGENT_TICK}, err));
+    agent_event event;
+    while (!self->left && attempt_next_event(self->runner, &event))
+        TRY(step(self, event, err));
+    const Drover__Assignment *current = attempt_current(self->runner);
+    if (current && (current->leader != 0 || current->job->max_helpers > 0))
+        uplink_attach(&self->links, agent_epoch(self->core));
+    return DROVER_OK;
+}
+
+/* ---- Starting and ending ---- */
+
+static drover_status describe(worker *self, const worker_options *options, drover_error *err) {
+    const char *isa = drover_default_isa();
+    if (!isa)
+        return error_input(err, "DROVER_ISA names a kernel set that this CPU cannot run");
+    if (gethostname(self->host, sizeof self->host - 1) != 0)
+        return error_errno(err, "cannot read the host name");
+    machine_cpu_name(self->cpu);
+    machine_limits limits = machine_read_limits();
+    Drover__WorkerInfo *info = &self->info;
+    drover__worker_info__init(info);
+    info->name = options->name ? (char *)options->name : self->host;
+    info->host = self->host;
+    info->cpu = self->cpu;
+    info->isa = (char *)isa;
+    info->threads = options->threads ? options->threads : limits.threads;
+    if (info->threads > DROVER_MAX_THREADS)
+        info->threads = DROVER_MAX_THREADS;
+    info->memory_bytes = options->memory_bytes ? options->memory_bytes : limits.memory_bytes;
+    info->commands = options->allow_commands;
+    info->numerics = DROVER_NUMERICS_VERSION;
+    info->version = (char *)version_number;
+    return DROVER_OK;
+}
+
+static drover_status open_folders(worker *self, const worker_options *options, drover_error *err) {
+    if (options->blobs_dir) {
+        TRY(blob_store_open(&self->store, options->blobs_dir, err));
+    } else {
+        TRY(cache_open(options->cache_dir, options->cache_bytes, &self->blobs, err));
+        self->store = *cache_store(self->blobs);
+        TRY(courier_open(&self->links.join, self->blobs, &self->carrier, err));
+    }
+    char top[PATH_MAX], scratch[PATH_MAX];
+    TRY(path_parent(top, self->store.folder, err));
+    TRY(path_join(scratch, top, "scratch", err));
+    TRY(scratch_open(&self->scratch, scratch, err));
+    return path_join(self->job_folder, self->scratch.path, "job", err);
+}
+
+static drover_status open_worker(worker *self, const worker_options *options, drover_error *err) {
+    uint64_t session;
+    random_secret(&session, sizeof session);
+    session |= 1;
+    TRY(catch_signals(err));
+    TRY(describe(self, options, err));
+    TRY(uplink_open(&self->links, options->join_path, session, err));
+    TRY(open_folders(self, options, err));
+
+    drover__executor_setup__init(&self->setup);
+    self->setup.worker = &self->info;
+    self->setup.worker_pid = (uint32_t)getpid();
+    self->setup.store = self->store.folder;
+    self->setup.job_folder = self->job_folder;
+    self->runner = attempt_runner_create(&(attempt_options){.setup = &self->setup,
+                                                            .blobs = self->blobs,
+                                                            .carrier = self->carrier,
+                                                            .relay = relay,
+                                                            .context = self});
+    self->core = agent_create(&(agent_options){.info = &self->info,
+                                               .session = session,
+                                               .idle_timeout_ms = options->idle_timeout_ms,
+                                               .time_limit_ms = options->time_limit_ms},
+                              clock_now_ms());
+    if (!self->runner || !self->core)
+        return error_memory(err);
+
+    char memory[TEXT_NUMBER_BYTES], address[ADDRESS_TEXT_BYTES];
+    address_format(&self->links.join.address, address);
+    log_info("worker %s: %" PRIu32 " thread%s, %s, %s kernels%s; dialling %s", self->info.name,
+             self->info.threads, self->info.threads == 1 ? "" : "s",
+             text_from_bytes(self->info.memory_bytes, memory), self->info.isa,
+             options->allow_commands ? ", commands allowed" : "", address);
+    return step(self, (agent_event){.kind = AGENT_DISCONNECTED}, err);
+}
+
+drover_status worker_run(const worker_options *options, drover_error *err) {
+    worker *self = calloc(1, sizeof *self);
+    if (!self)
+        return error_memory(err);
+    drover_status status = open_worker(self, options, err);
+    while (status == DROVER_OK && !self->left)
+        status = take_turn(self, err);
+    if (status == DROVER_OK && signals.interrupts > 0)
+        status = error_set(err, DROVER_ERROR_INTERRUPTED, "%s", "");
+    else if (status == DROVER_OK && !signals.terminated && !self->links.ever_connected)
+        status = transport_link_explain(self->links.control, err);
+
+    courier_close(self->carrier);
+    attempt_runner_destroy(self->runner);
+    agent_destroy(self->core);
+    uplink_close(&self->links);
+    cache_close(self->blobs);
+    scratch_close(&self->scratch);
+    free(self);
+    return status;
+}

@@ -1,0 +1,28 @@
+/* A worker process: the thin shell that gives the agent its links, its clock, its signals and its executor.
+ */
+#ifndef DROVER_WORKER_WORKER_H
+#define DROVER_WORKER_WORKER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+
+/* Zero or NULL is each field's default. */
+typedef struct {
+    const char *join_path; /* required; read again if the coordinator refuses its key */
+    const char *name;      /* default: the host's */
+    uint32_t threads;      /* these two default to what CPU affinity and cgroups allow */
+    uint64_t memory_bytes;
+    const char *cache_dir; /* required without `blobs_dir` */
+    uint64_t cache_bytes;
+    const char *blobs_dir; /* the coordinator's own store, for a worker on its machine: nothing is sent */
+    bool allow_commands;
+    int64_t idle_timeout_ms, time_limit_ms;
+} worker_options;
+
+/* Serves until SIGTERM or a limit, which is success, or until SIGINT or a lasting refusal. Call it once, on
+ * the main thread. */
+drover_status worker_run(const worker_options *options, drover_error *err);
+
+#endif
