@@ -1,0 +1,73 @@
+/* A template's values. They are passed by copy and borrow their contents, which only a namespace changes. */
+#ifndef DROVER_ENGINE_TEXT_JINJA_VALUE_H
+#define DROVER_ENGINE_TEXT_JINJA_VALUE_H
+
+#include <jansson.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "common/arena.h"
+#include "common/buffer.h"
+
+typedef enum {
+    JINJA_UNDEFINED, /* `text` is NULL, or the name that was looked for. */
+    JINJA_NONE,
+    JINJA_BOOLEAN,
+    JINJA_INTEGER,
+    JINJA_STRING,    /* `count` bytes of UTF-8, with no NUL after them. */
+    JINJA_LIST,      /* Tuples too. */
+    JINJA_DICT,      /* `count` pairs of items: a string, and its value. */
+    JINJA_NAMESPACE, /* One item: a dict, which assignments replace. */
+    JINJA_LOOP,      /* Two items: the list, and the index in it. */
+    JINJA_FUNCTION,  /* `text` is its name. */
+} jinja_kind;
+
+typedef struct jinja_value {
+    jinja_kind kind;
+    size_t count;
+    union {
+        int64_t integer;
+        const char *text;
+        struct jinja_value *items;
+    };
+} jinja_value;
+
+#define JINJA_NOTHING ((jinja_value){.kind = JINJA_UNDEFINED})
+
+static inline jinja_value jinja_boolean(bool value) {
+    return (jinja_value){JINJA_BOOLEAN, .integer = value};
+}
+
+static inline jinja_value jinja_integer(int64_t value) {
+    return (jinja_value){JINJA_INTEGER, .integer = value};
+}
+
+static inline jinja_value jinja_string(const char *text, size_t length) {
+    return (jinja_value){JINJA_STRING, length, .text = text};
+}
+
+static inline jinja_value jinja_word(const char *text) {
+    return jinja_string(text, strlen(text));
+}
+
+static inline bool jinja_is_number(jinja_value v) {
+    return v.kind == JINJA_INTEGER || v.kind == JINJA_BOOLEAN;
+}
+
+static inline bool jinja_is_word(jinja_value v, const char *word) {
+    return v.kind == JINJA_STRING && v.count == strlen(word) && memcmp(v.text, word, v.count) == 0;
+}
+
+bool jinja_is_true(jinja_value v);
+/* For messages: "a string". */
+const char *jinja_kind_name(jinja_kind kind);
+/* The value of a dict's last pair with that key, or NULL. */
+jinja_value *jinja_dict_find(jinja_value dict, jinja_value key);
+
+/* Borrows the strings of `json`. Fractions are refused. */
+drover_status jinja_from_json(const json_t *json, arena *memory, jinja_value *out, drover_error *err);
+
+/* Whether Python counts the character at `text` as whitespace. */
+bool jinja_is_space(const char *text);
+
+#endif

@@ -1,0 +1,49 @@
+/* Cuts normalised text into words: a chain of steps, each of which splits the pieces of the one before.
+ * Start from {0}. It owns its patterns and its scratch space, and is used by one thread at a time.
+ */
+#ifndef DROVER_ENGINE_TEXT_PRETOKENIZER_H
+#define DROVER_ENGINE_TEXT_PRETOKENIZER_H
+
+#include <jansson.h>
+
+#include "common/buffer.h"
+#include "engine/text/patterns.h"
+#include "engine/text/piece.h"
+
+enum { PRETOKENIZER_MAX_STEPS = 16 };
+
+/* What becomes of a match. */
+typedef enum {
+    SPLIT_ISOLATED,
+    SPLIT_REMOVED,
+    SPLIT_MERGED_WITH_PREVIOUS,
+    SPLIT_MERGED_WITH_NEXT,
+    SPLIT_CONTIGUOUS,
+} split_behavior;
+
+typedef struct {
+    pattern pattern;
+    split_behavior behavior;
+    bool invert;
+} pretokenizer_step;
+
+typedef struct {
+    pretokenizer_step steps[PRETOKENIZER_MAX_STEPS];
+    size_t count;
+    bool byte_level; /* Words are read as bytes. This is always the last thing that the file asks for. */
+    bool add_prefix_space; /* To each piece that reaches step `byte_level_step`. */
+    size_t byte_level_step;
+    buffer spaced_text, spaced_graded;
+} pretokenizer;
+
+typedef drover_status pretokenizer_sink(void *context, text_piece word, drover_error *err);
+
+/* Appends the steps of a "pre_tokenizer" value of tokenizer.json, which may be null or absent. */
+drover_status pretokenizer_parse(pretokenizer *p, const json_t *spec, drover_error *err);
+void pretokenizer_free(pretokenizer *p);
+
+/* Calls `sink` on each word, in order. No word is empty. */
+drover_status pretokenizer_run(pretokenizer *p, text_piece text, pretokenizer_sink *sink, void *context,
+                               drover_error *err);
+
+#endif

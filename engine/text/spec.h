@@ -1,0 +1,25 @@
+/* Reading the small objects of tokenizer.json that describe its parts. */
+#ifndef DROVER_ENGINE_TEXT_SPEC_H
+#define DROVER_ENGINE_TEXT_SPEC_H
+
+#include <string.h>
+
+#include "common/json.h"
+
+static inline bool spec_is_absent(const json_t *spec) {
+    return !spec || json_is_null(spec);
+}
+
+static inline bool spec_is(const json_t *spec, const char *type) {
+    return strcmp(json_get_text(spec, "type", ""), type) == 0;
+}
+
+static inline bool spec_flag(const json_t *spec, const char *key, bool otherwise) {
+    const json_t *value = json_object_get(spec, key);
+    return json_is_boolean(value) ? json_is_true(value) : otherwise;
+}
+
+#define spec_refuse(err, part, spec)                                                                         \
+    error_input((err), "the %s %s is not supported", (part), json_get_text((spec), "type", "without a type"))
+
+#endif

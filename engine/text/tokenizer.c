@@ -1,0 +1,105 @@
+#include "engine/text/tokenizer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/file.h"
+#include "common/text.h"
+#include "engine/text/jinja/jinja.h"
+
+drover_status tokenizer_read_text(const char *path, size_t max_bytes, buffer *text, drover_error *err) {
+    TRY(file_read(path, max_bytes, text, err));
+    if (!buffer_reserve(text, 1))
+        return error_memory(err);
+    buffer_resize(text, text->size);
+    if (text_starts_with(text->data, "\xEF\xBB\xBF")) {
+        text->size -= 3;
+        memmove(text->data, text->data + 3, text->size + 1);
+    }
+    if (text_starts_with(text->data, "version https://git-lfs"))
+        return error_input(err, "%s is a Git LFS pointer; run `git lfs pull` in its repository", path);
+    json_scan valid = {text->data, text_utf8_prefix(text->data, text->size)};
+    if (valid.at < text->size)
+        return error_input(err, "%s:%zu: not valid UTF-8", path, json_scan_line(&valid));
+    return DROVER_OK;
+}
+
+bool drover_tokenizer_present(const drover_files *files) {
+    return drover_files_find(files, "tokenizer.json") || drover_files_find(files, "vocab.txt") ||
+           (drover_files_find(files, "vocab.json") && drover_files_find(files, "merges.txt"));
+}
+
+static drover_status load(drover_tokenizer *t, const drover_files *files, tokenizer_settings *settings,
+                          drover_error *err) {
+    t->label = arena_strdup(&t->memory, drover_files_label(files));
+    TRY(arena_status(&t->memory, err));
+    if (!drover_tokenizer_present(files))
+        return error_input(err,
+                           "%s has no tokenizer: no tokenizer.json, vocab.json with merges.txt, or vocab.txt",
+                           t->label);
+    TRY(settings_read(settings, files, err));
+    const char *path = drover_files_find(files, "tokenizer.json");
+    if (path) {
+        TRY(tokenizer_load_json(t, path, err));
+        TRY(settings_apply(settings, files, t, err));
+    } else {
+        TRY(tokenizer_load_plain(t, files, settings, err));
+    }
+    return added_tokens_finish(&t->added, &t->normalizer, err);
+}
+
+drover_status drover_tokenizer_open(const drover_files *files, drover_tokenizer **out, drover_error *err) {
+    *out = calloc(1, sizeof **out);
+    if (!*out)
+        return error_memory(err);
+    tokenizer_settings settings = {0};
+    drover_status status = load(*out, files, &settings, err);
+    settings_free(&settings);
+    if (status != DROVER_OK) {
+        drover_tokenizer_free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+void drover_tokenizer_free(drover_tokenizer *tokenizer) {
+    if (!tokenizer)
+        return;
+    added_tokens_free(&tokenizer->added);
+    normalizer_free(&tokenizer->normalizer);
+    pretokenizer_free(&tokenizer->pretokenizer);
+    vocabulary_free(&tokenizer->vocabulary);
+    buffer_free(&tokenizer->wordpiece.scratch);
+    bpe_free(&tokenizer->bpe);
+    jinja_free(tokenizer->template);
+    buffer_free(&tokenizer->ids);
+    buffer_free(&tokenizer->graded);
+    arena_free(&tokenizer->memory);
+    free(tokenizer);
+}
+
+int32_t drover_tokenizer_special_id(const drover_tokenizer *tokenizer, drover_token_role role) {
+    const char *token = tokenizer->role_tokens[role];
+    return token ? drover_tokenizer_token_id(tokenizer, token) : -1;
+}
+
+int32_t drover_tokenizer_token_id(const drover_tokenizer *tokenizer, const char *token) {
+    int32_t id = vocabulary_find(&tokenizer->added.vocabulary, token, strlen(token));
+    return id >= 0 ? id : vocabulary_find(&tokenizer->vocabulary, token, strlen(token));
+}
+
+const char *drover_tokenizer_token(const drover_tokenizer *tokenizer, int32_t id) {
+    size_t length;
+    const char *token = vocabulary_token(&tokenizer->added.vocabulary, id, &length);
+    return token ? token : vocabulary_token(&tokenizer->vocabulary, id, &length);
+}
+
+size_t drover_tokenizer_size(const drover_tokenizer *tokenizer) {
+    size_t added = vocabulary_id_limit(&tokenizer->added.vocabulary);
+    size_t model = vocabulary_id_limit(&tokenizer->vocabulary);
+    return added > model ? added : model;
+}
+
+uint64_t drover_tokenizer_dropped_bytes(const drover_tokenizer *tokenizer) {
+    return tokenizer->bpe.dropped_bytes;
+}
