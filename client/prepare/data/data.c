@@ -88,12 +88,15 @@ static drover_status read_any(data_reader *r) {
     bool json = format == CONFIG_FORMAT_JSONL || format == CONFIG_FORMAT_JSON;
     r->decoder.allow_windows = !json;
     TRY(reader_more(r));
-    if (json || (!told && data_looks_like_json(r)))
+    json = json || (!told && data_looks_like_json(r));
+    bool table = !json && format == CONFIG_FORMAT_AUTO &&
+                 (dataset->delimiter || dataset->columns.count || data_looks_like_table(r));
+    TRY(arena_status(&r->row_memory, r->err));
+    arena_free(&r->row_memory);
+    if (json)
         return data_read_json(r);
-    if (format == CONFIG_FORMAT_CSV || format == CONFIG_FORMAT_TSV)
+    if (table || format == CONFIG_FORMAT_CSV || format == CONFIG_FORMAT_TSV)
         return data_read_table(r, format == CONFIG_FORMAT_CSV ? ',' : '\t');
-    if (!told && (dataset->delimiter || dataset->columns.count || data_looks_like_table(r)))
-        return data_read_table(r, '\t');
     return read_text(r);
 }
 

@@ -94,7 +94,7 @@ static header find_header(const data_reader *r, char likeliest, table_record *re
 bool data_looks_like_table(data_reader *r) {
     table_record *record = arena_alloc(&r->row_memory, sizeof *record);
     if (!record)
-        return false; /* The arena's next use reports it. */
+        return false; /* The arena remembers. */
     header h = find_header(r, '\t', record);
     return h.matches > 1 ||
            (h.matches && h.filled > 1 && h.dialect.delimiter == '\t' && h.dialect.header_line == 1);
