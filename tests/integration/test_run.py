@@ -1,0 +1,147 @@
+"""`drover run` from end to end, as a user meets it."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import drover, full_config, read_jsonl, result_bytes, started, summary, until, write_config
+
+
+def without_sweep(**sizes):
+    config = full_config(**sizes)
+    del config["precision_sweep"]
+    return config
+
+
+def descendants(pid):
+    children = [
+        int(child)
+        for task in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in task.read_text().split()
+    ]
+    return children + [below for child in children for below in descendants(child)]
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+    except OSError:
+        return False
+
+
+def read_until(fd, pattern):
+    text = ""
+    while not re.search(pattern, text):
+        text += os.read(fd, 4096).decode(errors="replace")
+    return text
+
+
+def test_all_three_kinds_run_and_are_written():
+    done = drover("run", write_config(full_config()))
+    result = summary()
+    assert result["status"] == "succeeded"
+    assert result["jobs"]["succeeded"] == result["jobs"]["total"]
+    assert {(row["workload"], row["precision"]) for row in result["sweep"]} == {
+        (workload, precision)
+        for workload in ["generate", "lora_step"]
+        for precision in ["fp32", "bf16", "fp16"]
+    }
+    assert [(line["stage"], line["step"]) for line in read_jsonl("out/metrics.jsonl")] == [
+        (stage, step) for stage in ["talk", "judge"] for step in range(1, 7)
+    ]
+    for row in result["validation"]:
+        assert [line["index"] for line in read_jsonl(Path("out", row["predictions"]))] == list(range(40))
+    assert result["validation_accuracy"] == result["validation"][-1]["accuracy"]
+    for name in ["adapters/judge/adapter_model.safetensors", "sweep.csv", "config.resolved.yaml"]:
+        assert Path("out", name).stat().st_size
+    assert re.search(r"^judge +6 ", done.stdout, re.M)
+    assert "\x1b" not in done.stderr
+
+
+def test_workers_and_threads_change_no_byte():
+    path = write_config(without_sweep())
+    drover("run", path, "--workers", 1, "--threads", 2)
+    drover("run", path, "--workers", 2, "--threads", 1, "--set", "experiment.output_dir=other")
+    assert result_bytes("out") == result_bytes("other")
+
+
+def test_a_second_run_is_cached_and_removes_only_its_own_stale_files():
+    path = write_config(without_sweep())
+    drover("run", path)
+    first = result_bytes()
+    Path("out/notes.txt").write_text("mine")
+    again = json.loads(drover("run", path, "--json", "--set", "mnli_validation.targets=[judge]").stdout)
+    assert again["jobs"]["cached"] == again["jobs"]["total"]
+    assert result_bytes() == {
+        name: data for name, data in first.items() if not name.startswith("validation/base")
+    }
+    assert Path("out/notes.txt").read_text() == "mine"
+
+
+def test_the_resolved_config_repeats_the_run():
+    drover("run", write_config(without_sweep()))
+    drover("run", "out/config.resolved.yaml", "--set", "experiment.output_dir=other")
+    assert result_bytes("out") == result_bytes("other")
+
+
+@pytest.mark.parametrize("how, status", [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
+def test_a_stopped_run_leaves_no_process_and_resumes_to_the_same_bytes(how, status):
+    steps = 1500
+    config = without_sweep(steps=steps)
+    config["progressive_stages"][1]["training"]["max_steps"] = 4
+    path = write_config(config)
+    terminal, its_end = pty.openpty()
+    with started("run", path, "--threads", 1, stderr=its_end, env={**os.environ, "TERM": "xterm"}) as run:
+        os.close(its_end)
+        shown = read_until(terminal, r"(?s)\x1b\[J.*step \d+/\d+ +loss [\d.]+ +\S+ steps/s +.* left")
+        family = descendants(run.pid)
+        run.send_signal(how)
+        assert run.wait() == status
+    assert "jobs done" in shown and len(family) >= 3
+    until(lambda: not any(map(is_alive, family)), "the end of every process")
+    os.close(terminal)
+
+    assert "resuming run 1" in drover("run", path, "--threads", 1).stderr
+    drover("run", path, "--threads", 1, "--set", "experiment.output_dir=other")
+    assert result_bytes("out") == result_bytes("other")
+    assert [line["step"] for line in read_jsonl("out/metrics.jsonl")][:steps] == list(range(1, steps + 1))
+
+
+@pytest.mark.parametrize(
+    "damage, message",
+    [
+        (lambda: Path("qa.jsonl").unlink(), r"run\.yaml:\d+.*qa\.jsonl.*No such file"),
+        (lambda: Path("dev.jsonl").write_text(Path("dev.jsonl").read_text() + "{oops\n"), r"dev\.jsonl:41"),
+        (
+            lambda: Path("run.yaml").write_text(
+                Path("run.yaml").read_text().replace("shard_rows", "shard_row")
+            ),
+            r"run\.yaml:\d+.*shard_row.*shard_rows",
+        ),
+    ],
+)
+def test_bad_input_gets_one_message_before_anything_starts(damage, message):
+    path = write_config(full_config())
+    damage()
+    done = drover("run", path, status=2)
+    assert len(done.stderr.splitlines()) == 1 and re.search(message, done.stderr), done.stderr
+    assert not Path("out").exists()
+
+
+def test_a_job_that_no_worker_could_take_is_an_error_at_once():
+    config = {"precision_sweep": {"workloads": ["command"], "command": {"argv": ["true"]}}}
+    assert "--allow-commands" in drover("run", write_config(config), status=2).stderr
+
+
+def test_a_state_folder_serves_one_run_at_a_time():
+    path = write_config(without_sweep(steps=1_000_000))
+    with started("run", path, "--threads", 1, stderr=subprocess.PIPE) as first:
+        read_until(first.stderr.fileno(), "jobs done")
+        second = drover("run", path, status=None)
+        assert second.returncode != 0 and "out/.drover" in second.stderr
+        assert first.poll() is None
