@@ -29,3 +29,5 @@ foreach(folder ${folders})
   target_link_libraries(${program} PRIVATE drover_test_support ${room})
   add_test(NAME ${program} COMMAND ${program})
 endforeach()
+add_subdirectory(engine/kernels/emulated)
+

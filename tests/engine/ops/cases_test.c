@@ -3,6 +3,7 @@
 #include "tests/engine/ops/cases.h"
 
 #include "engine/ops/tape.h"
+#include "tests/engine/kernels/testable_sets.h"
 #include "tests/support/test.h"
 
 #include <math.h>
@@ -102,8 +103,8 @@ TEST_LOOP(gradients_match_finite_differences, OP_CASE_COUNT) {
 
 TEST_LOOP(bytes_do_not_depend_on_the_kernel_set_or_threads, OP_CASE_COUNT) {
     const op_case *c = &op_cases[_i];
-    kernel_set sets[KERNEL_MAX_SETS];
-    size_t set_count = kernel_set_list(sets);
+    kernel_set sets[MAX_TESTABLE_SETS];
+    size_t set_count = testable_sets(sets);
     drover_context *reference = make_context(1, "scalar", DROVER_BACKEND_NATIVE);
     drover_context *others[] = {make_context(2, NULL, DROVER_BACKEND_NATIVE),
                                 make_context(5, NULL, DROVER_BACKEND_NATIVE)};
@@ -114,7 +115,7 @@ TEST_LOOP(bytes_do_not_depend_on_the_kernel_set_or_threads, OP_CASE_COUNT) {
         run_case(c, reference, precision, &first);
         for (size_t i = 0; i < set_count; i++) {
             drover_context *ctx = others[i % 2];
-            ctx->kernels = sets[i ? i : set_count - 1];
+            ctx->kernels = sets[i ? i : set_count > 1];
             run_case(c, ctx, precision, &second);
             ck_assert_msg(memcmp(first.outputs, second.outputs, first.output_count * sizeof(float)) == 0 &&
                               memcmp(first.grads, second.grads, first.in.used * sizeof(float)) == 0,
