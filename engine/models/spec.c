@@ -10,17 +10,18 @@ enum { MAX_JSON_BYTES = 16 << 20 };
 
 static const struct family {
     const char *model_type;
+    const char *class_prefix;
     const char *base_prefix;
     void (*build)(spec_builder *b);
 } families[] = {
-    {"gpt2", "transformer.", spec_gpt2},
-    {"llama", "model.", spec_llama},
-    {"qwen2", "model.", spec_llama},
-    {"qwen3", "model.", spec_llama},
-    {"bert", "bert.", spec_bert},
-    {"roberta", "roberta.", spec_bert},
-    {"distilbert", "distilbert.", spec_distilbert},
-    {"bart", "model.", spec_bart},
+    {"gpt2", "GPT2", "transformer.", spec_gpt2},
+    {"llama", "Llama", "model.", spec_llama},
+    {"qwen2", "Qwen2", "model.", spec_llama},
+    {"qwen3", "Qwen3", "model.", spec_llama},
+    {"bert", "Bert", "bert.", spec_bert},
+    {"roberta", "Roberta", "roberta.", spec_bert},
+    {"distilbert", "DistilBert", "distilbert.", spec_distilbert},
+    {"bart", "Bart", "model.", spec_bart},
 };
 
 drover_status spec_read_json(const drover_files *files, const char *name, bool required, json_t **object,
@@ -108,6 +109,7 @@ static drover_status build(const struct family *family, const drover_files *file
     spec->tensors = ARENA_NEW(&spec->memory, spec_tensor, capacity);
     spec->linears = ARENA_NEW(&spec->memory, spec_linear, capacity);
     spec->info = (drover_model_info){.family = family->model_type, .modules = b.modules};
+    spec->class_prefix = family->class_prefix;
     spec->unnumbered_token = -1;
     TRY(arena_status(&spec->memory, err));
     if (json_object_size(json_object_get(config, "pruned_heads")) > 0)

@@ -100,6 +100,7 @@ typedef struct {
     int32_t decoder_start_token, pooled_token; /* BART's */
 
     const char *const *default_targets; /* PEFT's for the family, ending in NULL */
+    const char *class_prefix;           /* of the family's classes in transformers: "GPT2" */
 } model_spec;
 
 /* `stored` may be NULL. Otherwise it takes the open weights, which the caller closes. */
@@ -108,6 +109,10 @@ void spec_free(model_spec *spec);
 
 static inline const model_spec *spec_of(const drover_model_info *info) {
     return (const model_spec *)info;
+}
+
+static inline bool spec_is_tied(const model_spec *spec) {
+    return spec->lm_head && spec->lm_head->weight == spec->body.tokens;
 }
 
 /* The index in info.modules, or -1. */
