@@ -130,13 +130,17 @@ static drover_status read_header(table *t) {
     return DROVER_OK;
 }
 
-static drover_status check_width(const table *t) {
+static drover_status check_width(table *t) {
     const data_reader *r = t->reader;
     size_t count = t->record.count;
     while (count > t->width &&
            strspn(t->record.cells[count - 1].text, " ") >= t->record.cells[count - 1].length)
         count--;
-    if (count == t->width)
+    /* Editors strip the tabs that end a line, as in MultiNLI's own files. */
+    size_t filled = count;
+    while (filled < t->width && t->dialect.delimiter == '\t' && !data_is_wanted(r->request, t->names[filled]))
+        t->record.cells[filled++] = (table_cell){.text = ""};
+    if (filled == t->width)
         return DROVER_OK;
     return error_input(r->err, "%s:%u: the row has %zu cell%s, but there are %zu columns%s", r->path, r->line,
                        count, count == 1 ? "" : "s", t->width,

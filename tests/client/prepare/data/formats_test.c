@@ -32,6 +32,7 @@ static const sample readable[] = {
     {"f.csv", "a,b\r\n\"x,\"\"\r\ny\",5\" disk\r\n", ROW("x,\\\"\\ny", "5\\\" disk")},
     {"f.csv", "text\nHello, world\ntext\n", "{\"text\": \"Hello, world\"}\n{\"text\": \"text\"}\n"},
     {"f.csv", "q,r\ntext,z\n", "{\"q\": \"text\", \"r\": \"z\"}\n"},
+    {"f.tsv", "a\tb\tnote\nx\t1\n", "{\"a\": \"x\", \"b\": \"1\", \"note\": \"\"}\n"},
     /* In GLUE's TSV a quote is an ordinary character; in pandas's it is not. */
     {"f.tsv", "a\tb\n\"x\t1\ny\t2\nz\"\t3\n", ROW("\\\"x", "1") ROW("y", "2") ROW("z\\\"", "3")},
     {"f.tsv", "a\tb\n\"Well, yes.\"\t1\n", ROW("\\\"Well, yes.\\\"", "1")},
@@ -61,6 +62,7 @@ static const sample refused[] = {
     {"f.jsonl", ROW("x", "y") ROW("caf\xe9", "y"), "f.jsonl:2: the byte 0xe9 is not UTF-8"},
     {"f.json", "[" ROW("x", "y"), "the file ends inside the list that starts on line 1"},
     {"f.csv", "a,b\n\"x\ny\",1\nz\n", "f.csv:4: the row has 1 cell, but there are 2 columns"},
+    {"f.tsv", "a\tnote\tb\nx\t1\n", "f.tsv:2: the row has 2 cells"},
     {"f.tsv", "a\tb\nx\t1\t2\n", "f.tsv:2: the row has 3 cells"},
     {"f.csv", "a,b\n\"x,1\ny,2\n", "f.csv:2: a quote is never closed"},
     {"f.csv", "a,b\n\"x\" y,1\n", "f.csv:2: text follows a closing quote"},
