@@ -208,13 +208,31 @@ static json_t *compare(const piece *a, const piece *b, buffer *flips) {
     return entry;
 }
 
+/* With many targets, only a target's neighbour and the first are worth a sentence. */
+static void state_finding(aggregator *a, const piece *first, const piece *second, const json_t *entry) {
+    if (!entry || (first->place[TARGET] > 0 && first->place[TARGET] + 1 < second->place[TARGET])) {
+        return;
+    }
+    bool precisions = first->target == second->target;
+    buffer text = {0};
+    buffer_printf(&text, "On %s %s %s, ", first->split->name, precisions ? "with" : "in",
+                  precisions ? first->target->name : first->precision);
+    validation_write_difference(entry, precisions ? first->precision : first->target->name,
+                                precisions ? second->precision : second->target->name, &text);
+    aggregator_find(a, "%s", buffer_text(&text));
+    a->memory->failed |= text.failed;
+    buffer_free(&text);
+}
+
 static drover_status compare_pieces(aggregator *a, const piece *pieces, size_t count, drover_error *err) {
     json_t *comparisons = json_array();
     buffer flips = {0};
     for (size_t second = 0; second < count; second++) {
         for (size_t first = 0; first < second; first++) {
             if (comparable(&pieces[first], &pieces[second])) {
-                figures_append(&comparisons, compare(&pieces[first], &pieces[second], &flips));
+                json_t *entry = compare(&pieces[first], &pieces[second], &flips);
+                state_finding(a, &pieces[first], &pieces[second], entry);
+                figures_append(&comparisons, entry);
             }
         }
     }

@@ -277,3 +277,28 @@ json_t *validation_difference(const validation_row *a, const validation_row *b, 
     figures_set(&all, "flipped", json_pack("{so so so}", "gained", gained, "lost", lost, "other", other));
     return all;
 }
+
+void validation_write_difference(const json_t *difference, const char *a, const char *b, buffer *out) {
+    double changed = figures_get(difference, "changed");
+    double points = 100 * figures_get(difference, "difference");
+    if (changed == 0) {
+        buffer_printf(out, "%s makes the same predictions as %s.", b, a);
+        return;
+    }
+    if (isnan(points)) {
+        buffer_printf(out, "%s and %s differ on %.0f of %.0f unlabelled rows.", b, a, changed,
+                      figures_get(difference, "rows"));
+        return;
+    }
+    buffer_printf(out, "%s is %.2f points %s %s (", b, fabs(points), points < 0 ? "below" : "above", a);
+    const json_t *interval = json_object_get(difference, "ci95");
+    if (json_is_array(interval)) {
+        buffer_printf(out, "95%% interval %+.2f to %+.2f; ",
+                      100 * json_number_value(json_array_get(interval, 0)),
+                      100 * json_number_value(json_array_get(interval, 1)));
+    }
+    buffer_printf(
+        out, "%.0f rows gained, %.0f lost; McNemar's p = %.2g): %s.", figures_get(difference, "gained"),
+        figures_get(difference, "lost"), figures_get(difference, "mcnemar_p"),
+        json_is_true(json_object_get(difference, "significant")) ? "a real difference" : "within the noise");
+}

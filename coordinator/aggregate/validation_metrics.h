@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <jansson.h>
+#include "common/json.h"
 
 enum { VALIDATION_CLASSES = 3, VALIDATION_UNLABELLED = -1, VALIDATION_CONFIDENT_ERRORS = 10 };
 
@@ -40,5 +40,8 @@ bool validation_better_order(const validation_row *rows, size_t count, int32_t r
 /* How `b` differs from `a`, which have the same labels: the change in accuracy, its interval, McNemar's test
  * and, under `flipped`, the rows' indexes. Logits are not read. */
 json_t *validation_difference(const validation_row *a, const validation_row *b, size_t count);
+
+/* Appends such a difference as a sentence about `b`. */
+void validation_write_difference(const json_t *difference, const char *a, const char *b, buffer *out);
 
 #endif

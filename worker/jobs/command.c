@@ -11,7 +11,7 @@
 #include "common/text.h"
 #include "worker/jobs/command_output.h"
 #include "worker/jobs/command_process.h"
-#include "worker/jobs/job.h"
+#include "worker/jobs/outputs.h"
 
 #define TICK_MS 50
 #define READ_BYTES 65536
@@ -134,6 +134,14 @@ static void quote_ending(const buffer *tail, size_t most, buffer *out) {
     text_append_terminal(out, start, (size_t)(end - start), true);
 }
 
+static drover_status add_machine(job_context *job, drover_error *err) {
+    json_t *machine = json_pack("{so so}", "worker", json_from_text(job_worker(job)->name), "cpu",
+                                json_from_text(job_worker(job)->cpu));
+    drover_status status = outputs_add_json(job, "machine.json", machine, err);
+    json_decref(machine);
+    return status;
+}
+
 static drover_status report(job_context *job, drover_status status, const command_output *output,
                             drover_error *err) {
     buffer ending = {0};
@@ -148,6 +156,7 @@ static drover_status report(job_context *job, drover_status status, const comman
         job_note(job, "the command's last line that starts with '{' is not a JSON object of at most 1 MiB");
     if (output->metrics.size > 0)
         TRY(job_add_bytes(job, "metrics.json", output->metrics.data, output->metrics.size, err));
+    TRY(add_machine(job, err));
     return job_add_bytes(job, "output.txt", buffer_text(&output->tail), output->tail.size, err);
 }
 

@@ -1,0 +1,11 @@
+/* A job's result files in forms other than bytes. */
+#ifndef DROVER_WORKER_JOBS_OUTPUTS_H
+#define DROVER_WORKER_JOBS_OUTPUTS_H
+
+#include "common/json.h"
+#include "worker/jobs/job.h"
+
+/* A NULL `value` means that memory ran out. */
+drover_status outputs_add_json(job_context *job, const char *name, const json_t *value, drover_error *err);
+
+#endif
