@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "cli/output.h"
+#include "cli/results_stages.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -82,6 +83,8 @@ static void add_variant_row(output_table *table, const json_t *row) {
     add_number(table, row, "rank", "%.0f");
     add_text(table, row, "variant");
     add_percent(table, row, "validation_accuracy");
+    add_percent(table, row, "exact_match");
+    add_percent(table, row, "eval_accuracy");
     add_number(table, row, "eval_loss", "%.4f");
     add_number(table, row, "train_loss", "%.4f");
 }
@@ -106,9 +109,12 @@ static drover_status print_summary(const json_t *summary, drover_error *err) {
         add_sweep_row, err));
     TRY(print_table(json_object_get(summary, "stages"),
                     "stage|>steps|>parameters|>train loss|>eval loss|adapter|cached", add_stage_row, err));
+    TRY(results_print_forgetting(summary, err));
+    results_print_samples(summary);
     TRY(print_table(json_object_get(summary, "validation"),
                     "target|split|precision|>rows|>accuracy|95% interval", add_validation_row, err));
-    TRY(print_table(json_object_get(summary, "variants"), ">rank|variant|>accuracy|>eval loss|>train loss",
+    TRY(print_table(json_object_get(summary, "variants"),
+                    ">rank|variant|>accuracy|>exact match|>eval accuracy|>eval loss|>train loss",
                     add_variant_row, err));
     const json_t *findings = json_object_get(summary, "findings");
     for (size_t i = 0; i < json_array_size(findings); i++)

@@ -60,6 +60,17 @@ static json_t *ranking_json(const json_t *summaries, const standing *standings) 
                      ranked ? CRITERIA[by].key : NULL, "variants", variants);
 }
 
+static drover_status name_the_best(json_t *top, drover_error *err) {
+    const char *key = json_get_text(top, "ranked_by", NULL);
+    if (!key)
+        return DROVER_OK;
+    const json_t *best = json_array_get(json_object_get(top, "variants"), 0);
+    json_t *finding = json_sprintf("The best variant by %s is %s, with %.4f.", key,
+                                   figures_text(best, "variant"), figures_get(best, key));
+    return json_array_append_new(json_object_get(top, "findings"), finding) == 0 ? DROVER_OK
+                                                                                 : error_memory(err);
+}
+
 drover_status aggregate_rank_variants(const json_t *summaries, json_t *top, drover_error *err) {
     size_t count = json_array_size(summaries);
     if (count == 0)
@@ -77,5 +88,5 @@ drover_status aggregate_rank_variants(const json_t *summaries, json_t *top, drov
     qsort(standings, count, sizeof *standings, compare_standings);
     json_t *ranking = ranking_json(summaries, standings);
     free(standings);
-    return json_object_update_new(top, ranking) == 0 ? DROVER_OK : error_memory(err);
+    return json_object_update_new(top, ranking) == 0 ? name_the_best(top, err) : error_memory(err);
 }
