@@ -1,6 +1,7 @@
 """Integration tests run the built program as a user would. DROVER_BIN names it; the default is build/drover."""
 
 import pytest
+from cluster import Cluster
 
 
 @pytest.fixture(autouse=True)
@@ -12,3 +13,10 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     for name in ["DROVER_JOIN", "DROVER_LOG", "HF_ENDPOINT", "HF_HUB_CACHE", "HF_TOKEN"]:
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def cluster(own_folder):
+    """Not yet started. Whatever it starts ends with the test."""
+    with Cluster() as processes:
+        yield processes
