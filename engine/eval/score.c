@@ -136,21 +136,6 @@ static void finish_choices(const scoring_pass *pass, void *output) {
     scatter(pass, ops_linear(ctx, states, &head), job->logits);
 }
 
-static drover_status pack_choices(const drover_model *model, choice_job *job, drover_error *err) {
-    size_t hidden = model->spec->info.hidden_size;
-    float *values = calloc(job->count, hidden * sizeof *values);
-    if (!values)
-        return error_memory(err);
-    for (size_t i = 0; i < job->count; i++)
-        packed_get_output(model_matrix(model, model->spec->lm_head->weight), (size_t)job->tokens[i],
-                          values + i * hidden);
-    drover_status status = packed_create(job->count, hidden, model->precision, PACKED_HEAD, &job->head, err);
-    if (status == DROVER_OK)
-        packed_set_outputs(model->ctx, job->head, 0, job->count, values);
-    free(values);
-    return status;
-}
-
 drover_status drover_eval_choices(drover_model *model, const drover_example *rows, size_t count,
                                   const int32_t *choices, size_t choice_count, float *logits,
                                   drover_error *err) {
@@ -161,7 +146,8 @@ drover_status drover_eval_choices(drover_model *model, const drover_example *row
         return error_wrap(err, "choices");
     choice_job job = {.tokens = choices, .count = choice_count};
     job.logits = logits;
-    TRY(pack_choices(model, &job, err));
+    const packed *head = model_matrix(model, model->spec->lm_head->weight);
+    TRY(packed_select_outputs(head, choices, choice_count, &job.head, err));
     drover_status status = score(model, rows, count, false, finish_choices, &job, err);
     packed_free(job.head);
     return status;

@@ -74,6 +74,31 @@ void packed_get_output(const packed *matrix, size_t index, float *values) {
         get_column(matrix->form, matrix, index, values);
 }
 
+drover_status packed_select_outputs(const packed *matrix, const int32_t *outputs, size_t count,
+                                    packed **selection, drover_error *err) {
+    size_t bytes = kernel_round_up(count, KERNEL_PANEL) / KERNEL_PANEL * matrix->panel_bytes;
+    packed *m = *selection = malloc(sizeof *m);
+    char *panels = m ? pages_alloc(bytes) : NULL;
+    if (!panels) {
+        free(m);
+        *selection = NULL;
+        return error_memory(err);
+    }
+    *m = *matrix;
+    m->out = count;
+    m->panels = memset(panels, 0, bytes);
+    /* In every form, a panel is a run of rows that hold one cell for each of its outputs. */
+    size_t cell = matrix->form == KERNEL_F16 ? 2 : 4;
+    for (size_t i = 0; i < count; i++) {
+        const char *from =
+            packed_panel(matrix, (size_t)outputs[i]) + (size_t)outputs[i] % KERNEL_PANEL * cell;
+        char *to = packed_panel(m, i) + i % KERNEL_PANEL * cell;
+        for (size_t row = 0; row < matrix->panel_bytes; row += KERNEL_PANEL * cell)
+            memcpy(to + row, from + row, cell);
+    }
+    return DROVER_OK;
+}
+
 /* ---- Filling ---- */
 
 static void check_piece(size_t first, size_t count, size_t total) {

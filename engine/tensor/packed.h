@@ -49,4 +49,8 @@ size_t packed_inputs(const packed *matrix);
 /* The `in` weights of one output, as they are held. */
 void packed_get_output(const packed *matrix, size_t index, float *values);
 
+/* A new matrix of some of the outputs, each exactly as it is held: packing them again would round again. */
+drover_status packed_select_outputs(const packed *matrix, const int32_t *outputs, size_t count,
+                                    packed **selection, drover_error *err);
+
 #endif

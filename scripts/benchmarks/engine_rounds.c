@@ -39,6 +39,7 @@ static drover_status read_rows(bench *b, drover_error *err) {
         b->rows[i] = (drover_example){.tokens = tokens,
                                       .length = (uint32_t)length,
                                       .graded = graded,
+                                      .second_start = (uint32_t)json_get_integer(row, "second_start", 0),
                                       .label = (int32_t)json_get_integer(row, "label", 0),
                                       .id = i};
     }
@@ -99,6 +100,26 @@ static drover_status classify(bench *b, json_t *outputs, drover_error *err) {
     return DROVER_OK;
 }
 
+typedef struct {
+    json_t *rows;
+    size_t vocab_size;
+} logit_lists;
+
+static void append_logits(void *user, size_t row, uint32_t position, const float *logits) {
+    (void)position;
+    const logit_lists *lists = user;
+    for (size_t i = 0; i < lists->vocab_size; i++)
+        json_array_append_new(json_array_get(lists->rows, row), json_from_double(logits[i]));
+}
+
+/* Gives a list for each row: all the logits of its graded tokens, one token after another. */
+static drover_status predict(bench *b, json_t *outputs, drover_error *err) {
+    logit_lists lists = {outputs, drover_model_get_info(b->model)->vocab_size};
+    for (size_t i = 0; i < b->row_count; i++)
+        json_array_append_new(outputs, json_array());
+    return drover_eval_logits(b->model, b->rows, b->row_count, append_logits, &lists, err);
+}
+
 static bool start_at_first_token(void *user, size_t row, int32_t token) {
     (void)row, (void)token;
     bench *b = user;
@@ -130,9 +151,11 @@ static drover_status serve(bench *b, drover_error *err) {
     drover_status (*do_work)(bench *, json_t *, drover_error *) = generates ? generate : classify;
     if (trains)
         do_work = train;
+    if (strcmp(work, "logits") == 0)
+        do_work = predict;
     TRY(read_rows(b, err));
     TRY(open_model(b, err));
-    if (!generates)
+    if (json_get_text(b->job, "adapter", NULL))
         TRY(attach_adapter(b, trains, err));
     drover_status status = DROVER_OK;
     for (char line[16]; status == DROVER_OK && fgets(line, sizeof line, stdin);) {
