@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "worker/jobs/evaluation_score.h"
 #include "worker/jobs/inputs.h"
+#include "worker/jobs/outputs.h"
 #include "worker/jobs/stage_batches.h"
 
 /* Rows between one report of progress, and one chance to stop, and the next. */
@@ -146,7 +147,7 @@ static drover_status evaluate(evaluation *e, drover_error *err) {
     e->start_s = clock_now_s();
     TRY(report_progress(e, 0, err));
     TRY(spec->max_new_tokens ? generate_replies(e, err) : score_losses(e, err));
-    return inputs_add_message(e->job, "scores", &e->scores.base, err);
+    return outputs_add_message(e->job, "scores", &e->scores.base, err);
 }
 
 drover_status job_run_evaluation(job_context *job, drover_error *err) {

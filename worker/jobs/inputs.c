@@ -76,14 +76,3 @@ drover_status inputs_load_examples(job_context *job, const Drover__Blob *blob, d
     }
     return DROVER_OK;
 }
-
-drover_status inputs_add_message(job_context *job, const char *name, const ProtobufCMessage *message,
-                                 drover_error *err) {
-    buffer packed = {0};
-    codec_pack(message, &packed);
-    drover_status status = buffer_status(&packed, err);
-    if (status == DROVER_OK)
-        status = job_add_bytes(job, name, buffer_text(&packed), packed.size, err);
-    buffer_free(&packed);
-    return status;
-}

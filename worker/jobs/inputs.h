@@ -19,8 +19,4 @@ drover_status inputs_load_adapter(const job_context *job, Drover__File *const *f
 drover_status inputs_load_examples(job_context *job, const Drover__Blob *blob, drover_example **rows,
                                    size_t *count, drover_error *err);
 
-/* The other way: a message, packed, as a file of the result. */
-drover_status inputs_add_message(job_context *job, const char *name, const ProtobufCMessage *message,
-                                 drover_error *err);
-
 #endif

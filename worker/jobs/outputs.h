@@ -8,4 +8,8 @@
 /* A NULL `value` means that memory ran out. */
 drover_status outputs_add_json(job_context *job, const char *name, const json_t *value, drover_error *err);
 
+/* The message, packed. */
+drover_status outputs_add_message(job_context *job, const char *name, const ProtobufCMessage *message,
+                                  drover_error *err);
+
 #endif

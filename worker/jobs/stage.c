@@ -1,11 +1,11 @@
 /* The runner of a stage: the leader's loop of updates, evaluations and checkpoints. */
 #include <math.h>
-#include <sys/resource.h>
 
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "worker/jobs/evaluation_score.h"
+#include "worker/jobs/resident.h"
 #include "worker/jobs/stage_history.h"
 #include "worker/jobs/stage_team.h"
 
@@ -64,11 +64,6 @@ static drover_status evaluate_if_due(training *t, update *u, drover_error *err) 
     return stage_history_add_evaluation(&t->history, stage, u->eval_loss, err);
 }
 
-static double peak_rss_mb(void) {
-    struct rusage usage;
-    return getrusage(RUSAGE_SELF, &usage) == 0 ? (double)usage.ru_maxrss / 1024 : NAN;
-}
-
 static void append_real(buffer *line, const char *key, double value) {
     char text[TEXT_NUMBER_BYTES];
     buffer_printf(line, ", \"%s\": %s", key, isfinite(value) ? text_from_double(value, text) : "null");
@@ -90,7 +85,7 @@ static drover_status add_line(const training *t, const update *u, drover_error *
     append_real(&line, "avg_batch_cost", u->batch_s);
     append_count(&line, "avg_samples", batches->count);
     append_real(&line, "ips", (double)batches->count / u->batch_s);
-    append_real(&line, "peak_rss_mb", peak_rss_mb());
+    append_real(&line, "peak_rss_mb", resident_peak_mb());
     append_count(&line, "epoch", batches->epoch);
     append_count(&line, "targets", batches->targets);
     if (!isnan(u->eval_loss))

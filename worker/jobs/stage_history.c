@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "worker/jobs/inputs.h"
+#include "worker/jobs/outputs.h"
 
 /* Later builds must go on reading this format: tests/fixtures/stages holds a checkpoint in it. */
 enum { CHECKPOINT_FORMAT = 1 };
@@ -129,7 +129,7 @@ drover_status stage_history_finish(const stage_history *history, stage_setup *st
                stage->parameter_bytes);
         outcome.kept_step = outcome.eval_steps[best_evaluation(history)];
     }
-    return inputs_add_message(stage->job, "outcome", &outcome.base, err);
+    return outputs_add_message(stage->job, "outcome", &outcome.base, err);
 }
 
 void stage_history_free(stage_history *history) {

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "worker/jobs/inputs.h"
+#include "worker/jobs/outputs.h"
 
 #define CLASSES 3
 /* Between pieces of this size the job reports, and can be stopped. */
@@ -168,15 +169,7 @@ static drover_status add_scores(const shard *s, drover_error *err) {
     scores.n_rows = s->spec->n_rows;
     scores.logits = s->logits;
     scores.n_logits = s->spec->n_rows * CLASSES;
-
-    buffer packed = {0};
-    codec_pack(&scores.base, &packed);
-    drover_status status = buffer_status(&packed, err);
-    if (status == DROVER_OK) {
-        status = job_add_bytes(s->job, "scores", packed.data, packed.size, err);
-    }
-    buffer_free(&packed);
-    return status;
+    return outputs_add_message(s->job, "scores", &scores.base, err);
 }
 
 drover_status job_run_validation(job_context *job, drover_error *err) {
