@@ -135,6 +135,9 @@ static void write_choice(const json_t *group, const json_t *best, buffer *out) {
     if (!isnan(figures_get(best, "kl_to_fp32"))) {
         buffer_printf(out, ", at a KL divergence of %.2g", figures_get(best, "kl_to_fp32"));
     }
+    if (strcmp(figures_text(best, "verdict"), SWEEP_NOISE) == 0) {
+        buffer_append_text(out, "; fp32 may be as fast, and more repeats would tell");
+    }
 }
 
 static json_t *sentence(const json_t *group, const json_t *best, bool by_worker) {

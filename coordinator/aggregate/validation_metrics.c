@@ -290,7 +290,11 @@ void validation_write_difference(const json_t *difference, const char *a, const 
                       figures_get(difference, "rows"));
         return;
     }
-    buffer_printf(out, "%s is %.2f points %s %s (", b, fabs(points), points < 0 ? "below" : "above", a);
+    if (points == 0) {
+        buffer_printf(out, "%s is level with %s (", b, a);
+    } else {
+        buffer_printf(out, "%s is %.2f points %s %s (", b, fabs(points), points < 0 ? "below" : "above", a);
+    }
     const json_t *interval = json_object_get(difference, "ci95");
     if (json_is_array(interval)) {
         buffer_printf(out, "95%% interval %+.2f to %+.2f; ",
