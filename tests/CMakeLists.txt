@@ -31,3 +31,4 @@ foreach(folder ${folders})
 endforeach()
 add_subdirectory(engine/kernels/emulated)
 
+include(simulator/planted.cmake)

@@ -20,6 +20,12 @@
 
 #define SERVICE_DEFAULT_LEASE_MS 10000
 
+/* An envelope around one message, which lasts to the end of the block: ENVELOPE(HELLO, hello, &hello). */
+#define ENVELOPE(CASE, member, message)                                                                      \
+    (&(Drover__Envelope){.base.descriptor = &drover__envelope__descriptor,                                   \
+                         .body_case = DROVER__ENVELOPE__BODY_##CASE,                                         \
+                         .member = (message)})
+
 typedef struct service service;
 
 /* Slow work: planning, aggregating or hashing. The service owns it. */

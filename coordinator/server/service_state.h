@@ -93,11 +93,6 @@ store_bytes service_pack(service *self, const ProtobufCMessage *message);
 /* For what the store holds. NULL if there are no bytes, or if the batch is now spoilt. */
 void *service_unpack(service *self, const ProtobufCMessageDescriptor *type, store_bytes bytes, arena *memory);
 
-#define ENVELOPE(CASE, member, message)                                                                      \
-    (&(Drover__Envelope){.base.descriptor = &drover__envelope__descriptor,                                   \
-                         .body_case = DROVER__ENVELOPE__BODY_##CASE,                                         \
-                         .member = (message)})
-
 /* Fills in the envelope's head, and queues it until the commit. */
 void service_send(service *self, const return_address *to, Drover__Envelope *envelope);
 void service_refuse(service *self, const return_address *to, Drover__Refusal__Code code, const char *format,
