@@ -77,9 +77,13 @@ static drover_status check_key(config_loader *l, const config_key *parent, const
     const char *home = NULL;
     if (nearest.distance > 1 && !(home = find_home(parent, entry->key)))
         home = find_home(&config_root_key, entry->key);
+    const char *advice = home ? " (or move it under "
+                         : parent == &config_root_key && nearest.distance > 2
+                             ? " (a key that only holds anchors may start with x-)"
+                             : "";
     return error_input(l->err, "%s: unknown key '%.100s' in %s; the nearest known key is '%s'%s%s%s",
-                       entry->where, entry->key, name, nearest.best, home ? " (or move it under " : "",
-                       home ? home : "", home ? ")" : "");
+                       entry->where, entry->key, name, nearest.best, advice, home ? home : "",
+                       home ? ")" : "");
 }
 
 static drover_status record(config_loader *l, const void *field, size_t size, const char *where, bool given) {
@@ -112,8 +116,13 @@ static drover_status bind_member(config_loader *l, const config_section *section
     if (key->flags & KEY_NOT_STORED)
         return entry ? bind(l, key, key->name, entry->value, &unused) : DROVER_OK;
     if (entry && key->fraction_key && config_parse_number(entry->value->text, &share) && share > 0 &&
-        share < 1)
+        share < 1) {
+        const config_entry *other = find_given(node, key->fraction_key);
+        if (other && config_parse_number(other->value->text, &share) && share > 0)
+            return error_input(l->err, "%s: give %s or %s, not both", entry->where, key->name,
+                               key->fraction_key);
         key = find_key(section, key->fraction_key);
+    }
 
     void *field = object + key->offset;
     if (!entry && key->flags & KEY_REQUIRED)

@@ -99,7 +99,7 @@ static drover_status edit_entry(const edit *e, const char *rest, config_entry *e
     return edit_node(e, rest, &entry->value);
 }
 
-static drover_status edit_node(const edit *e, const char *rest, const config_node **node) {
+static drover_status change_node(const edit *e, const char *rest, const config_node **node) {
     if (!*rest && e->merge && e->value->kind == NODE_MAP && *node && (*node)->kind != NODE_LIST)
         return merge_maps(e, node);
     if (!*rest) {
@@ -138,6 +138,23 @@ static drover_status edit_node(const edit *e, const char *rest, const config_nod
     return DROVER_OK;
 }
 
+/* A * puts one value in many places, as an alias does, so the same limit holds. */
+static drover_status edit_node(const edit *e, const char *rest, const config_node **node) {
+    TRY(change_node(e, rest, node));
+    if (*node == e->value)
+        return DROVER_OK;
+    config_node *copy = (config_node *)*node;
+    size_t count = copy->count;
+    copy->count = 0;
+    copy->weight = 1;
+    for (size_t i = 0; i < count; i++)
+        config_node_add(copy, copy->entries[i]);
+    if (copy->weight > CONFIG_MAX_WEIGHT || count > CONFIG_MAX_ENTRIES ||
+        e->l->memory->bytes > CONFIG_MAX_MEMORY)
+        return error_input(e->l->err, "%s: the config is too large once this change is applied", e->where);
+    return DROVER_OK;
+}
+
 static drover_status apply(const edit *e, const config_node **root) {
     size_t parts = 1;
     for (const char *c = e->path; *c; c++)
@@ -147,10 +164,7 @@ static drover_status apply(const edit *e, const config_node **root) {
         return error_input(e->l->err,
                            "%s: '%.100s' is not a key path, such as progressive_stages.0.training.max_steps",
                            e->where, e->path);
-    TRY(edit_node(e, e->path, root));
-    if (e->l->memory->bytes > CONFIG_MAX_MEMORY)
-        return error_input(e->l->err, "%s: the config is too large once its edits are applied", e->where);
-    return DROVER_OK;
+    return edit_node(e, e->path, root);
 }
 
 drover_status config_edit(config_loader *l, const char *key_path, const char *where, const config_node *value,

@@ -50,7 +50,7 @@ config_entry *config_node_find(const config_node *node, const char *key);
 /* "a list", "a map" and so on. */
 const char *config_node_describe(const config_node *node);
 
-/* Reads one document. Places are "NAME:LINE" or, from the command line, `name` alone. */
+/* Reads one document, which a NUL follows. Places are "NAME:LINE" or, from the command line, `name` alone. */
 drover_status config_yaml_read(arena *memory, const char *name, bool from_command_line, const char *text,
                                size_t length, const config_node **out, drover_error *err);
 /* Writes a map in block style. A scalar that is `quoted` reads back as text in any YAML library. */

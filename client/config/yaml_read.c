@@ -38,6 +38,18 @@ static const char *here(reader *r) {
     return place(r, r->event.start_mark.line);
 }
 
+/* A key that a no-break space follows is no key, which libyaml notices lines later. */
+static bool find_pasted_space(const reader *r, size_t *line) {
+    const char *found = strstr(r->text, ":\xc2\xa0");
+    size_t lines = 0;
+    for (const char *at = r->text; found && at < found; at++)
+        lines += *at == '\n';
+    if (!found || lines > *line)
+        return false;
+    *line = lines;
+    return true;
+}
+
 static const char *syntax_hint(const reader *r) {
     const char *line = r->text, *end = r->text + r->length;
     for (size_t n = r->parser.problem_mark.line; n && line < end; line++)
@@ -45,6 +57,8 @@ static const char *syntax_hint(const reader *r) {
     for (; line < end && (*line == ' ' || *line == '\t'); line++)
         if (*line == '\t')
             return " (YAML is indented with spaces, never tabs)";
+    if (text_starts_with(line, "```"))
+        return " (remove Markdown's ``` lines)";
     if (strstr(r->parser.problem, "mapping values"))
         return " (check the indentation, and put text that holds ': ' in quotes)";
     if (strstr(r->parser.problem, "escape") || strstr(r->parser.problem, "hexdecimal"))
@@ -60,6 +74,9 @@ static drover_status syntax_error(reader *r) {
     if (p->error == YAML_READER_ERROR)
         for (size_t i = 0; i < p->problem_offset && i < r->length; i++)
             line += r->text[i] == '\n';
+    if (find_pasted_space(r, &line))
+        return error_input(r->err, "%s: invalid YAML: a no-break space follows a key; type a plain space",
+                           place(r, line));
     if (p->context && p->context_mark.line != line && !r->from_command_line)
         return error_input(r->err, "%s: invalid YAML: %s %s from line %zu%s", place(r, line), p->problem,
                            p->context, p->context_mark.line + 1, syntax_hint(r));

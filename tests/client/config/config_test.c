@@ -104,6 +104,8 @@ static const char *const refused[][2] = {
     {STAGES "- {name: ../up, dataset: b}\n", "cannot be a name"},
     {STAGES "- {name: b}\n", "yaml:5: the stage 'b' needs the key 'dataset'"},
     {STAGES "\ttask: mnli\n", "never tabs"},
+    {STAGES "  task:\xc2\xa0mnli\n  mode: stack\n", "yaml:5: invalid YAML: a no-break space"},
+    {STAGES "  training: {warmup_steps: 0.1, warmup_ratio: 0.2}\n", "not both"},
     {STAGES "---\n" BASE, "a second YAML document"},
     {STAGES "  training: *none\n", "*none refers to no anchor"},
     {STAGES "  training: &loop {<<: *loop}\n", "*loop refers to no anchor"},
@@ -136,6 +138,10 @@ TEST(expansion_nesting_and_grids_are_limited) {
     for (int i = 0; i < 70; i++)
         buffer_printf(&text, "  k%d: [1, 2]\n", i);
     ASSERT_ERROR(try_parse(text.data, NULL), DROVER_ERROR_INPUT, "more than 1024 variants");
+    buffer_resize(&text, 0);
+    buffer_printf(&text, BASE "presets: {p: {progressive_stages.*.dataset: '%900000s'}}\n", "");
+    buffer_append_text(&text, "progressive_stages: [{}, {}, {}, {}, {}, {}, {}, {}]");
+    ASSERT_ERROR(try_parse(text.data, &(config_options){.preset = "p"}), DROVER_ERROR_INPUT, "too large");
     buffer_free(&text);
 }
 
