@@ -117,9 +117,10 @@ static void set_needs(stage_draft *draft, const examples *set) {
     spec->trainable_parameters = drover_adapter_trainable_parameters(draft->adapter);
     if (draft->config->task == CONFIG_TASK_MNLI)
         spec->trainable_parameters += drover_mnli_head_parameters(info);
+    uint64_t tokens = drover_training_tokens(stage_draft_most_tokens(set, training->micro_batch_size),
+                                             stage_draft_most_tokens(set, 1));
     spec->memory_bytes =
-        drover_model_memory_bytes(info, draft->p->config->experiment.precision,
-                                  stage_draft_most_tokens(set, training->micro_batch_size), true) +
+        drover_model_memory_bytes(info, draft->p->config->experiment.precision, tokens, true) +
         COPIES_OF_PARAMETERS * sizeof(float) * spec->trainable_parameters;
 
     uint64_t batch = training->batch_size < set->count ? training->batch_size : set->count;

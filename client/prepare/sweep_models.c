@@ -51,11 +51,14 @@ static drover_status add_case(preparer *p, const sweep_source *source, const cha
     TRY(sweep_rows_add(p, source, work, &longest, err));
 
     uint64_t reply = source->workload == CONFIG_WORKLOAD_GENERATE ? p->config->sweep->new_tokens : 0;
+    bool trains = source->workload == CONFIG_WORKLOAD_LORA_STEP;
+    uint64_t tokens = (longest + reply) * batch_size;
+    if (trains)
+        tokens = drover_training_tokens(tokens, longest);
     for (size_t i = 0; i < work->n_precisions; i++) {
         drover_precision precision =
             drover_precision_resolve((drover_precision)work->precisions[i]->precision, info->stored_dtype);
-        work->precisions[i]->memory_bytes = drover_model_memory_bytes(
-            info, precision, (longest + reply) * batch_size, source->workload == CONFIG_WORKLOAD_LORA_STEP);
+        work->precisions[i]->memory_bytes = drover_model_memory_bytes(info, precision, tokens, trains);
     }
     return DROVER_OK;
 }

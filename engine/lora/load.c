@@ -204,11 +204,12 @@ static drover_status refuse_surplus(const loader *l, const weights_tensor *entry
     return error_input(l->err, "%s: surplus tensor %s: %s", entry->file, entry->name, cause);
 }
 
+/* Of several surplus tensors, a factor says the most about the cause. */
 static drover_status check_all_used(const loader *l) {
     const weights_tensor *surplus = NULL;
     for (size_t i = 0; i < weights_count(l->stored); i++) {
         const weights_tensor *entry = weights_at(l->stored, i);
-        if (!l->used[i] && (!surplus || strstr(entry->name, ".lora_embedding_")))
+        if (!l->used[i] && (!surplus || (strstr(entry->name, ".lora_") && !strstr(surplus->name, ".lora_"))))
             surplus = entry;
     }
     return surplus ? refuse_surplus(l, surplus) : DROVER_OK;

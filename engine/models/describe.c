@@ -31,22 +31,26 @@ static uint64_t at_most(uint64_t value, uint64_t limit) {
     return value < limit ? value : limit;
 }
 
+/* A pass takes whole rows, and runs over its share by at most half of one. */
+uint64_t drover_training_tokens(uint64_t micro_batch_tokens, uint64_t longest_row) {
+    uint64_t most = BATCH_PASS_TOKENS + (longest_row + 1) / 2;
+    return at_most(micro_batch_tokens, most > longest_row ? most : longest_row);
+}
+
 uint64_t drover_model_memory_bytes(const drover_model_info *info, drover_precision precision, uint64_t tokens,
                                    bool training) {
-    enum { LOGIT_ROWS = 256, OVERHEAD_BYTES = 32 << 20 };
+    enum { LOGIT_ROWS = 96, OVERHEAD_BYTES = 32 << 20 };
     const model_spec *spec = spec_of(info);
     precision = drover_precision_resolve(precision, info->stored_dtype);
     uint64_t bytes = OVERHEAD_BYTES;
     for (const spec_tensor *t = spec->tensors; t < spec->tensors + spec->tensor_count; t++)
         bytes += t->in ? packed_bytes(t->out, t->in, precision, t->role) : t->out * sizeof(float);
 
-    /* A pass takes whole rows, so it may run over its share by one. */
-    uint64_t in_pass = at_most(tokens, (uint64_t)BATCH_PASS_TOKENS + info->max_positions);
     uint64_t values;
     if (training)
-        values = in_pass * layer_values(info) * (info->layers + 2);
+        values = tokens * layer_values(info) * (info->layers + 2);
     else
-        values = (in_pass + BATCH_PASS_TOKENS) * layer_values(info);
+        values = (at_most(tokens, info->max_positions) + BATCH_PASS_TOKENS) * layer_values(info);
     if (spec->lm_head)
         values += at_most(tokens, LOGIT_ROWS) * info->vocab_size;
     if (spec->lm_head && !training) {

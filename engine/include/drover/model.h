@@ -71,8 +71,11 @@ typedef struct {
 drover_status drover_model_describe(const drover_files *files, drover_model_info **info, drover_error *err);
 void drover_model_info_free(drover_model_info *info);
 
-/* An estimate of the peak bytes that the engine needs with `tokens` in flight: those of one
- * micro-batch in training, those of the longest row or of all the replies otherwise. */
+/* The most tokens of a micro-batch whose activations training holds at once. */
+uint64_t drover_training_tokens(uint64_t micro_batch_tokens, uint64_t longest_row);
+
+/* An estimate of the peak bytes that the engine needs with `tokens` in flight: drover_training_tokens in
+ * training, and otherwise those of the longest row or of all the replies. */
 uint64_t drover_model_memory_bytes(const drover_model_info *info, drover_precision precision, uint64_t tokens,
                                    bool training);
 

@@ -1,0 +1,296 @@
+"""Compares the built engine with transformers and PEFT in fp32, on real models or any others.
+
+    cmake --build build --target drover benchmarks
+    python scripts/reference/check_models.py openai-community/gpt2 FacebookAI/roberta-base
+
+Prints the largest difference that each check finds, and fails if one is above 1e-3. Needs torch,
+transformers and peft.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import peft
+import torch
+import transformers
+from huggingface_hub import snapshot_download
+from safetensors import safe_open
+from tokenizers import Tokenizer
+
+ROOT = Path(__file__).resolve().parents[2]
+SAMPLES = ROOT / "configs" / "samples"
+TOLERANCE = 1e-3
+LEARNING_RATE = 1e-3
+GRADED = 6  # tokens at the end of each row whose logits are compared
+
+PROMPTS = ["What is the capital of France?", "Write one line about the sea.", "What is 12 times 7? Explain."]
+
+Row = dict[str, Any]
+
+
+@dataclass
+class Subject:
+    folder: Path
+    build: Path
+    scratch: Path
+    config: Any
+    tokenizer: Tokenizer
+    failures: int = 0
+
+    @property
+    def is_decoder(self) -> bool:
+        return self.config.model_type in ("gpt2", "llama", "qwen2", "qwen3")
+
+    def report(self, what: str, ours: torch.Tensor, theirs: torch.Tensor) -> None:
+        worst = float((ours.flatten() - theirs.flatten()).abs().max())
+        self.verdict(f"{what}: {worst:.1e}", worst <= TOLERANCE)
+
+    def verdict(self, line: str, passed: bool) -> None:
+        print(f"  {line}{'' if passed else '  FAILED'}", flush=True)
+        self.failures += not passed
+
+    def drover(self, *arguments: object) -> str:
+        done = subprocess.run([self.build / "drover", *map(str, arguments)], capture_output=True, text=True)
+        if done.returncode != 0:
+            raise SystemExit(f"drover {arguments[0]} failed:\n{done.stderr}")
+        return done.stdout
+
+    def engine(self, work: str, rows: list[Row], **job: Any) -> torch.Tensor:
+        path = self.scratch / "job.json"
+        path.write_text(json.dumps({"work": work, "model": self.folder, "rows": rows, **job}, default=str))
+        answer = subprocess.check_output([self.build / "engine_rounds", path], input=b"\n")
+        return torch.tensor(json.loads(answer)["outputs"])
+
+
+# ---- Rows ----
+
+
+def read_samples(name: str, count: int) -> list[Row]:
+    return [json.loads(line) for line in (SAMPLES / name).read_text().splitlines()[:count]]
+
+
+def text_rows(subject: Subject, count: int, joined: int = 1) -> list[Row]:
+    """Each is `joined` sample orders, end to end."""
+    texts = [
+        f"{row['message']}\n{row['order']}" for row in read_samples("orders_train.jsonl", count * joined)
+    ]
+    rows = []
+    for first in range(0, len(texts), joined):
+        ids = subject.tokenizer.encode("\n".join(texts[first : first + joined])).ids
+        ids = ids[: subject.config.max_position_embeddings]
+        rows.append({"ids": ids, "graded_from": len(ids) - GRADED})
+    return rows
+
+
+def pair_rows(subject: Subject, count: int) -> list[Row]:
+    rows = []
+    for index, row in enumerate(read_samples("nli_train.jsonl", count)):
+        pair = subject.tokenizer.encode(row["premise"], row["hypothesis"])
+        second_start = pair.type_ids.index(1) if subject.config.model_type == "bert" else 0
+        rows.append({"ids": pair.ids, "second_start": second_start, "label": index % 3})
+    return rows
+
+
+# ---- The reference ----
+
+
+def load(folder: Path, classify: bool, **options: Any) -> Any:
+    auto = transformers.AutoModelForSequenceClassification if classify else transformers.AutoModelForCausalLM
+    return auto.from_pretrained(
+        folder, dtype=torch.float32, **({"num_labels": 3} if classify else {}), **options
+    )
+
+
+def row_logits(model: Any, row: Row) -> torch.Tensor:
+    """A row of logits for each graded token, or one for the label."""
+    inputs = {"input_ids": torch.tensor([row["ids"]])}
+    if row.get("second_start"):
+        inputs["token_type_ids"] = (torch.arange(len(row["ids"])) >= row["second_start"]).long()[None]
+    logits: torch.Tensor = model(
+        **inputs, **({} if "label" in row else {"logits_to_keep": GRADED + 1})
+    ).logits
+    return logits if "label" in row else logits[0, :-1]
+
+
+@torch.no_grad()
+def all_logits(model: Any, rows: list[Row]) -> torch.Tensor:
+    return torch.cat([row_logits(model.eval(), row) for row in rows])
+
+
+def random_adapter(subject: Subject, classify: bool) -> tuple[Any, Path]:
+    """On every linear layer, with a B that is not zero."""
+    torch.manual_seed(0)
+    config = peft.LoraConfig(
+        task_type="SEQ_CLS" if classify else "CAUSAL_LM",
+        lora_alpha=16,
+        target_modules="all-linear",
+        modules_to_save=["pre_classifier"] if classify else None,
+    )
+    model = peft.get_peft_model(load(subject.folder, classify), config).eval()
+    for name, parameter in model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(parameter, std=0.002)
+    model.save_pretrained(subject.scratch / "theirs")
+    return model, subject.scratch / "theirs"
+
+
+def ten_losses(model: Any, rows: list[Row]) -> torch.Tensor:
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.AdamW(trained, lr=LEARNING_RATE, weight_decay=0)
+    losses = []
+    for batch in zip(rows[::2], rows[1::2], strict=True):
+        targets = [[row["label"]] if "label" in row else row["ids"][-GRADED:] for row in batch]
+        logits = torch.cat([row_logits(model, row) for row in batch])
+        loss = torch.nn.functional.cross_entropy(logits, torch.tensor(targets).flatten())
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(trained, 1.0)
+        optimizer.step()
+        losses.append(loss.item())
+    return torch.tensor(losses)
+
+
+# ---- Checks ----
+
+
+def check_base(subject: Subject) -> None:
+    if subject.is_decoder:
+        rows = text_rows(subject, 3) + text_rows(subject, 1, joined=12)
+        model = load(subject.folder, False)
+        subject.report(
+            f"logits, to {len(rows[-1]['ids'])} tokens",
+            subject.engine("logits", rows),
+            all_logits(model, rows),
+        )
+        check_replies(subject, model)
+    elif subject.config.architectures[0].endswith("ForSequenceClassification"):
+        rows = pair_rows(subject, 6)
+        theirs = all_logits(load(subject.folder, True), rows)
+        subject.report("logits of its own head", subject.engine("classify", rows), theirs)
+
+
+def check_replies(subject: Subject, model: Any) -> None:
+    templates = transformers.AutoTokenizer.from_pretrained(subject.folder)
+    chat = ["--chat"] if templates.chat_template else []
+    equal = tokens = 0
+    for prompt in PROMPTS:
+        text, turns = prompt, [{"role": "user", "content": prompt}]
+        if chat:
+            text = templates.apply_chat_template(turns, tokenize=False, add_generation_prompt=True)
+        ids = torch.tensor([subject.tokenizer.encode(text, add_special_tokens=not chat).ids])
+        theirs = model.generate(ids, attention_mask=torch.ones_like(ids), do_sample=False, max_new_tokens=40)
+        options = ["--model", subject.folder, "--max-new-tokens", 40, "--json", *chat]
+        ours = json.loads(subject.drover("generate", *options, "--prompt", prompt))["ids"]
+        equal += ours == theirs[0, ids.shape[1] :].tolist()
+        tokens += len(ours)
+    subject.verdict(
+        f"greedy replies: {equal} of {len(PROMPTS)} equal ({tokens} tokens)", equal == len(PROMPTS)
+    )
+
+
+def check_their_adapter(subject: Subject) -> None:
+    model, adapter = random_adapter(subject, classify=not subject.is_decoder)
+    rows = text_rows(subject, 20) if subject.is_decoder else pair_rows(subject, 20)
+    ours = subject.engine("logits" if subject.is_decoder else "classify", rows[:3], adapter=adapter)
+    subject.report("logits with PEFT's adapter", ours, all_logits(model, rows[:3]))
+    if subject.config.model_type != "bart":
+        ours = subject.engine("train", rows, adapter=adapter, batch_size=2, learning_rate=LEARNING_RATE)
+        subject.report("ten training losses", ours, ten_losses(model, rows))
+
+
+def train_stages(subject: Subject) -> list[Row]:
+    """Stacked stages of other ranks and targets, the last with a head."""
+    orders = {"path": SAMPLES / "orders_train.jsonl", "prompt": "{message}\n", "completion": "{order}"}
+    language, pairs = {"dataset": orders}, {"task": "mnli", "dataset": {"path": SAMPLES / "nli_train.jsonl"}}
+    wide = {"r": 3, "use_rslora": True, "target_modules": "all-linear"}
+    stages: list[Row] = [
+        {"name": "single", **(language if subject.is_decoder else pairs)},
+        {"name": "stacked", "adapter_config": wide, **(language if subject.is_decoder else pairs)},
+        *([{"name": "classifier", **pairs}] if subject.is_decoder else []),
+    ]
+    training = {"max_steps": 3, "batch_size": 2, "learning_rate": LEARNING_RATE}
+    config = {
+        "experiment": {"base_model": subject.folder, "output_dir": subject.scratch / "run"},
+        "progressive_stages": [{**stage, "training": training} for stage in stages],
+    }
+    (subject.scratch / "run.yaml").write_text(json.dumps(config, default=str))
+    subject.drover("run", subject.scratch / "run.yaml")
+    return stages
+
+
+def check_our_adapter(subject: Subject, name: str, classify: bool) -> None:
+    adapter, merged = subject.scratch / "run" / "adapters" / name, subject.scratch / f"merged-{name}"
+    rows = pair_rows(subject, 3) if classify else text_rows(subject, 2)
+    ours = subject.engine("classify" if classify else "logits", rows, adapter=adapter)
+
+    model = peft.PeftModel.from_pretrained(load(subject.folder, classify), adapter)
+    wanted = set(peft.get_peft_model_state_dict(model, save_embedding_layers=False))
+    odd_keys = wanted ^ set(safe_open(adapter / "adapter_model.safetensors", "pt").keys())
+    subject.verdict(
+        f"{name} adapter in PEFT, missing or surplus keys: {sorted(odd_keys) or 'none'}", not odd_keys
+    )
+    subject.report(f"{name} adapter in PEFT, logits", ours, all_logits(model, rows))
+    if name == "single":
+        return
+
+    subject.drover("adapter", "merge", adapter, "--output", merged)
+    model, loading = load(merged, classify, output_loading_info=True)
+    missing = sorted(loading["missing_keys"])
+    subject.verdict(f"{name} merged in transformers, missing keys: {missing or 'none'}", not missing)
+    subject.report(f"{name} merged in transformers, logits", ours, all_logits(model, rows))
+
+
+def check_our_adapters(subject: Subject) -> None:
+    if subject.config.model_type != "bart":
+        for stage in train_stages(subject):
+            check_our_adapter(subject, stage["name"], stage.get("task") == "mnli")
+
+
+CHECKS = {"base": check_base, "theirs": check_their_adapter, "ours": check_our_adapters}
+
+
+def find_model(name: str) -> Path:
+    if Path(name).is_dir():
+        return Path(name).resolve()
+    wanted = ["*.json", "*.txt", "*.jinja", "model*.safetensors"]
+    return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=["*/*"]))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "models", nargs="+", metavar="MODEL", help="a hub id, or a folder with a tokenizer.json"
+    )
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument(
+        "--only", choices=CHECKS, help="the base, PEFT's adapter here, or our adapters in PEFT"
+    )
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    failures = 0
+    for name in args.models:
+        print(name, flush=True)
+        folder = find_model(name)
+        config = transformers.AutoConfig.from_pretrained(folder)
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        with tempfile.TemporaryDirectory() as scratch:
+            subject = Subject(folder, args.build.resolve(), Path(scratch), config, tokenizer)
+            for check in [args.only] if args.only else CHECKS:
+                CHECKS[check](subject)
+        failures += subject.failures
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
