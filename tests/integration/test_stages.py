@@ -10,6 +10,7 @@ import pytest
 from support import (
     GPT2,
     MODELS,
+    ROOT,
     drover,
     mnli_rows,
     qa_rows,
@@ -321,6 +322,15 @@ def test_only_an_edited_stage_and_those_after_it_run_again():
     assert result_bytes()[f"adapters/c/{WEIGHTS}"] != before[f"adapters/c/{WEIGHTS}"]
 
 
+def test_stopping_between_stages_changes_no_dropout():
+    stages = [stage(name, adapter_config={"lora_dropout": 0.1}) for name in "ab"]
+    run(stages[0])
+    run(*stages)
+    assert [s["cached"] for s in summary()["stages"]] == [True, False]
+    run(*stages, output_dir="at_once")
+    assert result_bytes() == result_bytes("at_once")
+
+
 def test_a_grid_runs_shared_stages_once_and_ranks_its_variants():
     rows = qa_rows(4)
     done = run(
@@ -337,3 +347,31 @@ def test_a_grid_runs_shared_stages_once_and_ranks_its_variants():
         assert summary(f"out/{variant['variant']}")["stages"][1]["eval_loss"] == variant["eval_loss"]
         assert len(metrics("shared", f"out/{variant['variant']}")) == 3
     assert f"best variant by eval_loss is {top['variants'][0]['variant']}" in done.stdout
+
+
+# ---- Shipped pipelines ----
+
+
+def run_shipped(name, sets):
+    sets = {"experiment.output_dir": "out", **sets}
+    drover("run", ROOT / "configs" / name, "--threads", 1, *(f"--set={k}={v}" for k, v in sets.items()))
+
+
+def test_the_chain_of_thought_pipeline_runs_on_local_files():
+    rows = [{"question": "the cat", "answer": "a dog\n" * (i % 5) + f"#### {i}"} for i in range(5000)]
+    sets = {"experiment.base_model": MODELS / "llama"}
+    for part in ["dataset", "eval_dataset"]:
+        sets[f"progressive_stages.*.{part}.path"] = write_jsonl("gsm.jsonl", rows)
+        sets[f"progressive_stages.*.{part}.limit"] = 2
+    run_shipped("progressive_cot.yaml", {**sets, "progressive_stages.*.eval_dataset.max_new_tokens": 2})
+    names = [s["name"] for s in summary()["stages"]]
+    targets = [metrics(name)[0]["targets"] for name in names]
+    assert names[0] == "basic_cot" and targets[0] < targets[1] < targets[2]
+    assert [c["exact_match"] for c in summary()["forgetting"]] == [0] * 4 * 3
+
+
+def test_the_mnli_pipeline_runs_on_local_files():
+    path = write_jsonl("mnli.jsonl", mnli_rows(9))
+    keys = ["progressive_stages.0.dataset.path", *(f"mnli_validation.splits.{s}matched" for s in ["", "mis"])]
+    run_shipped("mnli_finetune.yaml", {"experiment.base_model": GPT2, **dict.fromkeys(keys, path)})
+    assert [entry["scored"] for entry in summary()["validation"]] == [9] * 4

@@ -13,6 +13,8 @@ enum { LEADER = 0, POLL_MS = 20 };
 /* A micro-batch is late after this many times its expected duration, and a little for the journey. */
 #define LATE_FACTOR 2.0
 #define LATE_SLACK_S 0.05
+/* The part of a micro-batch's time that the leader will spend on waiting for what may be on its way. */
+#define BACKLOG_SHARE 0.1
 /* The weight of the newest update in a member's speed. */
 #define SPEED_WEIGHT 0.3
 /* A helper that was too slow to get a share is thought this much faster each update, until tried again. */
@@ -189,11 +191,24 @@ static drover_status take_message(stage_team *t, const job_message *message, boo
     return take_gradient(t, index, values, head.loss_sum, err);
 }
 
-static drover_status read_messages(stage_team *t, int timeout_ms, drover_error *err) {
+/* Reads until the update is whole or no message comes for `quiet_ms`. */
+static drover_status read_messages(stage_team *t, int quiet_ms, drover_error *err) {
     job_message message;
-    for (; t->member_limit > 1 && job_receive(t->stage->job, timeout_ms, &message); timeout_ms = 0)
-        TRY(take_message(t, &message, timeout_ms > 0, err));
+    while (t->member_limit > 1 && job_receive(t->stage->job, t->summed < t->count ? quiet_ms : 0, &message))
+        TRY(take_message(t, &message, false, err));
     return DROVER_OK;
+}
+
+/* Gradients that came while the leader computed may still be queued in its agent, and take a moment to pass.
+ * Without this the leader would compute them again. */
+static drover_status read_backlog(stage_team *t, drover_error *err) {
+    double micro_batch_ms = 1000 * (double)t->tokens[t->summed] / speed_of(t, &t->members[LEADER]);
+    return read_messages(t, (int)fmin(BACKLOG_SHARE * micro_batch_ms, POLL_MS), err);
+}
+
+static drover_status await_gradient(stage_team *t, drover_error *err) {
+    job_message message;
+    return job_receive(t->stage->job, POLL_MS, &message) ? take_message(t, &message, true, err) : DROVER_OK;
 }
 
 /* ---- Shares ---- */
@@ -291,9 +306,12 @@ static drover_status advance(stage_team *t, drover_error *err) {
     size_t own = first_of_leader(t);
     if (own != NONE)
         return compute(t, own, err);
+    TRY(read_backlog(t, err));
+    if (t->summed == t->count)
+        return DROVER_OK;
     size_t other = find_to_take_over(t);
     if (other == NONE)
-        return read_messages(t, POLL_MS, err);
+        return await_gradient(t, err);
     uint32_t helper = t->owners[other];
     t->owners[other] = LEADER;
     t->members[helper].pending--;
