@@ -52,7 +52,7 @@ def main() -> None:
             runs = [json.loads(subprocess.check_output(command)) for _ in range(args.repeats)]
             seconds, last = statistics.median(run["seconds"] for run in runs), runs[-1]
             print(
-                f"{path.name:14} {path.stat().st_size / 1e6:4.0f} MB {last['rows']} rows {last['tokens']} tokens "
+                f"{path.name:14} {path.stat().st_size / 1e6:4.0f} MB {last['rows']} rows "
                 f"{seconds:5.2f} s, peak {last['peak_mb']} MiB, tokens {last['tokens_hash']}"
             )
 
