@@ -1,28 +1,34 @@
 #include "client/prepare/sweep_rows.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "assets/sweep_passage.txt.h"
+#include "client/prepare/data/data.h"
 #include "client/prepare/examples_blob.h"
 #include "client/prepare/hub.h"
 #include "client/prepare/sweep.h"
 #include "client/prepare/validation_targets.h"
 #include "common/file.h"
 #include "common/random.h"
-#include "common/text.h"
 
 #define CLASSES 3
 /* How much is compared with fp32, unless measuring a dataset is the workload's purpose. */
 #define QUALITY_TOKENS 512
 #define QUALITY_LABELS 32
-#define MAX_TEXT_BYTES ((size_t)1 << 30)
-#define MAX_BUILT_IN_TOKENS ((size_t)1 << 27)
+#define MAX_TEXT_BYTES ((size_t)256 << 20)
+#define MAX_TOKEN_BYTES 256
+#define MAX_TOKENS ((size_t)1 << 27)
 
 static bool is_plain_text(const config_dataset *dataset) {
-    return dataset->format == CONFIG_FORMAT_TEXT ||
-           (dataset->format == CONFIG_FORMAT_AUTO &&
-            (text_ends_with(dataset->path, ".txt") || text_ends_with(dataset->path, ".raw")));
+    static const char *const patterns[] = {"*.txt", "*.raw", "*.txt.gz", "*.raw.gz"};
+    for (size_t i = 0; dataset->format == CONFIG_FORMAT_AUTO && i < ARRAY_COUNT(patterns); i++) {
+        if (fnmatch(patterns[i], dataset->path, FNM_CASEFOLD) == 0) {
+            return true;
+        }
+    }
+    return dataset->format == CONFIG_FORMAT_TEXT;
 }
 
 static bool has_templates(const config_dataset *dataset) {
@@ -36,7 +42,7 @@ bool sweep_rows_are_language(const config_dataset *dataset) {
 /* Whether the file is one text, to be cut into windows, rather than rows to choose among. */
 static bool is_one_text(const config_dataset *dataset) {
     return is_plain_text(dataset) && !has_templates(dataset) && !dataset->offset && !dataset->limit &&
-           !dataset->sort_by && !dataset->encoding;
+           !dataset->sort_by;
 }
 
 static size_t larger(size_t a, size_t b) {
@@ -88,7 +94,7 @@ static drover_status make_built_in(preparer *p, const sweep_source *source, cons
     size_t length = work->sequence_length;
     set->count = larger(timed_rows(p, source, work),
                         source->classifies ? QUALITY_LABELS : (QUALITY_TOKENS + length - 1) / length);
-    if (set->count > MAX_BUILT_IN_TOKENS / length) {
+    if (set->count > MAX_TOKENS / length) {
         return error_input(err,
                            "%s: one round would read %zu rows of %zu tokens; lower batch_size or train_steps",
                            p->config->sweep->where, set->count, length);
@@ -117,26 +123,20 @@ static drover_status make_built_in(preparer *p, const sweep_source *source, cons
 
 /* ---- A dataset's rows ---- */
 
-static drover_status encode_file(preparer *p, const sweep_source *source, drover_tokens *tokens,
-                                 drover_error *err) {
+/* At least the first `wanted` tokens, or all if that is 0. */
+static drover_status encode_file(preparer *p, const sweep_source *source, size_t wanted,
+                                 drover_tokens *tokens, drover_error *err) {
     char *path = NULL;
+    TRY(hub_resolve_data(source->dataset->path, p->config->dir, &path, err));
     buffer text = {0};
-    drover_status status = hub_resolve_data(source->dataset->path, p->config->dir, &path, err);
-    if (status == DROVER_OK) {
-        status = file_read(path, MAX_TEXT_BYTES, &text, err);
-    }
-    size_t valid = text_utf8_prefix(buffer_text(&text), text.size);
-    if (status == DROVER_OK && valid < text.size) {
-        size_t line = 1;
-        for (size_t i = 0; i < valid; i++) {
-            line += text.data[i] == '\n';
-        }
-        status = error_input(err, "%s:%zu: the text is not UTF-8", path, line);
+    drover_status status = data_read_whole(&(data_request){.path = path, .dataset = source->dataset},
+                                           wanted ? wanted * MAX_TOKEN_BYTES : MAX_TEXT_BYTES, &text, err);
+    if (status == DROVER_OK && !wanted && text.size >= MAX_TEXT_BYTES) {
+        status = error_input(err, "%s has over 256 MiB of text; take less with max_tokens", path);
     }
     if (status == DROVER_OK) {
-        size_t mark = text_starts_with(buffer_text(&text), "\xef\xbb\xbf") ? 3 : 0;
-        status = drover_tokenizer_encode(source->model->tokenizer, buffer_text(&text) + mark,
-                                         text.size - mark, true, tokens, err);
+        status = drover_tokenizer_encode(source->model->tokenizer, buffer_text(&text), text.size, true,
+                                         tokens, err);
     }
     buffer_free(&text);
     free(path);
@@ -144,11 +144,14 @@ static drover_status encode_file(preparer *p, const sweep_source *source, drover
 }
 
 /* Windows do not overlap. A last one of a single token has nothing to grade, and is left out. */
-static drover_status make_windows(preparer *p, const sweep_source *source, size_t length, arena *memory,
-                                  examples *set, drover_error *err) {
+static drover_status make_windows(preparer *p, const sweep_source *source, const Drover__SweepCase *work,
+                                  arena *memory, examples *set, drover_error *err) {
+    size_t length = work->sequence_length;
+    size_t most = source->workload == CONFIG_WORKLOAD_PERPLEXITY
+                      ? p->config->sweep->max_tokens
+                      : smaller(timed_rows(p, source, work), MAX_TOKENS) * length + QUALITY_TOKENS;
     drover_tokens tokens = {0};
-    drover_status status = encode_file(p, source, &tokens, err);
-    size_t most = source->workload == CONFIG_WORKLOAD_PERPLEXITY ? p->config->sweep->max_tokens : 0;
+    drover_status status = encode_file(p, source, most, &tokens, err);
     size_t count = most ? smaller(tokens.count, most) : tokens.count;
     set->token_count = count - (count % length == 1);
     if (status == DROVER_OK && set->token_count == 0) {
@@ -263,14 +266,15 @@ static drover_status check_room_for_reply(const preparer *p, const sweep_source 
     return DROVER_OK;
 }
 
-static drover_status read_dataset(preparer *p, const sweep_source *source, uint32_t length, arena *memory,
-                                  examples *set, drover_error *err) {
+static drover_status read_dataset(preparer *p, const sweep_source *source, const Drover__SweepCase *work,
+                                  arena *memory, examples *set, drover_error *err) {
     const config_dataset *dataset = source->dataset;
+    uint32_t length = work->sequence_length;
     if (!source->model->tokenizer) {
         return error_input(err, "%s: %s has no tokenizer to read a dataset with", dataset->where,
                            drover_files_label(&source->model->files));
     }
-    TRY(!source->classifies && is_one_text(dataset) ? make_windows(p, source, length, memory, set, err)
+    TRY(!source->classifies && is_one_text(dataset) ? make_windows(p, source, work, memory, set, err)
                                                     : load_rows(source, length, set, err));
     char warning[256];
     if (examples_warning(set, warning, sizeof warning)) {
@@ -283,9 +287,8 @@ drover_status sweep_rows_add(preparer *p, const sweep_source *source, Drover__Sw
                              uint32_t *longest, drover_error *err) {
     arena memory = {0};
     examples set = {0};
-    drover_status status = source->dataset
-                               ? read_dataset(p, source, work->sequence_length, &memory, &set, err)
-                               : make_built_in(p, source, work, &memory, &set, err);
+    drover_status status = source->dataset ? read_dataset(p, source, work, &memory, &set, err)
+                                           : make_built_in(p, source, work, &memory, &set, err);
     if (status == DROVER_OK && source->workload == CONFIG_WORKLOAD_GENERATE) {
         status = check_room_for_reply(p, source, &set, work->batch_size, err);
     }

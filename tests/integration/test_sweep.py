@@ -152,7 +152,12 @@ def test_perplexity_reads_a_text_in_windows():
     sweep(workloads=["perplexity"], dataset={"path": "text.txt"}, max_tokens=33)
     assert rows()[0]["predictions"] == 30
 
-    Path("text.txt").write_bytes(b"fine\nnot \xff fine\n")
+    perplexity = rows()[0]["perplexity"]
+    Path("text.txt").write_text(text, encoding="utf-16", newline="\r\n")
+    sweep(workloads=["perplexity"], dataset={"path": "text.txt"}, max_tokens=33)
+    assert rows()[0]["perplexity"] == perplexity
+
+    Path("text.txt").write_bytes(b"some fine text\nand a \0 in more text\n")
     assert "text.txt:2" in sweep(workloads=["perplexity"], dataset={"path": "text.txt"}, status=2).stderr
 
 

@@ -1,9 +1,11 @@
 """MNLI validation: targets, labels, pooling, shards and the files that come of it."""
 
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
+from cluster import Cluster, send, undisturbed
 from crafted import TEMPLATE, digit_reader, digit_rows, edited_gpt2
 from support import (
     GPT2,
@@ -14,6 +16,7 @@ from support import (
     read_jsonl,
     result_bytes,
     summary,
+    until,
     write_config,
     write_jsonl,
 )
@@ -154,6 +157,22 @@ def test_shards_workers_and_threads_change_no_byte():
         assert summary()["jobs"]["total"] == 4 * shards
         outputs.append((result_bytes(), summary()["validation"]))
     assert all(output == outputs[0] for output in outputs)
+
+
+def test_an_idle_worker_takes_over_a_stragglers_shard():
+    def config(seed):
+        section = {"splits": {"dev": write_jsonl("dev.jsonl", mnli_rows(24, seed))}, "shard_rows": 6}
+        return {"experiment": {"base_model": GPT2, "output_dir": "out"}, "mnli_validation": section}
+
+    with Cluster() as cluster:
+        slow = cluster.start().worker("slow")
+        cluster.finish(cluster.submit(config(1)))
+        send(slow.executor(), signal.SIGSTOP)  # Its agent still answers, so its lease never ends.
+        run = cluster.submit(config(2))
+        until(lambda: any(job["status"] == "running" for job in cluster.ask("status", run)["job_list"]))
+        cluster.worker("idle")
+        assert cluster.finish(run)["validation"][0]["rows"] == 24
+    assert result_bytes() == undisturbed(config(2))
 
 
 def test_a_rows_logits_do_not_depend_on_its_neighbours():

@@ -100,6 +100,13 @@ static drover_status read_any(data_reader *r) {
     return read_text(r);
 }
 
+static void warn_of_guess(const data_reader *r) {
+    if (r->decoder.guessed)
+        log_warning(
+            "%s is not UTF-8 and was read as Windows-1252; if that is wrong, give the dataset its encoding",
+            r->path);
+}
+
 drover_status data_read(const data_request *request, drover_error *err) {
     data_reader r = {.request = request, .path = request->path, .err = err};
     drover_status status = reader_open(&r);
@@ -107,10 +114,40 @@ drover_status data_read(const data_request *request, drover_error *err) {
         status = read_any(&r);
     if (status == DROVER_OK && !r.rows)
         status = error_input(err, "%s has no rows", r.path);
-    if (status == DROVER_OK && r.decoder.guessed)
-        log_warning(
-            "%s is not UTF-8 and was read as Windows-1252; if that is wrong, give the dataset its encoding",
-            r.path);
+    if (status == DROVER_OK)
+        warn_of_guess(&r);
+    reader_close(&r);
+    return status;
+}
+
+static drover_status read_whole(data_reader *r, size_t enough_bytes, buffer *out) {
+    TRY(reader_read_raw(r, 64));
+    if (r->request->dataset->format != CONFIG_FORMAT_TEXT)
+        TRY(refuse_other_formats(r));
+    r->decoder.allow_windows = true;
+    do {
+        TRY(reader_more(r));
+        size_t length = strnlen(r->text, r->length);
+        bool binary = length < r->length;
+        for (size_t i = 0; i < length; i++) {
+            if (r->text[i] == '\n' && out->size && out->data[out->size - 1] == '\r')
+                buffer_resize(out, out->size - 1);
+            buffer_append_byte(out, r->text[i]);
+        }
+        reader_consume(r, length);
+        if (binary)
+            return error_input(r->err, "%s:%u: a NUL byte: this is not a text file", r->path, r->line);
+    } while (!r->last && out->size < enough_bytes);
+    warn_of_guess(r);
+    return buffer_status(out, r->err);
+}
+
+drover_status data_read_whole(const data_request *request, size_t enough_bytes, buffer *out,
+                              drover_error *err) {
+    data_reader r = {.request = request, .path = request->path, .err = err};
+    drover_status status = reader_open(&r);
+    if (status == DROVER_OK)
+        status = read_whole(&r, enough_bytes, out);
     reader_close(&r);
     return status;
 }

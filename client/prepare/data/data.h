@@ -47,6 +47,10 @@ typedef struct {
 
 /* An error from `visit` gets the row's place put before it. A file without rows is an error. */
 drover_status data_read(const data_request *request, drover_error *err);
+/* Appends a plain text file as one text, blank lines included, with every line ending in a line feed alone.
+ * It may stop once it has `enough_bytes`. Of the request it reads the path and the dataset. */
+drover_status data_read_whole(const data_request *request, size_t enough_bytes, buffer *out,
+                              drover_error *err);
 
 /* Whether two names are equal but for letter case, spaces, _ and -. */
 bool data_same_name(const char *a, const char *b);
