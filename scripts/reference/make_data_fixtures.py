@@ -33,7 +33,7 @@ def make_row(i: int) -> dict[str, Any]:
         "real": i / 4,
         "flag": None if i % 5 == 0 else i % 3 == 0,
         "messages": None if i % 9 == 8 else turns,
-        "grid": [list(range(n)) for n in range(i % 3)],
+        "grid": [list(range(n)) for n in range(i % 5)],
         "meta": None if i % 6 == 1 else {"id": i},
     }
 

@@ -1,4 +1,4 @@
-/* The tiny GPT-2 and Llama have a ChatML template and <|endoftext|> as EOS; Llama also adds a BOS. */
+/* The tiny GPT-2 has a ChatML template, and <|endoftext|> as EOS. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -105,9 +105,10 @@ TEST(a_cut_chat_refers_to_the_last_reply_that_is_left) {
 }
 
 TEST(a_bos_goes_on_the_prompt_alone) {
-    use_model(TEST_FIXTURES "/models/llama");
+    use_model(TEST_FIXTURES "/models/roberta");
     drover_tokens alone = {0};
     ASSERT_OK(drover_tokenizer_encode(options.tokenizer, "a", 1, true, &alone, &test_err));
+    ck_assert_uint_gt(alone.count, 1);
     load("{\"prompt\": \"a\", \"completion\": \"b\"}");
     ck_assert(set.prompt_lengths[0] == alone.count && set.lengths[0] == alone.count + 2 &&
               set.graded_count == 2);
