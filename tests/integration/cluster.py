@@ -143,6 +143,7 @@ class Cluster(contextlib.AbstractContextManager):
 def long_config(steps):
     """All three kinds of job, with stages that checkpoint often."""
     config = full_config(steps=steps)
+    config["precision_sweep"]["precisions"] = ["fp32", "bf16"]
     for stage in config["progressive_stages"]:
         stage["training"]["save_steps"] = 20
     return config

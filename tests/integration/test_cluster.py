@@ -12,8 +12,8 @@ from support import GPT2, HANG_S, drover, full_config, result_bytes, summary, un
 
 def test_a_cluster_with_no_shared_files_gives_the_bytes_of_a_local_run(cluster):
     config = full_config()
-    expected = undisturbed(config)
     config["experiment"]["base_model"] = shutil.copytree(GPT2, Path("model").resolve()).as_posix()
+    expected = undisturbed(config)
     run = cluster.start().submit(config)
     assert "no worker is connected" in cluster.call("status", run).stdout
     shutil.rmtree("model")

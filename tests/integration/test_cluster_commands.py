@@ -9,7 +9,7 @@ from support import drover, summary, write_config
 BENCH = """
 import json, os, sys
 print(json.dumps({"early": True}))
-print(json.dumps({"argv": sys.argv[1:], "files": sorted(os.listdir()), "table": open("lib/table.txt").read(),
+print(json.dumps({"argv": sys.argv[1:], "files": sorted(os.listdir()), "table": open("table.txt").read(),
                   "threads": os.environ["DROVER_THREADS"], "stdin": sys.stdin.read(), "nan": float("nan")}))
 print("[1, 2]\\nfinished")
 print('{"on": "stderr"}', file=sys.stderr)
@@ -29,7 +29,7 @@ def test_a_command_gets_its_files_and_parameters_and_no_shell():
     argv = [sys.executable, "bench.py", "--size={size}", "{text}"]
     files = ["bench.py", "lib/table.txt"]
     run(command_config(*argv, parameters={"size": [128], "text": texts}, files=files), "--threads", 1)
-    common = {"files": ["bench.py", "lib"], "table": "42", "threads": "1", "stdin": "", "nan": None}
+    common = {"files": ["bench.py", "table.txt"], "table": "42", "threads": "1", "stdin": "", "nan": None}
     assert [(row["parameters"], row["metrics"]) for row in summary()["sweep"]] == [
         ({"size": 128, "text": text}, {"argv": ["--size=128", text], **common}) for text in texts
     ]

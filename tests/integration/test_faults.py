@@ -26,16 +26,16 @@ def test_killing_workers_and_the_coordinator_changes_no_byte(cluster):
     expected = undisturbed(config)
     run = cluster.start(*SHORT_LEASE).submit(config)
     first = cluster.worker("a")
-    cluster.hold_at(first, run, "talk", 40)
+    cluster.hold_at(first, run, "train talk", 40)
     first.end()
 
     second = cluster.worker("b")
-    until(lambda: cluster.job(run, "talk")["attempts"] > 1)
-    executor = cluster.hold_at(second, run, "judge", 40)
+    until(lambda: cluster.job(run, "train talk")["attempts"] > 1)
+    executor = cluster.hold_at(second, run, "train judge", 40)
     cluster.coordinator.end()
     cluster.start(*SHORT_LEASE)
     send(executor, signal.SIGKILL)
-    cluster.hold_at(second, run, "judge", 100)
+    cluster.hold_at(second, run, "train judge", 100)
     second.end()
     cluster.coordinator.end()
 
@@ -53,11 +53,11 @@ def test_sigterm_checkpoints_at_the_step_it_has_reached(cluster):
     config["progressive_stages"][0]["training"]["save_steps"] = 1_000_000
     run = cluster.start().submit(config)
     worker = cluster.worker("a")
-    executor = cluster.hold_at(worker, run, "talk", 1)
-    reached = cluster.job(run, "talk")["progress"]["done"]
+    executor = cluster.hold_at(worker, run, "train talk", 1)
+    reached = cluster.job(run, "train talk")["progress"]["done"]
     send(executor, signal.SIGCONT)
     assert worker.end(signal.SIGTERM) == 0
-    assert cluster.job(run, "talk")["status"] == "queued" and not cluster.workers()
+    assert cluster.job(run, "train talk")["status"] == "queued" and not cluster.workers()
     cluster.worker("b")
     assert until(lambda: resumed_steps(cluster, run))[0] >= reached
 
@@ -127,16 +127,16 @@ def test_a_job_that_crashes_its_executor_fails_alone_with_the_cause(cluster):
     for attempt in (1, 2, 3):
         until(
             lambda n=attempt: (
-                (job := cluster.job(run, "talk"))["attempts"] == n and job["status"] == "running"
+                (job := cluster.job(run, "train talk"))["attempts"] == n and job["status"] == "running"
             )
         )
         until(lambda n=attempt: worker.log().count("talk: started") == n)
-        crashed = cluster.hold_at(worker, run, "talk", 0)
+        crashed = cluster.hold_at(worker, run, "train talk", 0)
         send(crashed, signal.SIGKILL)
         all_end([crashed])
     result = cluster.finish(run, status=1)
-    assert "killed by signal 9" in cluster.job(run, "talk")["error"]
-    assert cluster.job(run, "judge")["status"] == "skipped"
+    assert "killed by signal 9" in cluster.job(run, "train talk")["error"]
+    assert cluster.job(run, "train judge")["status"] == "skipped"
     assert result["status"] == "failed" and result["sweep"]
     assert [row["target"] for row in result["validation"]] == ["base"]
 

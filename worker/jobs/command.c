@@ -17,7 +17,8 @@
 #define READ_BYTES 65536
 /* More than a pipe holds, yet bounded: a process that left the group may go on writing. */
 #define LAST_READS 32
-#define QUOTED_BYTES 600
+#define LOGGED_BYTES 3000
+#define QUOTED_LINE_BYTES 400
 
 static drover_status copy_input(job_context *job, const Drover__File *file, const char *folder,
                                 drover_error *err) {
@@ -145,11 +146,14 @@ static drover_status add_machine(job_context *job, drover_error *err) {
 static drover_status report(job_context *job, drover_status status, const command_output *output,
                             drover_error *err) {
     buffer ending = {0};
-    quote_ending(&output->tail, QUOTED_BYTES, &ending);
-    if (ending.size > 0 && status == DROVER_ERROR_FAILED)
-        status = error_set(err, DROVER_ERROR_FAILED, "%s; its output ends:\n%s", err->message, ending.data);
-    else if (ending.size > 0)
+    quote_ending(&output->tail, LOGGED_BYTES, &ending);
+    if (ending.size > 0)
         log_info("its output ends:\n%s", ending.data);
+    if (ending.size > 0 && status == DROVER_ERROR_FAILED) {
+        const char *line_feed = strrchr(ending.data, '\n');
+        status = error_set(err, DROVER_ERROR_FAILED, "%s, after printing: %.*s", err->message,
+                           QUOTED_LINE_BYTES, line_feed ? line_feed + 1 : ending.data);
+    }
     buffer_free(&ending);
     TRY(status);
     if (output->dropped_metrics)

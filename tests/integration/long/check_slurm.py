@@ -1,0 +1,94 @@
+"""deploy/drover-worker.sbatch, on a one-node Slurm cluster that lasts as long as the check."""
+
+import os
+import subprocess
+import time
+
+import pytest
+from cluster import Gate, all_end, long_config, undisturbed
+from support import DROVER, ROOT, result_bytes, until
+
+SLURM_CONF = """\
+ClusterName=check
+SlurmctldHost=localhost(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket={here}/munge
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU_Memory
+SlurmdParameters=config_overrides
+StateSaveLocation={here}
+SlurmdSpoolDir={here}/spool
+SlurmctldPidFile={here}/slurmctld.pid
+SlurmdPidFile={here}/slurmd.pid
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=4096
+PartitionName=all Nodes=ALL Default=YES
+"""
+
+
+def output(*argv):
+    return subprocess.run(list(map(str, argv)), capture_output=True, text=True, check=False).stdout.strip()
+
+
+@pytest.fixture
+def slurm(tmp_path, monkeypatch):
+    here = tmp_path / "slurm"
+    here.mkdir()
+    (here / "slurm.conf").write_text(SLURM_CONF.format(here=here))
+    monkeypatch.setenv("SLURM_CONF", str(here / "slurm.conf"))
+    monkeypatch.setenv("DROVER", DROVER)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    (here / "key").write_bytes(os.urandom(128))
+    (here / "key").chmod(0o600)
+    munged = [f"--{option}={here}/{name}" for option, name in [("socket", "munge"), ("key-file", "key")]]
+    munged += [f"--{name}-file={here}/munged.{name}" for name in ("pid", "seed")]
+    daemons = []
+    with (here / "log").open("w") as log:
+        for argv in (["munged", "--foreground", "--force", *munged], ["slurmctld", "-D"], ["slurmd", "-D"]):
+            daemons.append(subprocess.Popen(argv, stdout=log, stderr=log))
+            until((here / "munge").exists)
+    until(lambda: output("sinfo", "-h", "-o", "%t") == "idle", "an idle node")
+    yield
+    for daemon in reversed(daemons):
+        daemon.kill()
+        daemon.wait()
+
+
+def sbatch(cluster, *options, worker_options=()):
+    usual = ["--parsable", "--cpus-per-task=2", "--mem=1G"]
+    script = ROOT / "deploy/drover-worker.sbatch"
+    return int(output("sbatch", *usual, *options, script, cluster.worker_join, *worker_options))
+
+
+def test_the_sbatch_script(cluster, slurm):
+    print("\n" + output("sinfo", "--version"))
+    config = long_config(20000)
+    config["progressive_stages"][1]["training"]["max_steps"] = 20
+    expected = undisturbed(config)
+    run = cluster.start().submit(config)
+
+    first = sbatch(cluster)
+    until(lambda: (cluster.job(run, "train talk")["progress"] or {"done": 0})["done"] > 100)
+    worker = cluster.workers()[f"localhost-{first}"]
+    assert (worker["threads"], worker["memory_bytes"]) == (2, 1 << 30)
+    cancelled = time.monotonic()
+    output("scancel", first)
+    until(lambda: not output("squeue", "-h"))
+    print(f"The job left the queue {time.monotonic() - cancelled:.1f} s after scancel.")
+    assert "talk: handed back" in cluster.log(run)
+
+    sbatch(cluster, "--array=1-2", worker_options=["--idle-timeout", "3"])
+    cluster.finish(run)
+    assert "resuming after step" in cluster.log(run)
+    assert result_bytes() == expected
+    until(lambda: not output("squeue", "-h"), "the idle workers' leaving")
+
+    gate = Gate()
+    run = cluster.submit(gate.config)
+    last = sbatch(cluster, "--time=1:30", worker_options=["--allow-commands"])
+    all_end(gate.starts(1)[0][1])
+    until(lambda: not output("squeue", "-h"), "the signal before the time limit")
+    assert "handed back" in cluster.log(run)
+    assert "JobState=COMPLETED" in output("scontrol", "show", "job", last)

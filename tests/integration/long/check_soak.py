@@ -1,0 +1,114 @@
+"""Run after run under random faults, watching bytes, memory, descriptors and disk.
+
+One worker is never restarted, nor is the coordinator in the second half, so that a leak has time to show.
+"""
+
+import collections
+import contextlib
+import os
+import random
+import signal
+import time
+from pathlib import Path
+
+from cluster import children, long_config, send, undisturbed
+from support import result_bytes, until
+
+MINUTES = float(os.environ.get("SOAK_MINUTES", "20"))
+SEED = int(os.environ.get("SOAK_SEED", "1"))
+LEASE_S = 2
+ROUND_S = 12  # the rest of a round is spent idle, which keeps the load low
+WORKER_OPTIONS = ["--cache-size", "2M"]
+ALLOWED_GROWTH = {"MiB resident": 4, "descriptors": 4, "MiB on disk": 2}
+
+
+def usage(name, pid, folder):
+    resident_pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    figures = {
+        (name, "MiB resident"): resident_pages * os.sysconf("SC_PAGESIZE") / 2**20,
+        (name, "descriptors"): len(os.listdir(f"/proc/{pid}/fd")),
+    }
+    if folder:
+        figures[name, "MiB on disk"] = sum(path.lstat().st_size for path in Path(folder).rglob("*")) / 2**20
+    return figures
+
+
+class Soak:
+    def __init__(self, cluster):
+        self.cluster = cluster.start("--lease", LEASE_S)
+        self.random = random.Random(SEED)
+        self.steady = cluster.worker("steady", *WORKER_OPTIONS)
+        self.victims = {name: cluster.worker(name, *WORKER_OPTIONS) for name in ("a", "b")}
+        self.faults = collections.Counter()
+        self.retried = 0
+
+    def strike(self, coordinator_too):
+        kinds = ["kill worker", "stop worker", "freeze worker", "kill executor"]
+        kind = self.random.choice(kinds + ["kill coordinator"] * coordinator_too)
+        busy = [name for name, worker in self.cluster.workers().items() if worker["run"] and name != "steady"]
+        name = self.random.choice(busy or list(self.victims))
+        victim = self.victims[name]
+        self.faults[kind] += 1
+        if kind == "kill coordinator":
+            self.cluster.coordinator.end()
+            self.cluster.start("--lease", LEASE_S)
+        elif kind == "kill executor":
+            for pid in children(victim.pid):
+                send(pid, signal.SIGKILL)
+        elif kind == "freeze worker":
+            victim.send_signal(signal.SIGSTOP)
+            time.sleep(self.random.uniform(0.5, 1.5) * LEASE_S)
+            victim.send_signal(signal.SIGCONT)
+        else:
+            assert victim.poll() is None, victim.log()
+            victim.end(signal.SIGKILL if kind == "kill worker" else signal.SIGTERM)
+            self.victims[name] = self.cluster.worker(name, *WORKER_OPTIONS)
+
+    def round(self, config, coordinator_too):
+        run = self.cluster.submit(config)
+        # Two faults cannot use up a job's retries, so every run must succeed.
+        for _ in range(2):
+            time.sleep(self.random.uniform(0, 0.4))
+            self.strike(coordinator_too)
+        self.retried += self.cluster.finish(run)["jobs"]["retried"]
+        until(lambda: [w["status"] for w in self.cluster.workers().values()] == ["idle"] * 3)
+        # With the run forgotten, the next cannot come from the cache.
+        self.cluster.call("gc", "--keep", 0)
+
+    def measure(self):
+        figures = usage("coordinator", self.cluster.coordinator.pid, "state")
+        figures |= usage("worker", self.steady.pid, "steady-cache")
+        for pid in children(self.steady.pid):
+            with contextlib.suppress(FileNotFoundError):
+                figures |= usage("executor", pid, None)
+        return figures
+
+
+def test_soak(cluster):
+    configs = [long_config(300) for _ in range(3)]
+    for seed, config in enumerate(configs):
+        config["experiment"]["seed"] = seed
+        config["progressive_stages"][0]["training"]["data_parallel"] = 1 + seed % 2
+    expected = [undisturbed(config) for config in configs]
+
+    soak, samples, rounds = Soak(cluster), [], 0
+    start = time.monotonic()
+    while (part := (time.monotonic() - start) / (60 * MINUTES)) < 1:
+        began = time.monotonic()
+        soak.round(configs[rounds % len(configs)], coordinator_too=part < 0.5)
+        assert result_bytes() == expected[rounds % len(configs)], f"round {rounds}"
+        rounds += 1
+        if part >= 0.5:
+            samples.append(soak.measure())
+        time.sleep(max(0, began + ROUND_S - time.monotonic()))
+
+    print(f"\n{rounds} runs gave the right bytes, with {soak.retried} retries after {dict(soak.faults)}.")
+    grown = []
+    for key in samples[-1]:
+        early, late = (
+            max(s.get(key, 0) for s in half)
+            for half in (samples[: len(samples) // 2], samples[len(samples) // 2 :])
+        )
+        print(f"{key[0]}, most {key[1]}: {early:.1f} in the third quarter, {late:.1f} in the last")
+        grown += [key] * (late > early + ALLOWED_GROWTH[key[1]])
+    assert not grown
