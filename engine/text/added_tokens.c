@@ -46,19 +46,19 @@ static void sort_tokens(buffer *tokens, int (*compare)(const void *, const void 
 drover_status added_tokens_finish(added_tokens *a, normalizer *n, drover_error *err) {
     sort_tokens(&a->by_id, compare_ids);
     for (size_t i = 0; i < BUFFER_COUNT(&a->by_id, added_token); i++) {
-        added_token token = BUFFER_ITEMS(&a->by_id, added_token)[i];
-        if (token.normalized) {
+        added_token *token = &BUFFER_ITEMS(&a->by_id, added_token)[i];
+        if (token->normalized) {
             text_piece form;
-            TRY(normalizer_run(n, (text_piece){token.text, NULL, token.length}, &form, err));
-            token.text = arena_copy(&a->memory, form.text, form.length);
-            token.length = form.length;
+            TRY(normalizer_run(n, (text_piece){token->text, NULL, token->length}, &form, err));
+            token->text = arena_copy(&a->memory, form.text, form.length);
+            token->length = form.length;
             TRY(arena_status(&a->memory, err));
         }
-        if (token.length == 0)
+        if (token->length == 0)
             continue;
-        added_token_set *set = &a->sets[token.normalized];
-        set->first_bytes[(uint8_t)token.text[0]] = true;
-        buffer_append(&set->tokens, &token, sizeof token);
+        added_token_set *set = &a->sets[token->normalized];
+        set->first_bytes[(uint8_t)token->text[0]] = true;
+        buffer_append(&set->tokens, token, sizeof *token);
         TRY(buffer_status(&set->tokens, err));
     }
     sort_tokens(&a->sets[0].tokens, compare_texts);

@@ -11,7 +11,7 @@
 enum { ADDED_TOKEN_MAX_BYTES = 4096 };
 
 typedef struct {
-    const char *text;
+    const char *text; /* Once finished, in the form that is looked for. */
     size_t length;
     int32_t id;
     bool special;

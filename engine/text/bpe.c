@@ -5,7 +5,7 @@
 
 #include "engine/text/unicode.h"
 
-enum { CACHE_SLOTS = 1 << 17, CACHED_BYTES = 18, CACHED_IDS = 3, NO_SYMBOL = -1 };
+enum { CACHE_SLOTS = 1 << 17, CACHED_BYTES = 16, CACHED_IDS = 3, NO_SYMBOL = -1 };
 
 typedef struct bpe_merge {
     int32_t left, right;
@@ -15,8 +15,8 @@ typedef struct bpe_merge {
 
 /* Half a cache line. Longer words are rare, and are merged each time. */
 typedef struct bpe_cached_word {
-    uint8_t length, count;
-    char text[CACHED_BYTES];
+    uint64_t head, tail; /* With the length, these hold every byte of the word. */
+    uint16_t length, count;
     int32_t ids[CACHED_IDS];
 } cached_word;
 
@@ -235,19 +235,26 @@ static void encode_anew(bpe *b, const char *word, size_t length, buffer *ids) {
         buffer_append(ids, &symbols[at].id, sizeof(int32_t));
 }
 
-void bpe_encode(bpe *b, const char *word, size_t length, buffer *ids) {
-    if (length > CACHED_BYTES) {
-        encode_anew(b, word, length, ids);
-        return;
+/* Two loads that may overlap read any length without a loop, and never past the word's end. */
+static cached_word make_key(const char *word, size_t length) {
+    cached_word key = {.length = (uint16_t)length};
+    if (length >= 8) {
+        memcpy(&key.head, word, 8);
+        memcpy(&key.tail, word + length - 8, 8);
+    } else if (length >= 4) {
+        uint32_t head, tail;
+        memcpy(&head, word, 4);
+        memcpy(&tail, word + length - 4, 4);
+        key.head = head;
+        key.tail = tail;
+    } else {
+        key.head = (uint64_t)(uint8_t)word[0] << 8 | (uint8_t)word[length / 2];
+        key.tail = (uint8_t)word[length - 1];
     }
-    /* Each word has two slots, of which the first was filled last. */
-    cached_word *slots = &b->cache[vocabulary_hash(word, length) & (CACHE_SLOTS - 2)];
-    for (int i = 0; i < 2; i++) {
-        if (slots[i].length == length && memcmp(slots[i].text, word, length) == 0) {
-            buffer_append(ids, slots[i].ids, slots[i].count * sizeof(int32_t));
-            return;
-        }
-    }
+    return key;
+}
+
+static void encode_and_cache(bpe *b, const char *word, size_t length, cached_word *slots, buffer *ids) {
     size_t start = ids->size;
     uint64_t dropped = b->dropped_bytes;
     encode_anew(b, word, length, ids);
@@ -255,8 +262,28 @@ void bpe_encode(bpe *b, const char *word, size_t length, buffer *ids) {
     if (ids->failed || bytes > sizeof slots->ids || b->dropped_bytes != dropped)
         return;
     slots[1] = slots[0];
-    slots->length = (uint8_t)length;
-    slots->count = (uint8_t)(bytes / sizeof(int32_t));
-    memcpy(slots->text, word, length);
+    slots[0] = make_key(word, length);
+    slots->count = (uint16_t)(bytes / sizeof(int32_t));
     memcpy(slots->ids, ids->data + start, bytes);
+}
+
+void bpe_encode(bpe *b, const char *word, size_t length, buffer *ids) {
+    if (length > CACHED_BYTES) {
+        encode_anew(b, word, length, ids);
+        return;
+    }
+    /* Each word has two slots, of which the first was filled last. */
+    cached_word key = make_key(word, length);
+    uint64_t hash = (key.head * 0x9E3779B97F4A7C15ULL + key.tail) * 0xBF58476D1CE4E5B9ULL;
+    cached_word *slots = &b->cache[hash >> 47 & (CACHE_SLOTS - 2)];
+    for (const cached_word *slot = slots; slot < slots + 2; slot++) {
+        if (slot->head != key.head || slot->tail != key.tail || slot->length != key.length)
+            continue;
+        if (ids->capacity - ids->size > sizeof slot->ids || buffer_reserve(ids, sizeof slot->ids)) {
+            memcpy(ids->data + ids->size, slot->ids, sizeof slot->ids);
+            ids->size += slot->count * sizeof(int32_t);
+        }
+        return;
+    }
+    encode_and_cache(b, word, length, slots, ids);
 }

@@ -28,7 +28,7 @@ drover_status bpe_init(bpe *b, const vocabulary *v, drover_error *err);
 drover_status bpe_add_merge(bpe *b, const char *joined, size_t left_length, size_t length, drover_error *err);
 void bpe_free(bpe *b);
 
-/* Appends int32_t ids. The caller checks `ids` for failure. */
+/* Appends the int32_t ids of a word that is not empty. The caller checks `ids` for failure. */
 void bpe_encode(bpe *b, const char *word, size_t length, buffer *ids);
 /* Appends the bytes that a token spells, or the token itself if it is not spelt in bytes. */
 void bpe_append_bytes(buffer *out, const char *token, size_t length);

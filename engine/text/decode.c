@@ -31,10 +31,9 @@ drover_status drover_tokenizer_decode(const drover_tokenizer *tokenizer, const i
     buffer bytes = {0}, mended = {0};
     bool first = true;
     for (size_t i = 0; i < count; i++) {
-        size_t size;
         const added_token *added = added_tokens_get(&tokenizer->added, ids[i]);
-        const char *token =
-            vocabulary_token(added ? &tokenizer->added.vocabulary : &tokenizer->vocabulary, ids[i], &size);
+        size_t size = added ? added->length : 0;
+        const char *token = added ? added->text : vocabulary_token(&tokenizer->vocabulary, ids[i], &size);
         if (!token || (added && added->special && skip_special_tokens))
             continue;
         if (tokenizer->is_wordpiece)

@@ -46,7 +46,7 @@ static bool is_newline(char c) {
 }
 
 /* The length of 's, 't, 're, 've, 'm, 'll or 'd at `at`, or 0. */
-static size_t contraction_length(const subject *s, size_t at, bool any_case) {
+static inline size_t contraction_length(const subject *s, size_t at, bool any_case) {
     if (s->text[at] != '\'' || at + 1 == s->length)
         return 0;
     int fold = any_case ? 0x20 : 0;
@@ -131,15 +131,21 @@ static drover_status find_regex(const pattern *p, const subject *s, size_t from,
     return DROVER_OK;
 }
 
+size_t pattern_match_end(const pattern *p, const char *text, size_t length, size_t at) {
+    const subject s = {text, length, p->ascii_class};
+    return p->kind == PATTERN_GPT2 ? match_gpt2(&s, at)
+                                   : match_modern(&s, at, p->kind == PATTERN_QWEN2 ? 1 : 3);
+}
+
 drover_status pattern_find(const pattern *p, const char *text, size_t length, size_t from, size_t *start,
                            size_t *end, drover_error *err) {
     const subject s = {text, length, p->ascii_class};
     *start = from;
     *end = length;
     switch (p->kind) {
-    case PATTERN_GPT2: *end = match_gpt2(&s, from); break;
-    case PATTERN_QWEN2: *end = match_modern(&s, from, 1); break;
-    case PATTERN_LLAMA3: *end = match_modern(&s, from, 3); break;
+    case PATTERN_GPT2:
+    case PATTERN_QWEN2:
+    case PATTERN_LLAMA3: *end = pattern_match_end(p, text, length, from); break;
     case PATTERN_WORDS:
         *start = skip_run(&s, from, UNICODE_SPACE, UNICODE_SPACE);
         if (*start < length)

@@ -36,6 +36,14 @@ void pattern_free(pattern *p);
 /* The regex of PATTERN_GPT2, PATTERN_QWEN2 or PATTERN_LLAMA3. */
 const char *pattern_source(pattern_kind kind);
 
+/* Whether it matches at every position, as the three known regexes do. */
+static inline bool pattern_covers_text(const pattern *p) {
+    return p->kind <= PATTERN_LLAMA3;
+}
+
+/* For such a pattern: the end of the match at `at`, which is below `length`. */
+size_t pattern_match_end(const pattern *p, const char *text, size_t length, size_t at);
+
 /* The first match that starts at or after `from`, which is below `length`. Both ends are `length` if there
  * is none. Only a regex can fail, or match nothing. */
 drover_status pattern_find(const pattern *p, const char *text, size_t length, size_t from, size_t *start,

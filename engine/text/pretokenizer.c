@@ -157,12 +157,25 @@ static drover_status add_space(pretokenizer *p, text_piece *piece, drover_error 
     return DROVER_OK;
 }
 
+/* The usual last step, in which each match is a word and nothing lies between. */
+static drover_status split_into_words(const run *r, const pattern *p, text_piece piece) {
+    for (size_t at = 0, end; at < piece.length; at = end) {
+        end = pattern_match_end(p, piece.text, piece.length, at);
+        TRY(r->sink(r->context, piece_slice(piece, at, end), r->err));
+    }
+    return DROVER_OK;
+}
+
 static drover_status run_step(const run *r, size_t step, text_piece piece) {
     pretokenizer *p = r->pretokenizer;
     if (p->add_prefix_space && step == p->byte_level_step && piece.text[0] != ' ')
         TRY(add_space(p, &piece, r->err));
     if (step == p->count)
         return r->sink(r->context, piece, r->err);
+    bool spaces_later = p->add_prefix_space && step < p->byte_level_step;
+    if (step + 1 == p->count && !spaces_later && p->steps[step].behavior == SPLIT_ISOLATED &&
+        pattern_covers_text(&p->steps[step].pattern))
+        return split_into_words(r, &p->steps[step].pattern, piece);
     return split(&(splitter){.run = r, .step = step, .piece = piece});
 }
 
