@@ -21,6 +21,9 @@
 
 /* So that a flood of relays cannot keep the agent from its deadlines. */
 #define MESSAGES_PER_TURN 64
+/* Asking ZeroMQ for news costs more than a job this short, so it is asked once for several of them. */
+#define BRIEF_US 1000
+#define BRIEF_JOBS_PER_TURN 16
 
 typedef struct {
     char host[ADDRESS_HOST_BYTES], cpu[MACHINE_CPU_NAME_BYTES], job_folder[PATH_MAX];
@@ -35,6 +38,7 @@ typedef struct {
     agent *core;
     int64_t deadline_ms;
     const char *job_name; /* of the running attempt, if it is worth logging */
+    bool brief;           /* the last attempt was */
     int stops_taken;
     bool left;
 } worker;
@@ -178,6 +182,27 @@ static drover_status wait_for_news(worker *self, drover_error *err) {
     return DROVER_OK;
 }
 
+static drover_status take_attempt_events(worker *self, drover_error *err) {
+    agent_event event;
+    while (!self->left && attempt_next_event(self->runner, &event)) {
+        if (event.kind == AGENT_ENDED)
+            self->brief = event.outcome->elapsed_us < BRIEF_US;
+        TRY(step(self, event, err));
+    }
+    return DROVER_OK;
+}
+
+static drover_status follow_brief_jobs(worker *self, drover_error *err) {
+    for (int i = 0; i < BRIEF_JOBS_PER_TURN && self->brief && attempt_current(self->runner); i++) {
+        struct pollfd fds[ATTEMPT_FDS];
+        attempt_watch(self->runner, fds);
+        self->brief = poll(fds, ATTEMPT_FDS, BRIEF_US / 1000) > 0;
+        attempt_wake(self->runner, fds, false);
+        TRY(take_attempt_events(self, err));
+    }
+    return DROVER_OK;
+}
+
 static drover_status take_turn(worker *self, drover_error *err) {
     TRY(wait_for_news(self, err));
     for (; self->stops_taken < stops_asked(); self->stops_taken++)
@@ -186,9 +211,8 @@ static drover_status take_turn(worker *self, drover_error *err) {
     TRY(take_messages(self, err));
     if (clock_now_ms() >= self->deadline_ms)
         TRY(step(self, (agent_event){.kind = AGENT_TICK}, err));
-    agent_event event;
-    while (!self->left && attempt_next_event(self->runner, &event))
-        TRY(step(self, event, err));
+    TRY(take_attempt_events(self, err));
+    TRY(follow_brief_jobs(self, err));
     const Drover__Assignment *current = attempt_current(self->runner);
     if (current && (current->leader != 0 || current->job->max_helpers > 0))
         uplink_attach(&self->links, agent_epoch(self->core));

@@ -30,8 +30,7 @@ def test_a_full_disk_under_the_coordinator_corrupts_nothing(cluster):
     executor = cluster.hold_at(cluster.worker("a"), run, "train talk", 100)
     filler = fill("state")
     send(executor, signal.SIGCONT)
-    until(lambda: cluster.coordinator.poll() is not None or cluster.job(run, "train talk")["attempts"] > 1)
-    assert "No space left" in cluster.coordinator.log() or "disk is full" in cluster.coordinator.log()
+    until(lambda: any(cause in cluster.coordinator.log() for cause in ("No space left", "disk is full")))
 
     cluster.coordinator.end()
     filler.unlink()
