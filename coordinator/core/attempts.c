@@ -13,7 +13,8 @@ static core_effect describe(core_effect_kind kind, const core_attempt *attempt) 
                          .leader = attempt->leader ? attempt->leader->id : 0,
                          .ahead = attempt != attempt->worker->first,
                          .brief = typical_us > 0 && typical_us < HORIZON_US / 2,
-                         .started = attempt->started};
+                         .started = attempt->started,
+                         .cacheable = attempt_job(attempt)->cacheable};
 }
 
 static void team_changed(core_state *core, const core_attempt *leader) {

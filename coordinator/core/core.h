@@ -141,7 +141,7 @@ typedef enum {
     CORE_JOB_CHANGED,      /* run, job, record: write it */
     CORE_ATTEMPT_BEGAN,    /* attempt, run, job, session, leader, ahead, brief: write it and send it */
     CORE_ATTEMPT_MISSING,  /* the same fields: send it again */
-    CORE_ATTEMPT_ENDED,    /* those, with ending and started: write it and send its release */
+    CORE_ATTEMPT_ENDED,    /* those, with ending, started and cacheable: write it and send its release */
     CORE_RELEASE,          /* attempt, session: it is not live */
     CORE_SAVE_CHECKPOINT,  /* attempt, run, job, session: the event's checkpoint counts */
     CORE_TEAM_CHANGED,     /* attempt (the leader's), session */
@@ -166,6 +166,7 @@ typedef struct {
     bool ahead;
     bool brief; /* such jobs take milliseconds */
     bool started;
+    bool cacheable;
     core_ending ending;
     core_job_record record;
     core_counts counts;

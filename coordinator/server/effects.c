@@ -108,7 +108,7 @@ static void attempt_ended(service *self, const core_effect *effect, const worker
         static const Drover__Result empty = DROVER__RESULT__INIT;
         const Drover__Result *result = reported->result ? reported->result : &empty;
         outcome.result = service_pack(self, &result->base);
-        outcome.reusable = !result->uncacheable;
+        outcome.reusable = effect->cacheable && !result->uncacheable;
         results_accept(self, job_of(effect), &outcome, result);
     } else if (outcome.error) {
         store_write_outcome(self->store, job_of(effect), &outcome);

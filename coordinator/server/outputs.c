@@ -3,13 +3,21 @@
 
 #include "common/log.h"
 
+/* Of a job's row, only what the outputs need: there may be a million. */
+typedef struct {
+    store_bytes spec;
+    store_bytes output; /* its result if it succeeded, or else its checkpoint if it has one */
+    const char *error;
+    core_job_state state;
+    bool cached;
+} packed_job;
+
 /* The rows are read on the loop, which has the only connection. Unpacking them is left to the task. */
 typedef struct {
     service_task task;
     Drover__RunStatus *status;
     store_bytes submission;
-    const store_job *rows;
-    store_bytes *checkpoints; /* one for each row */
+    packed_job *rows;
     size_t job_count;
     const store_attempt *attempts;
     size_t attempt_count;
@@ -48,6 +56,7 @@ static void *unpack(service_task *task, const ProtobufCMessageDescriptor *type, 
 }
 
 static void aggregate(service_task *task) {
+    static const Drover__Result empty = DROVER__RESULT__INIT;
     aggregation *work = (aggregation *)task;
     aggregate_job *jobs = ARENA_NEW(&task->memory, aggregate_job, work->job_count);
     aggregate_attempt *attempts = ARENA_NEW(&task->memory, aggregate_attempt, work->attempt_count);
@@ -57,15 +66,16 @@ static void aggregate(service_task *task) {
     }
     deal_attempts(work, jobs, attempts);
     for (size_t i = 0; i < work->job_count; i++) {
-        const store_job *row = &work->rows[i];
+        const packed_job *row = &work->rows[i];
         jobs[i].job = unpack(task, &drover__job__descriptor, row->spec);
-        jobs[i].state = (Drover__JobStatus__State)row->record.state;
-        jobs[i].cached = row->record.cached;
-        jobs[i].error = row->record.state == CORE_JOB_FAILED ? row->outcome.error : NULL;
-        if (row->record.state == CORE_JOB_SUCCEEDED) {
-            jobs[i].result = unpack(task, &drover__result__descriptor, row->outcome.result);
-        } else if (work->checkpoints[i].data) {
-            jobs[i].checkpoint = unpack(task, &drover__checkpoint__descriptor, work->checkpoints[i]);
+        jobs[i].state = (Drover__JobStatus__State)row->state;
+        jobs[i].cached = row->cached;
+        jobs[i].error = row->error;
+        if (row->state == CORE_JOB_SUCCEEDED) {
+            jobs[i].result =
+                row->output.size > 0 ? unpack(task, &drover__result__descriptor, row->output) : &empty;
+        } else if (row->output.size > 0) {
+            jobs[i].checkpoint = unpack(task, &drover__checkpoint__descriptor, row->output);
         }
     }
     aggregate_input input = {.submission = unpack(task, &drover__submission__descriptor, work->submission),
@@ -83,6 +93,40 @@ static void clear_aggregation(service_task *task) {
     aggregate_free(&((aggregation *)task)->output);
 }
 
+static store_bytes copy_bytes(arena *memory, store_bytes bytes) {
+    return (store_bytes){bytes.size > 0 ? arena_copy(memory, bytes.data, bytes.size) : NULL, bytes.size};
+}
+
+static packed_job pack_job(service *self, const store_job *row, arena *page, arena *memory) {
+    core_job_view view = {.record = row->record};
+    core_view_job(self->core, row->id.run, row->id.index, &view);
+    packed_job job = {
+        .spec = copy_bytes(memory, row->spec), .state = view.record.state, .cached = view.record.cached};
+    if (job.state == CORE_JOB_SUCCEEDED) {
+        job.output = copy_bytes(memory, row->outcome.result);
+        return job;
+    }
+    const store_checkpoint *saved = store_read_checkpoint(self->store, row->id, page);
+    job.output = saved ? copy_bytes(memory, saved->checkpoint) : (store_bytes){0};
+    job.error = job.state == CORE_JOB_FAILED ? arena_strdup(memory, row->outcome.error) : NULL;
+    return job;
+}
+
+static void read_jobs(service *self, aggregation *work, const store_run *run) {
+    arena *memory = &work->task.memory;
+    work->rows = ARENA_NEW(memory, packed_job, run->job_count);
+    while (service_check(self, !memory->failed) && !store_failed(self->store) &&
+           work->job_count < run->job_count) {
+        arena page = {0};
+        size_t count;
+        const store_job *rows = run_read_page(self, run, (uint32_t)work->job_count, &page, &count);
+        for (size_t i = 0; i < count; i++) {
+            work->rows[work->job_count++] = pack_job(self, &rows[i], &page, memory);
+        }
+        arena_free(&page);
+    }
+}
+
 static aggregation *begin_aggregation(service *self, const task_kind *kind, const store_run *run) {
     aggregation *work = task_add(self, kind, sizeof *work, task_subject(run->id));
     if (!work) {
@@ -91,21 +135,8 @@ static aggregation *begin_aggregation(service *self, const task_kind *kind, cons
     arena *memory = &work->task.memory;
     work->status = status_of_run(self, run, memory);
     work->submission = store_read_submission(self->store, run->id, memory);
-    store_job *rows =
-        store_read_jobs(self->store, (store_job_id){run->id, 0}, run->job_count, memory, &work->job_count);
-    work->rows = rows;
+    read_jobs(self, work, run);
     work->attempts = store_read_attempts(self->store, run->id, false, memory, &work->attempt_count);
-    work->checkpoints = service_need(self, ARENA_NEW(memory, store_bytes, work->job_count));
-    for (size_t i = 0; work->checkpoints && i < work->job_count; i++) {
-        core_job_view view;
-        if (core_view_job(self->core, run->id, rows[i].id.index, &view)) {
-            rows[i].record = view.record;
-        }
-        const store_checkpoint *saved = rows[i].record.state == CORE_JOB_SUCCEEDED
-                                            ? NULL
-                                            : store_read_checkpoint(self->store, rows[i].id, memory);
-        work->checkpoints[i] = saved ? saved->checkpoint : (store_bytes){0};
-    }
     for (size_t i = 0; i < work->attempt_count; i++) {
         if (work->attempts[i].job.index >= work->job_count) {
             service_damaged(self, run->id);

@@ -42,15 +42,21 @@ bool job_follows_its_parents(const Drover__Job *job, size_t index) {
     return true;
 }
 
+store_job *run_read_page(service *self, const store_run *run, uint32_t first, arena *memory, size_t *count) {
+    store_job *rows =
+        store_read_jobs(self->store, (store_job_id){run->id, first}, JOBS_PER_PAGE, memory, count);
+    if (*count == 0 || rows[*count - 1].id.index != first + *count - 1 || first + *count > run->job_count) {
+        service_damaged(self, run->id);
+        *count = 0;
+    }
+    return rows;
+}
+
 static void add_jobs(service *self, const store_run *run) {
     for (uint32_t next = 0; next < run->job_count && !store_failed(self->store);) {
         arena memory = {0};
         size_t count;
-        const store_job *rows =
-            store_read_jobs(self->store, (store_job_id){run->id, next}, JOBS_PER_PAGE, &memory, &count);
-        if (count == 0 || rows[count - 1].id.index != next + count - 1 || next + count > run->job_count) {
-            service_damaged(self, run->id);
-        }
+        const store_job *rows = run_read_page(self, run, next, &memory, &count);
         for (size_t i = 0; i < count; i++) {
             add_job(self, &rows[i], &memory);
         }

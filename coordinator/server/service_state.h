@@ -163,6 +163,10 @@ void orders_send(service *self, worker_session *session);
 
 /* Gives the core a stored run, with its leases. */
 void run_load(service *self, const store_run *run);
+
+/* The next few jobs, of which there must be one. None if the batch is spoilt. */
+store_job *run_read_page(service *self, const store_run *run, uint32_t first, arena *memory, size_t *count);
+
 bool job_follows_its_parents(const Drover__Job *job, size_t index);
 void run_cancel_jobs(service *self, const store_run *run);
 

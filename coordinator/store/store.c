@@ -103,7 +103,7 @@ static drover_status connect_to(state_store *store, drover_error *err) {
     }
     /* WAL needs memory that all readers share, which a network file system cannot give. */
     sql_script(store, on_network ? "PRAGMA journal_mode = TRUNCATE" : "PRAGMA journal_mode = WAL");
-    sql_script(store, "PRAGMA synchronous = FULL; PRAGMA cache_size = -16384; PRAGMA temp_store = MEMORY;"
+    sql_script(store, "PRAGMA synchronous = FULL; PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;"
                       "PRAGMA journal_size_limit = 16777216");
     migrate(store, version);
     return store_commit(store, err);

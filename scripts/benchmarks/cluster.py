@@ -107,9 +107,7 @@ def scale(build: Path, jobs: int, workers: int) -> None:
                 seen = json.load(load.stdout)
             costs.append((cpu_seconds(pid) - before) / count)
             print(f"{count:,} jobs, {workers:,} workers: peak {peak_mb(pid):.0f} MB")
-            print(
-                f"  a job: {1e6 * costs[-1]:.0f} us of CPU, {1e6 * seen['seconds'] / count:.0f} us of wall time"
-            )
+            print(f"  a job: {1e6 * costs[-1]:.0f} us of CPU, {1e6 * seen['seconds'] / count:.0f} us in all")
             print(f"  status with the queue full: {latencies(seen['status_queued_s'])}")
             print(f"  status while it drains: {latencies(seen['status_working_s'])}")
     print(f"A job costs {costs[1] / costs[0]:.2f}x as much CPU at {jobs:,} as at {jobs // 10:,}")
