@@ -127,6 +127,8 @@ typedef struct {
 
     /* One group of one panel, from KERNEL_GROUP rows of KERNEL_PANEL values. */
     void (*pack)(kernel_form form, const float *values, size_t stride, void *group);
+    /* INT8 for a matrix whose input is never quantised: finer, because pairs have no limit. */
+    void (*pack_head)(const float *values, size_t stride, void *group);
     /* To `count` rows of KERNEL_PANEL values. */
     void (*unpack)(const kernel_piece *piece, float *rows, size_t stride);
     /* The panel's 16 columns become 16 lines in each of count / 16 fp32 panels, `stride` values apart. */

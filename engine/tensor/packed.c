@@ -106,8 +106,13 @@ static void check_piece(size_t first, size_t count, size_t total) {
     assert(count % PACKED_PIECE == 0 || first + count == total);
 }
 
-static void *group_at(packed *matrix, size_t output, size_t input) {
-    return packed_panel(matrix, output) + kernel_panel_bytes(matrix->form, input);
+static void pack_group(const kernel_set *kernels, packed *matrix, size_t output, size_t input,
+                       const float *values, size_t stride) {
+    void *group = packed_panel(matrix, output) + kernel_panel_bytes(matrix->form, input);
+    if (matrix->form == KERNEL_INT8 && !matrix->quantize_input)
+        kernels->pack_head(values, stride, group);
+    else
+        kernels->pack(matrix->form, values, stride, group);
 }
 
 void packed_set_outputs(drover_context *ctx, packed *matrix, size_t first, size_t count,
@@ -124,7 +129,7 @@ void packed_set_outputs(drover_context *ctx, packed *matrix, size_t first, size_
             if (depth < KERNEL_GROUP)
                 memset(lines, 0, sizeof lines);
             ctx->kernels.transpose(rows, depth, lines);
-            ctx->kernels.pack(matrix->form, lines, KERNEL_PANEL, group_at(matrix, first + output, input));
+            pack_group(&ctx->kernels, matrix, first + output, input, lines, KERNEL_PANEL);
         }
     }
 }
@@ -135,16 +140,15 @@ void packed_set_inputs(drover_context *ctx, packed *matrix, size_t first, size_t
         size_t depth = kernel_min(count - input, KERNEL_GROUP);
         for (size_t output = 0; output < matrix->out; output += KERNEL_PANEL) {
             const float *corner = values + input * matrix->out + output;
-            void *group = group_at(matrix, output, first + input);
             size_t width = kernel_min(matrix->out - output, KERNEL_PANEL);
             if (depth == KERNEL_GROUP && width == KERNEL_PANEL) {
-                ctx->kernels.pack(matrix->form, corner, matrix->out, group);
+                pack_group(&ctx->kernels, matrix, output, first + input, corner, matrix->out);
                 continue;
             }
             float lines[KERNEL_GROUP * KERNEL_PANEL] = {0};
             for (size_t k = 0; k < depth; k++)
                 memcpy(lines + k * KERNEL_PANEL, corner + k * matrix->out, width * sizeof *lines);
-            ctx->kernels.pack(matrix->form, lines, KERNEL_PANEL, group);
+            pack_group(&ctx->kernels, matrix, output, first + input, lines, KERNEL_PANEL);
         }
     }
 }

@@ -1,4 +1,4 @@
-/* Rounding, quantising and packing. The including set defines narrow_fp16 and widen_fp16 first. */
+/* Rounding and quantising. The including set defines narrow_fp16 and widen_fp16 first. */
 #include "engine/kernels/plain/functions.h"
 
 #include <string.h>
@@ -80,65 +80,5 @@ static void quantize(const float *x, uint8_t *y, float *scales, size_t n) {
         float rest[KERNEL_BLOCK] = {0};
         memcpy(rest, x + i, (n - i) * sizeof *x);
         scales[i / KERNEL_BLOCK] = quantize_block(rest, y + i);
-    }
-}
-
-KERNEL_INLINE uint32_t weight_byte(float value, float inverse) {
-    return float_bits(fmaf(value, inverse, ROUNDER)) & 0xffU;
-}
-
-/* Gives each column's scale in the high half of `scales`. It is rounded up, so nothing is clipped. */
-static void pack_int8_block(const float *values, size_t stride, uint32_t *scales, uint32_t *lines) {
-    int32_t top[KERNEL_PANEL] = {0};
-    for (size_t k = 0; k < KERNEL_BLOCK; k += 2) {
-        const float *even = values + k * stride;
-        EACH for (size_t j = 0; j < KERNEL_PANEL; j++) {
-            float odd = even[stride + j];
-            top[j] =
-                larger_magnitude(even[j] + odd, larger_magnitude(odd, larger_magnitude(even[j], top[j])));
-        }
-    }
-    float inverse[KERNEL_PANEL];
-    EACH for (size_t j = 0; j < KERNEL_PANEL; j++) {
-        float peak = float_from_bits((uint32_t)top[j]);
-        uint32_t bits = (float_bits(peak / 127.0F) + 0xffffU) & FLOAT_HIGH_HALF;
-        bool finite = top[j] < (int32_t)FLOAT_INFINITY;
-        scales[j] = float_bits(choose(finite, float_from_bits(bits), NAN));
-        inverse[j] = choose(peak < QUANTIZE_FLOOR, 0.0F, 1.0F / float_from_bits(bits));
-    }
-    for (size_t k = 0; k < KERNEL_BLOCK; k += 4) {
-        const float *w = values + k * stride;
-        EACH for (size_t j = 0; j < KERNEL_PANEL; j++) {
-            lines[k / 4 * KERNEL_PANEL + j] = weight_byte(w[j], inverse[j]) |
-                                              weight_byte(w[stride + j], inverse[j]) << 8 |
-                                              weight_byte(w[2 * stride + j], inverse[j]) << 16 |
-                                              weight_byte(w[3 * stride + j], inverse[j]) << 24;
-        }
-    }
-}
-
-static void pack_int8(const float *values, size_t stride, uint32_t *group) {
-    uint32_t first[KERNEL_PANEL];
-    uint32_t *lines = group + KERNEL_PANEL;
-    pack_int8_block(values, stride, first, lines);
-    pack_int8_block(values + KERNEL_BLOCK * stride, stride, group, lines + KERNEL_BLOCK / 4 * KERNEL_PANEL);
-    EACH for (size_t j = 0; j < KERNEL_PANEL; j++) group[j] |= first[j] >> 16;
-}
-
-static void pack(kernel_form form, const float *values, size_t stride, void *group) {
-    if (form == KERNEL_INT8) {
-        pack_int8(values, stride, group);
-        return;
-    }
-    for (size_t k = 0; k < KERNEL_GROUP; k++) {
-        const float *row = values + k * stride;
-        if (form == KERNEL_F32) {
-            memcpy((float *)group + k * KERNEL_PANEL, row, KERNEL_LINE);
-        } else if (form == KERNEL_F16) {
-            narrow_fp16(row, (uint16_t *)group + k * KERNEL_PANEL, KERNEL_PANEL);
-        } else if (k % 2 == 0) {
-            uint32_t *line = (uint32_t *)group + k / 2 * KERNEL_PANEL;
-            EACH for (size_t j = 0; j < KERNEL_PANEL; j++) line[j] = bf16_pair(row[j], row[stride + j]);
-        }
     }
 }

@@ -142,6 +142,10 @@ static uint64_t unpacking(const kernel_set *set) {
     set->unpack(&(kernel_piece){KERNEL_INT8, panels[1], 0, 16, true}, out, KERNEL_PANEL);
     set->pair_up(out, 16);
     digest = mix_bytes(digest, out, 8 * KERNEL_LINE);
+    for (size_t j = 0; j < KERNEL_PANEL; j++)
+        right[40][16 + j] = 0.3F + right[40][16 + j] / 100;
+    set->pack_head(&right[0][16], COLS, out);
+    digest = mix_bytes(digest, out, kernel_panel_bytes(KERNEL_INT8, KERNEL_GROUP));
     const float *rows[KERNEL_PANEL];
     for (size_t j = 0; j < KERNEL_PANEL; j++)
         rows[j] = right[j * 5] + j;
@@ -254,7 +258,7 @@ const kernel_case kernel_cases[KERNEL_CASE_COUNT] = {
     {"fp16 product", fp16_product, 0xfef91c32293e76bdULL},
     {"widened int8 product", int8_product, 0x76a8081d0d80c13fULL},
     {"quantized product", quantized_product, 0x024cb91d8be9f448ULL},
-    {"unpacking", unpacking, 0x7cb64bb29096d796ULL},
+    {"unpacking", unpacking, 0xe32ebb9b6ec2fed0ULL},
     {"conversions", conversions, 0x70ad371fffceccd8ULL},
     {"activations", activations, 0x51897276d50c76cfULL},
     {"elements", elements, 0xeb56790756024656ULL},

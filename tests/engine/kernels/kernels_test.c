@@ -157,6 +157,24 @@ TEST(int8_weights_are_within_half_a_step_and_no_pair_can_saturate) {
     ck_assert_uint_eq(wrong, 0);
 }
 
+TEST(an_int8_head_holds_an_input_with_steady_weights_more_exactly) {
+    enum { STEADY = 37 };
+    float values[KERNEL_GROUP][KERNEL_PANEL];
+    uint32_t panel[KERNEL_GROUP * KERNEL_PANEL];
+    for (size_t k = 0; k < KERNEL_GROUP; k++)
+        for (size_t j = 0; j < KERNEL_PANEL; j++)
+            values[k][j] = (float)(random_unit(random_at(k, j)) - 0.5) * (k == STEADY ? 0.01F : 1) +
+                           (k == STEADY ? 0.3F : 0);
+    scalar->pack_head(values[0], KERNEL_PANEL, panel);
+    double errors[KERNEL_GROUP] = {0};
+    for (size_t k = 0; k < KERNEL_GROUP; k++) {
+        for (size_t j = 0; j < KERNEL_PANEL; j++)
+            errors[k] += fabsf(weight_value(KERNEL_INT8, panel, k, j) - values[k][j]) / KERNEL_PANEL;
+        ck_assert_double_lt(errors[k], 0.5 / 127 * 0.4);
+    }
+    ck_assert_double_lt(errors[STEADY], errors[STEADY + 1] / 3);
+}
+
 TEST(sets_are_found_by_name) {
     kernel_set sets[KERNEL_MAX_SETS];
     kernel_set found;
