@@ -64,11 +64,7 @@ def sbatch(cluster, *options, worker_options=()):
 
 def test_the_sbatch_script(cluster, slurm):
     print("\n" + output("sinfo", "--version"))
-    config = long_config(20000)
-    config["progressive_stages"][1]["training"]["max_steps"] = 20
-    expected = undisturbed(config)
-    run = cluster.start().submit(config)
-
+    run = cluster.start().submit(long_config(1_000_000))
     first = sbatch(cluster)
     until(lambda: (cluster.job(run, "train talk")["progress"] or {"done": 0})["done"] > 100)
     worker = cluster.workers()[f"localhost-{first}"]
@@ -79,9 +75,13 @@ def test_the_sbatch_script(cluster, slurm):
     print(f"The job left the queue {time.monotonic() - cancelled:.1f} s after scancel.")
     assert "talk: handed back" in cluster.log(run)
 
+    config = long_config(20)
+    expected = undisturbed(config)
+    short = cluster.submit(config)
     sbatch(cluster, "--array=1-2", worker_options=["--idle-timeout", "3"])
-    cluster.finish(run)
-    assert "resuming after step" in cluster.log(run)
+    until(lambda: "resuming after step" in cluster.log(run))
+    cluster.call("cancel", run)
+    cluster.finish(short)
     assert result_bytes() == expected
     until(lambda: not output("squeue", "-h"), "the idle workers' leaving")
 

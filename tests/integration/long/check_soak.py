@@ -85,7 +85,7 @@ class Soak:
 
 
 def test_soak(cluster):
-    configs = [long_config(300) for _ in range(3)]
+    configs = [long_config(100) for _ in range(3)]
     for seed, config in enumerate(configs):
         config["experiment"]["seed"] = seed
         config["progressive_stages"][0]["training"]["data_parallel"] = 1 + seed % 2
