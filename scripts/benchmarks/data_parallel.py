@@ -1,4 +1,4 @@
-"""Times two one-thread workers on one stage beside two independent one-thread runs, and models more workers."""
+"""Times two one-thread workers on one stage beside two separate runs, and models more workers."""
 
 import argparse
 import json

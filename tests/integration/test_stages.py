@@ -208,13 +208,15 @@ def test_a_head_is_saved_and_passes_on(model):
     run(
         stage("first", task="mnli", scored=rows, training={"eval_steps": 3}),
         stage("second", rows, task="mnli", training={"max_steps": 1, "warmup_steps": 1}),
+        stage("third", task="mnli", mode="continue"),
         model=MODELS / model,
     )
-    first, second = (
+    first, second, third = (
         {name: value for name, value in tensors(f"out/adapters/{stage}").items() if "lora_" not in name}
-        for stage in ("first", "second")
+        for stage in ("first", "second", "third")
     )
     assert first and first == second
+    assert (third == second) == (model == "gpt2"), "only an encoder's head trains"
     in_memory = summary()["stages"][0]["evaluations"][0]["loss"]
     assert [cell("first", "first")["loss"], metrics("second")[0]["loss"]] == pytest.approx(
         [in_memory] * 2, abs=1e-5

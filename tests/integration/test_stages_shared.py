@@ -3,20 +3,33 @@
 import contextlib
 import json
 import subprocess
+from pathlib import Path
 
-from support import GPT2, drover, qa_rows, read_jsonl, result_bytes, started, until, write_config, write_jsonl
+from support import (
+    DROVER,
+    GPT2,
+    drover,
+    qa_rows,
+    read_jsonl,
+    result_bytes,
+    started,
+    until,
+    write_config,
+    write_jsonl,
+)
 
-STEPS = 400
+# Enough work for the comings and goings to fall inside the stage. Under ASan that takes far less.
+STEPS, MICRO_BATCH = (160, 1) if b"__asan_init" in Path(DROVER).read_bytes() else (400, 4)
 JOIN = ["--join", "state/client.join"]
 
 
 def shared_stage():
-    training = {"max_steps": STEPS, "batch_size": 16, "micro_batch_size": 4, "save_steps": 20}
+    training = {"max_steps": STEPS, "batch_size": 4 * MICRO_BATCH, "micro_batch_size": MICRO_BATCH}
     stage = {
         "name": "shared",
         "dataset": {"path": write_jsonl("qa.jsonl", qa_rows(50))},
         "adapter_config": {"r": 4, "lora_dropout": 0.1},
-        "training": {**training, "data_parallel": 3},
+        "training": {**training, "data_parallel": 3, "save_steps": 20},
     }
     return write_config({"experiment": {"base_model": GPT2}, "progressive_stages": [stage]})
 

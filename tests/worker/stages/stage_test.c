@@ -121,7 +121,10 @@ TEST(keep_best_saves_the_adapter_of_the_lowest_evaluation) {
     job->stage.schedule = DROVER__STAGE_SCHEDULE__STAGE_SCHEDULE_CONSTANT;
     ASSERT_OK(fake_run(job));
     const Drover__StageOutcome *outcome = fake_outcome(job);
-    ck_assert_mem_eq(outcome->eval_steps, ((const uint64_t[]){2, 4, 6, 8, 9}), 5 * sizeof(uint64_t));
+    static const uint64_t EVALUATED[] = {2, 4, 6, 8, STEPS};
+    ck_assert_uint_eq(outcome->n_eval_steps, ARRAY_COUNT(EVALUATED));
+    for (size_t i = 0; i < ARRAY_COUNT(EVALUATED); i++)
+        ck_assert_uint_eq(outcome->eval_steps[i], EVALUATED[i]);
     ck_assert_uint_lt(outcome->kept_step, STEPS);
     for (size_t i = 0; i < outcome->n_eval_losses; i++)
         ck_assert_double_ge(outcome->eval_losses[i], outcome->eval_losses[outcome->kept_step / 2 - 1]);
