@@ -42,6 +42,13 @@ static drover_status fetch_outputs(const cli_args *args, session *s, arena *memo
     return DROVER_OK;
 }
 
+static bool is_ending(const Drover__RunStatus *run) {
+    const Drover__JobCounts *counts = run->counts;
+    bool jobs_over = counts && counts->blocked + counts->queued + counts->running == 0;
+    return run->state == DROVER__RUN_STATUS__STATE__FINISHING ||
+           (run->state == DROVER__RUN_STATUS__STATE__RUNNING && jobs_over);
+}
+
 static drover_status change_run(const cli_args *args, session *s, const ProtobufCMessage *request,
                                 arena *memory, drover_error *err) {
     const Drover__StatusReply *reply =
@@ -52,7 +59,7 @@ static drover_status change_run(const cli_args *args, session *s, const Protobuf
         return error_set(err, DROVER_ERROR_FAILED, "the coordinator sent no status");
     Drover__RunStatus *run = reply->runs[0];
     /* Its last state is settled only once its outputs are made. */
-    while (run->state == DROVER__RUN_STATUS__STATE__FINISHING)
+    while (is_ending(run))
         TRY(session_run_status(s, run->run, 0, 1000, memory, &run, err));
     return print_state(args, run, err);
 }

@@ -56,7 +56,7 @@ class Daemon(subprocess.Popen):
         return self.wait(HANG_S)
 
     def executor(self):
-        return until(lambda: children(self.pid), f"{self.name}'s executor")[0]
+        return until(lambda: list(filter(is_alive, children(self.pid))), f"{self.name}'s executor")[0]
 
 
 class Cluster(contextlib.AbstractContextManager):
@@ -129,15 +129,17 @@ class Cluster(contextlib.AbstractContextManager):
 
         The worker itself goes on, so a test can act in the middle of a job however fast that is.
         """
-        executor = worker.executor()
+        until(lambda: f"{name}: started" in worker.log(), f"the start of {name}")
         while True:
+            executor = worker.executor()
             send(executor, signal.SIGSTOP)
+            time.sleep(0.05)
             job = self.job(run, name)
-            assert job["status"] in ("blocked", "queued", "running"), f"it ended before step {step}: {job}"
+            assert job["status"] in ("queued", "running"), f"it ended before step {step}: {job}"
             if job["status"] == "running" and job["progress"] and job["progress"]["done"] > step:
                 return executor
             send(executor, signal.SIGCONT)
-            time.sleep(0.02)
+            time.sleep(0.005)
 
 
 def long_config(steps):

@@ -1,4 +1,4 @@
-"""Integration tests run the built program as a user would. DROVER_BIN names it; the default is build/drover."""
+"""Integration tests run the program as a user would. DROVER_BIN names it (default: build/drover)."""
 
 import pytest
 from cluster import Cluster

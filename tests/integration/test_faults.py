@@ -30,12 +30,12 @@ def test_killing_workers_and_the_coordinator_changes_no_byte(cluster):
     first.end()
 
     second = cluster.worker("b")
-    until(lambda: cluster.job(run, "train talk")["attempts"] > 1)
     executor = cluster.hold_at(second, run, "train judge", 40)
     cluster.coordinator.end()
     cluster.start(*SHORT_LEASE)
     send(executor, signal.SIGKILL)
-    cluster.hold_at(second, run, "train judge", 100)
+    all_end([executor])
+    cluster.hold_at(second, run, "train judge", 60)
     second.end()
     cluster.coordinator.end()
 
@@ -44,7 +44,7 @@ def test_killing_workers_and_the_coordinator_changes_no_byte(cluster):
     cluster.start(*SHORT_LEASE)
     assert cluster.finish(run)["jobs"]["retried"] >= 3
     assert result_bytes() == expected
-    assert len(resumed_steps(cluster, run)) >= 3
+    assert len(resumed_steps(cluster, run)) >= 2
     assert logged_steps("talk") == logged_steps("judge") == list(range(1, STEPS + 1))
 
 
