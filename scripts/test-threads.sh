@@ -2,9 +2,9 @@
 # Runs the tests of the thread pool, the products and the ops under ThreadSanitizer.
 set -eu
 cd "$(dirname "$0")/.."
-build=build-tsan
-cmake -S . -B $build -G Ninja -DDROVER_TESTS=ON -DDROVER_SANITIZE=thread >/dev/null
-cmake --build $build --target test_engine_tensor test_engine_ops
+build=build-threads
+cmake --preset threads >/dev/null
+cmake --build --preset threads --target test_engine_tensor test_engine_ops -- --quiet
 
 # Older sanitizers cannot map their shadow memory under a recent kernel's address randomisation.
 run() {

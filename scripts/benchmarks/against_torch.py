@@ -172,7 +172,7 @@ def short_step(setting: Setting, model: str) -> None:
 
 
 def mnli_step(setting: Setting, model: str) -> None:
-    """The rows are three of the batches that sorting 240 would give, so that tuned pads as little as in an epoch."""
+    """The rows are three batches out of 240 sorted rows, so that tuned pads as little as in an epoch."""
     folder = model_folder(model)
     pool = by_length(mnli_rows(setting, folder)[:240])
     rows = [row for first in (40, 120, 200) for row in pool[first : first + 8]]
