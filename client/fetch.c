@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "client/outputs.h"
+#include "client/report/report.h"
 #include "common/text.h"
 
 /* These names come from a peer, so they may not lead out of the current folder. */
@@ -22,7 +22,7 @@ static drover_status write_files(output_folder *out, session *s, const Drover__F
         for (size_t i = 0; i < reply->n_files; i++)
             if (text_ends_with(reply->files[i]->name, "summary.json") == summaries)
                 TRY(outputs_download(out, s, reply->files[i], err));
-    return DROVER_OK;
+    return report_write(out, true, err);
 }
 
 drover_status fetch_run(session *s, uint64_t run, const char **folder, arena *memory,

@@ -1,0 +1,185 @@
+/* The model card of each adapter. It holds only what decides the adapter or is measured on it: no time,
+ * machine, run name or data path, so equal runs give equal adapter folders. */
+#include <drover/adapter.h>
+#include <math.h>
+#include <string.h>
+
+#include "assets/card.md.h"
+#include "client/config/node.h"
+#include "client/report/part.h"
+#include "common/page.h"
+#include "common/text.h"
+
+typedef struct {
+    const report_part *part;
+    const json_t *stage;
+    const config_node *experiment, *training; /* Either may be NULL. */
+} card_subject;
+
+static const config_node *child(const config_node *node, const char *key) {
+    const config_entry *entry = config_node_find(node, key);
+    return entry ? entry->value : NULL;
+}
+
+/* Markdown takes character references, and anything but a plain name may be markup. */
+static void append_markdown(buffer *out, const char *text) {
+    buffer safe = {0};
+    text_append_terminal(&safe, text, strlen(text), false);
+    for (const char *c = buffer_text(&safe); *c; c++) {
+        if (strchr("<>&|`*[]\\", *c))
+            buffer_printf(out, "&#%d;", *c);
+        else
+            buffer_append_byte(out, *c);
+    }
+    out->failed |= safe.failed;
+    buffer_free(&safe);
+}
+
+static void add_setting(buffer *out, const config_node *map, const char *key) {
+    const config_node *value = child(map, key);
+    if (!value || value->kind != NODE_SCALAR)
+        return;
+    buffer_printf(out, "| `%s` | ", key);
+    append_markdown(out, value->text);
+    buffer_append_text(out, " |\n");
+}
+
+static void add_figure(buffer *out, const char *label, const json_t *row, const char *key,
+                       const char *format) {
+    if (!json_is_number(json_object_get(row, key)))
+        return;
+    buffer_printf(out, "| %s | ", label);
+    buffer_printf(out, format, json_get_double(row, key, 0));
+    buffer_append_text(out, " |\n");
+}
+
+static void write_training(const card_subject *subject, buffer *out) {
+    static const char *const KEYS[] = {"learning_rate", "lr_scheduler", "batch_size", "weight_decay"};
+    add_figure(out, "Trained parameters", subject->stage, "trainable_parameters", "%.0f");
+    add_figure(out, "Rows", subject->stage, "rows", "%.0f");
+    add_figure(out, "Updates behind these weights", subject->stage, "kept_step", "%.0f");
+    for (size_t i = 0; i < ARRAY_COUNT(KEYS); i++)
+        add_setting(out, subject->training, KEYS[i]);
+    add_setting(out, subject->experiment, "precision");
+    add_setting(out, subject->experiment, "seed");
+}
+
+static void write_results(const card_subject *subject, buffer *out) {
+    add_figure(out, "Mean training loss", subject->stage, "train_loss", "%.4g");
+    add_figure(out, "Held-out loss", subject->stage, "eval_loss", "%.4g");
+    add_figure(out, "Held-out accuracy", subject->stage, "eval_accuracy", "%.4f");
+    add_figure(out, "Held-out exact match", subject->stage, "exact_match", "%.4f");
+    size_t i;
+    json_t *row;
+    json_array_foreach(json_object_get(subject->part->summary, "validation"), i, row) {
+        const json_t *interval = json_object_get(row, "ci95");
+        if (!json_is_array(interval) ||
+            !json_equal(json_object_get(row, "target"), json_object_get(subject->stage, "name")))
+            continue;
+        buffer_append_text(out, "| Accuracy on ");
+        append_markdown(out, json_get_text(row, "split", ""));
+        buffer_append_text(out, ", in ");
+        append_markdown(out, json_get_text(row, "precision", ""));
+        buffer_printf(out, " | %.4f (95%% interval %.4f to %.4f; %.0f rows) |\n",
+                      json_get_double(row, "accuracy", NAN), json_number_value(json_array_get(interval, 0)),
+                      json_number_value(json_array_get(interval, 1)), json_get_double(row, "scored", 0));
+    }
+}
+
+/* The hub refuses a card whose base_model is not one of its ids. */
+static void write_metadata(const char *base, bool classifies, buffer *out) {
+    const char *slash = strchr(base, '/');
+    if (slash && slash != base && base[0] != '.' && !strchr(slash + 1, '/')) {
+        buffer_append_text(out, "base_model: ");
+        json_write_string(out, base, strcspn(base, "@"));
+        buffer_append_byte(out, '\n');
+    }
+    buffer_printf(out, "pipeline_tag: %s", classifies ? "text-classification" : "text-generation");
+}
+
+static void write_loading(const char *base, bool classifies, buffer *out) {
+    buffer_printf(out, "transformers.AutoModelFor%s.from_pretrained(",
+                  classifies ? "SequenceClassification" : "CausalLM");
+    const char *revision = base[0] == '/' ? NULL : strchr(base, '@');
+    json_write_string(out, base, revision ? (size_t)(revision - base) : strlen(base));
+    if (revision) {
+        buffer_append_text(out, ", revision=");
+        json_write_string(out, revision + 1, strlen(revision + 1));
+    }
+    buffer_append_text(out, classifies ? ", num_labels=3)" : ")");
+}
+
+static const char *describe_scope(const card_subject *subject, bool own) {
+    if (own)
+        return "It holds only what its stage trained, on top of earlier stages that were frozen. The folder "
+               "above "
+               "joins\nthem all, and is the one that the results below describe.";
+    if (json_get_text(subject->stage, "own_adapter", NULL))
+        return "It joins what its stage trained, which is alone in `own/`, with the frozen stages before it, "
+               "so it "
+               "needs\nonly the original base.";
+    return "It needs only the original base.";
+}
+
+static drover_status write_card(const card_subject *subject, bool own, drover_error *err) {
+    const char *folder = json_get_text(subject->stage, own ? "own_adapter" : "adapter", NULL);
+    if (!folder)
+        return DROVER_OK;
+    char name[PATH_MAX];
+    TRY(path_join(name, folder, DROVER_ADAPTER_CONFIG_FILE, err));
+    json_t *settings = part_read_json(subject->part, name);
+    const char *base = json_get_text(settings, "base_model_name_or_path", "BASE_MODEL");
+    bool classifies = strcmp(json_get_text(subject->stage, "task", ""), "mnli") == 0;
+    enum { METADATA, BASE, LOADING, TRAINING, RESULTS, CARD, TEXTS };
+    buffer texts[TEXTS] = {0};
+    write_metadata(base, classifies, &texts[METADATA]);
+    append_markdown(&texts[BASE], base);
+    write_loading(base, classifies, &texts[LOADING]);
+    write_training(subject, &texts[TRAINING]);
+    write_results(subject, &texts[RESULTS]);
+    json_decref(settings);
+    page_fill(&texts[CARD], asset_card_md,
+              (const page_slot[]){
+                  {"metadata", buffer_text(&texts[METADATA])},
+                  {"base", buffer_text(&texts[BASE])},
+                  {"task", classifies ? "natural language inference; `labels.json` names its three logits"
+                                      : "causal language modelling"},
+                  {"scope", describe_scope(subject, own)},
+                  {"loading", buffer_text(&texts[LOADING])},
+                  {"training", buffer_text(&texts[TRAINING])},
+                  {"results", buffer_text(&texts[RESULTS])},
+                  {0}});
+    for (size_t i = 0; i < CARD; i++) {
+        texts[CARD].failed |= texts[i].failed;
+        buffer_free(&texts[i]);
+    }
+    drover_status status = path_join(name, folder, DROVER_ADAPTER_CARD_FILE, err);
+    if (status == DROVER_OK)
+        status = part_write(subject->part, name, &texts[CARD], err);
+    buffer_free(&texts[CARD]);
+    return status;
+}
+
+static drover_status write_each(const report_part *part, const config_node *settings, drover_error *err) {
+    const config_node *stages = child(settings, "progressive_stages");
+    size_t i;
+    json_t *stage;
+    json_array_foreach(json_object_get(part->summary, "stages"), i, stage) {
+        const config_node *written = stages && i < stages->count ? stages->entries[i].value : NULL;
+        card_subject subject = {part, stage, child(settings, "experiment"), child(written, "training")};
+        TRY(write_card(&subject, false, err));
+        TRY(write_card(&subject, true, err));
+    }
+    return DROVER_OK;
+}
+
+drover_status cards_write(const report_part *part, drover_error *err) {
+    arena memory = {0};
+    const config_node *settings;
+    if (config_yaml_read(&memory, "config.resolved.yaml", false, buffer_text(&part->config),
+                         part->config.size, &settings, err) != DROVER_OK)
+        settings = NULL;
+    drover_status status = write_each(part, settings, err);
+    arena_free(&memory);
+    return status;
+}
