@@ -92,7 +92,11 @@ static drover_status quote_errors(const aggregator *a, const piece *p, const jso
     arena memory = {0};
     const Drover__ValidationTexts *texts = blob_store_read_message(
         a->store, p->split->texts, &drover__validation_texts__descriptor, &memory, err);
-    drover_status status = texts ? DROVER_OK : error_status(err);
+    if (!texts) {
+        arena_free(&memory);
+        return error_status(err);
+    }
+    drover_status status = DROVER_OK;
     for (size_t i = 0; status == DROVER_OK && i < json_array_size(errors); i++) {
         json_t *item = json_array_get(errors, i);
         size_t row = (size_t)json_get_integer(item, "index", 0);

@@ -3,7 +3,7 @@ scikit-learn, SciPy and statsmodels give for them."""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ CLASSES = ["entailment", "neutral", "contradiction"]
 GENRES = ["letters", "travel", "fiction"]
 BINS = 15
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 
 def accuracy(labels: Array, predictions: Array) -> dict[str, Any]:

@@ -57,6 +57,10 @@ def test_the_head_reads_the_last_token_of_short_and_long_rows():
     assert [row["index"] for row in predictions("reader")] == list(range(21))
 
 
+def test_a_shard_of_many_pieces_scores_every_row():
+    assert read_digits(digit_rows(1001), shard_rows=2000)["correct"] == 1001
+
+
 def test_an_eos_inside_the_text_does_not_stop_the_pooling():
     rows = [row | {"premise": row["premise"] + "<|endoftext|>"} for row in digit_rows(6)]
     assert read_digits(rows)["correct"] == 6

@@ -8,8 +8,11 @@
 #include "worker/jobs/outputs.h"
 
 #define CLASSES 3
-/* Between pieces of this size the job reports, and can be stopped. */
-#define PIECE_TOKENS 4096
+/* Between pieces the job reports, and can be stopped. A piece is this many tokens times parameters, within
+ * bounds: a smaller one would not repay the reading of the weights. */
+#define PIECE_WORK 2e11
+#define PIECE_MIN_TOKENS 512
+#define PIECE_MAX_TOKENS 4096
 
 typedef struct {
     job_context *job;
@@ -126,10 +129,12 @@ static bool start_alike(const drover_example *a, const drover_example *b) {
 
 /* A piece runs on a little rather than part two rows that may share a premise. */
 static size_t piece_end(const shard *s, size_t start) {
+    double fitting = PIECE_WORK / (double)drover_model_get_info(s->model)->parameters;
+    size_t most = (size_t)fmin(fmax(fitting, PIECE_MIN_TOKENS), PIECE_MAX_TOKENS);
     size_t tokens = s->rows[start].length;
     size_t end = start + 1;
     while (end < s->spec->n_rows &&
-           tokens < (start_alike(&s->rows[end - 1], &s->rows[end]) ? PIECE_TOKENS * 5 / 4 : PIECE_TOKENS)) {
+           tokens < (start_alike(&s->rows[end - 1], &s->rows[end]) ? most + most / 4 : most)) {
         tokens += s->rows[end++].length;
     }
     return end;

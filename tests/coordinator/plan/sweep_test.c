@@ -69,6 +69,7 @@ TEST(each_cpu_model_gets_one_job) {
     connect_three();
     ASSERT_OK(split(make_sweep(PLACEMENT(EACH_CPU_MODEL), 0)));
     ck_assert_uint_eq(plan.count, 2);
+    ck_assert_uint_eq(plan.jobs[0]->n_roles, 1);
     ck_assert_str_eq(plan.jobs[0]->needs->cpu, "Zen");
     ck_assert_str_eq(plan.jobs[0]->needs->worker, "");
     ck_assert_str_eq(plan.jobs[1]->needs->cpu, "Graviton");
