@@ -119,6 +119,16 @@ static drover_status read_bound_port(transport_server *server, drover_error *err
     return DROVER_OK;
 }
 
+/* Left to itself, ZeroMQ lets each waiting message pin a whole receive buffer, which with a thousand peers is
+ * most of a coordinator's memory. The header hides the option among its drafts, but the library takes it. */
+static void *context_create(void) {
+    enum { ZERO_COPY_RECV = 10 };
+    void *context = zmq_ctx_new();
+    if (context)
+        zmq_ctx_set(context, ZERO_COPY_RECV, 0);
+    return context;
+}
+
 static drover_status server_listen(transport_server *server, const net_address *listen, const key_pair *keys,
                                    drover_error *err) {
     net_endpoint endpoints[ADDRESS_MAX_ENDPOINTS];
@@ -131,7 +141,7 @@ static drover_status server_listen(transport_server *server, const net_address *
             endpoint = &endpoints[i];
 
     /* Without a ZAP handler in place before the bind, CURVE admits any key. */
-    if (!(server->context = zmq_ctx_new()) || !(server->zap = zmq_socket(server->context, ZMQ_REP)) ||
+    if (!(server->context = context_create()) || !(server->zap = zmq_socket(server->context, ZMQ_REP)) ||
         zmq_bind(server->zap, "inproc://zeromq.zap.01") != 0 ||
         !(server->router = zmq_socket(server->context, ZMQ_ROUTER)) ||
         !router_configure(server->router, endpoint, keys))

@@ -1,7 +1,11 @@
 /* A run's output folder: made off the loop when its jobs are over, or sooner for a client that asks. */
 #include "coordinator/server/service_state.h"
 
+#include <malloc.h>
+
 #include "common/log.h"
+
+#define MANY_JOBS 10000
 
 /* Of a job's row, only what the outputs need: there may be a million. */
 typedef struct {
@@ -58,6 +62,10 @@ static void *unpack(service_task *task, const ProtobufCMessageDescriptor *type, 
 static void aggregate(service_task *task) {
     static const Drover__Result empty = DROVER__RESULT__INIT;
     aggregation *work = (aggregation *)task;
+    /* This is the peak, and what other threads have freed is of no use to this one. */
+    if (work->job_count >= MANY_JOBS) {
+        malloc_trim(0);
+    }
     aggregate_job *jobs = ARENA_NEW(&task->memory, aggregate_job, work->job_count);
     aggregate_attempt *attempts = ARENA_NEW(&task->memory, aggregate_attempt, work->attempt_count);
     if (!jobs || !attempts) {

@@ -31,9 +31,10 @@ enum {
     X(crashes_after_commit)                                                                                  \
     X(workers_killed)                                                                                        \
     X(workers_frozen)                                                                                        \
-    X(workers_stopped) X(executor_crashes) X(cancellations) X(jobs_succeeded) X(jobs_cached) X(jobs_skipped) \
-        X(attempts_lost) X(attempts_revoked) X(attempts_across_restart) X(results_refused) X(resumptions)    \
-            X(duplicates) X(helpers) X(timing_jobs)
+    X(workers_stopped)                                                                                       \
+    X(executor_crashes)                                                                                      \
+    X(cancellations) X(jobs_succeeded) X(jobs_cached) X(jobs_skipped) X(attempts_lost) X(attempts_revoked)   \
+        X(attempts_across_restart) X(results_refused) X(resumptions) X(duplicates) X(helpers) X(timing_jobs)
 
 typedef struct {
 #define SIM_DECLARE(name) uint64_t name;
