@@ -9,18 +9,16 @@
 
 enum { EXIT_WORK_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_INTERRUPTED = 130 };
 
-#define EACH(command)                                                                                        \
-    for (const cli_command *const *at = cli_commands, *command; at < cli_commands + 23; at++)                \
-        if ((command = *at))
-
 /* Lists the commands whose names start with `prefix`. */
 static void print_commands(FILE *out, const char *prefix) {
     fputs("Usage: drover COMMAND [ARGUMENTS]\n\n"
           "Tunes and tests small language models on the CPU machines you have.\n\nCommands:\n",
           out);
-    EACH(command)
-    if (command->summary && text_starts_with(command->name, prefix))
-        fprintf(out, "  %-16s %s\n", command->name, command->summary);
+    for (const cli_command *const *at = cli_commands; *at; at++) {
+        const cli_command *command = *at;
+        if (command->summary && text_starts_with(command->name, prefix))
+            fprintf(out, "  %-16s %s\n", command->name, command->summary);
+    }
     fputs("\nEach command has --help. drover --version names the build.\n"
           "Exit status: 0 done; 1 the work failed; 2 bad usage, config or input; 130 interrupted.\n",
           out);
@@ -32,7 +30,8 @@ static bool has_first_word(const cli_command *command, const char *word) {
 
 /* Sets `*words` to the number of arguments that spell the command's name. */
 static const cli_command *find_command(int argc, char **argv, int *words) {
-    EACH(command) {
+    for (const cli_command *const *at = cli_commands; *at; at++) {
+        const cli_command *command = *at;
         const char *space = strchr(command->name, ' ');
         *words = space ? 2 : 1;
         if (argc >= *words && has_first_word(command, argv[0]) && (!space || strcmp(space + 1, argv[1]) == 0))
@@ -46,16 +45,19 @@ static bool is_help(const char *word) {
 }
 
 static drover_status explain_unknown(int argc, char **argv, drover_error *err) {
-    EACH(command) {
+    for (const cli_command *const *at = cli_commands; *at; at++) {
+        const cli_command *command = *at;
         if (!has_first_word(command, argv[0]))
             continue;
         bool asked = argc > 1 && is_help(argv[1]);
         print_commands(asked ? stdout : stderr, argv[0]);
         return asked ? DROVER_OK : error_input(err, "%s needs one of the words above after it", argv[0]);
     }
-    EACH(command)
-    if (command->summary && text_edit_distance(argv[0], command->name) <= 2)
-        return error_input(err, "there is no command \"%s\"; did you mean %s?", argv[0], command->name);
+    for (const cli_command *const *at = cli_commands; *at; at++) {
+        const cli_command *command = *at;
+        if (command->summary && text_edit_distance(argv[0], command->name) <= 2)
+            return error_input(err, "there is no command \"%s\"; did you mean %s?", argv[0], command->name);
+    }
     return error_input(err, "there is no command \"%s\"; see drover --help", argv[0]);
 }
 

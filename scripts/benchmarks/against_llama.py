@@ -12,7 +12,7 @@ from rounds import Contender, Engine, Outputs, Setting, interleave, model_folder
 from tokenizers import Tokenizer
 
 PROMPT_TOKENS, SHORT_PROMPT_TOKENS, NEW_TOKENS = 128, 32, 32
-TEXT = "A drover walks sheep and cattle from the hills to the market, a few miles a day, and sleeps beside them. "
+TEXT = "A drover walks sheep and cattle to the market, a few miles a day, and sleeps beside them. "
 
 silence = llama_cpp.llama_log_callback(lambda level, text, user: None)
 

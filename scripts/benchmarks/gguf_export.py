@@ -32,7 +32,7 @@ def describe(writer: Any, config: dict[str, Any]) -> int:
 
 
 def arrange(name: str, values: Any, config: dict[str, Any]) -> Any:
-    """GPT-2 stores its matrices transposed, and llama.cpp rotates neighbouring channels where Llama rotates halves."""
+    """GPT-2 stores matrices transposed. llama.cpp rotates neighbouring channels, and Llama halves."""
     if name.startswith("h.") and values.ndim == 2:
         return values.T.copy()
     if name.endswith(("q_proj.weight", "k_proj.weight")):

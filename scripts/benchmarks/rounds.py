@@ -74,7 +74,8 @@ def report(title: str, records: dict[str, Record], ours: str, peer: str) -> None
     mine, theirs = records[ours].seconds, records[peer].seconds
     ratios = [b / a for a, b in zip(mine, theirs, strict=True)]
     print(
-        f"{title}: {ours} is {statistics.median(ratios):.2f}x {peer} ({min(ratios):.2f} to {max(ratios):.2f}; "
+        f"{title}: {ours} is {statistics.median(ratios):.2f}x {peer} "
+        f"({min(ratios):.2f} to {max(ratios):.2f}; "
         f"{statistics.median(mine):.3f} s against {statistics.median(theirs):.3f} s, {len(ratios)} rounds)",
         flush=True,
     )
