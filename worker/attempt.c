@@ -117,7 +117,7 @@ static void give_up(attempt_runner *self, attempt_phase next) {
     bool asked = self->suspended || self->aborted;
     self->outcome.kind =
         asked ? DROVER__ATTEMPT_OUTCOME__KIND__RETURNED : DROVER__ATTEMPT_OUTCOME__KIND__FAILED;
-    self->outcome.error = self->failure.message;
+    self->outcome.error = asked ? "" : self->failure.message;
     self->outcome.result = NULL;
     self->phase = next;
 }
