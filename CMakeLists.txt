@@ -48,6 +48,7 @@ drover_room(cli cli EXCEPT cli/main.c USES drover_client drover_worker drover_se
 add_executable(drover cli/main.c)
 target_link_libraries(drover PRIVATE drover_cli)
 
+include(cmake/Install.cmake)
 add_subdirectory(scripts/benchmarks)
 if(DROVER_TESTS)
   enable_testing()

@@ -7,6 +7,7 @@ static const cli_option options[] = {
     {"listen", "HOST:PORT",
      "Default 127.0.0.1:0. Port 0 picks one and keeps it; host 0.0.0.0 is every interface"},
     {"advertise", "HOST", "The host to put in the join files, if it is not the one to listen on"},
+    {"http", "[HOST:]PORT", "Serve a live, read-only page, /metrics and /healthz (default host: 127.0.0.1)"},
     {"lease", "SECONDS", "How long a worker may be silent before its job goes elsewhere (default 10)"},
     {"exit-with-parent", NULL, NULL},
     {"local", NULL, NULL},
@@ -23,6 +24,7 @@ static drover_status read_options(const cli_args *args, server_options *out, dro
     TRY(args_double(args, "lease", 0.5, 3600, &lease_s, err));
     out->lease_ms = (uint32_t)(lease_s * 1000);
     out->advertise = args_text(args, "advertise");
+    out->http = args_text(args, "http");
     out->exit_with_parent = args_has(args, "exit-with-parent");
     out->local = args_has(args, "local");
     return DROVER_OK;
@@ -40,6 +42,9 @@ static drover_status serve(const cli_args *args, drover_error *err) {
     TRY(server_open(&chosen, &coordinator, err));
     char address[ADDRESS_TEXT_BYTES];
     address_format(server_address(coordinator), address);
+    if (server_page_url(coordinator)) {
+        printf("live page: %s\n", server_page_url(coordinator));
+    }
     printf("listening on %s\n", address);
     fflush(stdout);
     log_info("add a machine with: drover worker --join %s/worker.join", chosen.state_dir);

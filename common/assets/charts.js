@@ -82,10 +82,10 @@ function lineChart(allSeries, { xTitle, yTitle, spans = [], log = false, height 
     .map((one) => ({ ...one, points: one.points.filter(([x, y]) => isNumber(x) && isNumber(y) && (!log || y > 0)) }))
     .filter((one) => one.points.length);
   if (!series.length) return null;
-  const points = series.flatMap((one) => one.points), ys = points.map(([, y]) => y);
+  const points = series.flatMap((one) => one.points), ys = points.map(([, y]) => y), [low, high] = extent(ys);
   return chart(`${yTitle} by ${xTitle}`, (width) => {
     const xAxis = linearAxis(extent([0, ...points.map(([x]) => x)]), width / 80, { whole: true });
-    const yAxis = log ? logAxis(ys, height / 50) : linearAxis(extent([0, ...ys]), height / 50, { round: true });
+    const yAxis = log ? logAxis(ys, height / 50) : linearAxis([low < high / 2 || low === high ? Math.min(0, low) : low, high], height / 50, { round: true });
     const plot = frame(width, height, xAxis, yAxis, xTitle, yTitle + (log ? " (log scale)" : ""));
     const boundaries = spans.map(({ from }) => from > 0 && svg("line.mark", { x1: plot.x(from), x2: plot.x(from), y1: plot.top, y2: plot.bottom }));
     const names = spans.map(({ from, to, name }) =>

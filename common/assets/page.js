@@ -79,7 +79,7 @@ function table(rows, columns, { kind = "", rowKind = () => "" } = {}) {
   if (!shown.length) return null;
   const cell = ({ title, style, cells }, index) =>
     el(`td.${style}`, { "data-title": kind === "stacks" && title }, present(cells[index]) ? cells[index] : "–");
-  return el("div.scroll", el(`table.${kind}`,
+  return el("div.scroll", el(`table.${kind || (shown.length < 5 ? "few" : "")}`,
     el("thead", el("tr", shown.map(({ title, style }) => el(style === "number" ? "th.number" : "th", { scope: "col" }, title)))),
     el("tbody", rows.map((row, index) => el(`tr.${rowKind(row)}`, shown.map((column) => cell(column, index)))))));
 }

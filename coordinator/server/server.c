@@ -13,6 +13,7 @@
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "coordinator/server/http.h"
 #include "coordinator/server/keyring.h"
 #include "coordinator/server/task_pool.h"
 
@@ -35,6 +36,7 @@ struct server {
     transport_server *transport;
     task_pool *pool;
     service *service;
+    http_server *http; /* may be NULL */
     int64_t deadline_ms;
     int64_t last_turn_ms; /* on the real clock */
     int64_t stalled_ms;
@@ -196,6 +198,9 @@ static drover_status start(server *self, drover_error *err) {
                                .aggregate = aggregate_run};
     TRY(service_open(&options, read_clocks(self), &self->service, err));
     TRY(service_end(self->service, &self->deadline_ms, err));
+    if (self->options.http) {
+        TRY(http_open(self->options.http, self->state_dir, self->service, &self->http, err));
+    }
     return publish_keys(self, err);
 }
 
@@ -220,6 +225,7 @@ void server_close(server *self) {
     if (!self) {
         return;
     }
+    http_close(self->http);
     task_pool_close(self->pool);
     service_close(self->service);
     if (self->transport) {
@@ -237,6 +243,10 @@ void server_close(server *self) {
 
 const net_address *server_address(const server *self) {
     return &self->address;
+}
+
+const char *server_page_url(const server *self) {
+    return self->http ? http_url(self->http) : NULL;
 }
 
 /* Sets `*busy` if it may have left messages waiting. */
@@ -270,12 +280,14 @@ static int wait_ms(const server *self) {
 drover_status server_run(server *self, drover_error *err) {
     for (bool busy = false;;) {
         struct pollfd fds[] = {{.fd = self->signal_fd, .events = POLLIN},
-                               {.fd = task_pool_fd(self->pool), .events = POLLIN}};
-        TRY(transport_server_wait(self->transport, fds, ARRAY_COUNT(fds), busy ? 0 : wait_ms(self), err));
+                               {.fd = task_pool_fd(self->pool), .events = POLLIN},
+                               {.fd = self->http ? http_fd(self->http) : -1, .events = POLLIN}};
+        TRY(transport_server_wait(self->transport, fds, self->http ? 3 : 2, busy ? 0 : wait_ms(self), err));
         /* A last batch keeps what workers said on their way out. */
         TRY(serve_batch(self, &busy, err));
         if (fds[0].revents) {
             return DROVER_OK;
         }
+        busy |= self->http && http_serve(self->http);
     }
 }

@@ -17,6 +17,7 @@ typedef struct {
     const char
         *advertise;    /* the host in the join files; NULL for the listening one, or this machine's name */
     uint32_t lease_ms; /* 0 for the default */
+    const char *http;  /* where to serve the live page, or NULL */
     bool exit_with_parent;
     /* Serves one `drover run`, whose workers end with it: earlier leases are void, earlier runs wait for the
      * first submission, a kept port that is taken is replaced, and Ctrl-C is left to the parent. */
@@ -31,6 +32,9 @@ void server_close(server *self);
 
 /* The address in the join files. */
 const net_address *server_address(const server *self);
+
+/* The live page's address, with its token; NULL if there is none. */
+const char *server_page_url(const server *self);
 
 /* Serves until SIGTERM or SIGINT, which is success, or until a commit fails. */
 drover_status server_run(server *self, drover_error *err);

@@ -9,15 +9,16 @@ function rankingSection({ summary }, variants) {
   const curves = variants.slice(0, MOST_VARIANTS_DRAWN).map((part, index) => ({
     name: part.summary.variant, colour: index, points: stageSpans(part).flatMap((span) => smooth(shifted(span, span.curves.loss.points))),
   }));
+  const fine = numeric((loss) => loss.toPrecision(5));
   const lastWords = (key) => key.split(".").at(-1), shortKeys = unique(keys.map(lastWords)).length === keys.length;
   return rows.length > 0 && [
     note(summary.ranked_by && `Best first, by ${summary.ranked_by.replaceAll("_", " ")}. `, "Each variant has a folder of its own, with its own report."),
     table(rows, [
-      ["Rank", (row) => row.rank], ["Variant", (row) => row.variant, ""],
+      ["Rank", (row) => row.rank, "short"], ["Variant", (row) => row.variant, ""],
       ...keys.map((key) => [el("span", { title: key }, shortKeys ? lastWords(key) : key), (row) => asText(row.grid?.[key]), ""]),
       ["Validation accuracy", (row) => percent(row.validation_accuracy)], ["Exact match", (row) => percent(row.exact_match)],
-      ["Held-out accuracy", (row) => percent(row.eval_accuracy)], ["Held-out loss", (row) => figure(row.eval_loss)],
-      ["Training loss", (row) => figure(row.train_loss)],
+      ["Held-out accuracy", (row) => percent(row.eval_accuracy)], ["Held-out loss", (row) => fine(row.eval_loss)],
+      ["Training loss", (row) => fine(row.train_loss)],
     ], { rowKind: (row) => (row.rank === 1 ? "chosen" : "") }),
     lineChart(curves, { xTitle: "Update", yTitle: "Training loss, smoothed" + (rows.length > curves.length ? `, of the best ${curves.length}` : "") })];
 }
@@ -67,14 +68,19 @@ function render(shown) {
   drawCharts();
 }
 
-/* Paper has no way to unfold anything. */
+/* Paper has no way to unfold anything. Charts are drawn before the page is laid out for it, so narrow it first. */
 let unfolded = [];
 addEventListener("beforeprint", () => {
   unfolded = [...document.querySelectorAll("details:not([open], [data-screen-only])")];
   for (const details of unfolded) details.open = true;
+  document.querySelector("main").classList.add("paper");
   drawCharts();
 });
-addEventListener("afterprint", () => unfolded.forEach((details) => (details.open = false)));
+addEventListener("afterprint", () => {
+  for (const details of unfolded) details.open = false;
+  document.querySelector("main").classList.remove("paper");
+  drawCharts();
+});
 
 for (const { summary } of [report.run, ...(report.variants ?? [])]) {
   for (const key of ["sweep", "stages", "validation", "findings", "warnings", "failures"]) summary[key] ??= [];

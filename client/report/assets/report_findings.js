@@ -48,12 +48,21 @@ function accuracyFindings(summary) {
   });
 }
 
+/* A folder goes by its last part, unless another of the sweep's models has the same. */
+function modelName(summary, model) {
+  const last = (path) => path.slice(path.lastIndexOf("/") + 1);
+  const shared = summary.sweep.some((row) => row.model && row.model !== model && last(row.model) === last(model));
+  return model.startsWith("/") && !shared ? last(model) : model;
+}
+
 function findings(part) {
-  const { summary } = part, ratios = new Set((summary.recommendations ?? []).map((advice) => advice.ratios));
+  const { summary } = part, advice = summary.recommendations ?? [];
+  const ofSweep = new Set(advice.flatMap((one) => [one.ratios, one.sentence]));
   const commands = summary.sweep.filter((row) => row.workload === "command").length;
   const all = [
     ...summary.stages.map((stage, index) => stageFinding(part, stage, index)), ...forgettingFindings(summary), ...accuracyFindings(summary),
-    ...summary.findings.filter((sentence) => !ratios.has(sentence)),
+    ...summary.findings.filter((sentence) => !ofSweep.has(sentence)),
+    ...advice.map((one) => (one.model ? one.sentence.replace(one.model, () => modelName(summary, one.model)) : one.sentence)),
     commands && `The command ran to its end ${plural(commands, "time")}; its figures are below.`,
   ].filter(Boolean).map((sentence) => el("li", sentence));
   const rest = all.splice(MOST_FINDINGS_SHOWN);

@@ -3,7 +3,8 @@
 
 const LANE_PX = 26;
 const CLOCK_UNITS = [[10800, 3600, "Hours"], [180, 60, "Minutes"], [0, 1, "Seconds"]];
-const JOB_KINDS = [[/^train /, "training"], [/^validate /, "validation"], [/^(loss|replies) of /, "evaluation"], [/^/, "sweep or other"]];
+const JOB_KINDS = [[/(^|: )train /, "training"], [/(^|: )validate /, "validation"], [/(^|: )(loss|replies) of /, "evaluation"],
+  [/(^|: )sweep /, "sweep"], [/(^|: )command /, "command"], [/^/, "other"]];
 const isBroken = (attempt) => attempt.outcome === "failed" || attempt.outcome === "lost";
 
 function attemptsOf(timeline) {
@@ -56,8 +57,8 @@ function timelineSection(summary, timeline) {
 function repeatSection({ summary, config }) {
   return [
     el("p", `Made by Drover ${summary.version}, with numerics version ${summary.numerics}. `,
-      "On the native back end, that numerics version, this config and these inputs give the same adapters and predictions on any machine:"),
+      "Given that numerics version and the inputs below, the native back end gives the same adapters and predictions on any machine. Timings will differ."),
     el("pre", "drover run config.resolved.yaml"),
-    config && folded("config.resolved.yaml", el("pre", config)),
-    table(summary.inputs ?? [], [["Input", (input) => input.name, "prose"], ["SHA-256", (input) => input.sha256, "verbatim"]], { kind: "stacks" })];
+    config && folded("config.resolved.yaml", el("pre.columns", config)),
+    table(summary.inputs ?? [], [["Input", (input) => input.name, "prose"], ["SHA-256", (input) => input.sha256, "verbatim.hash"]], { kind: "stacks" })];
 }

@@ -62,7 +62,7 @@ function sweepDetails(rows) {
 function sweepCase(summary, rows, index) {
   const [first] = rows, unit = rows.some((row) => isNumber(row.images_per_s)) ? "Images" : "Tokens";
   const advice = (summary.recommendations ?? []).filter((one) => CASE_KEYS.every((key) => one[key] === first[key]));
-  const title = `${first.workload}${first.model ? " with " + first.model : ""}, batch ${first.batch_size}` +
+  const title = `${first.workload}${first.model ? " with " + modelName(summary, first.model) : ""}, batch ${first.batch_size}` +
     (first.sequence_length ? `, length ${first.sequence_length}` : "");
   const machine = [first.cpu, first.kernel, !varies(rows, "threads") && plural(first.threads, "thread"),
     !varies(rows, "worker") && `worker ${first.worker}`].filter(Boolean).join(" · ");

@@ -25,7 +25,7 @@ function comparisonTable(rows, comparisons) {
       el("small", range(one.ci95, points))]],
     ["Turned right", (one) => count(one.gained)], ["Turned wrong", (one) => count(one.lost)],
     ["McNemar's p", (one) => figure(one.mcnemar_p)],
-    ["Verdict", (one) => (one.significant ? "more than chance" : "could be chance"), "short"],
+    ["Verdict", (one) => (one.significant ? "beyond the noise" : "within the noise"), "short"],
   ])];
 }
 
