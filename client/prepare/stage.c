@@ -60,15 +60,9 @@ static drover_status load_init_adapter(stage_draft *draft, drover_error *err) {
     return drover_adapter_set_head(draft->adapter, NULL, err);
 }
 
-/* Leaves in the draft an adapter of the right shapes, without a head. */
-static drover_status prepare_adapter(stage_draft *draft, drover_error *err) {
+static drover_status new_adapter(stage_draft *draft, drover_error *err) {
     const config_stage *stage = draft->config;
     Drover__StageJob *job = draft->spec->job;
-    job->continues = stage->mode == CONFIG_MODE_CONTINUE;
-    if (job->continues)
-        return DROVER_OK;
-    drover_adapter_free(draft->adapter);
-    draft->adapter = NULL;
     if (stage->init_adapter.name)
         return load_init_adapter(draft, err);
     job->adapter_config_json = arena_strdup(draft->p->memory, stage->adapter_config.json);
@@ -76,6 +70,31 @@ static drover_status prepare_adapter(stage_draft *draft, drover_error *err) {
                                    &draft->adapter, err) != DROVER_OK)
         return error_wrap(err, "%s", stage->adapter_config.where);
     return arena_status(draft->p->memory, err);
+}
+
+/* A worker joins the adapters only when it saves them, which is too late to learn that it cannot. */
+static drover_status stack_on(stage_draft *draft, const drover_adapter *earlier, drover_error *err) {
+    const drover_adapter *parts[] = {draft->whole ? draft->whole : earlier, draft->adapter};
+    drover_adapter *whole;
+    if (drover_adapter_concat(parts, ARRAY_COUNT(parts), &whole, err) != DROVER_OK)
+        return error_wrap(err, "%s: this stage cannot be stacked on those before it", draft->config->where);
+    drover_adapter_free(draft->whole);
+    draft->whole = whole;
+    return DROVER_OK;
+}
+
+/* Leaves in the draft an adapter of the right shapes, without a head. */
+static drover_status prepare_adapter(stage_draft *draft, drover_error *err) {
+    draft->spec->job->continues = draft->config->mode == CONFIG_MODE_CONTINUE;
+    if (draft->spec->job->continues)
+        return DROVER_OK;
+    drover_adapter *earlier = draft->adapter;
+    draft->adapter = NULL;
+    drover_status status = new_adapter(draft, err);
+    if (status == DROVER_OK && earlier)
+        status = stack_on(draft, earlier, err);
+    drover_adapter_free(earlier);
+    return status;
 }
 
 static drover_status find_answer_tokens(stage_draft *draft, drover_error *err) {
@@ -216,6 +235,7 @@ drover_status prepare_stages(preparer *p, drover_error *err) {
     stage_draft draft = {.p = p};
     drover_status status = prepare_all(&draft, err);
     drover_adapter_free(draft.adapter);
+    drover_adapter_free(draft.whole);
     buffer_free(&draft.warnings);
     return status;
 }

@@ -12,6 +12,7 @@ typedef struct {
     buffer warnings; /* char *, of all stages so far. */
     /* The adapter that trains, in its first state. It is owned, and lasts into a stage that continues it. */
     drover_adapter *adapter;
+    drover_adapter *whole; /* Owned: that joined to the frozen ones. NULL until a stage stacks on another. */
 
     const config_stage *config;
     Drover__StageSpec *spec;

@@ -250,6 +250,16 @@ def test_a_bad_stage_is_refused_with_its_line_before_any_job(keys, model, messag
     assert message in done.stderr and "run.yaml:" in done.stderr and not Path("out").exists()
 
 
+def test_ranks_that_stack_beyond_the_limit_are_refused_before_any_job():
+    def wide(name, rank, target):
+        return stage(name, adapter_config={"r": rank, "target_modules": [f"h.0.{target}"]})
+
+    fitting = [wide("a", 4000, "attn.c_proj"), stage("b", mode="continue"), wide("c", 4000, "mlp.c_proj")]
+    run(*fitting, wide("d", 96, "attn.c_proj"), args=["--dry-run"])
+    done = run(*fitting, wide("d", 97, "attn.c_proj"), args=["--dry-run"], status=2)
+    assert "run.yaml:" in done.stderr and "h.0.attn.c_proj add up to more than 4096" in done.stderr
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16", "int8"])
 def test_a_narrow_base_trains_an_fp32_adapter(precision):
     run(stage("s", qa_rows(4), training={"num_epochs": 4}), precision=precision)
