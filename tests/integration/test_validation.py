@@ -1,5 +1,6 @@
 """MNLI validation: targets, labels, pooling, shards and the files that come of it."""
 
+import json
 import shutil
 import signal
 from pathlib import Path
@@ -200,6 +201,17 @@ def test_a_stage_is_read_with_its_own_template_and_equals_its_folder():
     assert logits("saved") == of_stage
     validate(mnli_rows(9), targets=["saved"])
     assert logits("saved") != of_stage
+
+
+def test_a_stage_keeps_the_label_order_of_the_head_that_it_started_from():
+    shutil.copytree(HEAD_ADAPTER, "reversed")
+    Path("reversed/labels.json").write_text(json.dumps({"id2label": dict(enumerate(LABELS[::-1]))}))
+    dataset = {"path": write_jsonl("train.jsonl", mnli_rows(4))}
+    still = {"task": "mnli", "dataset": dataset, "training": {"max_steps": 1, "warmup_steps": 1}}
+    stages = [still | {"name": "first", "init_adapter": "reversed"}, still | {"name": "second"}]
+    validate(mnli_rows(6), stages=stages, targets=["reversed", "first", "second"])
+    for name in ["first", "second"]:
+        assert logits(name) == [pytest.approx(row, abs=1e-5) for row in logits("reversed")]
 
 
 def test_targets_are_compared_and_the_last_is_the_headline():

@@ -5,22 +5,31 @@
 
 #include "common/error.h"
 
-drover_status evaluation_order_labels(const drover_adapter *adapter, drover_example *rows, size_t count,
-                                      drover_error *err) {
+/* Between two chances to stop. Far fewer would not repay the reading of the weights. */
+enum { PIECE_TOKENS = 1024 };
+
+drover_status evaluation_find_labels(const drover_adapter *adapter, uint32_t places[MNLI_LABELS],
+                                     drover_error *err) {
     static const char *const NAMES[MNLI_LABELS] = {"entailment", "neutral", "contradiction"};
     if (drover_adapter_label_count(adapter) != MNLI_LABELS)
         return error_input(err, "the adapter's head does not have three labels");
-    int32_t places[MNLI_LABELS];
     for (size_t label = 0; label < MNLI_LABELS; label++) {
-        int32_t place = 0;
-        while (strcasecmp(drover_adapter_label(adapter, (size_t)place), NAMES[label]) != 0)
+        uint32_t place = 0;
+        while (strcasecmp(drover_adapter_label(adapter, place), NAMES[label]) != 0)
             if (++place == MNLI_LABELS)
                 return error_input(err, "the adapter's head has no label \"%s\"", NAMES[label]);
         places[label] = place;
     }
+    return DROVER_OK;
+}
+
+drover_status evaluation_order_labels(const drover_adapter *adapter, drover_example *rows, size_t count,
+                                      drover_error *err) {
+    uint32_t places[MNLI_LABELS];
+    TRY(evaluation_find_labels(adapter, places, err));
     for (size_t i = 0; i < count; i++)
         if (rows[i].label >= 0 && rows[i].label < MNLI_LABELS)
-            rows[i].label = places[rows[i].label];
+            rows[i].label = (int32_t)places[rows[i].label];
     return DROVER_OK;
 }
 
@@ -63,13 +72,27 @@ drover_status evaluation_score_rows(const evaluation_scorer *scorer, const drove
     return status;
 }
 
-drover_status evaluation_mean_loss(const evaluation_scorer *scorer, const drover_example *rows, size_t count,
-                                   double *loss, drover_error *err) {
+static drover_status score_in_pieces(job_context *job, const evaluation_scorer *scorer,
+                                     const drover_example *rows, size_t count, drover_row_loss *losses,
+                                     drover_error *err) {
+    uint32_t correct = 0;
+    for (size_t start = 0, end = 0; start < count; start = end) {
+        if (start > 0 && job_stopping(job))
+            return error_set(err, DROVER_ERROR_INTERRUPTED, "the evaluation was interrupted");
+        for (size_t tokens = 0; end < count && tokens < PIECE_TOKENS; end++)
+            tokens += rows[end].length;
+        TRY(evaluation_score_rows(scorer, rows + start, end - start, losses + start, &correct, err));
+    }
+    return DROVER_OK;
+}
+
+drover_status evaluation_mean_loss(job_context *job, const evaluation_scorer *scorer,
+                                   const drover_example *rows, size_t count, double *loss,
+                                   drover_error *err) {
     drover_row_loss *losses = calloc(count, sizeof *losses);
     if (!losses)
         return error_memory(err);
-    uint32_t correct = 0;
-    drover_status status = evaluation_score_rows(scorer, rows, count, losses, &correct, err);
+    drover_status status = score_in_pieces(job, scorer, rows, count, losses, err);
     double total = 0, targets = 0;
     for (size_t i = 0; i < count; i++) {
         total += losses[i].loss_sum;

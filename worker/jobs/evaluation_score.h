@@ -6,6 +6,8 @@
 #include <drover/eval.h>
 #include <drover/train.h>
 
+#include "worker/jobs/job.h"
+
 enum { MNLI_LABELS = 3 };
 
 typedef struct {
@@ -15,6 +17,9 @@ typedef struct {
     const int32_t *answer_tokens;
 } evaluation_scorer;
 
+/* Where entailment, neutral and contradiction stand in the adapter's head. */
+drover_status evaluation_find_labels(const drover_adapter *adapter, uint32_t places[MNLI_LABELS],
+                                     drover_error *err);
 /* Renumbers labels from entailment, neutral, contradiction to the order of the adapter's head. */
 drover_status evaluation_order_labels(const drover_adapter *adapter, drover_example *rows, size_t count,
                                       drover_error *err);
@@ -23,7 +28,8 @@ drover_status evaluation_order_labels(const drover_adapter *adapter, drover_exam
 drover_status evaluation_score_rows(const evaluation_scorer *scorer, const drover_example *rows, size_t count,
                                     drover_row_loss *losses, uint32_t *correct, drover_error *err);
 
-drover_status evaluation_mean_loss(const evaluation_scorer *scorer, const drover_example *rows, size_t count,
-                                   double *loss, drover_error *err);
+/* DROVER_ERROR_INTERRUPTED if the job is stopped on the way. */
+drover_status evaluation_mean_loss(job_context *job, const evaluation_scorer *scorer,
+                                   const drover_example *rows, size_t count, double *loss, drover_error *err);
 
 #endif

@@ -49,15 +49,16 @@ static drover_status make_update(training *t, update *u, drover_error *err) {
 }
 
 /* The last step is always evaluated, so that keep_best can choose it. */
-static drover_status evaluate_if_due(training *t, update *u, drover_error *err) {
+static bool is_evaluated(const Drover__StageJob *spec, uint64_t step) {
+    return spec->eval_steps && (step % spec->eval_steps == 0 || step == spec->steps);
+}
+
+static drover_status evaluate(training *t, update *u, drover_error *err) {
     const stage_setup *stage = t->stage;
     const Drover__StageJob *spec = stage->spec;
     uint64_t step = steps_done(t);
-    u->eval_loss = NAN;
-    if (!spec->eval_steps || (step % spec->eval_steps && step != spec->steps))
-        return DROVER_OK;
     const evaluation_scorer scorer = {.model = stage->model, .task = stage_task(spec->task)};
-    TRY(evaluation_mean_loss(&scorer, stage->eval_rows, stage->eval_count, &u->eval_loss, err));
+    TRY(evaluation_mean_loss(stage->job, &scorer, stage->eval_rows, stage->eval_count, &u->eval_loss, err));
     if (!isfinite(u->eval_loss))
         return error_set(err, DROVER_ERROR_FAILED, "the evaluation loss is not finite after step %llu",
                          (unsigned long long)step);
@@ -123,7 +124,12 @@ static drover_status save(training *t, drover_error *err) {
         return DROVER_OK;
     t->saved_step = steps_done(t);
     t->saved_s = clock_now_s();
-    return stage_history_checkpoint(&t->history, t->stage, err);
+    buffer state = {0};
+    drover_status status = stage_history_pack(&t->history, t->stage, &state, err);
+    if (status == DROVER_OK)
+        status = job_checkpoint(t->stage->job, t->saved_step, state.data, state.size, err);
+    buffer_free(&state);
+    return status;
 }
 
 /* Saves early if one more update like the last would pass the interval. */
@@ -133,18 +139,40 @@ static bool save_is_due(const training *t, const update *u) {
            clock_now_s() + u->batch_s - t->saved_s >= SAVE_INTERVAL_S;
 }
 
-static drover_status take_step(training *t, drover_error *err) {
-    update u;
-    drover_status status = make_update(t, &u, err);
-    if (status != DROVER_OK) {
-        /* The trainer stands as it did after the last update. Saving that keeps an interrupted stage's work,
-         * and the metric lines that led up to a loss that is not finite. */
-        drover_error lesser;
-        if (save(t, &lesser) != DROVER_OK)
+/* After a failure the trainer stands as it did before. Saving that keeps an interrupted stage's work, and the
+ * metric lines that led up to a loss that is not finite. */
+static drover_status update_or_save(training *t, update *u, drover_error *err) {
+    drover_error lesser;
+    drover_status status = make_update(t, u, err);
+    if (status != DROVER_OK && save(t, &lesser) != DROVER_OK)
+        log_warning("cannot save a checkpoint: %s", lesser.message);
+    return status;
+}
+
+/* An update and its evaluation make one metric line, so no checkpoint may fall between them. If the
+ * evaluation is cut short, the state from before the update is saved. */
+static drover_status update_and_evaluate(training *t, update *u, drover_error *err) {
+    uint64_t step = steps_done(t);
+    buffer before = {0};
+    drover_error lesser;
+    drover_status status =
+        step > t->saved_step ? stage_history_pack(&t->history, t->stage, &before, err) : DROVER_OK;
+    if (status == DROVER_OK)
+        status = update_or_save(t, u, err);
+    if (status == DROVER_OK) {
+        status = evaluate(t, u, err);
+        if (status != DROVER_OK && before.size &&
+            job_checkpoint(t->stage->job, step, before.data, before.size, &lesser) != DROVER_OK)
             log_warning("cannot save a checkpoint: %s", lesser.message);
-        return status;
     }
-    TRY(evaluate_if_due(t, &u, err));
+    buffer_free(&before);
+    return status;
+}
+
+static drover_status take_step(training *t, drover_error *err) {
+    update u = {.eval_loss = NAN};
+    TRY(is_evaluated(t->stage->spec, steps_done(t) + 1) ? update_and_evaluate(t, &u, err)
+                                                        : update_or_save(t, &u, err));
     TRY(add_line(t, &u, err));
     show_progress(t, u.report.loss);
     return !finished(t) && save_is_due(t, &u) ? save(t, err) : DROVER_OK;

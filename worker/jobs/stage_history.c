@@ -61,8 +61,8 @@ static Drover__StageOutcome outcome_of(const stage_history *history, const stage
     return outcome;
 }
 
-drover_status stage_history_checkpoint(const stage_history *history, const stage_setup *stage,
-                                       drover_error *err) {
+drover_status stage_history_pack(const stage_history *history, const stage_setup *stage, buffer *packed,
+                                 drover_error *err) {
     Drover__StageOutcome outcome = outcome_of(history, stage);
     Drover__StageCheckpoint checkpoint = DROVER__STAGE_CHECKPOINT__INIT;
     checkpoint.format = CHECKPOINT_FORMAT;
@@ -75,14 +75,9 @@ drover_status stage_history_checkpoint(const stage_history *history, const stage
         return error_memory(err);
     drover_trainer_export(stage->trainer, checkpoint.trainer.data);
 
-    buffer packed = {0};
-    codec_pack(&checkpoint.base, &packed);
+    codec_pack(&checkpoint.base, packed);
     free(checkpoint.trainer.data);
-    drover_status status = buffer_status(&packed, err);
-    if (status == DROVER_OK)
-        status = job_checkpoint(stage->job, outcome.steps, packed.data, packed.size, err);
-    buffer_free(&packed);
-    return status;
+    return buffer_status(packed, err);
 }
 
 static drover_status restore(stage_history *history, stage_setup *stage, uint64_t step, const buffer *state,

@@ -18,8 +18,9 @@ drover_status stage_history_add_evaluation(stage_history *history, const stage_s
 /* The evaluations since the last that beat all before it by more than `min_gain`. */
 size_t stage_history_stalls(const stage_history *history, double min_gain);
 
-drover_status stage_history_checkpoint(const stage_history *history, const stage_setup *stage,
-                                       drover_error *err);
+/* Appends the state of a checkpoint. */
+drover_status stage_history_pack(const stage_history *history, const stage_setup *stage, buffer *packed,
+                                 drover_error *err);
 /* Restores the history and the trainer from the job's checkpoint, if it has one. */
 drover_status stage_history_resume(stage_history *history, stage_setup *stage, drover_error *err);
 

@@ -4,6 +4,7 @@
 #include <drover/eval.h>
 
 #include "common/clock.h"
+#include "worker/jobs/evaluation_score.h"
 #include "worker/jobs/inputs.h"
 #include "worker/jobs/outputs.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     drover_model *model;
     drover_example *rows; /* [spec->n_rows] */
     float *logits;        /* [spec->n_rows, CLASSES] */
+    uint32_t head_rows[CLASSES];
     uint64_t scored, correct;
 } shard;
 
@@ -51,7 +53,7 @@ static drover_status load_rows(shard *s, drover_error *err) {
     return DROVER_OK;
 }
 
-static drover_status attach_adapter(const shard *s, drover_error *err) {
+static drover_status attach_adapter(shard *s, drover_error *err) {
     const Drover__Result *stage = job_parent(s->job, 0);
     const Drover__Folder *folder = s->spec->scorer->adapter;
     const drover_model_info *base = drover_model_get_info(s->model);
@@ -65,6 +67,10 @@ static drover_status attach_adapter(const shard *s, drover_error *err) {
     }
     const drover_adapter *frozen = adapter;
     drover_status status = drover_model_attach(s->model, &frozen, 1, NULL, err);
+    /* A stage's head may come from an init_adapter, whose labels can be in any order. */
+    if (status == DROVER_OK && stage && s->spec->scorer->n_head_rows && drover_adapter_label_count(adapter)) {
+        status = evaluation_find_labels(adapter, s->head_rows, err);
+    }
     drover_adapter_free(adapter);
     return status;
 }
@@ -83,7 +89,7 @@ static drover_status score_rows(const shard *s, size_t start, size_t count, drov
     for (float *row = logits; row < logits + count * CLASSES; row += CLASSES) {
         const float head[CLASSES] = {row[0], row[1], row[2]};
         for (int i = 0; i < CLASSES; i++) {
-            row[i] = head[scorer->head_rows[i]];
+            row[i] = head[s->head_rows[i]];
         }
     }
     return DROVER_OK;
@@ -180,6 +186,9 @@ static drover_status add_scores(const shard *s, drover_error *err) {
 drover_status job_run_validation(job_context *job, drover_error *err) {
     shard s = {.job = job, .spec = job_spec(job)->validation};
     TRY(check_job(s.spec, err));
+    for (size_t i = 0; i < s.spec->scorer->n_head_rows; i++) {
+        s.head_rows[i] = s.spec->scorer->head_rows[i];
+    }
     TRY(load_rows(&s, err));
     TRY(job_open_model(job, s.spec->model, &s.model, err));
     TRY(attach_adapter(&s, err));

@@ -168,7 +168,7 @@ bool job_receive(job_context *job, int timeout_ms, job_message *message) {
 /* ---- For tests ---- */
 
 static Drover__Blob *put_rows(job_context *job, size_t count, uint64_t seed) {
-    enum { MOST_ROWS = 10, MOST_TOKENS = 12, WORDS = 20 };
+    enum { MOST_ROWS = 300, MOST_TOKENS = 12, WORDS = 20 };
     int32_t tokens[MOST_ROWS * MOST_TOKENS];
     uint32_t lengths[MOST_ROWS];
     Drover__Examples rows = DROVER__EXAMPLES__INIT;
@@ -229,6 +229,10 @@ job_context *fake_stage(void) {
     stage->eval_steps = 2;
     stage->keep_best = true;
     return job;
+}
+
+void fake_set_eval_rows(job_context *job, size_t count) {
+    job->stage.eval_examples = put_rows(job, count, 2);
 }
 
 job_context *fake_add_helper(job_context *leader) {

@@ -45,6 +45,8 @@ struct job_context {
 /* Ten rows of unequal length on the tiny GPT-2, with dropout: three epochs of three updates, each of up to
  * four micro-batches, evaluated every second step. The test may change job->stage. */
 job_context *fake_stage(void);
+/* Makes its evaluation this long. */
+void fake_set_eval_rows(job_context *job, size_t count);
 void fake_free(job_context *job);
 
 /* One attempt, which starts from the last checkpoint. */

@@ -6,7 +6,7 @@
 /* Written by the first release, after step 5 of fake_stage(). It is never made again. */
 #define OLD_CHECKPOINT TEST_FIXTURES "/stages/checkpoint_format_1.bin"
 
-enum { STEPS = 9, MICRO_BATCHES = 30, WHOLE_EPOCH = 10 };
+enum { STEPS = 9, MICRO_BATCHES = 30, WHOLE_EPOCH = 10, LONG_EVALUATION_ROWS = 300 };
 
 static job_context *finished_stage(void) {
     job_context *job = fake_stage();
@@ -113,6 +113,22 @@ TEST(evaluating_more_often_changes_nothing) {
     ck_assert(same_weights(never, always, "adapter/adapter_model.safetensors"));
     fake_free(always);
     fake_free(never);
+}
+
+TEST(a_stop_is_heeded_inside_an_evaluation_and_costs_one_update) {
+    job_context *whole = fake_stage(), *job = fake_stage();
+    whole->stage.steps = job->stage.steps = 2;
+    fake_set_eval_rows(whole, LONG_EVALUATION_ROWS);
+    fake_set_eval_rows(job, LONG_EVALUATION_ROWS);
+    ASSERT_OK(fake_run(whole));
+    job->polls_left = 2 * (size_t)job->stage.batch_size;
+    ASSERT_ERROR(fake_run(job), DROVER_ERROR_INTERRUPTED, "the evaluation");
+    ck_assert_uint_eq(job->saved_step, 1);
+    job->polls_left = SIZE_MAX;
+    ASSERT_OK(fake_run(job));
+    assert_same_run(job, whole);
+    fake_free(job);
+    fake_free(whole);
 }
 
 TEST(keep_best_saves_the_adapter_of_the_lowest_evaluation) {
