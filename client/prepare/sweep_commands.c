@@ -112,6 +112,7 @@ drover_status sweep_prepare_commands(preparer *p, config_workload workload, drov
                 fill_argument(p->memory, section->argv.items[job->n_argv], &section->parameters, i);
         }
         job->argv = argv;
+        job->combination = (uint32_t)i;
         command->job = job;
         command->parameters_json = parameters_json(p->memory, &section->parameters, i);
         spec->commands[spec->n_commands++] = command;

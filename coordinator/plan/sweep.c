@@ -13,13 +13,15 @@ static bool meets(const Drover__WorkerInfo *worker, const demand *wanted) {
     return worker->threads >= wanted->threads && (worker->commands || !wanted->commands);
 }
 
-/* Whether this worker stands for a place: for itself, or as the first of its CPU model that is able. */
+/* Whether this worker stands for a place: as the first of its name, or of its CPU model, that is able. */
 static bool is_place(const planner *p, size_t index, const demand *wanted) {
     if (!meets(p->workers[index], wanted)) {
         return false;
     }
-    for (size_t i = 0; wanted->placement == DROVER__SWEEP_SPEC__PLACEMENT__EACH_CPU_MODEL && i < index; i++) {
-        if (meets(p->workers[i], wanted) && strcmp(p->workers[i]->cpu, p->workers[index]->cpu) == 0) {
+    bool by_cpu = wanted->placement == DROVER__SWEEP_SPEC__PLACEMENT__EACH_CPU_MODEL;
+    for (size_t i = 0; i < index; i++) {
+        if (meets(p->workers[i], wanted) && strcmp(p->workers[i]->cpu, p->workers[index]->cpu) == 0 &&
+            (by_cpu || strcmp(p->workers[i]->name, p->workers[index]->name) == 0)) {
             return false;
         }
     }

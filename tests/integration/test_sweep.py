@@ -211,6 +211,12 @@ def test_every_worker_runs_the_sweep_and_the_commands():
         assert json.loads(Path("out", row["output"]).read_text()) == row["metrics"]
 
 
+def test_combinations_with_equal_arguments_each_run():
+    command = {"argv": ["sh", "-c", 'echo "{\\"pid\\": $$}"'], "parameters": {"trial": [1, 2, 3]}}
+    sweep("--allow-commands", workloads=["command"], command=command)
+    assert len({row["metrics"]["pid"] for row in rows()}) == 3
+
+
 def test_a_command_that_fails_fails_the_run_and_a_silent_one_has_no_metrics():
     command = {"argv": [sys.executable, "-c", "exit({code})"], "parameters": {"code": [0, 3]}}
     assert "status 3" in sweep("--allow-commands", workloads=["command"], command=command, status=1).stderr

@@ -75,6 +75,14 @@ TEST(each_cpu_model_gets_one_job) {
     ck_assert_str_eq(plan.jobs[1]->needs->cpu, "Graviton");
 }
 
+/* As workers on one machine do by default. A second role would report one timing twice. */
+TEST(workers_that_share_a_name_are_one_place) {
+    connect_worker("node", "Zen", 2, 1000);
+    connect_worker("node", "Zen", 2, 1000);
+    ASSERT_OK(split(make_sweep(PLACEMENT(EVERY_WORKER), 2)));
+    ck_assert(plan.count == 1 && plan.jobs[0]->n_roles == 1);
+}
+
 TEST(every_worker_that_has_the_threads_gets_one_job) {
     connect_three();
     ASSERT_OK(split(make_sweep(PLACEMENT(EVERY_WORKER), 4)));
