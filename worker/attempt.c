@@ -256,6 +256,17 @@ static void dispatch(attempt_runner *self) {
 
 /* ---- The executor ---- */
 
+/* A checkpoint may wait long for its upload, or be passed over, and every later one needs its lines.
+ * Meanwhile another worker may be making room in a shared cache. */
+static void pin_news(attempt_runner *self, const Drover__Checkpoint *checkpoint) {
+    if (!self->options.blobs)
+        return;
+    self->used_cache = true;
+    cache_pin(self->options.blobs, checkpoint->state);
+    if (checkpoint->n_lines > 0)
+        cache_pin(self->options.blobs, checkpoint->lines[checkpoint->n_lines - 1]);
+}
+
 /* Returns whether the message makes an event. */
 static bool take_message(attempt_runner *self, Drover__ExecutorMessage *message, agent_event *event) {
     switch (message->body_case) {
@@ -270,6 +281,7 @@ static bool take_message(attempt_runner *self, Drover__ExecutorMessage *message,
         break;
     case DROVER__EXECUTOR_MESSAGE__BODY_CHECKPOINT:
         drop_waiting(self);
+        pin_news(self, message->checkpoint);
         keep_received(self, &self->waiting, message->checkpoint);
         break;
     case DROVER__EXECUTOR_MESSAGE__BODY_OUTCOME:

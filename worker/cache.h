@@ -4,7 +4,7 @@
  * but a pinned one never does, so a job whose own inputs exceed the limit still runs. Any number of workers
  * may share the folder: a pin is a lock on one byte of a file there, and ends with its process.
  *
- * One thread at a time, except that any may call cache_discard. */
+ * One thread at a time, except that any may call cache_pin and cache_discard. */
 #ifndef DROVER_WORKER_CACHE_H
 #define DROVER_WORKER_CACHE_H
 

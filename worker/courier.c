@@ -111,9 +111,7 @@ static drover_status upload_blob(void *user, const Drover__Blob *blob, drover_er
 
 static drover_status upload(courier *self, const ProtobufCMessage *message, drover_error *err) {
     TRY(codec_each_blob(message, pin, self, err));
-    drover_status status = codec_each_blob(message, upload_blob, self, err);
-    cache_make_room(self->blobs, self->report.moved_bytes);
-    return status;
+    return codec_each_blob(message, upload_blob, self, err);
 }
 
 static drover_status do_errand(courier *self, courier_errand errand, const ProtobufCMessage *message,
@@ -122,6 +120,7 @@ static drover_status do_errand(courier *self, courier_errand errand, const Proto
         return fetch(self, (const Drover__Assignment *)message, err);
     drover_status status = upload(self, message, err);
     if (errand == COURIER_SAVE) {
+        /* No room is made now: the executor may just have written blobs that nothing pins yet. */
         cache_discard(self->blobs, ((const Drover__Checkpoint *)message)->state);
         return status;
     }
@@ -129,6 +128,7 @@ static drover_status do_errand(courier *self, courier_errand errand, const Proto
     if (kind == DROVER__ATTEMPT_OUTCOME__KIND__FAILED || kind == DROVER__ATTEMPT_OUTCOME__KIND__REJECTED)
         cache_distrust(self->blobs);
     buffer_free(&self->known);
+    cache_make_room(self->blobs, self->report.moved_bytes);
     cache_release(self->blobs);
     return status;
 }

@@ -53,6 +53,17 @@ def test_a_cache_keeps_to_its_limit_yet_runs_a_job_that_exceeds_it(cluster):
     assert folder_bytes("a-cache/blobs") <= 2.5 * MIB
 
 
+def test_a_cache_that_is_too_small_keeps_what_a_stage_has_yet_to_upload(cluster):
+    config = full_config(steps=150)
+    del config["precision_sweep"], config["mnli_validation"], config["progressive_stages"][1]
+    config["progressive_stages"][0]["training"]["save_steps"] = 1
+    cluster.start().worker("a", "--cache-size", "1K")
+    run = cluster.submit(config)
+    assert cluster.finish(run)["jobs"]["retried"] == 0
+    assert "cannot upload" not in cluster.log(run)
+    assert folder_bytes("a-cache/blobs") <= 1024
+
+
 def test_transfers_carry_on_from_partial_files(cluster):
     config, digest = checksum_config(0, 3 * MIB)
     cluster.start().worker("a", "--allow-commands")
