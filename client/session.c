@@ -17,6 +17,7 @@ enum {
     SLOW_PATIENCE_MS = 600000, /* For a coordinator that is there, and has a large run to plan or gather. */
     RESEND_MS = 2000,
     TICK_MS = 100,
+    SUSPENDED_MS = 5000, /* A tick this long means that this process was stopped, as by Ctrl-Z. */
     SUBMIT_ROUNDS = 5,
 };
 
@@ -116,10 +117,13 @@ static drover_status take_answer(session *s, const ProtobufCMessageDescriptor *t
 static drover_status exchange(session *s, const buffer *request, int64_t patience_ms,
                               const ProtobufCMessageDescriptor *type, arena *memory, void **body,
                               drover_error *err) {
-    int64_t start = clock_now_ms(), seen = start, dialled = start, sent = 0;
+    int64_t start = clock_now_ms(), seen = start, dialled = start, ticked = start, sent = 0;
     uint64_t generation = 0;
     for (;;) {
         int64_t now = clock_now_ms();
+        if (now - ticked > SUSPENDED_MS)
+            start = seen = now;
+        ticked = now;
         transport_state state = transport_link_state(s->link);
         if (state == TRANSPORT_CONNECTED)
             seen = now;
@@ -202,11 +206,21 @@ static drover_status after_transfer(const session *s, drover_status status, drov
     return error_status(err);
 }
 
+/* A link vouches for its file as it is now, and the hash was taken before the data was read. */
+static drover_status lend(session *s, const prepared_blob *item, drover_error *err) {
+    hash256 hash, expected = codec_blob_hash(item->blob);
+    uint64_t size;
+    TRY(file_hash_remembered(item->path, &hash, &size, err));
+    if (!hash_equal(&hash, &expected))
+        return error_input(err, "%s: changed while the run was being prepared", item->path);
+    return blob_store_link(&s->store, item->path, item->blob, err);
+}
+
 /* A small file is copied, so that the run does not depend on its staying as it is. */
 static drover_status deliver_locally(session *s, const prepared_blob *item, arena *memory,
                                      drover_error *err) {
     if (item->path && item->blob->size >= FILE_HASH_LARGE_BYTES)
-        return blob_store_link(&s->store, item->path, item->blob, err);
+        return lend(s, item, err);
     buffer bytes = {0};
     Drover__Blob *stored;
     drover_status status = item->path ? file_read(item->path, item->blob->size, &bytes, err) : DROVER_OK;

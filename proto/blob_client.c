@@ -14,6 +14,8 @@
 #define CHUNK_BYTES ((uint64_t)DROVER__BLOB_LIMITS__BLOB_CHUNK_BYTES)
 #define WINDOW_CHUNKS 4
 #define TICK_MS 100
+/* A tick this long means that this process was stopped, and the silence is not the coordinator's. */
+#define SUSPENDED_MS 5000
 /* A silence this long means a dead connection. It doubles, or a very slow one would never finish a chunk. */
 #define FIRST_STALL_MS 8000
 #define LONGEST_STALL_MS 256000
@@ -157,7 +159,10 @@ static drover_status await_reply(transfer *t, const Drover__Envelope **reply, dr
         if (*reply)
             return DROVER_OK;
         TRY(watch_silence(t, err));
+        int64_t before_ms = clock_now_ms();
         TRY(transport_link_wait(client->link, NULL, 0, TICK_MS, err));
+        if (clock_now_ms() - before_ms > SUSPENDED_MS)
+            t->heard_ms = clock_now_ms();
     }
 }
 

@@ -62,6 +62,20 @@ bool blob_store_has(const blob_store *store, const Drover__Blob *blob) {
            (entry.st_mtim.tv_nsec == 0 || modified_ms(&file) == modified_ms(&entry));
 }
 
+static drover_status check_link(void *store, const Drover__Blob *blob, drover_error *err) {
+    char path[PATH_MAX], target[PATH_MAX];
+    ssize_t length = readlink(path_of(store, blob, path), target, sizeof target);
+    if (length < 0 || blob_store_has(store, blob))
+        return DROVER_OK;
+    return error_input(err, "%.*s has changed or gone since the run began; run it again", (int)length,
+                       target);
+}
+
+drover_status blob_store_check_links(const blob_store *store, const ProtobufCMessage *message,
+                                     drover_error *err) {
+    return codec_each_blob(message, check_link, (blob_store *)store, err);
+}
+
 static bool matches(const Drover__Blob *blob, const hash256 *hash, uint64_t size) {
     hash256 expected = codec_blob_hash(blob);
     return blob && blob->size == size && hash_equal(&expected, hash);

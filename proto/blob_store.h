@@ -26,6 +26,10 @@ char *blob_store_partial_path(const blob_store *store, const hash256 *hash, char
 /* Whether it is there with the right size. The contents are not read. */
 bool blob_store_has(const blob_store *store, const Drover__Blob *blob);
 
+/* DROVER_ERROR_INPUT, naming the file, if a blob in the message is a link to one that has changed or gone. */
+drover_status blob_store_check_links(const blob_store *store, const ProtobufCMessage *message,
+                                     drover_error *err);
+
 /* Appends the whole blob to `out`, having checked its hash. */
 drover_status blob_store_read(const blob_store *store, const Drover__Blob *blob, buffer *out,
                               drover_error *err);

@@ -4,12 +4,14 @@ import json
 import os
 import pty
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
 
 import pytest
-from support import drover, full_config, read_jsonl, result_bytes, started, summary, until, write_config
+from cluster import Gate
+from support import GPT2, drover, full_config, read_jsonl, result_bytes, started, summary, until, write_config
 
 
 def without_sweep(**sizes):
@@ -136,6 +138,43 @@ def test_bad_input_gets_one_message_before_anything_starts(damage, message):
 def test_a_job_that_no_worker_could_take_is_an_error_at_once():
     config = {"precision_sweep": {"workloads": ["command"], "command": {"argv": ["true"]}}}
     assert "--allow-commands" in drover("run", write_config(config), status=2).stderr
+
+
+def linked_model():
+    """A model with a file that is large enough to be linked, and a function that changes that file."""
+    path = Path(shutil.copytree(GPT2, "model"), "model.safetensors")
+    data = path.read_bytes()
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = data[8:end] + b" " * (16 << 20)
+    start = len(header).to_bytes(8, "little") + header
+    path.write_bytes(start + data[end:])
+    return lambda: path.write_bytes(start + bytes(len(data) - end))
+
+
+def test_a_model_that_changes_during_a_run_is_not_taken_for_the_old_one():
+    change = linked_model()
+    gate = Gate(exclusive=True)
+    config = without_sweep() | {"precision_sweep": gate.config["precision_sweep"]}
+    config["experiment"]["base_model"] = "model"
+    with started("run", write_config(config), "--allow-commands", stderr=subprocess.PIPE) as run:
+        gate.starts(1)
+        change()
+        gate.open()
+        assert "model/model.safetensors has changed" in run.stderr.read() and run.wait() == 1
+    assert summary()["jobs"]["succeeded"] == 1
+
+
+def test_a_model_that_changes_while_the_data_is_read_is_refused():
+    change = linked_model()
+    config = without_sweep()
+    config["experiment"]["base_model"] = "model"
+    # Each stage warns of rows that were cut, and more warnings than the pipe holds keep the client waiting.
+    cut = config["progressive_stages"][0] | {"training": {"max_length": 20}}
+    config["progressive_stages"] += [cut | {"name": f"{i:0>90}"} for i in range(50)]
+    with started("run", write_config(config), stderr=subprocess.PIPE, pipesize=4096) as run:
+        os.read(run.stderr.fileno(), 1)
+        change()
+        assert "model.safetensors: changed while" in run.stderr.read() and run.wait() == 2
 
 
 def test_a_state_folder_serves_one_run_at_a_time():

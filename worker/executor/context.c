@@ -80,7 +80,8 @@ static drover_status load_model(job_context *job, const Drover__Model *spec, dro
         status =
             drover_model_open(host->engine, &files, (drover_precision)spec->precision, &host->model, err);
     drover_files_free(&files);
-    return status;
+    /* A linked file may have been rewritten while it was read. */
+    return status == DROVER_OK ? blob_store_check_links(job_store(job), &spec->base, err) : status;
 }
 
 drover_status job_open_model(job_context *job, const Drover__Model *spec, drover_model **model,

@@ -60,6 +60,8 @@ static drover_status run(job_context *job, Drover__Result **result, drover_error
     if (!runner)
         return error_set(err, DROVER_ERROR_IO,
                          "this worker's version of drover does not know the kind of job");
+    /* The result of other bytes would be cached under this job's key. */
+    TRY(blob_store_check_links(job_store(job), &job_spec(job)->base, err));
     TRY(runner(job, err));
     return job_make_result(job, result, err);
 }
