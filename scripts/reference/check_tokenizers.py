@@ -1,4 +1,4 @@
-"""Compares `drover tokenize` with the `tokenizers` library on real tokenizers, and its chats with transformers.
+"""Compares `drover tokenize` on real tokenizers with the `tokenizers` library and with transformers.
 
 The texts are every line of every text file under --data, seeded random Unicode, and every code point.
 """

@@ -1,5 +1,5 @@
-"""Writes tests/fixtures/tokenizers: two tiny tokenizers, and what the `tokenizers` library makes of some texts
-when each is given one pipeline after another."""
+"""Writes tests/fixtures/tokenizers: two tiny tokenizers, and what the `tokenizers` library makes of some
+texts when each is given one pipeline after another."""
 
 import json
 import random
@@ -15,7 +15,8 @@ TEXTS = [
     "The cat's hat isn't THE DOG'S,  they'll say.\r\n\r\n  In 2024: 12345 cats!?\n",
     "a  1 aaaaaaaaaaaaaaaaaaaaaaaaa   ",
     "a--b-c- -the cat<x> x<x>x the <left> <right> cat<|im_end|><|im_end|>> Hat",
-    "Cafe\u0301 caf\u00e9 \u0130s q\u0307\u0323 \ufb01 \u1100\u1161\u11a8 \uac00\u11a7 \u732b\u72ac a\x04b '\u017fa",
+    "Cafe\u0301 caf\u00e9 \u0130s q\u0307\u0323 \ufb01 "
+    "\u1100\u1161\u11a8 \uac00\u11a7 \u732b\u72ac a\x04b '\u017fa",
     "a\U00010d50b 1\U00016d70 \U00011938 a\u0897b " + "cat" * 40,
 ]
 Spec = dict[str, Any]

@@ -1,4 +1,4 @@
-"""A hub on loopback. It answers as the real one does, with a second server for large files, or as a mirror."""
+"""A hub on loopback. It answers as the real one, with a second server for large files, or as a mirror."""
 
 import contextlib
 import hashlib
