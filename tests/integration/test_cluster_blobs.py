@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 from cluster import command_config
-from support import full_config, result_bytes
+from support import full_config, read_jsonl, result_bytes
 
 MIB = 1 << 20
 
@@ -53,15 +53,27 @@ def test_a_cache_keeps_to_its_limit_yet_runs_a_job_that_exceeds_it(cluster):
     assert folder_bytes("a-cache/blobs") <= 2.5 * MIB
 
 
-def test_a_cache_that_is_too_small_keeps_what_a_stage_has_yet_to_upload(cluster):
-    config = full_config(steps=150)
+def saving_every_step():
+    config = full_config(steps=100)
     del config["precision_sweep"], config["mnli_validation"], config["progressive_stages"][1]
     config["progressive_stages"][0]["training"]["save_steps"] = 1
+    return config
+
+
+def test_a_cache_that_is_too_small_keeps_what_a_stage_has_yet_to_upload(cluster):
     cluster.start().worker("a", "--cache-size", "1K")
-    run = cluster.submit(config)
+    run = cluster.submit(saving_every_step())
     assert cluster.finish(run)["jobs"]["retried"] == 0
     assert "cannot upload" not in cluster.log(run)
     assert folder_bytes("a-cache/blobs") <= 1024
+
+
+def test_a_checkpoint_does_not_grow_with_the_number_before_it(cluster):
+    cluster.start().worker("a")
+    cluster.finish(cluster.submit(saving_every_step()))
+    assert [line["step"] for line in read_jsonl("out/metrics.jsonl")] == list(range(1, 101))
+    cluster.call("gc")
+    assert len(list(Path("state/blobs").iterdir())) < 30
 
 
 def test_transfers_carry_on_from_partial_files(cluster):

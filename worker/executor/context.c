@@ -147,13 +147,21 @@ drover_status job_add_line(job_context *job, const char *line, drover_error *err
     return buffer_status(&job->lines, err);
 }
 
+/* Every checkpoint names all the pieces, so they are kept few: a new one takes in this attempt's earlier ones
+ * until the one before it is twice its size. */
 static drover_status store_lines(job_context *job, drover_error *err) {
-    if (job->lines.size == 0)
+    if (job->lines.size == job->stored_bytes)
         return DROVER_OK;
+    Drover__Blob *const *pieces = BUFFER_ITEMS(&job->pieces, Drover__Blob *);
+    size_t kept = BUFFER_COUNT(&job->pieces, Drover__Blob *), start = job->stored_bytes;
+    while (start > 0 && pieces[kept - 1]->size < 2 * (job->lines.size - start))
+        start -= pieces[--kept]->size;
     Drover__Blob *piece;
-    TRY(blob_store_put(job_store(job), job->lines.data, job->lines.size, &job->memory, &piece, err));
-    buffer_resize(&job->lines, 0);
+    TRY(blob_store_put(job_store(job), job->lines.data + start, job->lines.size - start, &job->memory, &piece,
+                       err));
+    buffer_resize(&job->pieces, kept * sizeof piece);
     buffer_append(&job->pieces, &piece, sizeof piece);
+    job->stored_bytes = job->lines.size;
     return buffer_status(&job->pieces, err);
 }
 

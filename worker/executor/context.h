@@ -28,7 +28,8 @@ struct job_context {
     buffer files;        /* Drover__File * */
     buffer notes;        /* char * */
     buffer pieces;       /* Drover__Blob *: the metric lines that are stored */
-    buffer lines;        /* and those that are not yet */
+    buffer lines;        /* all of this attempt's */
+    size_t stored_bytes; /* of `lines`, which the last pieces hold */
     bool mixed_numerics; /* it was resumed from another version's checkpoint */
 
     Drover__Progress *progress;
