@@ -10,6 +10,8 @@ enum { MNLI_LABELS = 3 };
 /* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and a checkpoint of three of
  * those, exported and then packed. */
 enum { COPIES_OF_PARAMETERS = 11 };
+/* Of the stack: as loaded, as attached, and joined to the stage's own and then packed to be saved. */
+enum { COPIES_OF_STACK = 4 };
 
 static uint64_t pieces(uint64_t count, uint64_t piece_size) {
     return (count + piece_size - 1) / piece_size;
@@ -141,6 +143,8 @@ static void set_needs(stage_draft *draft, const examples *set) {
     spec->memory_bytes =
         drover_model_memory_bytes(info, draft->p->config->experiment.precision, tokens, true) +
         COPIES_OF_PARAMETERS * sizeof(float) * spec->trainable_parameters;
+    if (draft->whole)
+        spec->memory_bytes += COPIES_OF_STACK * sizeof(float) * drover_adapter_total_parameters(draft->whole);
 
     uint64_t batch = training->batch_size < set->count ? training->batch_size : set->count;
     uint32_t micro_batches = (uint32_t)pieces(batch, training->micro_batch_size);

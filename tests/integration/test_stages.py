@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 import struct
 from pathlib import Path
@@ -69,6 +70,10 @@ def tensors(folder):
     return {
         name: (entry["shape"], data[start:][slice(*entry["data_offsets"])]) for name, entry in header.items()
     }
+
+
+def memory_mib(preview):
+    return [float(size) for size in re.findall(r"about ([\d.]+) MiB", preview)]
 
 
 def token_counts(*texts):
@@ -255,7 +260,9 @@ def test_ranks_that_stack_beyond_the_limit_are_refused_before_any_job():
         return stage(name, adapter_config={"r": rank, "target_modules": [f"h.0.{target}"]})
 
     fitting = [wide("a", 4000, "attn.c_proj"), stage("b", mode="continue"), wide("c", 4000, "mlp.c_proj")]
-    run(*fitting, wide("d", 96, "attn.c_proj"), args=["--dry-run"])
+    preview = run(*fitting, wide("d", 96, "attn.c_proj"), args=["--dry-run"]).stdout
+    alone = run(wide("d", 96, "attn.c_proj"), args=["--dry-run"]).stdout
+    assert memory_mib(preview)[-1] > memory_mib(alone)[0] + 3, "the frozen adapters are 3.4 MiB"
     done = run(*fitting, wide("d", 97, "attn.c_proj"), args=["--dry-run"], status=2)
     assert "run.yaml:" in done.stderr and "h.0.attn.c_proj add up to more than 4096" in done.stderr
 
