@@ -77,7 +77,7 @@ function drawSeries(series, plot) {
 }
 
 /* A series is {points, colour, name, faint, dots, hollow}. A span, {from, to, name}, is a named stretch of x. */
-function lineChart(allSeries, { xTitle, yTitle, spans = [], log = false, height = 260, legend = true }) {
+function lineChart(allSeries, { xTitle, yTitle, spans = [], log = false, zero = false, height = 260, legend = true }) {
   const series = allSeries
     .map((one) => ({ ...one, points: one.points.filter(([x, y]) => isNumber(x) && isNumber(y) && (!log || y > 0)) }))
     .filter((one) => one.points.length);
@@ -85,7 +85,7 @@ function lineChart(allSeries, { xTitle, yTitle, spans = [], log = false, height 
   const points = series.flatMap((one) => one.points), ys = points.map(([, y]) => y), [low, high] = extent(ys);
   return chart(`${yTitle} by ${xTitle}`, (width) => {
     const xAxis = linearAxis(extent([0, ...points.map(([x]) => x)]), width / 80, { whole: true });
-    const yAxis = log ? logAxis(ys, height / 50) : linearAxis([low < high / 2 || low === high ? Math.min(0, low) : low, high], height / 50, { round: true });
+    const yAxis = log ? logAxis(ys, height / 50) : linearAxis([zero || low < high / 2 || low === high ? Math.min(0, low) : low, high], height / 50, { round: true });
     const plot = frame(width, height, xAxis, yAxis, xTitle, yTitle + (log ? " (log scale)" : ""));
     const boundaries = spans.map(({ from }) => from > 0 && svg("line.mark", { x1: plot.x(from), x2: plot.x(from), y1: plot.top, y2: plot.bottom }));
     const names = spans.map(({ from, to, name }) =>

@@ -59,6 +59,6 @@ function repeatSection({ summary, config }) {
     el("p", `Made by Drover ${summary.version}, with numerics version ${summary.numerics}. `,
       "Given that numerics version and the inputs below, the native back end gives the same adapters and predictions on any machine. Timings will differ."),
     el("pre", "drover run config.resolved.yaml"),
-    config && folded("config.resolved.yaml", el("pre.columns", config)),
+    config && folded("config.resolved.yaml", el("pre", config)),
     table(summary.inputs ?? [], [["Input", (input) => input.name, "prose"], ["SHA-256", (input) => input.sha256, "verbatim.hash"]], { kind: "stacks" })];
 }

@@ -27,8 +27,8 @@ function lossChart(spans) {
 }
 
 function optimiserCharts(spans) {
-  const charts = [["learning_rate", "Learning rate"], ["grad_norm", "Gradient norm, before clipping"], ["ips", "Rows a second"]].map(([key, yTitle]) =>
-    lineChart(spans.map((span) => ({ points: shifted(span, span.curves[key].points), colour: span.colour })), { xTitle: "Update", yTitle, spans, height: 180 }));
+  const charts = [["learning_rate", "Learning rate"], ["grad_norm", "Gradient norm, before clipping"], ["ips", "Rows a second, smoothed", smooth]].map(([key, yTitle, shape = (points) => points]) =>
+    lineChart(spans.map((span) => ({ points: shape(shifted(span, span.curves[key].points)), colour: span.colour })), { xTitle: "Update", yTitle, spans, zero: true, height: 180 }));
   return spans.length > 0 && folded("Learning rate, gradient norm and speed", el("div.cards", charts));
 }
 
@@ -78,7 +78,7 @@ function normCard(stage, norms, kinds) {
     points: group.map((one) => [Number(one.place[1]), one.norm]).sort(([a], [b]) => a - b),
   }));
   return el("div", el("h4", `${stage}, rank ${unique(norms.map((one) => one.rank)).join(" and ")}`, series.length === 1 && `, ${series[0].name}`),
-    lineChart(series, { xTitle: "Layer", yTitle: "Norm of the update", height: 200 }),
+    lineChart(series, { xTitle: "Layer", yTitle: "Norm of the update", zero: true, height: 200 }),
     outside.length > 0 && note(outside.map((one) => `${one.module}: ${figure(one.norm)}`).join("; ")));
 }
 

@@ -46,8 +46,9 @@ function sweepTable(rows, unit, advice) {
 }
 
 function sweepDetails(rows) {
-  const errors = rows.filter((row) => row.layer_errors).map((row) =>
-    ({ name: settingName(rows, row), colour: precisionColour(row), dots: true, points: row.layer_errors.map((error, layer) => [layer, error]) }));
+  const onePerPrecision = unique(rows.map((row) => row.precision)).length === rows.length;
+  const errors = rows.filter((row) => row.layer_errors).map((row, index) =>
+    ({ name: settingName(rows, row), colour: onePerPrecision ? precisionColour(row) : index, dots: true, points: row.layer_errors.map((error, layer) => [layer, error]) }));
   return folded("Arithmetic, and error by layer",
     table(rows, [
       ["Setting", (row) => settingName(rows, row), "short"],
