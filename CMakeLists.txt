@@ -23,6 +23,9 @@ target_link_libraries(drover_api INTERFACE drover_common ${CMAKE_DL_LIBS})
 add_subdirectory(engine/kernels)
 drover_room(tensor engine/tensor USES drover_kernels)
 drover_room(ops engine/ops USES drover_tensor)
+drover_room(nets engine/nets USES drover_ops)
+# Its loops over channels are plain C, for the compiler to vectorise.
+target_compile_options(drover_nets PRIVATE -O3 -fopenmp-simd -fno-trapping-math)
 drover_room(formats engine/formats USES drover_kernels PkgConfig::libzip PkgConfig::zlib)
 drover_room(text engine/text USES drover_api PkgConfig::oniguruma)
 drover_room(models engine/models USES drover_ops drover_formats)
@@ -30,7 +33,7 @@ drover_room(lora engine/lora USES drover_models PkgConfig::oniguruma)
 drover_room(train engine/train USES drover_lora)
 drover_room(eval engine/eval USES drover_lora)
 add_library(drover_engine INTERFACE)
-target_link_libraries(drover_engine INTERFACE drover_train drover_eval drover_text)
+target_link_libraries(drover_engine INTERFACE drover_train drover_eval drover_nets drover_text)
 
 drover_room(proto proto USES drover_messages drover_common PkgConfig::libzmq PkgConfig::libsodium)
 

@@ -198,13 +198,15 @@ typedef struct {
     uint32_t num_layers, hidden_size, max_len;
     double dropout, init_scale;
     const char *source, *target, *source_vocab, *target_vocab; /* All four or none. */
+    const char *test_source, *test_target;                     /* Both or neither, and only with those. */
 } config_seq2seq;
 
 typedef struct {
     const char *where;
     config_resnet_mode mode;
     uint32_t image_size;
-    const char *images, *labels; /* Both or neither. */
+    const char *images, *labels;           /* Both or neither. */
+    const char *test_images, *test_labels; /* Likewise, and only with those. */
 } config_resnet18;
 
 /* A value as it was written, and as JSON: "128" and 128, "a b" and "a b" in quotes. */

@@ -144,15 +144,19 @@ static const config_section seq2seq = SECTION(
     {FIELD(source, KEY_PATH, "Source sentences, one a line.")},
     {FIELD(target, KEY_PATH, "Their translations.")},
     {FIELD(source_vocab, KEY_PATH, "Source words, one a line.")},
-    {FIELD(target_vocab, KEY_PATH, "Target words, one a line.")});
+    {FIELD(target_vocab, KEY_PATH, "Target words, one a line.")},
+    {FIELD(test_source, KEY_PATH, "Held-out sentences, on which quality is measured.")},
+    {FIELD(test_target, KEY_PATH, "Their translations.")});
 #undef OWNER
 
 #define OWNER config_resnet18
 static const config_section resnet18 = SECTION(
     {FIELD(mode, KEY_WORD, "Time training or inference."), .fallback = "train", WORDS("train", "infer")},
-    {FIELD(image_size, KEY_COUNT, "The side of an image, in pixels."), .fallback = "224", RANGE(1, 4096)},
+    {FIELD(image_size, KEY_COUNT, "The side of an image, in pixels. Others are resized to it."), .fallback = "224", RANGE(1, 4096)},
     {FIELD(images, KEY_PATH, "An IDX file of images.")},
-    {FIELD(labels, KEY_PATH, "An IDX file of their labels.")});
+    {FIELD(labels, KEY_PATH, "An IDX file of their labels.")},
+    {FIELD(test_images, KEY_PATH, "An IDX file of held-out images, on which quality is measured.")},
+    {FIELD(test_labels, KEY_PATH, "An IDX file of their labels.")});
 #undef OWNER
 
 #define OWNER config_command

@@ -223,6 +223,11 @@ static drover_status finish_sweep(config_loader *l, config_sweep *s) {
         return REFUSE(l, q, "seq2seq needs all of source, target, source_vocab and target_vocab, or none");
     if (!s->resnet18.images != !s->resnet18.labels)
         return REFUSE(l, &s->resnet18, "resnet18 needs both images and labels, or neither");
+    if (!q->test_source != !q->test_target || (q->test_source && !q->source))
+        return REFUSE(l, q, "test_source and test_target go together, and with source and target");
+    const config_resnet18 *r = &s->resnet18;
+    if (!r->test_images != !r->test_labels || (r->test_images && !r->images))
+        return REFUSE(l, r, "test_images and test_labels go together, and with images and labels");
     TRY(finish_dataset(l, s->dataset, false));
     TRY(arena_status(l->memory, l->err));
     return s->command ? check_command(l, s->command) : DROVER_OK;

@@ -10,6 +10,7 @@ static const struct {
 } workloads[] = {
     {CONFIG_WORKLOAD_GENERATE, sweep_prepare_models},  {CONFIG_WORKLOAD_LORA_STEP, sweep_prepare_models},
     {CONFIG_WORKLOAD_CLASSIFY, sweep_prepare_models},  {CONFIG_WORKLOAD_PERPLEXITY, sweep_prepare_models},
+    {CONFIG_WORKLOAD_SEQ2SEQ, sweep_prepare_seq2seq},  {CONFIG_WORKLOAD_RESNET18, sweep_prepare_resnet18},
     {CONFIG_WORKLOAD_COMMAND, sweep_prepare_commands},
 };
 

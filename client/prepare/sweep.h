@@ -6,6 +6,8 @@
 #include "client/prepare/preparer.h"
 
 drover_status sweep_prepare_models(preparer *p, config_workload workload, drover_error *err);
+drover_status sweep_prepare_seq2seq(preparer *p, config_workload workload, drover_error *err);
+drover_status sweep_prepare_resnet18(preparer *p, config_workload workload, drover_error *err);
 drover_status sweep_prepare_commands(preparer *p, config_workload workload, drover_error *err);
 
 /* Adds a case that has fp32 and the config's other precisions, and returns it for the caller to give it its

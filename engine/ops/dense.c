@@ -6,6 +6,7 @@
 
 typedef struct {
     tensor *x, *weight, *bias;
+    drover_dtype rounding;
 } dense;
 
 static void dense_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
@@ -17,6 +18,7 @@ static void dense_backward(drover_context *ctx, const void *saved, const tensor 
                                    .k = y->cols,
                                    .a = matrix_plain(dy, y->cols),
                                    .b = matrix_plain(weight.data, weight.stride),
+                                   .rounding = op->rounding,
                                    .c = tape_grad(ctx, op->x),
                                    .accumulate = true});
     }
@@ -27,6 +29,7 @@ static void dense_backward(drover_context *ctx, const void *saved, const tensor 
                                    .k = y->rows,
                                    .a = matrix_transposed(dy, y->cols),
                                    .b = matrix_plain(x.data, x.stride),
+                                   .rounding = op->rounding,
                                    .c = tape_grad(ctx, op->weight),
                                    .accumulate = true});
     }
@@ -53,15 +56,14 @@ static void add_bias(void *user, const matmul_block *block) {
                                           .bias = job->bias + block->col});
 }
 
-tensor *ops_dense(drover_context *ctx, tensor *x, tensor *weight, tensor *bias) {
+static tensor *dense_forward(drover_context *ctx, dense op, drover_dtype dtype) {
+    tensor *x = op.x, *weight = op.weight, *bias = op.bias;
     if (context_failed(ctx))
         return tensor_failed(ctx);
     assert(x->cols == weight->cols && (!bias || (bias->rows == 1 && bias->cols == weight->rows)));
-    drover_dtype dtype = drover_dtype_promote(x->dtype, weight->dtype);
-    tensor *y =
-        tensor_new(ctx, bias ? drover_dtype_promote(dtype, bias->dtype) : dtype, x->rows, weight->rows);
+    tensor *y = tensor_new(ctx, dtype, x->rows, weight->rows);
     if (tape_wants(ctx, x) || tape_wants(ctx, weight) || tape_wants(ctx, bias))
-        tape_record(ctx, y, dense_backward, &(dense){x, weight, bias}, sizeof(dense));
+        tape_record(ctx, y, dense_backward, &op, sizeof op);
     float_rows a = tensor_input(ctx, x);
     float_rows b = tensor_input(ctx, weight);
     bias_job job = {&ctx->kernels, tensor_output(ctx, y), bias ? tensor_input(ctx, bias).data : NULL};
@@ -70,8 +72,20 @@ tensor *ops_dense(drover_context *ctx, tensor *x, tensor *weight, tensor *bias) 
                                .k = x->cols,
                                .a = matrix_plain(a.data, a.stride),
                                .b = matrix_transposed(b.data, b.stride),
+                               .rounding = op.rounding,
                                .c = job.y,
                                .finish = bias ? add_bias : NULL,
                                .user = &job});
     return tensor_commit(ctx, y, job.y);
+}
+
+tensor *ops_dense(drover_context *ctx, tensor *x, tensor *weight, tensor *bias) {
+    drover_dtype dtype = drover_dtype_promote(x->dtype, weight->dtype);
+    return dense_forward(ctx, (dense){x, weight, bias, DROVER_DTYPE_FP32},
+                         bias ? drover_dtype_promote(dtype, bias->dtype) : dtype);
+}
+
+tensor *ops_dense_rounded(drover_context *ctx, tensor *x, tensor *weight, tensor *bias,
+                          drover_dtype rounding) {
+    return dense_forward(ctx, (dense){x, weight, bias, rounding}, x->dtype);
 }

@@ -75,6 +75,9 @@ tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args);
 
 /* x W' + bias with weights that may train: `weight` is [out, in], `bias` [1, out] or NULL. */
 tensor *ops_dense(drover_context *ctx, tensor *x, tensor *weight, tensor *bias);
+/* The same from fp32 master weights: each product's inputs are rounded, and the result has x's type. */
+tensor *ops_dense_rounded(drover_context *ctx, tensor *x, tensor *weight, tensor *bias,
+                          drover_dtype rounding);
 
 /* ---- Normalisation, with frozen gains ---- */
 

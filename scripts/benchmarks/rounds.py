@@ -35,10 +35,10 @@ class Record:
 class Engine:
     """Drover's engine, in a process that keeps its model between rounds and ends with this one."""
 
-    def __init__(self, setting: Setting, **job: Any) -> None:
+    def __init__(self, setting: Setting, program: str = "engine_rounds", **job: Any) -> None:
         with tempfile.NamedTemporaryFile("w", dir=setting.scratch, delete=False) as file:
             json.dump({"threads": setting.threads, **job}, file, default=str)
-        command = [setting.build / "engine_rounds", Path(file.name)]
+        command = [setting.build / program, Path(file.name)]
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def __call__(self) -> tuple[float, Outputs]:

@@ -7,8 +7,8 @@
 #include "common/file.h"
 #include "worker/jobs/resident.h"
 
-static const sweep_workload *const workloads[] = {&sweep_generate, &sweep_lora_step, &sweep_classify,
-                                                  &sweep_perplexity};
+static const sweep_workload *const workloads[] = {&sweep_generate,   &sweep_lora_step, &sweep_classify,
+                                                  &sweep_perplexity, &sweep_seq2seq,   &sweep_resnet18};
 
 struct sweep_training {
     uint64_t steps_done, window_steps;
@@ -73,7 +73,9 @@ static drover_status open_trial(sweep_trial *trial, const sweep_workload *worklo
     TRY(workload->open(trial, err));
     double load_s = clock_now_s() - started_s;
 
-    drover_arithmetic used = drover_context_arithmetic(trial->context, trial->precision);
+    drover_arithmetic used = *trial->arithmetic.kernel
+                                 ? trial->arithmetic
+                                 : drover_context_arithmetic(trial->context, trial->precision);
     *answer =
         json_pack("{si ss so ss ss ss ss ss sf}", "threads", (int)drover_context_threads(trial->context),
                   "kernel", drover_context_isa(trial->context), "kernel_detail", json_from_text(used.kernel),

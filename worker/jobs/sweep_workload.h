@@ -15,8 +15,9 @@ typedef struct {
     const Drover__SweepCase *work;
     const Drover__SweepRounds *rounds;
     drover_context *context;
-    drover_precision precision; /* `open` must resolve as_stored. */
-    void *state;                /* The workload's: state_size bytes, zeroed. */
+    drover_precision precision;   /* `open` must resolve as_stored. */
+    drover_arithmetic arithmetic; /* For `open` to set, if its products are not with frozen weights. */
+    void *state;                  /* The workload's: state_size bytes, zeroed. */
 
     /* Zero before each round, which fills in those that apply. */
     uint64_t units;      /* The work done, in the workload's unit. */
@@ -40,7 +41,8 @@ typedef struct {
     drover_status (*probe)(sweep_trial *trial, sweep_probe *probe, drover_error *err);
 } sweep_workload;
 
-extern const sweep_workload sweep_generate, sweep_lora_step, sweep_classify, sweep_perplexity;
+extern const sweep_workload sweep_generate, sweep_lora_step, sweep_classify, sweep_perplexity, sweep_seq2seq,
+    sweep_resnet18;
 
 typedef struct {
     double loss;
