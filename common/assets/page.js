@@ -27,8 +27,17 @@ const svg = (spec, ...parts) => build("http://www.w3.org/2000/svg", spec, parts)
 
 const note = (...parts) => el("p.note", parts);
 const folded = (title, ...parts) => el("details", el("summary", title), parts);
-const colour = (index) => ({ style: `--colour: var(--${typeof index === "number" ? "c" + (index % 8) : index})` });
-const TONES = { succeeded: "good", failed: "bad", lost: "bad", cancelled: "warn", draining: "warn", "set aside": "bad" };
+const colour = (index) => ({
+  style: `--colour: var(--${typeof index === "number" ? "c" + (index % 8) : index})`,
+});
+const TONES = {
+  succeeded: "good",
+  failed: "bad",
+  lost: "bad",
+  cancelled: "warn",
+  draining: "warn",
+  "set aside": "bad",
+};
 const badge = (status) => el(`span.badge.${Object.hasOwn(TONES, status) ? TONES[status] : "note"}`, status);
 
 /* ---- Numbers. Each gives null for what is not one. ---- */
@@ -46,17 +55,21 @@ const duration = numeric((seconds) => {
   const whole = Math.round(seconds);
   if (seconds < 1) return figure(seconds * 1000) + " ms";
   if (whole < 60) return figure(seconds) + " s";
-  return whole < 3600 ? `${Math.floor(whole / 60)} min ${whole % 60} s` : `${Math.floor(whole / 3600)} h ${Math.floor((whole % 3600) / 60)} min`;
+  return whole < 3600
+    ? `${Math.floor(whole / 60)} min ${whole % 60} s`
+    : `${Math.floor(whole / 3600)} h ${Math.floor((whole % 3600) / 60)} min`;
 });
 const moment = numeric((unixMs) => new Date(unixMs).toISOString().slice(0, 16).replace("T", " ") + " UTC");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const range = (ends, format) => (Array.isArray(ends) && ends.every(isNumber) ? ends.map(format).join(" to ") : null);
+const range = (ends, format) =>
+  Array.isArray(ends) && ends.every(isNumber) ? ends.map(format).join(" to ") : null;
 const asText = (value) => (typeof value === "string" || value === undefined ? value : JSON.stringify(value));
 
 /* ---- Lists ---- */
 
 const unique = (values) => [...new Set(values)];
-const extent = (values) => values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
+const extent = (values) =>
+  values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 const varies = (rows, key) => unique(rows.map((row) => row[key])).length > 1;
 
@@ -78,14 +91,44 @@ function table(rows, columns, { kind = "", rowKind = () => "" } = {}) {
     .filter((column) => column.cells.some(present));
   if (!shown.length) return null;
   const cell = ({ title, style, cells }, index) =>
-    el(`td.${style}`, { "data-title": kind === "stacks" && title }, present(cells[index]) ? cells[index] : "–");
-  return el("div.scroll", el(`table.${kind || (shown.length < 5 ? "few" : "")}`,
-    el("thead", el("tr", shown.map(({ title, style }) => el(style === "number" ? "th.number" : "th", { scope: "col" }, title)))),
-    el("tbody", rows.map((row, index) => el(`tr.${rowKind(row)}`, shown.map((column) => cell(column, index)))))));
+    el(
+      `td.${style}`,
+      { "data-title": kind === "stacks" && title },
+      present(cells[index]) ? cells[index] : "–",
+    );
+  return el(
+    "div.scroll",
+    el(
+      `table.${kind || (shown.length < 5 ? "few" : "")}`,
+      el(
+        "thead",
+        el(
+          "tr",
+          shown.map(({ title, style }) =>
+            el(style === "number" ? "th.number" : "th", { scope: "col" }, title),
+          ),
+        ),
+      ),
+      el(
+        "tbody",
+        rows.map((row, index) =>
+          el(
+            `tr.${rowKind(row)}`,
+            shown.map((column) => cell(column, index)),
+          ),
+        ),
+      ),
+    ),
+  );
 }
 
 function describeJobs(jobs) {
-  const rest = ["running", "failed", "skipped", "cancelled", "cached"].filter((key) => jobs[key]).map((key) => `${count(jobs[key])} ${key}`);
+  const rest = ["running", "failed", "skipped", "cancelled", "cached"]
+    .filter((key) => jobs[key])
+    .map((key) => `${count(jobs[key])} ${key}`);
   if (jobs.retried) rest.push(jobs.retried === 1 ? "1 retry" : `${count(jobs.retried)} retries`);
-  return `${count(jobs.succeeded)} of ${plural(jobs.total, "job")} succeeded` + (rest.length ? ` (${rest.join(", ")})` : "");
+  return (
+    `${count(jobs.succeeded)} of ${plural(jobs.total, "job")} succeeded` +
+    (rest.length ? ` (${rest.join(", ")})` : "")
+  );
 }

@@ -1,41 +1,81 @@
-
 /* The page: a run's sections in order. A grid's starts with its ranking, and then shows one variant at a time. */
 
 const report = JSON.parse(document.getElementById("data").textContent);
 const MOST_VARIANTS_DRAWN = 8;
 
 function rankingSection({ summary }, variants) {
-  const rows = summary.variants ?? [], keys = unique(rows.flatMap((row) => Object.keys(row.grid ?? {})));
+  const rows = summary.variants ?? [],
+    keys = unique(rows.flatMap((row) => Object.keys(row.grid ?? {})));
   const curves = variants.slice(0, MOST_VARIANTS_DRAWN).map((part, index) => ({
-    name: part.summary.variant, colour: index, points: stageSpans(part).flatMap((span) => smooth(shifted(span, span.curves.loss.points))),
+    name: part.summary.variant,
+    colour: index,
+    points: stageSpans(part).flatMap((span) => smooth(shifted(span, span.curves.loss.points))),
   }));
   const fine = numeric((loss) => loss.toPrecision(5));
-  const lastWords = (key) => key.split(".").at(-1), shortKeys = unique(keys.map(lastWords)).length === keys.length;
-  return rows.length > 0 && [
-    note(summary.ranked_by && `Best first, by ${summary.ranked_by.replaceAll("_", " ")}. `, "Each variant has a folder of its own, with its own report."),
-    table(rows, [
-      ["Rank", (row) => row.rank, "short"], ["Variant", (row) => row.variant, ""],
-      ...keys.map((key) => [el("span", { title: key }, shortKeys ? lastWords(key) : key), (row) => asText(row.grid?.[key]), ""]),
-      ["Validation accuracy", (row) => percent(row.validation_accuracy)], ["Exact match", (row) => percent(row.exact_match)],
-      ["Held-out accuracy", (row) => percent(row.eval_accuracy)], ["Held-out loss", (row) => fine(row.eval_loss)],
-      ["Training loss", (row) => fine(row.train_loss)],
-    ], { rowKind: (row) => (row.rank === 1 ? "chosen" : "") }),
-    lineChart(curves, { xTitle: "Update", yTitle: "Training loss, smoothed" + (rows.length > curves.length ? `, of the best ${curves.length}` : "") })];
+  const lastWords = (key) => key.split(".").at(-1),
+    shortKeys = unique(keys.map(lastWords)).length === keys.length;
+  return (
+    rows.length > 0 && [
+      note(
+        summary.ranked_by && `Best first, by ${summary.ranked_by.replaceAll("_", " ")}. `,
+        "Each variant has a folder of its own, with its own report.",
+      ),
+      table(
+        rows,
+        [
+          ["Rank", (row) => row.rank, "short"],
+          ["Variant", (row) => row.variant, ""],
+          ...keys.map((key) => [
+            el("span", { title: key }, shortKeys ? lastWords(key) : key),
+            (row) => asText(row.grid?.[key]),
+            "",
+          ]),
+          ["Validation accuracy", (row) => percent(row.validation_accuracy)],
+          ["Exact match", (row) => percent(row.exact_match)],
+          ["Held-out accuracy", (row) => percent(row.eval_accuracy)],
+          ["Held-out loss", (row) => fine(row.eval_loss)],
+          ["Training loss", (row) => fine(row.train_loss)],
+        ],
+        { rowKind: (row) => (row.rank === 1 ? "chosen" : "") },
+      ),
+      lineChart(curves, {
+        xTitle: "Update",
+        yTitle:
+          "Training loss, smoothed" + (rows.length > curves.length ? `, of the best ${curves.length}` : ""),
+      }),
+    ]
+  );
 }
 
 function variantSection(variants, shown) {
-  const picker = el("select", { "aria-label": "Variant" }, variants.map((part) => el("option", { selected: part === shown && "" }, part.summary.variant)));
+  const picker = el(
+    "select",
+    { "aria-label": "Variant" },
+    variants.map((part) => el("option", { selected: part === shown && "" }, part.summary.variant)),
+  );
   picker.addEventListener("change", () => {
     render(variants[picker.selectedIndex]);
     document.querySelector("select").focus({ preventScroll: true });
   });
-  return [el("p", "The sections below describe ", strong(shown.summary.variant), ". ", picker), findings(shown), cautions(shown)];
+  return [
+    el("p", "The sections below describe ", strong(shown.summary.variant), ". ", picker),
+    findings(shown),
+    cautions(shown),
+  ];
 }
 
 function heading({ summary }, shown, timeline) {
-  const facts = [shown.summary.base_model, timeline && moment(timeline.submitted_unix_ms),
-    timeline?.ended_unix_ms && `took ${duration((timeline.ended_unix_ms - timeline.submitted_unix_ms) / 1000)}`, describeJobs(summary.jobs)];
-  return [el("header", el("h1", summary.name, summary.variant && ` / ${summary.variant}`), badge(summary.status)), note(facts.filter(Boolean).join(" · "))];
+  const facts = [
+    shown.summary.base_model,
+    timeline && moment(timeline.submitted_unix_ms),
+    timeline?.ended_unix_ms &&
+      `took ${duration((timeline.ended_unix_ms - timeline.submitted_unix_ms) / 1000)}`,
+    describeJobs(summary.jobs),
+  ];
+  return [
+    el("header", el("h1", summary.name, summary.variant && ` / ${summary.variant}`), badge(summary.status)),
+    note(facts.filter(Boolean).join(" · ")),
+  ];
 }
 
 /* A summary that was edited, or written by an older version, costs its section and not the page. */
@@ -49,7 +89,8 @@ function guarded(make) {
 }
 
 function render(shown) {
-  const { run, timeline } = report, variants = report.variants ?? [];
+  const { run, timeline } = report,
+    variants = report.variants ?? [];
   const sections = [
     ["Findings", () => [outcome(run.summary), findings(run), cautions(run)]],
     ["Grid", () => rankingSection(run, variants)],
@@ -60,11 +101,24 @@ function render(shown) {
     ["Validation", () => validationSection(shown)],
     ["Timeline", () => timelineSection(run.summary, timeline)],
     ["Repeating it", () => repeatSection(run)],
-  ].map(([title, make]) => ({ title, id: title.toLowerCase().replaceAll(" ", "-"), body: el("div", guarded(make)) }))
+  ]
+    .map(([title, make]) => ({
+      title,
+      id: title.toLowerCase().replaceAll(" ", "-"),
+      body: el("div", guarded(make)),
+    }))
     .filter(({ body }) => body.hasChildNodes());
-  document.querySelector("main").replaceWith(el("main", guarded(() => heading(run, shown, timeline)),
-    el("nav", sections.map(({ title, id }) => el("a", { href: "#" + id }, title))),
-    sections.map(({ title, id, body }) => el("section", { id }, el("h2", title), body))));
+  document.querySelector("main").replaceWith(
+    el(
+      "main",
+      guarded(() => heading(run, shown, timeline)),
+      el(
+        "nav",
+        sections.map(({ title, id }) => el("a", { href: "#" + id }, title)),
+      ),
+      sections.map(({ title, id, body }) => el("section", { id }, el("h2", title), body)),
+    ),
+  );
   drawCharts();
 }
 
@@ -83,6 +137,7 @@ addEventListener("afterprint", () => {
 });
 
 for (const { summary } of [report.run, ...(report.variants ?? [])]) {
-  for (const key of ["sweep", "stages", "validation", "findings", "warnings", "failures"]) summary[key] ??= [];
+  for (const key of ["sweep", "stages", "validation", "findings", "warnings", "failures"])
+    summary[key] ??= [];
 }
 render(report.variants?.[0] ?? report.run);
