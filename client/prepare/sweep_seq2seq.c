@@ -40,10 +40,12 @@ static drover_status read_pairs(preparer *p, arena *memory, const corpus *c, con
                                 const char *const *target, sentence_list out[SIDES], drover_error *err) {
     TRY(read_side(p, memory, source, &c->vocabularies[SOURCE], &out[SOURCE], err));
     TRY(read_side(p, memory, target, &c->vocabularies[TARGET], &out[TARGET], err));
-    if (out[SOURCE].count != out[TARGET].count)
+    size_t count = out[out[SOURCE].filled > out[TARGET].filled ? SOURCE : TARGET].filled;
+    if (out[SOURCE].count < count || out[TARGET].count < count)
         return error_input(err, "%s: %s has %zu lines and %s has %zu, so they do not pair up",
                            config_where(p->config, target), *source, out[SOURCE].count, *target,
                            out[TARGET].count);
+    out[SOURCE].count = out[TARGET].count = count;
     return DROVER_OK;
 }
 

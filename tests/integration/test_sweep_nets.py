@@ -83,6 +83,19 @@ def test_seq2seq_learns_from_text_in_every_precision_and_logs_its_windows():
         assert 0 <= line["avg_reader_cost"] < line["avg_batch_cost"] and line["peak_rss_mb"] > 0
 
 
+def test_blank_last_lines_and_the_spelling_of_accents_change_no_input():
+    def input_hash(source, folder):
+        Path("a.txt").write_text(source, encoding="utf-8")
+        sweep("seq2seq", TEXT | {"hidden_size": 2}, "--set", f"experiment.output_dir={folder}")
+        return summary(folder)["sweep"][0]["input_sha256"]
+
+    write_text(2)
+    Path("a.words").write_text("a\n\u00e9\n", encoding="utf-8")
+    assert (
+        input_hash("a \u00e9\na", "1") == input_hash("a e\u0301\na\n \n\n", "2") != input_hash("a e\na", "3")
+    )
+
+
 def test_seq2seqs_seeded_input_has_7709_target_words():
     sweep("seq2seq", {"hidden_size": 4, "max_len": 4, "init_scale": 0.001}, backends=["blas"])
     (row,) = summary()["sweep"]

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <utf8proc.h>
 
 #include "client/prepare/data/data.h"
 
@@ -83,6 +84,21 @@ drover_status word_list_read(const char *path, arena *memory, word_list *out, dr
 
 /* ---- Sentences ---- */
 
+static const word_entry *find(const word_list *list, const char *word) {
+    return bsearch(&(word_entry){word, 0}, list->entries, list->count, sizeof(word_entry), compare_texts);
+}
+
+/* The two files may spell accents in different ways. */
+static const word_entry *look_up(const word_list *list, const char *word) {
+    const word_entry *found = find(list, word);
+    for (int decomposed = 0; !found && decomposed < 2; decomposed++) {
+        char *other = (char *)(decomposed ? utf8proc_NFD : utf8proc_NFC)((const uint8_t *)word);
+        found = other ? find(list, other) : NULL;
+        free(other);
+    }
+    return found;
+}
+
 drover_status sentences_read(const char *path, const word_list *vocabulary, uint32_t max_words, arena *memory,
                              sentence_list *out, drover_error *err) {
     text_lines lines;
@@ -98,12 +114,12 @@ drover_status sentences_read(const char *path, const word_list *vocabulary, uint
         s->words = words + out->words;
         char *rest = NULL, *word = strtok_r(next_line(&lines), SPACES, &rest);
         for (; word && s->length < max_words; word = strtok_r(NULL, SPACES, &rest)) {
-            const word_entry *found = bsearch(&(word_entry){word, 0}, vocabulary->entries, vocabulary->count,
-                                              sizeof(word_entry), compare_texts);
+            const word_entry *found = look_up(vocabulary, word);
             s->words[s->length++] = found ? found->id : vocabulary->unknown;
             out->unknown_words += !found;
         }
         out->words += s->length;
+        out->filled = s->length ? (size_t)(s - out->items) + 1 : out->filled;
         out->cut += word != NULL;
     }
     return DROVER_OK;

@@ -27,7 +27,7 @@ typedef struct {
 
 typedef struct {
     sentence *items;
-    size_t count;
+    size_t count, filled;             /* The second leaves out the blank lines at the end. */
     size_t words, unknown_words, cut; /* The last counts the sentences that were too long. */
 } sentence_list;
 
