@@ -9,6 +9,10 @@ KERNEL_INLINE void vec_store_fp16(void *to, vec value) {
     _mm256_storeu_si256(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
+KERNEL_INLINE ivec vec_top_byte(uvec bytes, size_t i) {
+    return vec_shift_to_top(bytes, i);
+}
+
 KERNEL_INLINE ivec vec_dot4(ivec sum, ivec a, ivec w) {
     return sum + (ivec)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)a, (__m512i)w), _mm512_set1_epi16(1));
 }

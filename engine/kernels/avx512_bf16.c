@@ -14,12 +14,16 @@ KERNEL_INLINE vec tile_multiply_add(vec a, vec b, vec sum) {
 
 #include "engine/kernels/vector/tiles.h"
 
-static size_t tile_pairs(size_t rows, size_t left, const kernel_product *p, tile_place *at) {
-    return tile_any(KERNEL_F32, true, rows, left, p, at);
+static size_t tile_blocked(size_t rows, size_t left, const kernel_product *p, tile_place *at) {
+    return tile_any(KERNEL_F32, TILE_BLOCKED, rows, left, p, at);
+}
+
+static size_t tile_streamed(size_t rows, size_t left, const kernel_product *p, tile_place *at) {
+    return tile_any(KERNEL_F32, TILE_STREAMED, rows, left, p, at);
 }
 
 void kernel_avx512_bf16_multiply(const kernel_product *product) {
     kernel_product pairs = *product;
     pairs.k /= 2;
-    tile_walk(tile_pairs, &pairs);
+    tile_walk(pairs.m > KERNEL_TILE_ROWS ? tile_blocked : tile_streamed, &pairs);
 }

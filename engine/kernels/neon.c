@@ -9,6 +9,10 @@ KERNEL_INLINE void vec_store_fp16(void *to, vec value) {
     vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32((float32x4_t)value)));
 }
 
+KERNEL_INLINE ivec vec_top_byte(uvec bytes, size_t i) {
+    return vec_shift_to_top(bytes, i);
+}
+
 KERNEL_INLINE ivec vec_dot4(ivec sum, ivec a, ivec w) {
     int8x16_t left = vec_unbias(a);
     int16x8_t low = vmull_s8(vget_low_s8(left), vget_low_s8((int8x16_t)w));

@@ -8,6 +8,7 @@
 
 enum {
     MAX_DEPTH = 512,
+    IN_PLACE_DEPTH = 768, /* with no copy beside it in the cache */
     BLOCK_PANELS = MATMUL_BLOCK_COLS / KERNEL_PANEL,
     NATIVE_WORKSPACE = BLOCK_PANELS * (MAX_DEPTH + 1) * KERNEL_PANEL,
     BLAS_WORKSPACE = (BLAS_BLOCK_COLS + KERNEL_PANEL) * (BLAS_BLOCK_DEPTH + KERNEL_PANEL),
@@ -47,6 +48,7 @@ static void choose_kernel(matmul_plan *plan) {
     } else {
         plan->in_place = forward && (few_rows || args->weights->form == KERNEL_F32);
         plan->multiply = kernels->multiply[plan->in_place ? args->weights->form : KERNEL_F32];
+        most = plan->in_place && !few_rows ? IN_PLACE_DEPTH : most;
     }
     plan->depth = even_part(plan->left.depth, most, KERNEL_GROUP);
 }

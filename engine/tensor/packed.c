@@ -184,6 +184,15 @@ static void load_pieces(void *user, size_t task, size_t thread) {
     }
 }
 
+/* A Conv1D piece has a part in every panel. Left to the pieces, all the threads would fault on the same
+ * huge page together, and each would clear one. */
+static void touch_panels(void *user, size_t first, size_t end) {
+    enum { PAGE_BYTES = 4096 };
+    const packed *matrix = user;
+    for (size_t at = first * matrix->panel_bytes; at < end * matrix->panel_bytes; at += PAGE_BYTES)
+        matrix->panels[at] = 0;
+}
+
 drover_status packed_load(drover_context *ctx, packed *matrix, bool conv1d, packed_read_fn *read, void *user,
                           drover_error *err) {
     load_job job = {.ctx = ctx,
@@ -197,6 +206,9 @@ drover_status packed_load(drover_context *ctx, packed *matrix, bool conv1d, pack
     job.buffers = stack_alloc(&ctx->scratch, job.tasks * PACKED_PIECE, job.row_values * sizeof(float));
     if (!job.buffers)
         return error_memory(err);
+    if (conv1d)
+        context_for(ctx, (matrix->out + KERNEL_PANEL - 1) / KERNEL_PANEL, matrix->panel_bytes / sizeof(float),
+                    touch_panels, matrix);
     pool_run(ctx->pool, job.tasks, load_pieces, &job);
     context_drop_scratch(ctx);
     if (!atomic_load(&job.failed))

@@ -58,7 +58,7 @@ KERNEL_INLINE int32_t larger_magnitude(float candidate, int32_t best) {
 }
 
 /* A block below this is all zeros: the inverse of its scale might overflow. */
-#define QUANTIZE_FLOOR 0x1p-100F
+#define QUANTIZE_FLOOR 0x1p-90F
 
 KERNEL_INLINE float quantize_block(const float *restrict x, uint8_t *restrict y) {
     int32_t top = 0;

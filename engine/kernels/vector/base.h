@@ -1,6 +1,6 @@
 /* What the vector kernels share. The files of this folder are written once for any width.
  *
- * An instruction set's header (avx2.h, avx512.h, neon.h) defines VEC_WIDTH and VEC_ACCUMULATORS, includes
+ * An instruction set's source defines VEC_WIDTH and VEC_ACCUMULATORS, includes
  * this file, and then gives the few operations that C's vector types lack.
  */
 #ifndef DROVER_ENGINE_KERNELS_VECTOR_BASE_H
@@ -37,6 +37,11 @@ KERNEL_INLINE void vec_store(void *to, vec value) {
     *(unaligned_vec *)to = value;
 }
 
+/* Vector `v` of a line that runs on through consecutive panels of b. */
+KERNEL_INLINE vec panels_load(const kernel_product *p, const char *line, size_t v) {
+    return vec_load(line + v / PANEL_VECS * p->b_panel + v % PANEL_VECS * sizeof(vec));
+}
+
 /* The four bytes at `from` in every lane. */
 KERNEL_INLINE vec vec_broadcast(const void *from) {
     return (vec)((uvec){0} + *(const aliased_word *)from);
@@ -45,6 +50,11 @@ KERNEL_INLINE vec vec_broadcast(const void *from) {
 /* The low or the high bf16 of each lane. */
 KERNEL_INLINE vec vec_half(vec pairs, size_t which) {
     return (vec)(which % 2 ? (uvec)pairs & FLOAT_HIGH_HALF : (uvec)pairs << 16);
+}
+
+/* Byte `i` of each lane, times 2^24. A set's vec_top_byte is this or something faster. */
+KERNEL_INLINE ivec vec_shift_to_top(uvec bytes, size_t i) {
+    return (ivec)((bytes << (24 - 8 * i)) & 0xff000000U);
 }
 
 /* Where a kernel_prefetch has got to. */
@@ -68,11 +78,22 @@ KERNEL_INLINE void prefetch_line(prefetch_cursor *cursor, const kernel_prefetch 
     }
 }
 
-/* A product of a few rows is bound by memory, and asks for each panel's lines this far ahead. */
-enum { STREAM_AHEAD_BYTES = 1024 };
+/* A product of a few rows is bound by memory, and keeps this much on its way, over all its panels. */
+enum { STREAM_AHEAD_BYTES = 2048 };
 
-KERNEL_INLINE void prefetch_stream(const char *line) {
-    __builtin_prefetch(line + STREAM_AHEAD_BYTES, 0, 3);
+KERNEL_INLINE void prefetch_stream(const char *line, size_t panels) {
+    __builtin_prefetch(line + STREAM_AHEAD_BYTES / panels, 0, 3);
+}
+
+/* For line `line` of an int8 block's bytes. The first also covers the line before it, which may be scales. */
+KERNEL_INLINE void prefetch_block_line(const kernel_product *p, const char *lines, size_t line,
+                                       size_t panels) {
+    UNROLL for (size_t panel = 0; panel < panels; panel++) {
+        const char *at = lines + panel * p->b_panel + line * KERNEL_LINE;
+        if (line == 0)
+            prefetch_stream(at - KERNEL_LINE, panels);
+        prefetch_stream(at, panels);
+    }
 }
 
 /* A tile always has whole panels. The last columns of c go through this when they are fewer. */

@@ -29,10 +29,6 @@ typedef struct {
 
 typedef ivec exact_sums[QUANTIZED_ROWS][QUANTIZED_VECS];
 
-KERNEL_INLINE vec quantized_load(const kernel_product *p, const char *line, size_t v) {
-    return vec_load(line + v / PANEL_VECS * p->b_panel + v % PANEL_VECS * sizeof(vec));
-}
-
 /* The exact sums of the block that starts at `k`. */
 TILE_INLINE void quantized_block(bool first, size_t rows, size_t vecs, const kernel_product *p,
                                  const quantized_place *at, size_t k, exact_sums sums) {
@@ -46,11 +42,10 @@ TILE_INLINE void quantized_block(bool first, size_t rows, size_t vecs, const ker
     }
     UNROLL for (size_t line = 0; line < BLOCK_LINES; line++) {
         ivec w[QUANTIZED_VECS];
+        if (first)
+            prefetch_block_line(p, lines, line, vecs / PANEL_VECS);
         UNROLL for (size_t v = 0; v < vecs; v++) {
-            w[v] = (ivec)quantized_load(p, lines + line * KERNEL_LINE, v);
-            if (first && v % PANEL_VECS == 0)
-                prefetch_stream(lines + line * KERNEL_LINE + v / PANEL_VECS * p->b_panel +
-                                STREAM_AHEAD_BYTES);
+            w[v] = (ivec)panels_load(p, lines + line * KERNEL_LINE, v);
             if (first && QUANTIZED_BIASED)
                 bias[v] = vec_dot4(bias[v], (ivec)((uvec){0} + 0x80808080U), w[v]);
         }
@@ -63,7 +58,7 @@ TILE_INLINE void quantized_block(bool first, size_t rows, size_t vecs, const ker
         return;
     UNROLL for (size_t v = 0; v < vecs; v++) {
         terms->start[v] = -bias[v];
-        terms->scale[v] = vec_half(quantized_load(p, weight_scale_line(at->b, k), v), k / KERNEL_BLOCK);
+        terms->scale[v] = vec_half(panels_load(p, weight_scale_line(at->b, k), v), k / KERNEL_BLOCK);
         UNROLL for (size_t r = 0; r < rows; r++) sums[r][v] -= bias[v];
     }
 }

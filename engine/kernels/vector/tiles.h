@@ -5,8 +5,16 @@
  * wherever these functions are inlined, so each case compiles to straight code on registers.
  */
 
+/* The last two promise that a's terms and b's lines are consecutive, which frees registers. */
+typedef enum {
+    TILE_STRIDED,
+    TILE_BLOCKED, /* b is in the cache, and the next b is fetched meanwhile */
+    TILE_STREAMED /* b comes from memory, and is read once */
+} tile_kind;
+
 typedef struct {
     const char *a, *b;
+    const char *next_rows; /* two rows of the next band of a, which this tile fetches */
     float *c;
     size_t c_row;
     prefetch_cursor prefetch;
@@ -30,25 +38,25 @@ TILE_INLINE void tile_step(kernel_form form, size_t rows, size_t panels, const k
 
 TILE_INLINE void tile_prefetch_stream(kernel_form form, size_t panels, const kernel_product *p, const char *b,
                                       size_t quad) {
-    size_t lines = form == KERNEL_F32 ? 4 : form == KERNEL_INT8 ? 1 : 2;
+    size_t lines = form == KERNEL_F32 ? 4 : 2; /* int8 has one, and now and then its scales */
     const char *line = form == KERNEL_INT8 ? weight_byte_line(b, quad) : b + quad / 4 * lines * KERNEL_LINE;
     UNROLL for (size_t panel = 0; panel < panels; panel++) {
         UNROLL for (size_t i = 0; i < lines; i++)
-            prefetch_stream(line + panel * p->b_panel + i * KERNEL_LINE);
+            prefetch_stream(line + panel * p->b_panel + i * KERNEL_LINE, panels);
     }
 }
 
-/* `dense` promises that a's terms and b's lines are consecutive, which frees registers. */
-TILE_INLINE void tile(kernel_form form, bool dense, size_t rows, size_t panels, const kernel_product *product,
-                      tile_place *at) {
+TILE_INLINE void tile(kernel_form form, tile_kind kind, size_t rows, size_t panels,
+                      const kernel_product *product, tile_place *at) {
     kernel_product p = *product;
-    if (dense) {
+    if (kind != TILE_STRIDED) {
         p.a_step = 1;
         p.b_step = KERNEL_LINE;
     }
     prefetch_cursor cursor = at->prefetch;
     const char *a = at->a;
     const char *b = at->b;
+    const char *next_rows = at->next_rows;
     tile_sums sums;
     UNROLL for (size_t r = 0; r < rows; r++) {
         UNROLL for (size_t v = 0; v < panels * PANEL_VECS; v++) {
@@ -57,10 +65,15 @@ TILE_INLINE void tile(kernel_form form, bool dense, size_t rows, size_t panels, 
     }
     size_t quad = 0;
     for (; quad + 4 <= p.k; quad += 4) {
-        if (form != KERNEL_F32 || (dense && rows <= 2))
+        if (kind == TILE_STREAMED) {
             tile_prefetch_stream(form, panels, &p, b, quad);
-        else
+        } else {
             prefetch_line(&cursor, &product->prefetch);
+            if (kind == TILE_BLOCKED) {
+                __builtin_prefetch(next_rows + quad * 4, 0, 2);
+                __builtin_prefetch(next_rows + (p.a_row + quad) * 4, 0, 2);
+            }
+        }
         UNROLL for (size_t i = 0; i < 4; i++) tile_step(form, rows, panels, &p, a, b, quad, i, sums);
     }
     _Pragma("GCC unroll 1") for (size_t i = 0; quad + i < p.k; i++) {
@@ -75,29 +88,29 @@ TILE_INLINE void tile(kernel_form form, bool dense, size_t rows, size_t panels, 
 }
 
 /* Runs the widest tile that fits the registers and the panels `left`. Returns its panels. */
-TILE_INLINE size_t tile_widest(kernel_form form, bool dense, size_t rows, size_t left,
+TILE_INLINE size_t tile_widest(kernel_form form, tile_kind kind, size_t rows, size_t left,
                                const kernel_product *p, tile_place *at) {
     if (rows * PANEL_VECS * 4 <= VEC_ACCUMULATORS && left >= 4) {
-        tile(form, dense, rows, 4, p, at);
+        tile(form, kind, rows, 4, p, at);
         return 4;
     }
     if (rows * PANEL_VECS * 2 < VEC_ACCUMULATORS && left >= 2) {
-        tile(form, dense, rows, 2, p, at);
+        tile(form, kind, rows, 2, p, at);
         return 2;
     }
-    tile(form, dense, rows, 1, p, at);
+    tile(form, kind, rows, 1, p, at);
     return 1;
 }
 
-TILE_INLINE size_t tile_any(kernel_form form, bool dense, size_t rows, size_t left, const kernel_product *p,
-                            tile_place *at) {
+TILE_INLINE size_t tile_any(kernel_form form, tile_kind kind, size_t rows, size_t left,
+                            const kernel_product *p, tile_place *at) {
     switch (rows) {
-    case 1: return tile_widest(form, dense, 1, left, p, at);
-    case 2: return tile_widest(form, dense, 2, left, p, at);
-    case 3: return tile_widest(form, dense, 3, left, p, at);
-    case 4: return tile_widest(form, dense, 4, left, p, at);
-    case 5: return tile_widest(form, dense, 5, left, p, at);
-    default: return tile_widest(form, dense, KERNEL_TILE_ROWS, left, p, at);
+    case 1: return tile_widest(form, kind, 1, left, p, at);
+    case 2: return tile_widest(form, kind, 2, left, p, at);
+    case 3: return tile_widest(form, kind, 3, left, p, at);
+    case 4: return tile_widest(form, kind, 4, left, p, at);
+    case 5: return tile_widest(form, kind, 5, left, p, at);
+    default: return tile_widest(form, kind, KERNEL_TILE_ROWS, left, p, at);
     }
 }
 
@@ -113,10 +126,12 @@ static void tile_walk(tile_fn *run, const kernel_product *p) {
         rows = left <= KERNEL_TILE_ROWS ? left : left < 10 ? (left + 1) / 2 : KERNEL_TILE_ROWS;
         float *c = p->c + row * p->c_row;
         at.a = (const char *)p->a + row * p->a_row * 4;
+        at.next_rows = at.a;
         at.c_row = p->c_row;
         for (size_t panel = 0; panel < whole;) {
             at.b = (const char *)p->b + panel * p->b_panel;
             at.c = c + panel * KERNEL_PANEL;
+            at.next_rows = at.a + (rows + panel % 3 * 2) * p->a_row * 4;
             panel += run(rows, whole - panel, p, &at);
         }
         if (p->n % KERNEL_PANEL) {

@@ -97,7 +97,9 @@ static uint64_t fp16_product(const kernel_set *set) {
 }
 
 static uint64_t int8_product(const kernel_set *set) {
-    return widened_product(set, KERNEL_INT8);
+    uint64_t digest = widened_product(set, KERNEL_INT8);
+    /* One row has a loop of its own for whole blocks. */
+    return digest ^ sweep_shapes(set->multiply[KERNEL_INT8], packed_product(left), (size_t[]){96, DEPTH, 32});
 }
 
 static uint64_t bf16_product(const kernel_set *set) {
@@ -256,7 +258,7 @@ const kernel_case kernel_cases[KERNEL_CASE_COUNT] = {
     {"fp32 product", fp32_product, 0xe03b90e1e04e8754ULL},
     {"bf16 product", bf16_product, 0x87ce9609e6c2c089ULL},
     {"fp16 product", fp16_product, 0xfef91c32293e76bdULL},
-    {"widened int8 product", int8_product, 0x76a8081d0d80c13fULL},
+    {"widened int8 product", int8_product, 0xe1061be7e290dacbULL},
     {"quantized product", quantized_product, 0x024cb91d8be9f448ULL},
     {"unpacking", unpacking, 0xe32ebb9b6ec2fed0ULL},
     {"conversions", conversions, 0x70ad371fffceccd8ULL},
