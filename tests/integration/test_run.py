@@ -117,7 +117,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes_to_the_same_bytes(how, stat
 @pytest.mark.parametrize(
     "damage, message",
     [
-        (lambda: Path("qa.jsonl").unlink(), r"run\.yaml:\d+.*qa\.jsonl.*No such file"),
+        (lambda: Path("qa.jsonl").unlink(), r"run\.yaml:\d+.*qa\.jsonl.*no such file"),
         (lambda: Path("dev.jsonl").write_text(Path("dev.jsonl").read_text() + "{oops\n"), r"dev\.jsonl:41"),
         (
             lambda: Path("run.yaml").write_text(
