@@ -14,7 +14,10 @@ cmake --build --preset test --target generated -- --quiet
 
 tracked() { git ls-files --cached --others --exclude-standard -- "$@"; }
 tracked '*.c' '*.h' | xargs clang-format --dry-run --Werror
-tracked '*.c' | xargs -n 8 -P "$(nproc)" clang-tidy --quiet -p build-test 2> >(grep -v 'generated\.$' >&2)
+# The build has no commands for another architecture's kernels.
+foreign='engine/kernels/neon*.c'
+[[ $(uname -m) == x86_64 ]] || foreign='engine/kernels/avx*.c'
+tracked '*.c' ":!$foreign" | xargs -n 8 -P "$(nproc)" clang-tidy --quiet -p build-test 2> >(grep -v 'generated\.$' >&2)
 tracked '*.sh' '*.sbatch' .ci/run scripts/bench | xargs shellcheck
 $tools/ruff format --check -q
 $tools/ruff check -q

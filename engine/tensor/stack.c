@@ -54,7 +54,7 @@ void *stack_alloc(memory_stack *s, size_t count, size_t size) {
 }
 
 void stack_release(memory_stack *s, step_mark mark) {
-    for (size_t chunk = mark.chunk; GUARD_BYTES && chunk <= s->top.chunk; chunk++) {
+    for (size_t chunk = mark.chunk; chunk <= s->top.chunk; chunk++) {
         size_t from = chunk == mark.chunk ? mark.used : 0;
         size_t to = chunk == s->top.chunk ? s->top.used : s->chunks[chunk].size;
         if (to > from)

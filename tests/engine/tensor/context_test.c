@@ -125,7 +125,8 @@ TEST(keeping_a_tensor_frees_the_rest) {
     tensor *t = tensor_new(ctx, DROVER_DTYPE_FP32, 2, 3);
     memcpy(t->data, (float[]){1, 2, 3, 4, 5, 6}, 6 * sizeof(float));
     t = step_keep(ctx, mark, tensor_columns(ctx, t, 1, 2));
-    ck_assert_mem_eq(t->data, ((float[]){2, 3, 5, 6}), 4 * sizeof(float));
+    const float *kept = t->data;
+    ck_assert(kept[0] == 2 && kept[1] == 3 && kept[2] == 5 && kept[3] == 6);
     ck_assert_uint_lt(step_get_mark(ctx).used, 1000);
     drover_context_free(ctx);
 }
