@@ -3,6 +3,8 @@
 #include "cli/adapter_input.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "client/prepare/base_name.h"
+#include "common/log.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -62,6 +64,9 @@ static int by_name(const void *left, const void *right) {
 }
 
 static drover_status compare_modules(drover_adapter *const adapters[2], buffer *modules, drover_error *err) {
+    const char *bases[] = {drover_adapter_base_name(adapters[0]), drover_adapter_base_name(adapters[1])};
+    if (base_name_differs(bases[0], bases[1]))
+        log_warning("one adapter was made for %s and the other for %s", bases[0], bases[1]);
     for (size_t side = 0; side < 2; side++) {
         for (size_t i = 0; i < drover_adapter_module_count(adapters[side]); i++) {
             drover_adapter_module seen;

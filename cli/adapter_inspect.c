@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "client/config/config.h"
+#include "client/prepare/base_name.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
@@ -17,10 +18,11 @@ static drover_status describe(const char *model, const char *adapter, drover_mod
     return status;
 }
 
-static drover_status summarise_saved(const char *name, const drover_model_info *base, json_t *summary,
-                                     drover_error *err) {
+static drover_status summarise_saved(const char *name, const char *model, const drover_model_info *base,
+                                     json_t *summary, drover_error *err) {
     drover_adapter *adapter;
     TRY(adapter_input_load(name, base, &adapter, err));
+    base_name_check(adapter, name, model);
     adapter_subject subject = {adapter, base, true, adapter_summary_head_parameters(adapter)};
     drover_status status = adapter_summary_fill(&subject, summary, err);
     drover_adapter_free(adapter);
@@ -37,7 +39,7 @@ static drover_status inspect_adapter(const cli_args *args, json_t *summary, drov
     bool found = describe(model, name, &base, model ? err : &base_error) == DROVER_OK;
     if (!found && model)
         return error_status(err);
-    drover_status status = summarise_saved(name, base, summary, err);
+    drover_status status = summarise_saved(name, model, base, summary, err);
     drover_model_info_free(base);
     if (status == DROVER_OK && !found)
         log_warning("the base's size is left out: %s", base_error.message);
@@ -96,7 +98,7 @@ static drover_status inspect_stages(const config *variant, const char *model, co
                       json_from_text(model), "adapter", json_from_text(saved ? folder : NULL));
         if (json_array_append_new(stages, summary) != 0)
             return error_memory(err);
-        TRY(saved ? summarise_saved(folder, base, summary, err)
+        TRY(saved ? summarise_saved(folder, model, base, summary, err)
                   : summarise_planned(variant, i, base, summary, err));
     }
     return DROVER_OK;
@@ -146,7 +148,11 @@ static drover_status print_stages(const json_t *stages, drover_error *err) {
     return DROVER_OK;
 }
 
+/* One of an adapter's own files is no config of ours, and loading it as an adapter says what to name. */
 static bool is_config(const char *name) {
+    if (text_starts_with(path_name(name), "adapter_model.") ||
+        text_ends_with(name, DROVER_ADAPTER_CONFIG_FILE))
+        return false;
     if (file_exists(name))
         return !file_is_folder(name);
     return text_ends_with(name, ".yaml") || text_ends_with(name, ".yml");

@@ -3,6 +3,7 @@
 #include "cli/adapter_input.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "client/prepare/base_name.h"
 #include "common/file.h"
 #include "common/text.h"
 
@@ -81,6 +82,7 @@ static drover_status merge(const cli_args *args, const drover_files *base, const
                            drover_dtype dtype, drover_error *err) {
     const char *folder = args_text(args, "output");
     drover_merge_report report;
+    base_name_check(adapter, args->operands[0], args_text(args, "model"));
     TRY(file_make_folders(folder, err));
     TRY(drover_adapter_merge(base, adapter, dtype, folder, &report, err));
     TRY(copy_side_files(base, folder, err));

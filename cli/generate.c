@@ -4,6 +4,7 @@
 #include "cli/adapter_input.h"
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "client/prepare/base_name.h"
 #include "common/log.h"
 #include "common/text.h"
 
@@ -50,9 +51,11 @@ static drover_status encode_prompt(const cli_args *args, const char *text, sessi
     return s->prompt.count > 0 ? DROVER_OK : error_input(err, "the prompt has no tokens");
 }
 
-static drover_status attach_adapter(const char *name, drover_model *model, drover_error *err) {
+static drover_status attach_adapter(const char *name, const char *base_name, drover_model *model,
+                                    drover_error *err) {
     drover_adapter *adapter;
     TRY(adapter_input_load(name, drover_model_get_info(model), &adapter, err));
+    base_name_check(adapter, name, base_name);
     const drover_adapter *frozen = adapter;
     drover_status status = drover_model_attach(model, &frozen, 1, NULL, err);
     drover_adapter_free(adapter);
@@ -76,7 +79,7 @@ static drover_status open_session(const cli_args *args, session *s, drover_error
     TRY(drover_context_create(&machine, &s->context, err));
     TRY(drover_model_open(s->context, &s->files, precision, &s->model, err));
     if (adapter)
-        TRY(attach_adapter(adapter, s->model, err));
+        TRY(attach_adapter(adapter, model, s->model, err));
     TRY(drover_tokenizer_open(&s->files, &s->tokenizer, err));
     return encode_prompt(args, prompt, s, err);
 }

@@ -222,6 +222,23 @@ static drover_status fill_prompt(task *t, const data_value *row) {
     return examples_template_fill(t->prompt_with_input, &with_input, &t->prompt_text, t->b->err);
 }
 
+/* LLaMA-Factory's Alpaca rows keep the exchanges before this one as [[instruction, output], ...]. */
+static drover_status add_history(task *t, const data_value *row) {
+    const data_value *history = t->shape && t->shape->alpaca ? data_member(row, "history") : NULL;
+    for (const data_value *pair = history ? history->first : NULL; pair; pair = pair->next) {
+        const data_value *asked = pair->first, *reply = asked ? asked->next : NULL;
+        if (!t->b->dataset->chat)
+            return error_input(t->b->err, "the row has a history, which needs chat: true");
+        if (pair->kind != DATA_LIST || !reply || reply->next || asked->kind != DATA_TEXT ||
+            reply->kind != DATA_TEXT)
+            return error_input(t->b->err, "history must be a list of [instruction, output] pairs");
+        drover_message turns[] = {{"user", asked->text, asked->length},
+                                  {"assistant", reply->text, reply->length}};
+        buffer_append(&t->turns, turns, sizeof turns);
+    }
+    return DROVER_OK;
+}
+
 static drover_status add_row(void *user, const data_value *row, drover_error *err) {
     task *t = user;
     if (!t->messages && !t->text && !t->prompt)
@@ -240,6 +257,7 @@ static drover_status add_row(void *user, const data_value *row, drover_error *er
             TRY(add_chat_column(t, row, t->shape->reply));
         return add_chat(t, row);
     }
+    TRY(add_history(t, row));
     TRY(fill_prompt(t, row));
     TRY(examples_template_fill(t->completion, row, &t->reply_text, err));
     if (!t->b->dataset->chat)
@@ -278,6 +296,7 @@ static drover_status open_templates(task *t) {
         TRY(examples_want(b, shapes[i].reply ? shapes[i].reply : "system"));
     }
     TRY(examples_want(b, "context"));
+    TRY(examples_want(b, "history"));
     return examples_want(b, "input");
 }
 

@@ -1,4 +1,5 @@
 /* A column of turns, as OpenAI's `messages` or ShareGPT's `conversations`. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "client/prepare/examples_builder.h"
@@ -51,6 +52,10 @@ static drover_status read_turn(arena *memory, const data_value *turn, drover_mes
         return error_input(err, "its role '%.60s' is not system, user, assistant or tool", role->text);
     if (calls && calls->first)
         return error_input(err, "tool_calls are not supported; write the call into the turn's content");
+    const data_value *weight = data_member(turn, "weight");
+    if (weight && weight->kind == DATA_NUMBER && strcmp(message->role, "assistant") == 0 &&
+        strtod(weight->text, NULL) != 1)
+        return error_input(err, "a weight other than 1 is not supported: every assistant's turn is graded");
     return read_content(memory, either(turn, "content", "value"), message, err);
 }
 

@@ -30,7 +30,8 @@ static char *grid_json(const config *variant, arena *memory) {
 
 static drover_status prepare_variant(preparer *p, drover_error *err) {
     const config *c = p->config;
-    const char *base_model = c->experiment.base_model.name;
+    /* Adapters name this as their base, and a path from the config's folder would be of no use there. */
+    const char *base_model = c->experiment.base_model.source;
     p->variant->name = arena_strdup(p->memory, c->variant ? c->variant : "");
     p->variant->base_model = arena_strdup(p->memory, base_model ? base_model : "");
     p->variant->grid_json = grid_json(c, p->memory);

@@ -1,10 +1,11 @@
 /* Checks each progressive stage against the model and its data, and turns it into a job. */
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
+#include "client/prepare/base_name.h"
 #include "client/prepare/examples_blob.h"
 #include "client/prepare/stage_draft.h"
+#include "client/prepare/validation_targets.h"
 
 enum { MNLI_LABELS = 3 };
 /* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and a checkpoint of three of
@@ -35,12 +36,12 @@ static drover_status check_model(const stage_draft *draft, drover_error *err) {
 }
 
 static bool has_mnli_labels(const drover_adapter *adapter) {
-    unsigned found = 0;
-    for (size_t i = 0; i < drover_adapter_label_count(adapter); i++)
-        for (int32_t label = 0; label < MNLI_LABELS; label++)
-            if (strcasecmp(drover_adapter_label(adapter, i), examples_label_name(label)) == 0)
-                found |= 1U << label;
-    return drover_adapter_label_count(adapter) == MNLI_LABELS && found == (1U << MNLI_LABELS) - 1;
+    if (drover_adapter_label_count(adapter) != MNLI_LABELS)
+        return false;
+    const char *names[] = {drover_adapter_label(adapter, 0), drover_adapter_label(adapter, 1),
+                           drover_adapter_label(adapter, 2)};
+    uint32_t rows[MNLI_LABELS];
+    return validation_join_labels(names, rows);
 }
 
 static drover_status load_init_adapter(stage_draft *draft, drover_error *err) {
@@ -51,6 +52,10 @@ static drover_status load_init_adapter(stage_draft *draft, drover_error *err) {
     if (drover_adapter_load(&start->files, draft->base->info, &draft->adapter, err) != DROVER_OK)
         return error_wrap(err, "%s", where);
     draft->spec->job->init_adapter = start->folder;
+    char warning[BASE_NAME_WARNING_BYTES];
+    if (base_name_warning(draft->adapter, stage->init_adapter.name,
+                          draft->p->config->experiment.base_model.source, warning))
+        stage_draft_warn(draft, "%s", warning);
     if (drover_adapter_label_count(draft->adapter) == 0)
         return DROVER_OK;
     if (stage->task == CONFIG_TASK_CAUSAL_LM)

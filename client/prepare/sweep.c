@@ -4,14 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-static const struct {
-    config_workload workload;
-    drover_status (*prepare)(preparer *p, config_workload workload, drover_error *err);
-} workloads[] = {
-    {CONFIG_WORKLOAD_GENERATE, sweep_prepare_models},  {CONFIG_WORKLOAD_LORA_STEP, sweep_prepare_models},
-    {CONFIG_WORKLOAD_CLASSIFY, sweep_prepare_models},  {CONFIG_WORKLOAD_PERPLEXITY, sweep_prepare_models},
-    {CONFIG_WORKLOAD_SEQ2SEQ, sweep_prepare_seq2seq},  {CONFIG_WORKLOAD_RESNET18, sweep_prepare_resnet18},
-    {CONFIG_WORKLOAD_COMMAND, sweep_prepare_commands},
+static drover_status (*const preparers[])(preparer *p, config_workload workload, drover_error *err) = {
+    [CONFIG_WORKLOAD_GENERATE] = sweep_prepare_models,  [CONFIG_WORKLOAD_LORA_STEP] = sweep_prepare_models,
+    [CONFIG_WORKLOAD_CLASSIFY] = sweep_prepare_models,  [CONFIG_WORKLOAD_PERPLEXITY] = sweep_prepare_models,
+    [CONFIG_WORKLOAD_SEQ2SEQ] = sweep_prepare_seq2seq,  [CONFIG_WORKLOAD_RESNET18] = sweep_prepare_resnet18,
+    [CONFIG_WORKLOAD_COMMAND] = sweep_prepare_commands,
 };
 
 /* An array of pointers with room for one more. It doubles whenever its count is a power of two. */
@@ -110,16 +107,6 @@ static drover_status copy_settings(preparer *p, Drover__SweepSpec *spec, drover_
     return DROVER_OK;
 }
 
-static drover_status prepare_workload(preparer *p, const config_workload *workload, drover_error *err) {
-    for (size_t i = 0; i < ARRAY_COUNT(workloads); i++) {
-        if (workloads[i].workload == *workload) {
-            return workloads[i].prepare(p, *workload, err);
-        }
-    }
-    return error_input(err, "%s: this build has no %s workload", config_where(p->config, workload),
-                       config_workload_name(*workload));
-}
-
 static void preview(const Drover__SweepSpec *spec, buffer *out) {
     for (size_t i = 0; i < spec->n_cases; i++) {
         const Drover__SweepCase *work = spec->cases[i];
@@ -156,7 +143,8 @@ drover_status prepare_sweep(preparer *p, drover_error *err) {
     p->variant->sweep = spec;
     TRY(copy_settings(p, spec, err));
     for (size_t i = 0; i < section->workloads.count; i++) {
-        TRY(prepare_workload(p, &section->workloads.items[i], err));
+        config_workload workload = section->workloads.items[i];
+        TRY(preparers[workload](p, workload, err));
     }
     if (p->preview) {
         preview(spec, p->preview);

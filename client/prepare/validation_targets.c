@@ -6,6 +6,7 @@
 
 #include <drover/adapter.h>
 
+#include "client/prepare/base_name.h"
 #include "client/prepare/hub.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -150,6 +151,7 @@ static drover_status resolve_adapter(preparer *p, const config_model *listed, va
     if (drover_adapter_load(&folder->files, target->model->info, &adapter, err) != DROVER_OK) {
         return error_wrap(err, "%s", config_where(p->config, listed));
     }
+    base_name_check(adapter, listed->name, p->config->experiment.base_model.source);
     target->message->scorer->adapter = folder->folder;
     *head = model_labels(target->model);
     if (drover_adapter_label_count(adapter) > 0) {

@@ -274,7 +274,8 @@ static drover_status load(loader *l, json_t *json) {
     if (read_weights(l) == DROVER_OK)
         return DROVER_OK;
     /* Errors of the file formats name the folder already. */
-    return text_starts_with(l->err->message, label) ? error_status(l->err) : error_wrap(l->err, "%s", label);
+    bool named = text_starts_with(l->err->message, label) && l->err->message[strlen(label)] == ':';
+    return named ? error_status(l->err) : error_wrap(l->err, "%s", label);
 }
 
 drover_status drover_adapter_load(const drover_files *files, const drover_model_info *base,

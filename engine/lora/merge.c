@@ -76,6 +76,8 @@ static drover_status add_module(const source *from, float *values, drover_error 
         }
     }
     free(update);
+    if (!isfinite(from->m->squared_update))
+        return error_input(err, "the update of %s holds values that are not finite", module->name);
     return DROVER_OK;
 }
 

@@ -1,5 +1,6 @@
 /* JSON Lines and JSON arrays are read alike, as a run of values, so a file's name need not say which it is.
  */
+#include <ctype.h>
 #include <string.h>
 
 #include "client/prepare/data/json_parser.h"
@@ -72,10 +73,55 @@ static const data_value *wrapped_rows(const data_reader *r, const data_value *ob
     return NULL;
 }
 
+/* Whether two columns have as many cells, under the same names. */
+static bool same_rows(const data_value *a, const data_value *b) {
+    if (a->kind != b->kind)
+        return false;
+    for (a = a->first, b = b->first; a && b; a = a->next, b = b->next)
+        if (a->name && strcmp(a->name, b->name) != 0)
+            return false;
+    return !a && !b;
+}
+
+/* Whether the object is a table by columns: {"a": {"0": ...}, ...}, as pandas writes by default, or
+ * {"a": [...], ...}. Lists of objects alone are one row's turns. */
+static bool holds_columns(const data_reader *r, const data_value *object) {
+    bool wanted = false, cells = false;
+    for (const data_value *column = object->kind == DATA_OBJECT ? object->first : NULL; column;
+         column = column->next) {
+        const data_value *cell = column->first;
+        if (!cell || !same_rows(column, object->first))
+            return false;
+        wanted |= data_is_wanted(r->request, column->name);
+        cells |= cell->name ? isdigit((unsigned char)cell->name[0]) : cell->kind != DATA_OBJECT;
+    }
+    return wanted && cells;
+}
+
+/* Uses the object up: each row takes the first cell that is left in each column. */
+static drover_status emit_columns(data_reader *r, data_value *object) {
+    r->numbers_rows = true;
+    while (object->first->first && !r->done) {
+        data_value row = {.kind = DATA_OBJECT, .line = (uint32_t)r->rows + 1, .text = ""},
+                   **link = &row.first;
+        for (data_value *column = object->first; column && column->first; column = column->next) {
+            data_value *cell = *link = column->first;
+            column->first = cell->next;
+            cell->name = column->name;
+            link = &cell->next;
+        }
+        *link = NULL;
+        TRY(reader_emit(r, &row));
+    }
+    return DROVER_OK;
+}
+
 static drover_status read_first(data_reader *r, arena *memory) {
     data_value *value;
     TRY(read_value(r, memory, &value));
     TRY(skip_space(r));
+    if (!r->length && holds_columns(r, value))
+        return emit_columns(r, value);
     const data_value *rows = r->length ? NULL : wrapped_rows(r, value);
     if (!rows)
         return emit(r, value);
