@@ -2,7 +2,7 @@
 # Runs the tests of the thread pool, the products and the ops under ThreadSanitizer.
 set -eu
 cd "$(dirname "$0")/.."
-build=build-threads
+build="build-threads"
 cmake --preset threads >/dev/null
 cmake --build --preset threads --target test_engine_tensor test_engine_ops -- --quiet
 

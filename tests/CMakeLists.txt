@@ -32,3 +32,8 @@ endforeach()
 add_subdirectory(engine/kernels/emulated)
 
 include(simulator/planted.cmake)
+
+# What scripts/test-aarch64.sh cross-builds, for this machine.
+add_executable(kernel_digests EXCLUDE_FROM_ALL engine/kernels/cross/main.c engine/kernels/digests.c)
+drover_export_folder(kernel_digests tests)
+target_link_libraries(kernel_digests PRIVATE drover_kernels)
