@@ -116,9 +116,6 @@ drover_status transport_link_wait(transport_link *link, struct pollfd *fds, size
 drover_status transport_links_wait(transport_link *const *links, size_t count, struct pollfd *fds,
                                    size_t fd_count, int timeout_ms, drover_error *err);
 
-/* Waits until connected. Fails with an explanation at the time-out, or at once if the key is refused. */
-drover_status transport_link_connect(transport_link *link, int timeout_ms, drover_error *err);
-
 bool transport_link_receive(transport_link *link, transport_message *message);
 transport_send_result transport_link_send(transport_link *link, const void *data, size_t size);
 

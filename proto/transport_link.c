@@ -279,17 +279,6 @@ drover_status transport_link_wait(transport_link *link, struct pollfd *fds, size
     return transport_links_wait(&link, 1, fds, fd_count, timeout_ms, err);
 }
 
-drover_status transport_link_connect(transport_link *link, int timeout_ms, drover_error *err) {
-    int64_t deadline_ms = clock_now_ms() + timeout_ms;
-    while (link->state != TRANSPORT_CONNECTED) {
-        int64_t left_ms = deadline_ms - clock_now_ms();
-        if (left_ms <= 0 || link->state == TRANSPORT_KEY_REFUSED)
-            return transport_link_explain(link, err);
-        TRY(transport_link_wait(link, NULL, 0, (int)left_ms, err));
-    }
-    return DROVER_OK;
-}
-
 bool transport_link_receive(transport_link *link, transport_message *message) {
     while (link->dealer && socket_receive_frame(link->dealer, &link->received)) {
         if (socket_drop_rest(link->dealer, &link->received))

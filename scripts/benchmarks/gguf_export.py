@@ -33,7 +33,7 @@ def describe(writer: Any, config: dict[str, Any]) -> int:
 
 def arrange(name: str, values: Any, config: dict[str, Any]) -> Any:
     """GPT-2 stores matrices transposed. llama.cpp rotates neighbouring channels, and Llama halves."""
-    if name.startswith("h.") and values.ndim == 2:
+    if config["model_type"] == "gpt2" and ".c_" in name and values.ndim == 2:
         return values.T.copy()
     if name.endswith(("q_proj.weight", "k_proj.weight")):
         half = config["hidden_size"] // config["num_attention_heads"] // 2

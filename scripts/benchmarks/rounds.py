@@ -91,5 +91,7 @@ def require_close(what: str, ours: Outputs, theirs: Outputs, tolerance: float) -
 def model_folder(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
+    if Path(name).is_dir():
+        return Path(name).resolve()
     wanted = ["*.json", "*.txt", "model.safetensors"]
     return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=["*/*"]))

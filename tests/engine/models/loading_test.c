@@ -61,6 +61,14 @@ TEST(rope_reads_alike_in_the_spellings_of_transformers_4_and_5) {
     }
 }
 
+TEST(gpt2_takes_its_head_count_under_either_name) {
+    const drover_files *own = with_keys(fixture("gpt2"), "config.json", "{'n_head': 1}");
+    const float *wanted = logits_from(own, "gpt2");
+    ck_assert_double_gt(relative_error(logits_from(fixture("gpt2"), "gpt2"), wanted, ROWS * VOCAB), 0.01);
+    const drover_files *usual = with_keys(fixture("gpt2"), "config.json", "{'num_attention_heads': 1}");
+    ASSERT_SAME_BYTES(logits_from(usual, "gpt2"), wanted, ROWS * VOCAB);
+}
+
 TEST(a_tied_matrix_may_be_stored_under_either_name_or_both) {
     const drover_files *original = fixture("gpt2");
     const float *wanted = logits_from(original, "gpt2");
