@@ -14,11 +14,9 @@ enum {
     TILE_DEPTH = 288,
     /* Each is an odd number of lines, which keeps rows in different cache sets. */
     SUMS_STRIDE = TILE_COLS + KERNEL_PANEL,
-    PLAIN_STRIDE = TILE_DEPTH + KERNEL_PANEL,
-    TRANSPOSED_STRIDE = TILE_ROWS + KERNEL_PANEL,
-    WORKSPACE = TILE_ROWS * SUMS_STRIDE + TILE_DEPTH * TRANSPOSED_STRIDE
+    PATCH_STRIDE = TILE_DEPTH + KERNEL_PANEL,
+    WORKSPACE = TILE_ROWS * (SUMS_STRIDE + PATCH_STRIDE)
 };
-_Static_assert(TILE_ROWS *PLAIN_STRIDE <= TILE_DEPTH * TRANSPOSED_STRIDE, "either form of a tile fits");
 
 typedef enum { RESULT, INPUT_GRADIENT, WEIGHT_GRADIENT } product_kind;
 
@@ -53,6 +51,22 @@ static size_t destination(const patch_product *job, size_t row) {
     return (row / across / down * side + y) * side + x;
 }
 
+/* The product is faster on a left operand whose rows are plain, by more than this costs. */
+static void gather_transposed(const patch_product *job, size_t row, size_t rows, size_t k, size_t depth,
+                              float_rows to) {
+    _Alignas(KERNEL_LINE) float plain[KERNEL_PANEL][TILE_ROWS], lines[TILE_ROWS][KERNEL_PANEL];
+    for (size_t done = 0; done < depth; done += KERNEL_PANEL) {
+        size_t count = kernel_min(depth - done, KERNEL_PANEL);
+        const float *columns[KERNEL_PANEL];
+        for (size_t j = 0; j < KERNEL_PANEL; j++)
+            columns[j] = plain[kernel_min(j, count - 1)];
+        patches_gather(&job->from, k + done, count, row, rows, (float_rows){(float *)plain, TILE_ROWS});
+        job->ctx->kernels.transpose(columns, rows, (float *)lines);
+        for (size_t i = 0; i < rows; i++)
+            memcpy(float_row(to, i) + done, lines[i], KERNEL_LINE);
+    }
+}
+
 static void run_tile(void *user, size_t task, size_t thread) {
     const patch_product *job = user;
     size_t bands = tiles(job->rows, job->tile_rows), depth = job->right.depth;
@@ -62,18 +76,14 @@ static void run_tile(void *user, size_t task, size_t thread) {
                            .col = task / bands * job->tile_cols,
                            .c = {job->workspaces + thread * WORKSPACE, SUMS_STRIDE}};
     tile.cols = kernel_min(job->right.cols - tile.col, job->tile_cols);
-    float *gathered = float_row(tile.c, TILE_ROWS);
+    float_rows gathered = {float_row(tile.c, TILE_ROWS), PATCH_STRIDE};
+    tile.a = matrix_plain(gathered.data, gathered.stride);
     for (; tile.k < depth; tile.k += part, tile.accumulate = true) {
         tile.depth = kernel_min(depth - tile.k, part);
-        if (job->kind == WEIGHT_GRADIENT) {
-            patches_gather(&job->from, tile.k, tile.depth, row, tile.rows,
-                           (float_rows){gathered, TRANSPOSED_STRIDE});
-            tile.a = matrix_transposed(gathered, TRANSPOSED_STRIDE);
-        } else {
-            patches_gather(&job->from, row, tile.rows, tile.k, tile.depth,
-                           (float_rows){gathered, PLAIN_STRIDE});
-            tile.a = matrix_plain(gathered, PLAIN_STRIDE);
-        }
+        if (job->kind == WEIGHT_GRADIENT)
+            gather_transposed(job, row, tile.rows, tile.k, tile.depth, gathered);
+        else
+            patches_gather(&job->from, row, tile.rows, tile.k, tile.depth, gathered);
         panels_multiply(job->ctx, &job->right, &tile);
     }
     for (size_t i = 0; i < tile.rows; i++) {

@@ -23,9 +23,15 @@ static const struct {
 
 static drover_context *ctx;
 
+static void free_context(void) {
+    drover_context_free(ctx);
+}
+
 static void begin(bool training) {
-    if (!ctx)
+    if (!ctx) {
         ASSERT_OK(drover_context_create(&(drover_context_options){.threads = 1}, &ctx, &test_err));
+        atexit(free_context);
+    }
     drover_graph_begin(ctx, training);
 }
 
@@ -92,10 +98,12 @@ TEST_LOOP(a_cast_leaves_its_input_unchanged, 2) {
 
 TEST_LOOP(bytes_take_the_type_that_they_are_cast_to, 2) {
     begin(false);
-    drover_tensor *bytes = drover_tensor_from(ctx, DROVER_DTYPE_UINT8, (uint8_t[]){0, 1, 128, 255}, 1, 4);
+    static const uint8_t values[] = {0, 1, 128, 255};
+    drover_tensor *bytes = drover_tensor_from(ctx, DROVER_DTYPE_UINT8, values, 1, 4);
     for (drover_dtype dtype = FLOAT; dtype <= DROVER_DTYPE_FP16; dtype++) {
         ASSERT_TYPE(drover_tensor_cast(ctx, bytes, dtype), dtype);
-        ck_assert_mem_eq(floats(drover_tensor_cast(ctx, bytes, dtype)), ((float[]){0, 1, 128, 255}), 16);
+        for (size_t i = 0; i < ARRAY_COUNT(values); i++)
+            ck_assert_float_eq(floats(drover_tensor_cast(ctx, bytes, dtype))[i], values[i]);
     }
     ASSERT_TYPE(bytes, DROVER_DTYPE_UINT8);
     drover_net *net = NULL;
@@ -253,7 +261,7 @@ TEST_LOOP(a_half_model_with_only_float_buffers_trains_and_runs, 2) {
     drover_tensor *x = drover_tensor_from(ctx, DROVER_DTYPE_UINT8, (uint8_t[]){1, 5}, 2, 1);
     drover_tensor *y = drover_net_forward(net, x);
     ASSERT_TYPE(y, HALF);
-    ck_assert_mem_eq(floats(y), ((float[]){-1, 1}), 8);
+    ck_assert(floats(y)[0] == -1 && floats(y)[1] == 1);
     drover_net_loss(net, y, (int32_t[]){0, 0});
     ASSERT_OK(drover_net_backward(net, &test_err));
     ck_assert_double_eq(drover_net_update(net, 0.1, 1), 0);
