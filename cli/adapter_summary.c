@@ -56,7 +56,7 @@ static json_t *module_json(const drover_adapter_module *module) {
 }
 
 drover_status adapter_summary_fill(const adapter_subject *subject, json_t *summary, drover_error *err) {
-    json_int_t total = (json_int_t)(factor_parameters(subject->adapter) + subject->head_parameters);
+    json_int_t total = (json_int_t)factor_parameters(subject->adapter) + (json_int_t)subject->head_parameters;
     const drover_model_info *base = subject->base;
     json_t *modules = json_array();
     json_t *totals = json_pack(

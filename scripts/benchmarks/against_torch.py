@@ -141,7 +141,7 @@ class TorchSteps:
 def compare_steps(setting: Setting, title: str, folder: Path, rows: list[Row], batch_size: int) -> None:
     torch.set_num_threads(setting.threads)
     adapter = new_adapter(setting, folder, head="label" in rows[0])
-    job = {
+    job: dict[str, Any] = {
         "work": "train",
         "model": folder,
         "adapter": adapter,
@@ -193,7 +193,12 @@ def step_memory(setting: Setting, model: str) -> None:
     rows = [{"ids": tokens[at : at + 512], "graded_from": 1} for at in range(0, 8 * 512, 512)]
     torch.set_num_threads(setting.threads)
     adapter = new_adapter(setting, folder, head=False)
-    job = {"work": "train", "model": folder, "adapter": adapter, "learning_rate": LEARNING_RATE}
+    job: dict[str, Any] = {
+        "work": "train",
+        "model": folder,
+        "adapter": adapter,
+        "learning_rate": LEARNING_RATE,
+    }
     engine = Engine(setting, **job, rows=rows, batch_size=len(rows))
     _, losses = engine()
     ours = peak_mb(engine.process.pid)
@@ -205,14 +210,18 @@ def step_memory(setting: Setting, model: str) -> None:
 
 
 class LastTokenHead(torch.nn.Module):
-    """For export. With padding on the right, a causal model needs no mask."""
+    """For export. With padding on the right, a causal mask is the only one needed."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, ids: torch.Tensor, last: torch.Tensor) -> Any:
-        states = self.model.base_model(input_ids=ids, use_cache=False).last_hidden_state
+        places = torch.arange(ids.shape[1])
+        causal = (places[None, :] <= places[:, None])[None, None]
+        states = self.model.base_model(
+            input_ids=ids, attention_mask=causal, use_cache=False
+        ).last_hidden_state
         return self.model.score(states[torch.arange(ids.shape[0]), last])
 
 
@@ -266,7 +275,7 @@ def mnli_scoring(setting: Setting, model: str) -> None:
             return [x for batch in some for x in merged(**batch, use_cache=False).logits.flatten().tolist()]
 
     score(in_order[:1])
-    job = {"work": "classify", "model": folder, "adapter": adapter, "rows": rows}
+    job: dict[str, Any] = {"work": "classify", "model": folder, "adapter": adapter, "rows": rows}
     records = interleave(
         {
             "stock": timed(lambda: score(in_order)),

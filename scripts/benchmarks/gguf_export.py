@@ -19,7 +19,7 @@ def describe(writer: Any, config: dict[str, Any]) -> int:
         writer.add_embedding_length(config["n_embd"])
         writer.add_feed_forward_length(4 * config["n_embd"])
         writer.add_head_count(config["n_head"])
-        writer.add_layer_norm_eps(config["layer_norm_epsilon"])
+        writer.add_layer_norm_eps(config.get("layer_norm_epsilon", 1e-5))
         return int(config["n_layer"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])

@@ -22,19 +22,15 @@ enum {
 };
 
 /* How often each thing happened, to show that the seeds reach it. */
-#define SIM_TALLIES(X)                                                                                       \
-    X(messages)                                                                                              \
-    X(lost_messages)                                                                                         \
-    X(repeated_messages)                                                                                     \
-    X(partitions)                                                                                            \
-    X(crashes_before_commit)                                                                                 \
-    X(crashes_after_commit)                                                                                  \
-    X(workers_killed)                                                                                        \
-    X(workers_frozen)                                                                                        \
-    X(workers_stopped)                                                                                       \
-    X(executor_crashes)                                                                                      \
-    X(cancellations) X(jobs_succeeded) X(jobs_cached) X(jobs_skipped) X(attempts_lost) X(attempts_revoked)   \
-        X(attempts_across_restart) X(results_refused) X(resumptions) X(duplicates) X(helpers) X(timing_jobs)
+/* clang-format off */
+#define SIM_TALLIES(X) \
+    X(messages) X(lost_messages) X(repeated_messages) X(partitions) \
+    X(crashes_before_commit) X(crashes_after_commit) X(workers_killed) X(workers_frozen) \
+    X(workers_stopped) X(executor_crashes) X(cancellations) X(jobs_succeeded) \
+    X(jobs_cached) X(jobs_skipped) X(attempts_lost) X(attempts_revoked) \
+    X(attempts_across_restart) X(results_refused) X(resumptions) X(duplicates) \
+    X(helpers) X(timing_jobs)
+/* clang-format on */
 
 typedef struct {
 #define SIM_DECLARE(name) uint64_t name;
@@ -168,7 +164,7 @@ void sim_transmit(sim_world *world, int from, int to, const void *data, size_t s
 void sim_send(sim_world *world, int from, const Drover__Envelope *envelope);
 
 /* work.c. A job's number is its graph * SIM_MAX_JOBS + its index. */
-void sim_make_graph(sim_world *world, uint32_t graph);
+void sim_make_graph(sim_world *world, uint32_t number);
 const sim_job *sim_job_of(const sim_world *world, const Drover__Job *job);
 uint64_t sim_combine(uint64_t value, uint64_t parent);
 

@@ -185,7 +185,8 @@ static size_t end_of_text(const lexer *l, size_t tag) {
 static drover_status lex_all(lexer *l) {
     while (l->at < l->length) {
         size_t tag = l->at;
-        while (tag < l->length && !(l->text[tag] == '{' && memchr("{%#", l->text[tag + 1], 3)))
+        while (tag < l->length &&
+               !(l->text[tag] == '{' && l->text[tag + 1] && strchr("{%#", l->text[tag + 1])))
             tag++;
         size_t end = tag < l->length ? end_of_text(l, tag) : tag;
         if (end > l->at)

@@ -194,7 +194,7 @@ TEST(labels_go_by_name_or_number_and_some_mean_none) {
     options.task = CONFIG_TASK_MNLI;
     load(rows);
     ck_assert(set.count == 3 && set.unlabelled == 3);
-    ck_assert_mem_eq(set.labels, ((int32_t[]){0, 2, 1}), 3 * sizeof(int32_t));
+    ck_assert(set.labels[0] == 0 && set.labels[1] == 2 && set.labels[2] == 1);
     options.keep_unlabelled = true;
     dataset.label_names = (config_strings){(const char *[]){"contradiction", "neutral", "entailment"}, 3};
     load(rows);

@@ -142,6 +142,7 @@ static ssize_t write_at(int fd, const void *data, size_t size, off_t offset) {
 }
 
 /* No power fails here, and thousands of real flushes would take most of a minute. SQLite finds this one. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's name is reserved. */
 int fdatasync(int fd) {
     (void)fd;
     return 0;

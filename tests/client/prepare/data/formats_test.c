@@ -158,15 +158,15 @@ TEST_LOOP(seeded_rows_survive_a_round_trip, 3) {
         buffer_free(&cell);
     }
     ASSERT_OK(read_rows(test_write(_i == 0 ? "f.jsonl" : _i == 1 ? "f.csv" : "f.tsv", file.data)));
-    ck_assert(strcmp(rows_read.data, expected.data) == 0);
+    ck_assert(strcmp(buffer_text(&rows_read), buffer_text(&expected)) == 0);
     buffer_free(&file);
     buffer_free(&expected);
 }
 
 TEST(every_failed_allocation_is_reported) {
+    const char *parquet = DATA_FIXTURE("labelled.parquet");
     const char *paths[] = {test_write("f.jsonl", CLEAN), test_write("f.txt", "a\tb\nx\ty\n"),
-                           test_write("g.txt", CLEAN), test_write("h.txt", "x\n"),
-                           DATA_FIXTURE("labelled.parquet")};
+                           test_write("g.txt", CLEAN), test_write("h.txt", "x\n"), parquet};
     for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
         for (size_t n = 0;; n++) {
             fault_arm(FAULT_ALLOCATION, n);
