@@ -52,6 +52,14 @@ static size_t next_point(const char *text, size_t length, int32_t *point) {
 size_t text_utf8_prefix(const char *text, size_t length) {
     size_t at = 0;
     while (at < length) {
+        /* Most text is ASCII, which passes eight bytes at a time. */
+        uint64_t word = UINT64_MAX;
+        if (length - at >= sizeof word)
+            memcpy(&word, text + at, sizeof word);
+        if (!(word & 0x8080808080808080ULL)) {
+            at += sizeof word;
+            continue;
+        }
         int32_t point;
         size_t size = next_point(text + at, length - at, &point);
         if (point < 0)

@@ -110,11 +110,25 @@ static bool touches_word(text_piece piece, size_t start, size_t end) {
            (end < piece.length && unicode_class_at(piece.text + end) & UNICODE_WORD);
 }
 
+/* The first place from `at` on where a token could start, or the piece's length. */
+static size_t next_candidate(const added_token_set *set, text_piece piece, size_t at) {
+    const added_token *tokens = BUFFER_ITEMS(&set->tokens, added_token);
+    size_t count = BUFFER_COUNT(&set->tokens, added_token);
+    if (count == 0 || at >= piece.length)
+        return piece.length;
+    /* The tokens are sorted, and usually all start with one bracket. */
+    if (tokens[0].text[0] == tokens[count - 1].text[0]) {
+        const char *found = memchr(piece.text + at, tokens[0].text[0], piece.length - at);
+        return found ? (size_t)(found - piece.text) : piece.length;
+    }
+    while (at < piece.length && !set->first_bytes[(uint8_t)piece.text[at]])
+        at++;
+    return at;
+}
+
 const added_token *added_tokens_find(const added_token_set *set, text_piece piece, size_t from, size_t *start,
                                      size_t *end) {
-    for (size_t at = from; set->tokens.size > 0 && at < piece.length; at++) {
-        if (!set->first_bytes[(uint8_t)piece.text[at]])
-            continue;
+    for (size_t at = from; (at = next_candidate(set, piece, at)) < piece.length; at++) {
         const added_token *token = added_tokens_match(set, piece.text + at, piece.length - at);
         if (!token)
             continue;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "engine/text/unicode.h"
 
@@ -71,8 +72,20 @@ static merge *find_merge(merge *merges, size_t slots, int32_t left, int32_t righ
     }
 }
 
+/* Zeroed. The tables are read at random, so on small pages most reads would first miss the TLB. */
+static void *new_table(size_t bytes) {
+    enum { HUGE_PAGE_BYTES = 2 << 20 };
+    if (bytes % HUGE_PAGE_BYTES != 0)
+        return calloc(1, bytes);
+    void *table = aligned_alloc(HUGE_PAGE_BYTES, bytes);
+    if (!table)
+        return NULL;
+    (void)madvise(table, bytes, MADV_HUGEPAGE);
+    return memset(table, 0, bytes);
+}
+
 static drover_status resize_merges(bpe *b, size_t slots, drover_error *err) {
-    merge *merges = calloc(slots, sizeof *merges);
+    merge *merges = new_table(slots * sizeof *merges);
     if (!merges)
         return error_memory(err);
     for (size_t i = 0; i < b->merge_slots; i++)
@@ -92,7 +105,7 @@ drover_status bpe_init(bpe *b, const vocabulary *v, drover_error *err) {
         b->byte_ids[byte] =
             vocabulary_find(v, spelling, unicode_encode(character_of_byte((uint8_t)byte), spelling));
     }
-    b->cache = calloc(CACHE_SLOTS, sizeof *b->cache);
+    b->cache = new_table(CACHE_SLOTS * sizeof *b->cache);
     if (!b->cache)
         return error_memory(err);
     /* Most vocabularies have about a merge a token. */

@@ -22,6 +22,13 @@ TEST(a_terminal_gets_no_control_character) {
     assert_and_clear(&out, "a\n\tb\\x07");
 }
 
+TEST_LOOP(a_bad_byte_is_found_wherever_it_stands, 20) {
+    char text[] = "twenty letters of ascii, then \xc3\xa9";
+    ck_assert_uint_eq(text_utf8_prefix(text, sizeof text - 1), sizeof text - 1);
+    text[_i] = '\x80';
+    ck_assert_uint_eq(text_utf8_prefix(text, sizeof text - 1), _i);
+}
+
 TEST(html_gets_no_markup) {
     buffer out = {0};
     text_append_html(&out, "<script a=\"b\" c='d'>&");
