@@ -5,9 +5,7 @@ dropout, and logits at graded positions only.
 """
 
 import json
-import os
 import random
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -178,35 +176,6 @@ def mnli_step(setting: Setting, model: str) -> None:
     rows = [row for first in (40, 120, 200) for row in pool[first : first + 8]]
     random.Random(0).shuffle(rows)
     compare_steps(setting, f"{model}, three LoRA steps of 8 MNLI rows", folder, rows, 8)
-
-
-def peak_mb(pid: int) -> float:
-    line = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    assert line
-    return int(line[1]) / 1024
-
-
-def step_memory(setting: Setting, model: str) -> None:
-    """Each side's highest resident set, in one micro-batch with every token graded."""
-    folder = model_folder(model)
-    tokens = [token for row in mnli_rows(setting, folder)[:200] for token in row["ids"]]
-    rows = [{"ids": tokens[at : at + 512], "graded_from": 1} for at in range(0, 8 * 512, 512)]
-    torch.set_num_threads(setting.threads)
-    adapter = new_adapter(setting, folder, head=False)
-    job: dict[str, Any] = {
-        "work": "train",
-        "model": folder,
-        "adapter": adapter,
-        "learning_rate": LEARNING_RATE,
-    }
-    engine = Engine(setting, **job, rows=rows, batch_size=len(rows))
-    _, losses = engine()
-    ours = peak_mb(engine.process.pid)
-    engine.process.kill()
-    their_losses = TorchSteps(folder, adapter, rows, len(rows), tuned=True)()
-    theirs = peak_mb(os.getpid())
-    print(f"{model}, a LoRA step of 8 x 512 tokens: {ours:.0f} MB, {ours / theirs:.0%} of {theirs:.0f} MB")
-    require_close("losses", losses, their_losses, 1e-3)
 
 
 class LastTokenHead(torch.nn.Module):

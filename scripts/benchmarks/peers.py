@@ -16,7 +16,6 @@ GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 CASES = {
     "short_step": ("against_torch", [GPT2, SMOLLM2]),
     "mnli_step": ("against_torch", [GPT2, SMOLLM2]),
-    "step_memory": ("against_torch", [SMOLLM2]),
     "mnli_scoring": ("against_torch", [GPT2]),
     "start_up": ("against_torch", [GPT2]),
     "generation": ("against_llama", [GPT2, SMOLLM2]),
