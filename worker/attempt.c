@@ -129,6 +129,8 @@ static void execute(attempt_runner *self) {
         return;
     }
     self->phase = EXECUTING;
+    if (self->options.blobs)
+        cache_pin_outputs(self->options.blobs);
     channel_send(&process->link, CHANNEL_MESSAGE(START, .start = (Drover__Assignment *)self->assignment));
     if (self->team.message)
         channel_send(&process->link, CHANNEL_MESSAGE(TEAM, .team = self->team.message));

@@ -67,6 +67,21 @@ static bool set_lock(int fd, int command, short type, const hash256 *hash) {
     return fcntl(fd, command, &lock) == 0;
 }
 
+/* Above the bytes for hashes, the file of pins has one for each millisecond. */
+static struct flock time_lock(short type, int64_t unix_ms, off_t length) {
+    off_t start = ((off_t)1 << 62) + (unix_ms > 0 ? unix_ms : 0);
+    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
+}
+
+static bool may_be_an_output(const cache *self, const hash256 *hash) {
+    char path[PATH_MAX];
+    struct stat info;
+    if (stat(blob_store_path(&self->store, hash, path), &info) != 0)
+        return false;
+    struct flock lock = time_lock(F_WRLCK, nanoseconds(info.st_mtim) / 1000000, 1);
+    return fcntl(self->evict_fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 static bool evict(cache *self, const hash256 *hash) {
     if (!set_lock(self->evict_fd, F_OFD_SETLK, F_WRLCK, hash))
         return false;
@@ -116,7 +131,7 @@ bool cache_make_room(cache *self, uint64_t bytes) {
         size_t count;
         const dated_entry *entries = sort_by_age(&dated, &count);
         for (size_t i = 0; i < count && self->used_bytes + bytes > most; i++)
-            if (evict(self, &entries[i].hash))
+            if (!may_be_an_output(self, &entries[i].hash) && evict(self, &entries[i].hash))
                 self->used_bytes -= entries[i].bytes;
         buffer_free(&dated);
     }
@@ -174,6 +189,14 @@ void cache_pin(cache *self, const Drover__Blob *blob) {
     set_lock(self->pin_fd, F_OFD_SETLKW, F_RDLCK, &hash);
 }
 
+void cache_pin_outputs(cache *self) {
+    /* The clock that files are stamped by. */
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    struct flock lock = time_lock(F_RDLCK, nanoseconds(now) / 1000000, 0);
+    fcntl(self->pin_fd, F_OFD_SETLK, &lock);
+}
+
 void cache_release(cache *self) {
     set_lock(self->pin_fd, F_OFD_SETLK, F_UNLCK, NULL);
     cache_make_room(self, 0);
@@ -228,7 +251,11 @@ void cache_trust(cache *self, const Drover__Blob *blob) {
     char path[PATH_MAX];
     struct stat info;
     hash256 hash = codec_blob_hash(blob);
-    if (stat(blob_store_path(&self->store, &hash, path), &info) == 0)
+    /* Backdated, so that no running job takes it for an output. Its time of use is the other one. */
+    struct timespec times[2] = {{0}, {.tv_sec = 1}};
+    clock_gettime(CLOCK_REALTIME, &times[0]);
+    utimensat(AT_FDCWD, blob_store_path(&self->store, &hash, path), times, 0);
+    if (stat(path, &info) == 0)
         remember_check(self, &hash, &info);
 }
 

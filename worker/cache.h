@@ -4,7 +4,7 @@
  * but a pinned one never does, so a job whose own inputs exceed the limit still runs. Any number of workers
  * may share the folder: a pin is a lock on one byte of a file there, and ends with its process.
  *
- * One thread at a time, except that any may call cache_pin and cache_discard. */
+ * One thread at a time, except that any may pin and discard. */
 #ifndef DROVER_WORKER_CACHE_H
 #define DROVER_WORKER_CACHE_H
 
@@ -19,6 +19,9 @@ const blob_store *cache_store(const cache *self);
 
 /* Keeps the blob, whether or not it is there yet, until cache_release. */
 void cache_pin(cache *self, const Drover__Blob *blob);
+/* Likewise keeps whatever is written from now on, other than downloads: a job's outputs have no name to pin
+ * until they are already in the folder. */
+void cache_pin_outputs(cache *self);
 /* Ends every pin and trims to the limit. */
 void cache_release(cache *self);
 /* Ends the blob's pin and removes it, unless another worker has one. */
@@ -28,7 +31,7 @@ typedef enum { CACHE_SOUND, CACHE_ABSENT, CACHE_CORRUPT /* and now removed */ } 
 
 /* Counts as a use. A large blob is hashed once in a process, and again whenever its file changes. */
 cache_state cache_check(cache *self, const Drover__Blob *blob);
-/* Takes the caller's word for a blob that it has just written and hashed. */
+/* Takes the caller's word for a blob that it has just downloaded and hashed. */
 void cache_trust(cache *self, const Drover__Blob *blob);
 /* Forgets every check, as after a failure that a bad disk could explain. */
 void cache_distrust(cache *self);

@@ -120,7 +120,6 @@ static drover_status do_errand(courier *self, courier_errand errand, const Proto
         return fetch(self, (const Drover__Assignment *)message, err);
     drover_status status = upload(self, message, err);
     if (errand == COURIER_SAVE) {
-        /* No room is made now: the executor may just have written blobs that nothing pins yet. */
         cache_discard(self->blobs, ((const Drover__Checkpoint *)message)->state);
         return status;
     }

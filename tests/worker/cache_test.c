@@ -57,6 +57,19 @@ TEST(a_pin_holds_against_its_own_worker_and_others_until_released) {
     cache_close(theirs);
 }
 
+TEST(a_running_jobs_outputs_outlast_another_workers_trimming_but_downloads_do_not) {
+    cache *mine = open_cache(50), *theirs = open_cache(50);
+    cache_pin_outputs(mine);
+    const Drover__Blob *output = add(mine, 'a', 100), *download = add(theirs, 'b', 100);
+    cache_trust(theirs, download);
+    cache_release(theirs);
+    ck_assert(has(mine, output) && !has(mine, download));
+    cache_release(mine);
+    ck_assert(!has(mine, output));
+    cache_close(mine);
+    cache_close(theirs);
+}
+
 /* With `unseen`, the file keeps its time, as when a disk decays. */
 static void flip_a_byte(const cache *blobs, const Drover__Blob *blob, bool unseen) {
     char path[PATH_MAX];
