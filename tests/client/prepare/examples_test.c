@@ -198,7 +198,7 @@ TEST(labels_go_by_name_or_number_and_some_mean_none) {
     options.keep_unlabelled = true;
     dataset.label_names = (config_strings){(const char *[]){"contradiction", "neutral", "entailment"}, 3};
     load(rows);
-    ck_assert_mem_eq(set.labels, ((int32_t[]){0, -1, -1, -1, 0, 1}), 6 * sizeof(int32_t));
+    ck_assert(memcmp(set.labels, (int32_t[]){0, -1, -1, -1, 0, 1}, 6 * sizeof(int32_t)) == 0);
     ASSERT_ERROR(try_load("f.jsonl", PAIR("a", "b", "\"nuetral\"")), DROVER_ERROR_INPUT,
                  "f.jsonl:1: the label 'nuetral'");
     ASSERT_ERROR(try_load("f.jsonl", PAIR("a", "b", "3")), DROVER_ERROR_INPUT, "the label '3'");
@@ -243,7 +243,7 @@ TEST(an_encoder_takes_the_pair_with_its_segments) {
     options.max_length = 6;
     load(PAIR("a a a a", "a", "1"));
     ck_assert(set.lengths[0] == 6 && set.cut[0]);
-    ck_assert_mem_eq(set.flags, ((uint8_t[]){0, 0, 0, 0, 2, 2}), 6);
+    ck_assert(memcmp(set.flags, (uint8_t[]){0, 0, 0, 0, 2, 2}, 6) == 0);
 }
 
 TEST_LOOP(every_failed_allocation_is_reported, 3) {
