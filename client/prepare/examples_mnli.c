@@ -47,6 +47,20 @@ static struct numbered *find_slot(const numbering *n, uint64_t hash) {
     return &n->slots[at];
 }
 
+/* Never 0, which marks an empty slot. */
+static uint64_t hash_text(const char *text, size_t length) {
+    uint64_t hash = length, word;
+    size_t at = 0;
+    for (; at + sizeof word <= length; at += sizeof word) {
+        memcpy(&word, text + at, sizeof word);
+        hash = random_at(hash ^ word, at);
+    }
+    for (word = 0; at < length; at++)
+        word = word << 8 | (uint8_t)text[at];
+    hash = random_at(hash ^ word, at);
+    return hash + !hash;
+}
+
 static drover_status number_text(numbering *n, const char *text, size_t length, uint32_t *number,
                                  drover_error *err) {
     if (2 * n->count >= n->capacity) {
@@ -59,13 +73,7 @@ static drover_status number_text(numbering *n, const char *text, size_t length, 
         free(n->slots);
         *n = grown;
     }
-    uint64_t hash = length;
-    for (size_t at = 0; at < length; at += sizeof hash) {
-        uint64_t word = 0;
-        memcpy(&word, text + at, length - at < sizeof word ? length - at : sizeof word);
-        hash = random_at(hash ^ word, at);
-    }
-    hash += !hash;
+    uint64_t hash = hash_text(text, length);
     struct numbered *slot = find_slot(n, hash);
     if (!slot->hash)
         *slot = (struct numbered){hash, (uint32_t)n->count++};

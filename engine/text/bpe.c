@@ -249,7 +249,7 @@ static void encode_anew(bpe *b, const char *word, size_t length, buffer *ids) {
 }
 
 /* Two loads that may overlap read any length without a loop, and never past the word's end. */
-static cached_word make_key(const char *word, size_t length) {
+static inline cached_word make_key(const char *word, size_t length) {
     cached_word key = {.length = (uint16_t)length};
     if (length >= 8) {
         memcpy(&key.head, word, 8);
@@ -280,23 +280,30 @@ static void encode_and_cache(bpe *b, const char *word, size_t length, cached_wor
     memcpy(slots->ids, ids->data + start, bytes);
 }
 
-void bpe_encode(bpe *b, const char *word, size_t length, buffer *ids) {
-    if (length > CACHED_BYTES) {
-        encode_anew(b, word, length, ids);
-        return;
+static bool same_word(const cached_word *a, const cached_word *b) {
+    return ((a->head ^ b->head) | (a->tail ^ b->tail) | (a->length ^ b->length)) == 0;
+}
+
+void bpe_encode(bpe *b, const text_piece *words, size_t count, buffer *ids) {
+    /* The cache is too large for the CPU's own, so all of the words' slots are fetched at once. */
+    cached_word keys[PIECE_BATCH];
+    cached_word *slots[PIECE_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        keys[i] = make_key(words[i].text, words[i].length);
+        uint64_t hash = (keys[i].head * 0x9E3779B97F4A7C15ULL + keys[i].tail) * 0xBF58476D1CE4E5B9ULL;
+        slots[i] = &b->cache[hash >> 47 & (CACHE_SLOTS - 2)];
+        __builtin_prefetch(slots[i]);
     }
-    /* Each word has two slots, of which the first was filled last. */
-    cached_word key = make_key(word, length);
-    uint64_t hash = (key.head * 0x9E3779B97F4A7C15ULL + key.tail) * 0xBF58476D1CE4E5B9ULL;
-    cached_word *slots = &b->cache[hash >> 47 & (CACHE_SLOTS - 2)];
-    for (const cached_word *slot = slots; slot < slots + 2; slot++) {
-        if (slot->head != key.head || slot->tail != key.tail || slot->length != key.length)
-            continue;
-        if (ids->capacity - ids->size > sizeof slot->ids || buffer_reserve(ids, sizeof slot->ids)) {
+    for (size_t i = 0; i < count; i++) {
+        /* Each word has two slots, of which the first was filled last. */
+        const cached_word *slot = slots[i] + !same_word(slots[i], &keys[i]);
+        if (words[i].length > CACHED_BYTES) {
+            encode_anew(b, words[i].text, words[i].length, ids);
+        } else if (!same_word(slot, &keys[i])) {
+            encode_and_cache(b, words[i].text, words[i].length, slots[i], ids);
+        } else if (ids->capacity - ids->size > sizeof slot->ids || buffer_reserve(ids, sizeof slot->ids)) {
             memcpy(ids->data + ids->size, slot->ids, sizeof slot->ids);
             ids->size += slot->count * sizeof(int32_t);
         }
-        return;
     }
-    encode_and_cache(b, word, length, slots, ids);
 }

@@ -5,6 +5,7 @@
 #ifndef DROVER_ENGINE_TEXT_BPE_H
 #define DROVER_ENGINE_TEXT_BPE_H
 
+#include "engine/text/piece.h"
 #include "engine/text/vocabulary.h"
 
 typedef struct {
@@ -28,8 +29,8 @@ drover_status bpe_init(bpe *b, const vocabulary *v, drover_error *err);
 drover_status bpe_add_merge(bpe *b, const char *joined, size_t left_length, size_t length, drover_error *err);
 void bpe_free(bpe *b);
 
-/* Appends the int32_t ids of a word that is not empty. The caller checks `ids` for failure. */
-void bpe_encode(bpe *b, const char *word, size_t length, buffer *ids);
+/* Appends the int32_t ids of up to PIECE_BATCH words, none empty. The caller checks `ids` for failure. */
+void bpe_encode(bpe *b, const text_piece *words, size_t count, buffer *ids);
 /* Appends the bytes that a token spells, or the token itself if it is not spelt in bytes. */
 void bpe_append_bytes(buffer *out, const char *token, size_t length);
 

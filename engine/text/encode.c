@@ -30,14 +30,17 @@ static void grade_word(drover_tokenizer *t, text_piece word) {
     }
 }
 
-static drover_status encode_word(void *tokenizer, text_piece word, drover_error *err) {
+static drover_status encode_words(void *tokenizer, const text_piece *words, size_t count, drover_error *err) {
     drover_tokenizer *t = tokenizer;
-    if (t->is_wordpiece)
-        wordpiece_encode(&t->wordpiece, word.text, word.length, &t->ids);
-    else
-        bpe_encode(&t->bpe, word.text, word.length, &t->ids);
-    if (word.graded)
-        grade_word(t, word);
+    size_t together = t->is_wordpiece || words->graded ? 1 : count;
+    for (const text_piece *word = words; word < words + count; word += together) {
+        if (t->is_wordpiece)
+            wordpiece_encode(&t->wordpiece, word->text, word->length, &t->ids);
+        else
+            bpe_encode(&t->bpe, word, together, &t->ids);
+        if (word->graded)
+            grade_word(t, *word);
+    }
     return t->ids.failed || t->graded.failed ? error_memory(err) : DROVER_OK;
 }
 
@@ -48,7 +51,7 @@ static drover_status encode_piece(drover_tokenizer *t, text_piece piece, bool no
         const added_token *token = added_tokens_find(&t->added.sets[normalized], piece, at, &start, &end);
         text_piece between = piece_slice(piece, at, start);
         if (normalized) {
-            TRY(pretokenizer_run(&t->pretokenizer, between, encode_word, t, err));
+            TRY(pretokenizer_run(&t->pretokenizer, between, encode_words, t, err));
         } else {
             TRY(normalizer_run(&t->normalizer, between, &between, err));
             TRY(encode_piece(t, between, true, err));

@@ -33,9 +33,25 @@ static inline unsigned class_at(const subject *s, size_t at, size_t *next) {
     return code < 0x80 ? s->ascii_class[code] : unicode_class(code);
 }
 
+/* Eight bytes at a time, since the CPU cannot predict where a word ends. It may stop short. */
+static inline size_t skip_ascii_letters(const subject *s, size_t at) {
+    const uint64_t each = 0x0101010101010101;
+    for (uint64_t bytes; at + sizeof bytes <= s->length; at += sizeof bytes) {
+        memcpy(&bytes, s->text + at, sizeof bytes);
+        uint64_t lower = (bytes | each * 0x20) & each * 0x7F;
+        uint64_t from_a = lower + each * (0x80 - 'a'), past_z = lower + each * (0x7F - 'z');
+        uint64_t others = (bytes | ~from_a | past_z) & each * 0x80;
+        if (others)
+            return at + (size_t)__builtin_ctzll(others) / 8;
+    }
+    return at;
+}
+
 /* The end of the run from `at` whose classes, under `mask`, are `value`. */
 static inline size_t skip_run(const subject *s, size_t at, unsigned mask, unsigned value) {
     size_t next;
+    if (mask == SORTS && value == UNICODE_LETTER)
+        at = skip_ascii_letters(s, at);
     while (at < s->length && (class_at(s, at, &next) & mask) == value)
         at = next;
     return at;

@@ -11,6 +11,8 @@ typedef struct {
     size_t length;
 } text_piece;
 
+enum { PIECE_BATCH = 32 }; /* The most words that are passed on together. */
+
 static inline text_piece piece_slice(text_piece piece, size_t start, size_t end) {
     return (text_piece){piece.text + start, piece.graded ? piece.graded + start : NULL, end - start};
 }

@@ -159,9 +159,14 @@ static drover_status add_space(pretokenizer *p, text_piece *piece, drover_error 
 
 /* The usual last step, in which each match is a word and nothing lies between. */
 static drover_status split_into_words(const run *r, const pattern *p, text_piece piece) {
-    for (size_t at = 0, end; at < piece.length; at = end) {
-        end = pattern_match_end(p, piece.text, piece.length, at);
-        TRY(r->sink(r->context, piece_slice(piece, at, end), r->err));
+    for (size_t at = 0, end; at < piece.length;) {
+        text_piece words[PIECE_BATCH];
+        size_t count = 0;
+        for (; count < PIECE_BATCH && at < piece.length; at = end) {
+            end = pattern_match_end(p, piece.text, piece.length, at);
+            words[count++] = piece_slice(piece, at, end);
+        }
+        TRY(r->sink(r->context, words, count, r->err));
     }
     return DROVER_OK;
 }
@@ -171,7 +176,7 @@ static drover_status run_step(const run *r, size_t step, text_piece piece) {
     if (p->add_prefix_space && step == p->byte_level_step && piece.text[0] != ' ')
         TRY(add_space(p, &piece, r->err));
     if (step == p->count)
-        return r->sink(r->context, piece, r->err);
+        return r->sink(r->context, &piece, 1, r->err);
     bool spaces_later = p->add_prefix_space && step < p->byte_level_step;
     if (step + 1 == p->count && !spaces_later && p->steps[step].behavior == SPLIT_ISOLATED &&
         pattern_covers_text(&p->steps[step].pattern))

@@ -36,13 +36,14 @@ typedef struct {
     buffer spaced_text, spaced_graded;
 } pretokenizer;
 
-typedef drover_status pretokenizer_sink(void *context, text_piece word, drover_error *err);
+typedef drover_status pretokenizer_sink(void *context, const text_piece *words, size_t count,
+                                        drover_error *err);
 
 /* Appends the steps of a "pre_tokenizer" value of tokenizer.json, which may be null or absent. */
 drover_status pretokenizer_parse(pretokenizer *p, const json_t *spec, drover_error *err);
 void pretokenizer_free(pretokenizer *p);
 
-/* Calls `sink` on each word, in order. No word is empty. */
+/* Calls `sink` on batches of words, in order. No word is empty. */
 drover_status pretokenizer_run(pretokenizer *p, text_piece text, pretokenizer_sink *sink, void *context,
                                drover_error *err);
 
