@@ -21,7 +21,7 @@ enum { PANEL_VECS = KERNEL_PANEL / VEC_WIDTH, MAX_TILE_PANELS = 4 };
 
 /* Before a loop of constant length over registers. Sanitizers keep them in memory anyway, and would
  * take minutes to instrument the unrolled code. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(KERNEL_EMULATED)
+#if defined(DROVER_SANITIZED) || defined(KERNEL_EMULATED)
 #define UNROLL _Pragma("GCC unroll 1")
 #define TILE_INLINE static __attribute__((noinline, noclone, unused))
 #else
