@@ -26,4 +26,6 @@ if(DROVER_SANITIZE)
   add_compile_options(-fsanitize=${DROVER_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${DROVER_SANITIZE})
   add_compile_definitions(DROVER_SANITIZED)
+  # Clang reports each loop that its sanitizers keep it from vectorising.
+  add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-pass-failed> $<$<C_COMPILER_ID:Clang>:-Wno-unknown-attributes>)
 endif()

@@ -87,8 +87,8 @@ static drover_status check_message(const ProtobufCMessage *message, drover_error
         return error_input(err, "a blob has no hash");
     if (type == &drover__file__descriptor && !((const Drover__File *)message)->blob)
         return error_input(err, "a file has no blob");
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
-         field++) {
+    for (unsigned index = 0; index < type->n_fields; index++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[index];
         if (field->type != PROTOBUF_C_TYPE_MESSAGE && field->type != PROTOBUF_C_TYPE_ENUM &&
             field->type != PROTOBUF_C_TYPE_BYTES)
             continue;
@@ -173,8 +173,8 @@ static void hash_value(hasher *h, ProtobufCType type, const void *value, codec_f
 /* Each field that has values gives its number, their count and the values; the number 0 ends the message. */
 static void hash_message(hasher *h, const ProtobufCMessage *message, codec_fields fields) {
     const ProtobufCMessageDescriptor *type = message->descriptor;
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
-         field++) {
+    for (unsigned index = 0; index < type->n_fields; index++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[index];
         field_values values = values_of(message, field);
         if (values.count == 0 || (fields == CODEC_WITHOUT_INCIDENTAL && field->id >= FIRST_INCIDENTAL_FIELD))
             continue;
@@ -200,8 +200,8 @@ drover_status codec_each_blob(const ProtobufCMessage *message, codec_blob_fn *vi
     const ProtobufCMessageDescriptor *type = message->descriptor;
     if (type == &drover__blob__descriptor)
         return visit(user, (const Drover__Blob *)message, err);
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
-         field++) {
+    for (unsigned index = 0; index < type->n_fields; index++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[index];
         if (field->type != PROTOBUF_C_TYPE_MESSAGE)
             continue;
         field_values values = values_of(message, field);

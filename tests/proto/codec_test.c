@@ -72,6 +72,18 @@ TEST(unpacking_refuses_what_a_reader_could_trip_on) {
     assert_refused(&drover__job__descriptor, "\x0a\x7f", 2, "malformed Job");
 }
 
+/* Its list of fields is a null pointer, to which not even 0 may be added. */
+TEST(a_message_without_fields_is_checked_hashed_and_searched) {
+    arena memory = {0};
+    const ProtobufCMessage *message = codec_unpack(&drover__attach__descriptor, "", 0, &memory, &test_err);
+    ck_assert_ptr_nonnull(message);
+    Drover__Result empty = DROVER__RESULT__INIT;
+    ck_assert(same(codec_hash(message, CODEC_WITHOUT_INCIDENTAL),
+                   codec_hash(&empty.base, CODEC_WITHOUT_INCIDENTAL)));
+    ASSERT_OK(codec_each_blob(message, NULL, NULL, &test_err));
+    arena_free(&memory);
+}
+
 TEST(a_small_message_cannot_unpack_to_a_huge_one) {
     buffer bytes = {0};
     for (int i = 0; i < 1000000; i++)
