@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { MAX_COMBINATIONS = 10000 };
+
 static drover_status (*const preparers[])(preparer *p, config_workload workload, drover_error *err) = {
     [CONFIG_WORKLOAD_GENERATE] = sweep_prepare_models,  [CONFIG_WORKLOAD_LORA_STEP] = sweep_prepare_models,
     [CONFIG_WORKLOAD_CLASSIFY] = sweep_prepare_models,  [CONFIG_WORKLOAD_PERPLEXITY] = sweep_prepare_models,
@@ -134,8 +136,27 @@ static void preview(const Drover__SweepSpec *spec, buffer *out) {
     buffer_append_byte(out, '\n');
 }
 
+/* Before any is prepared, since each holds its own input. */
+static drover_status check_size(const config_sweep *section, drover_error *err) {
+    size_t counts[] = {section->workloads.count, section->models.count, section->batch_size.count,
+                       section->sequence_length.count, section->threads.count};
+    size_t combinations = 1;
+    for (size_t i = 0; i < ARRAY_COUNT(counts); i++) {
+        combinations *= counts[i] ? counts[i] : 1;
+        if (combinations > MAX_COMBINATIONS) {
+            return error_input(
+                err,
+                "%s: the sweep has more than %d combinations of workloads, models, batch_size, "
+                "sequence_length and threads",
+                section->where, MAX_COMBINATIONS);
+        }
+    }
+    return DROVER_OK;
+}
+
 drover_status prepare_sweep(preparer *p, drover_error *err) {
     const config_sweep *section = p->config->sweep;
+    TRY(check_size(section, err));
     Drover__SweepSpec *spec = CODEC_NEW(p->memory, SweepSpec, sweep_spec);
     if (!spec) {
         return error_memory(err);
