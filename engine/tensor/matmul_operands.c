@@ -60,10 +60,17 @@ static left_form choose_left_form(const drover_context *ctx, const matmul_args *
     return args->weights->quantize_input && !args->backward ? LEFT_QUANTIZED : LEFT_FLOAT;
 }
 
+/* Rows that lie whole pages apart compete for the same sets of the first-level cache. Spreading them out
+ * pays if each is read many times. */
+static bool rows_collide(const matmul_args *args) {
+    enum { PAGE_FLOATS = 1024 };
+    return args->a.row % PAGE_FLOATS == 0 && args->m > KERNEL_TILE_ROWS && args->n > 4 * MATMUL_BLOCK_COLS;
+}
+
 left_operand left_prepare(drover_context *ctx, const matmul_args *args) {
     left_form form = choose_left_form(ctx, args);
     bool transposed = args->a.col != 1;
-    bool as_it_is = !transposed || ctx->blas || args->n <= MATMUL_BLOCK_COLS;
+    bool as_it_is = ctx->blas || (transposed ? args->n <= MATMUL_BLOCK_COLS : !rows_collide(args));
     if (form == LEFT_FLOAT && args->rounding == DROVER_DTYPE_FP32 && as_it_is)
         return (left_operand){LEFT_FLOAT, args->a.data, args->a.row, args->a.col, NULL, args->k};
 

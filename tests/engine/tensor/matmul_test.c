@@ -69,8 +69,8 @@ TEST_LOOP(both_stored_layouts_pack_to_the_same_weights, DROVER_PRECISION_AS_STOR
     drover_context_free(ctx);
 }
 
-static const size_t shapes[][3] = {{1, 1, 1},    {1, 9, 1},    {5, 1, 3},
-                                   {1200, 5, 9}, {3, 1100, 7}, {9, 70, 1100}};
+static const size_t shapes[][3] = {{1, 1, 1},    {1, 9, 1},     {5, 1, 3},     {1200, 5, 9},
+                                   {3, 1100, 7}, {9, 70, 1100}, {7, 260, 1024}};
 
 typedef struct {
     float *visits;
