@@ -42,7 +42,7 @@ drover_status job_folder(job_context *job, const char **path, drover_error *err)
 void job_free(job_context *job) {
     drover_error ignored;
     if (job->host->model && drover_model_attach(job->host->model, NULL, 0, NULL, &ignored) != DROVER_OK)
-        executor_close_model(job->host);
+        executor_unload(job->host);
     if (job->has_folder)
         file_remove_tree(job->host->setup->job_folder, &ignored);
     buffer *buffers[] = {&job->files, &job->notes, &job->pieces, &job->lines, &job->helpers};
@@ -55,7 +55,7 @@ void job_free(job_context *job) {
 
 /* ---- The model ---- */
 
-void executor_close_model(executor *host) {
+static void close_model(executor *host) {
     if (host->model)
         drover_model_close(host->model);
     if (host->engine)
@@ -64,8 +64,35 @@ void executor_close_model(executor *host) {
     host->engine = NULL;
 }
 
-void job_close_model(job_context *job) {
-    executor_close_model(job->host);
+static void close_examples(executor *host) {
+    arena_free(&host->examples.memory);
+    host->examples.rows = NULL;
+}
+
+void executor_unload(executor *host) {
+    close_model(host);
+    close_examples(host);
+}
+
+void job_unload(job_context *job) {
+    executor_unload(job->host);
+}
+
+drover_status job_open_examples(job_context *job, const Drover__Blob *blob, const drover_example **rows,
+                                size_t *count, drover_error *err) {
+    if (!blob)
+        return error_input(err, "the job names no examples");
+    executor *host = job->host;
+    hash256 hash = codec_blob_hash(blob);
+    if (!host->examples.rows || !hash_equal(&hash, &host->examples.blob)) {
+        close_examples(host);
+        host->examples.blob = hash;
+        TRY(inputs_load_examples(job, blob, &host->examples.memory, &host->examples.rows,
+                                 &host->examples.count, err));
+    }
+    *rows = host->examples.rows;
+    *count = host->examples.count;
+    return DROVER_OK;
 }
 
 static drover_status load_model(job_context *job, const Drover__Model *spec, drover_error *err) {
@@ -94,12 +121,12 @@ drover_status job_open_model(job_context *job, const Drover__Model *spec, drover
     if (host->model && hash_equal(&key, &host->model_key)) {
         status = drover_model_attach(host->model, NULL, 0, NULL, err);
     } else {
-        executor_close_model(host);
+        close_model(host);
         host->model_key = key;
         status = load_model(job, spec, err);
     }
     if (status != DROVER_OK)
-        executor_close_model(host);
+        close_model(host);
     *model = host->model;
     return status;
 }

@@ -17,6 +17,12 @@ typedef struct {
     drover_context *engine;
     drover_model *model;
     hash256 model_key;
+    struct {
+        hash256 blob;
+        arena memory;
+        drover_example *rows;
+        size_t count;
+    } examples;
 } executor;
 
 struct job_context {
@@ -44,7 +50,7 @@ struct job_context {
 
 /* Sends, and waits until the socket has taken it all. */
 void executor_send(executor *host, const Drover__ExecutorMessage *message);
-void executor_close_model(executor *host);
+void executor_unload(executor *host);
 
 /* Sends the last progress, unless some was sent a moment ago. */
 void job_flush_progress(job_context *job);

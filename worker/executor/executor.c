@@ -85,7 +85,7 @@ static void serve(executor *host, const Drover__Assignment *assignment) {
     }
     /* The engine keeps its first error, and the model may have been read from a corrupt file. */
     if (status != DROVER_OK && status != DROVER_ERROR_INTERRUPTED)
-        executor_close_model(host);
+        executor_unload(host);
     executor_send(host, CHANNEL_MESSAGE(OUTCOME, .outcome = &outcome));
     job_free(&job);
 }
@@ -137,7 +137,7 @@ drover_status executor_main(drover_error *err) {
             serve(&host, message->start);
 
     log_set_sink(NULL, NULL);
-    executor_close_model(&host);
+    executor_unload(&host);
     channel_close(&host.link);
     arena_free(&memory);
     return status;

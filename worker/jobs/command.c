@@ -181,7 +181,7 @@ drover_status job_run_command(job_context *job, drover_error *err) {
         return error_memory(err);
     memcpy(argv, spec->command->argv, spec->command->n_argv * sizeof argv[0]);
 
-    job_close_model(job); /* its memory is the program's now */
+    job_unload(job); /* its memory is the program's now */
     command_process process;
     command_output output = {0};
     drover_status status = command_process_start(&process, argv, environment, folder, err);

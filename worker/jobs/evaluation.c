@@ -2,6 +2,7 @@
 #include <drover/answers.h>
 #include <drover/tokenizer.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/clock.h"
 #include "worker/jobs/evaluation_score.h"
@@ -130,11 +131,15 @@ static drover_status generate_replies(evaluation *e, drover_error *err) {
 
 static drover_status evaluate(evaluation *e, drover_error *err) {
     const Drover__EvaluationJob *spec = e->spec;
+    const drover_example *all;
     size_t count;
-    TRY(inputs_load_examples(e->job, spec->examples, &e->rows, &count, err));
+    TRY(job_open_examples(e->job, spec->examples, &all, &count, err));
     if (spec->rows == 0 || (uint64_t)spec->first_row + spec->rows > count)
         return error_input(err, "the shard lies outside the dataset's %zu rows", count);
-    e->rows += spec->first_row;
+    /* A copy, since the labels may be put in the adapter's order. */
+    if (!(e->rows = ARENA_NEW(job_memory(e->job), drover_example, spec->rows)))
+        return error_memory(err);
+    memcpy(e->rows, all + spec->first_row, spec->rows * sizeof *all);
 
     TRY(job_open_model(e->job, spec->model, &e->model, err));
     const Drover__Result *stage = job_parent(e->job, 0);

@@ -55,15 +55,15 @@ static void take_flags(drover_example *row, uint8_t *flags) {
     row->graded = flags;
 }
 
-drover_status inputs_load_examples(job_context *job, const Drover__Blob *blob, drover_example **rows,
-                                   size_t *count, drover_error *err) {
+drover_status inputs_load_examples(const job_context *job, const Drover__Blob *blob, arena *memory,
+                                   drover_example **rows, size_t *count, drover_error *err) {
     Drover__Examples *examples =
-        blob_store_read_message(job_store(job), blob, &drover__examples__descriptor, job_memory(job), err);
+        blob_store_read_message(job_store(job), blob, &drover__examples__descriptor, memory, err);
     if (!examples)
         return error_status(err);
     TRY(check_examples(examples, err));
     *count = examples->n_lengths;
-    *rows = ARENA_NEW(job_memory(job), drover_example, *count);
+    *rows = ARENA_NEW(memory, drover_example, *count);
     if (!*rows)
         return error_memory(err);
     for (size_t i = 0, start = 0; i < *count; start += examples->lengths[i++]) {

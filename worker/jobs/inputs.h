@@ -15,8 +15,8 @@ drover_status inputs_load_adapter(const job_context *job, Drover__File *const *f
                                   const char *prefix, const drover_model_info *base, drover_adapter **adapter,
                                   drover_error *err);
 
-/* The rows of a blob of Examples, in the job's memory. A row's id is its index. */
-drover_status inputs_load_examples(job_context *job, const Drover__Blob *blob, drover_example **rows,
-                                   size_t *count, drover_error *err);
+/* The rows of a blob of Examples, in `memory`. A row's id is its index. */
+drover_status inputs_load_examples(const job_context *job, const Drover__Blob *blob, arena *memory,
+                                   drover_example **rows, size_t *count, drover_error *err);
 
 #endif

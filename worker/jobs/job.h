@@ -39,8 +39,12 @@ drover_status job_folder(job_context *job, const char **path, drover_error *err)
  * The executor detaches whatever the runner leaves attached, without reading it. */
 drover_status job_open_model(job_context *job, const Drover__Model *spec, drover_model **model,
                              drover_error *err);
-/* Frees that model and its threads, as a runner must before it forks or measures memory. */
-void job_close_model(job_context *job);
+/* The rows of a blob of Examples, until the next call. They too stay loaded, or every shard of a dataset
+ * would read all of it. */
+drover_status job_open_examples(job_context *job, const Drover__Blob *blob, const drover_example **rows,
+                                size_t *count, drover_error *err);
+/* Frees those rows, and that model with its threads, as a runner must before it forks or measures memory. */
+void job_unload(job_context *job);
 
 /* ---- The result ---- */
 

@@ -51,7 +51,7 @@ static drover_status settle_head(stage_setup *stage, drover_error *err) {
 
 static drover_status load_rows(stage_setup *stage, const Drover__Blob *blob, drover_example **rows,
                                size_t *count, drover_error *err) {
-    TRY(inputs_load_examples(stage->job, blob, rows, count, err));
+    TRY(inputs_load_examples(stage->job, blob, job_memory(stage->job), rows, count, err));
     return stage_task(stage->spec->task) == DROVER_TASK_CLASSIFY
                ? evaluation_order_labels(stage->own, *rows, *count, err)
                : DROVER_OK;

@@ -136,7 +136,7 @@ drover_status job_run_sweep(job_context *job, drover_error *err) {
         return error_memory(err);
     }
     /* What is resident here would count towards every trial's peak. */
-    job_close_model(job);
+    job_unload(job);
     malloc_trim(0);
 
     s.trials = json_array();

@@ -9,7 +9,8 @@ drover_status sweep_model_open(sweep_trial *trial, sweep_model *m, drover_error 
     if (!work->model || !work->examples) {
         return error_input(err, "the sweep job lacks its model or its rows");
     }
-    TRY(inputs_load_examples(trial->job, work->examples, &m->rows, &m->row_count, err));
+    TRY(inputs_load_examples(trial->job, work->examples, job_memory(trial->job), &m->rows, &m->row_count,
+                             err));
     if (m->row_count == 0 || work->quality_rows > m->row_count) {
         return error_input(err, "the sweep job has too few rows");
     }

@@ -36,9 +36,9 @@ static drover_status check_job(const Drover__ValidationJob *spec, drover_error *
 }
 
 static drover_status load_rows(shard *s, drover_error *err) {
-    drover_example *all = NULL;
+    const drover_example *all = NULL;
     size_t count = 0;
-    TRY(inputs_load_examples(s->job, s->spec->examples, &all, &count, err));
+    TRY(job_open_examples(s->job, s->spec->examples, &all, &count, err));
     s->rows = ARENA_NEW(job_memory(s->job), drover_example, s->spec->n_rows);
     s->logits = ARENA_NEW(job_memory(s->job), float, s->spec->n_rows *CLASSES);
     if (!s->rows || !s->logits) {

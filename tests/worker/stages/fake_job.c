@@ -9,6 +9,7 @@
 #include "common/log.h"
 #include "common/random.h"
 #include "tests/support/test.h"
+#include "worker/jobs/inputs.h"
 
 #define MODEL_FOLDER TEST_FIXTURES "/models/gpt2"
 
@@ -44,6 +45,11 @@ drover_status job_open_model(job_context *job, const Drover__Model *spec, drover
     (void)spec;
     *model = job->model;
     return drover_model_attach(job->model, NULL, 0, NULL, err);
+}
+
+drover_status job_open_examples(job_context *job, const Drover__Blob *blob, const drover_example **rows,
+                                size_t *count, drover_error *err) {
+    return inputs_load_examples(job, blob, &job->memory, (drover_example **)rows, count, err);
 }
 
 drover_status job_add_bytes(job_context *job, const char *name, const void *data, size_t size,
