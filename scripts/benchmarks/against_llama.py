@@ -8,7 +8,17 @@ from pathlib import Path
 import llama_cpp
 import numpy
 from gguf_export import TYPES, export
-from rounds import Contender, Engine, Outputs, Setting, interleave, model_folder, report, require_close
+from rounds import (
+    Contender,
+    Engine,
+    Outputs,
+    Setting,
+    fastest,
+    interleave,
+    model_folder,
+    report,
+    require_close,
+)
 from tokenizers import Tokenizer
 
 PROMPT_TOKENS, SHORT_PROMPT_TOKENS, NEW_TOKENS = 128, 32, 32
@@ -68,9 +78,7 @@ def compare(
         f"{name} with flash attention": partial(peers[1].generate, prompt, count),
     }
     records = interleave(contenders, setting.rounds)
-    best = min(
-        (key for key in records if key != precision), key=lambda key: numpy.median(records[key].seconds)
-    )
+    best = fastest(records, records.keys() - {precision})
     report(title, records, precision, best)
     # Later tokens may part ways, since the two round differently.
     require_close("first tokens", records[precision].outputs[0][:1], records[best].outputs[0][:1], 0)

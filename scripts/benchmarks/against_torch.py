@@ -1,20 +1,23 @@
 """LoRA steps, MNLI scoring and start-up, beside transformers with PEFT and ONNX Runtime.
 
 "stock" is fp32, padded to the longest row of a batch. "tuned" is the same with length-sorted batches, no
-dropout, and logits at graded positions only.
+dropout, and logits at graded positions only. Where the CPU multiplies bf16, tuned also runs in that type.
 """
 
 import json
+import logging
 import random
+import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import peft
 import torch
 import transformers
-from rounds import Engine, Outputs, Setting, interleave, model_folder, report, require_close, timed
+from rounds import Engine, Outputs, Setting, fastest, interleave, model_folder, report, require_close, timed
 
 LABELS = ["entailment", "neutral", "contradiction"]
 ATTENTION = {"gpt2": ["attn.c_attn", "attn.c_proj"], "llama": ["q_proj", "k_proj", "v_proj", "o_proj"]}
@@ -45,11 +48,11 @@ def mnli_rows(setting: Setting, folder: Path) -> list[Row]:
     return rows
 
 
-def load_base(folder: Path, head: bool) -> Any:
+def load_base(folder: Path, head: bool, dtype: torch.dtype = torch.float32) -> Any:
     if not head:
-        return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
     return transformers.AutoModelForSequenceClassification.from_pretrained(
-        folder, dtype=torch.float32, num_labels=3, pad_token_id=pad_id(folder)
+        folder, dtype=dtype, num_labels=3, pad_token_id=pad_id(folder)
     )
 
 
@@ -98,10 +101,11 @@ def by_length(rows: list[Row]) -> list[Row]:
 
 
 class TorchSteps:
-    def __init__(self, folder: Path, adapter: Path, rows: list[Row], batch_size: int, tuned: bool) -> None:
-        self.head, self.tuned = "label" in rows[0], tuned
-        self.model = peft.PeftModel.from_pretrained(load_base(folder, self.head), adapter, is_trainable=True)
-        self.model.train(not tuned)
+    def __init__(self, folder: Path, adapter: Path, rows: list[Row], batch_size: int, kind: str) -> None:
+        self.head, self.tuned, self.autocast = "label" in rows[0], kind != "stock", "autocast" in kind
+        base = load_base(folder, self.head, torch.bfloat16 if "weights" in kind else torch.float32)
+        self.model = peft.PeftModel.from_pretrained(base, adapter, is_trainable=True)
+        self.model.train(not self.tuned)
         for name, parameter in self.model.named_parameters():
             parameter.requires_grad_("lora_" in name)
         self.parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
@@ -127,13 +131,21 @@ class TorchSteps:
     def __call__(self) -> Outputs:
         losses = []
         for index, batch in enumerate(self.batches):
-            loss = self.loss(batch, self.rows[index * self.batch_size : (index + 1) * self.batch_size])
+            with torch.autocast("cpu", torch.bfloat16, enabled=self.autocast):
+                loss = self.loss(batch, self.rows[index * self.batch_size : (index + 1) * self.batch_size])
             loss.backward()
             torch.nn.utils.clip_grad_norm_(self.parameters, 1.0)
             self.optimiser.step()
             self.optimiser.zero_grad()
             losses.append(loss.item())
         return losses
+
+
+def bf16_kinds() -> list[str]:
+    """Without the instruction, PyTorch's bf16 takes many times as long as its fp32."""
+    if not re.search(r"\b(avx512_)?bf16\b", Path("/proc/cpuinfo").read_text()):
+        return []
+    return ["tuned with bf16 autocast", "tuned with bf16 weights", "tuned with bf16 weights and autocast"]
 
 
 def compare_steps(setting: Setting, title: str, folder: Path, rows: list[Row], batch_size: int) -> None:
@@ -146,16 +158,21 @@ def compare_steps(setting: Setting, title: str, folder: Path, rows: list[Row], b
         "batch_size": batch_size,
         "learning_rate": LEARNING_RATE,
     }
+    tuned = {
+        kind: timed(TorchSteps(folder, adapter, by_length(rows), batch_size, kind))
+        for kind in [*bf16_kinds(), "tuned"]
+    }
     records = interleave(
         {
+            "stock": timed(TorchSteps(folder, adapter, rows, batch_size, "stock")),
             "fp32": Engine(setting, **job, rows=rows),
-            "stock": timed(TorchSteps(folder, adapter, rows, batch_size, tuned=False)),
             "bf16": Engine(setting, **job, rows=rows, precision="bf16"),
-            "tuned": timed(TorchSteps(folder, adapter, by_length(rows), batch_size, tuned=True)),
+            **tuned,
         },
         setting.rounds,
     )
-    for ours, peer in [("fp32", "stock"), ("fp32", "tuned"), ("bf16", "fp32")]:
+    best = fastest(records, tuned)
+    for ours, peer in [("fp32", "stock"), ("fp32", "tuned"), ("bf16", "fp32"), ("bf16", best)]:
         report(title, records, ours, peer)
     # Stock has dropout, so it is with tuned, on its batches, that the losses can be compared.
     _, losses = Engine(setting, **job, rows=by_length(rows))()
@@ -194,13 +211,15 @@ class LastTokenHead(torch.nn.Module):
         return self.model.score(states[torch.arange(ids.shape[0]), last])
 
 
-def onnx_scorer(setting: Setting, model: Any, sorted_batches: list[dict[str, torch.Tensor]]) -> Any:
+def onnx_scorers(setting: Setting, model: Any, sorted_batches: list[dict[str, torch.Tensor]]) -> list[Any]:
+    """In fp32, and with ONNX Runtime's dynamic int8."""
     import onnxruntime
+    from onnxruntime.quantization import quantize_dynamic
 
     feeds = [
         {"ids": batch["input_ids"], "last": batch["attention_mask"].sum(1) - 1} for batch in sorted_batches
     ]
-    path = setting.scratch / "model.onnx"
+    path, quantized = setting.scratch / "model.onnx", setting.scratch / "int8.onnx"
     axes = {"ids": {0: "rows", 1: "tokens"}, "last": {0: "rows"}}
     torch.onnx.export(
         LastTokenHead(model).eval(),
@@ -210,18 +229,21 @@ def onnx_scorer(setting: Setting, model: Any, sorted_batches: list[dict[str, tor
         dynamic_axes=axes,
         dynamo=False,
     )
+    logging.disable(logging.WARNING)
+    quantize_dynamic(path, quantized, per_channel=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = setting.threads
-    session = onnxruntime.InferenceSession(path, options)
+    sessions = [onnxruntime.InferenceSession(file, options) for file in (path, quantized)]
 
-    def score(count: int | None = None) -> Outputs:
+    def score(session: Any, count: int | None = None) -> Outputs:
         runs = (
             session.run(None, {key: value.numpy() for key, value in feed.items()}) for feed in feeds[:count]
         )
         return [float(logit) for (logits,) in runs for logit in logits.flatten()]
 
-    score(1)
-    return score
+    for session in sessions:
+        score(session, 1)
+    return [partial(score, session) for session in sessions]
 
 
 def predictions(logits: Outputs) -> list[int]:
@@ -244,25 +266,30 @@ def mnli_scoring(setting: Setting, model: str) -> None:
             return [x for batch in some for x in merged(**batch, use_cache=False).logits.flatten().tolist()]
 
     score(in_order[:1])
+    onnx, onnx_int8 = onnx_scorers(setting, merged, sorted_batches)
     job: dict[str, Any] = {"work": "classify", "model": folder, "adapter": adapter, "rows": rows}
     records = interleave(
         {
             "stock": timed(lambda: score(in_order)),
+            "ONNX Runtime's int8": timed(onnx_int8),
             "int8": Engine(setting, **job, precision="int8"),
             "fp32": Engine(setting, **job),
             "tuned": timed(lambda: score(sorted_batches)),
-            "ONNX Runtime": timed(onnx_scorer(setting, merged, sorted_batches)),
+            "ONNX Runtime": timed(onnx),
         },
         setting.rounds,
         warm_up=False,
     )
-    for ours, peer in [("fp32", "stock"), ("fp32", "tuned"), ("fp32", "ONNX Runtime"), ("int8", "stock")]:
-        report(f"{model}, {len(rows)} MNLI rows of 100 premises", records, ours, peer)
+    peers = {"fp32": ["stock", "tuned", "ONNX Runtime"], "int8": ["stock", "ONNX Runtime's int8"]}
+    for ours, theirs in peers.items():
+        for peer in theirs:
+            report(f"{model}, {len(rows)} MNLI rows of 100 premises", records, ours, peer)
     first = {name: record.outputs[0] for name, record in records.items()}
     require_close("our logits and stock's", first["fp32"], first["stock"], 1e-3)
     require_close("tuned's logits and ONNX Runtime's", first["tuned"], first["ONNX Runtime"], 1e-3)
-    kept = sum(a == b for a, b in zip(predictions(first["int8"]), predictions(first["fp32"]), strict=True))
-    print(f"  int8 keeps {kept} of {len(rows)} predictions ({kept / len(rows):.1%})")
+    for rough, exact in [("int8", "fp32"), ("ONNX Runtime's int8", "ONNX Runtime")]:
+        kept = sum(a == b for a, b in zip(predictions(first[rough]), predictions(first[exact]), strict=True))
+        print(f"  {rough} keeps {kept} of {len(rows)} predictions ({kept / len(rows):.1%})")
 
 
 FIRST_TOKEN = """

@@ -45,7 +45,7 @@ def torch_step(setting: Setting, folder: Path, rows: list[dict[str, Any]]) -> tu
 
     torch.set_num_threads(setting.threads)
     adapter = against_torch.new_adapter(setting, folder, head=False)
-    losses = against_torch.TorchSteps(folder, adapter, rows, len(rows), tuned=True)()
+    losses = against_torch.TorchSteps(folder, adapter, rows, len(rows), "tuned")()
     return adapter, (peak_mib(os.getpid()), losses)
 
 

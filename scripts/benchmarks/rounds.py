@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,10 @@ def interleave(contenders: dict[str, Contender], rounds: int, warm_up: bool = Tr
             if index >= 0:
                 records[name].seconds.append(seconds)
     return records
+
+
+def fastest(records: dict[str, Record], names: Iterable[str]) -> str:
+    return min(names, key=lambda name: statistics.median(records[name].seconds))
 
 
 def report(title: str, records: dict[str, Record], ours: str, peer: str) -> None:
