@@ -31,7 +31,7 @@ drover_room(text engine/text USES drover_api PkgConfig::oniguruma)
 drover_room(models engine/models USES drover_ops drover_formats)
 drover_room(lora engine/lora USES drover_models PkgConfig::oniguruma)
 drover_room(train engine/train USES drover_lora)
-drover_room(eval engine/eval USES drover_lora)
+drover_room(eval engine/eval USES drover_models)
 add_library(drover_engine INTERFACE)
 target_link_libraries(drover_engine INTERFACE drover_train drover_eval drover_nets drover_text)
 

@@ -34,6 +34,8 @@ static drover_status summarise_saved(const char *name, const char *model, const 
 /* Only the share of the base needs the base, so unless the user named one, its absence is no error. */
 static drover_status inspect_adapter(const cli_args *args, json_t *summary, drover_error *err) {
     const char *name = args->operands[0], *model = args_text(args, "model");
+    if (args_has(args, "set") || args_has(args, "preset"))
+        return error_input(err, "--set and --preset are for a config, and %s is none", name);
     drover_model_info *base = NULL;
     drover_error base_error;
     bool found = describe(model, name, &base, model ? err : &base_error) == DROVER_OK;

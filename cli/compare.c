@@ -4,22 +4,17 @@
 
 #include "cli/commands.h"
 #include "cli/output.h"
+#include "client/outputs.h"
 #include "common/file.h"
 
-#define SUMMARY_MAX_BYTES ((size_t)256 << 20)
 #define DEFAULT_THRESHOLD_PERCENT 10
 
 static drover_status read_run(compare_run *run, drover_error *err) {
-    char path[PATH_MAX];
-    TRY(path_join(path, run->folder, "summary.json", err));
-    TRY(json_read_file(path, SUMMARY_MAX_BYTES, &run->summary, err));
-    if (json_get_integer(run->summary, "format", 0) != 1) {
-        return error_input(err, "%s is not a summary of format 1", path);
-    }
+    TRY(outputs_read_summary(run->folder, &run->summary, err));
     const char *state = json_get_text(run->summary, "status", "unknown");
     if (strcmp(state, "succeeded") != 0) {
-        return error_input(err, "%s: only runs that succeeded can be compared, and its status is '%s'", path,
-                           state);
+        return error_input(err, "%s: only runs that succeeded can be compared, and its status is '%s'",
+                           run->folder, state);
     }
     if (json_array_size(json_object_get(run->summary, "variants")) > 0) {
         return error_input(err, "%s holds a grid; compare the folders of its variants", run->folder);

@@ -4,11 +4,10 @@
 
 #include "cli/output.h"
 #include "cli/results_stages.h"
+#include "client/outputs.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
-
-enum { SUMMARY_MAX_BYTES = 256 << 20 };
 
 typedef void row_fn(output_table *table, const json_t *row);
 
@@ -124,10 +123,8 @@ static drover_status print_summary(const json_t *summary, drover_error *err) {
 }
 
 drover_status results_print(const char *folder, bool as_json, drover_error *err) {
-    char path[PATH_MAX];
     json_t *summary;
-    TRY(path_join(path, folder, "summary.json", err));
-    TRY(json_read_file(path, SUMMARY_MAX_BYTES, &summary, err));
+    TRY(outputs_read_summary(folder, &summary, err));
     const json_t *warnings = json_object_get(summary, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++)
         if (json_is_string(json_array_get(warnings, i)))

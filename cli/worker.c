@@ -44,12 +44,8 @@ static drover_status read_amount(const cli_args *args, const char *name, const u
 }
 
 static drover_status find_cache(char path[PATH_MAX], drover_error *err) {
-    const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (base && base[0] == '/')
-        return path_format(path, err, "%s/drover/worker", base);
-    if (home && home[0])
-        return path_format(path, err, "%s/.cache/drover/worker", home);
-    return error_input(err, "HOME is not set, so the worker needs --cache DIR");
+    return path_in_cache(path, "worker", err) == DROVER_OK ? DROVER_OK
+                                                           : error_wrap(err, "the worker needs --cache DIR");
 }
 
 static drover_status read_options(const cli_args *args, worker_options *options, drover_error *err) {

@@ -25,6 +25,17 @@ static drover_status write_files(output_folder *out, session *s, const Drover__F
     return report_write(out, true, err);
 }
 
+/* An earlier run's output may be this run's input, as an init_adapter or a target. */
+static void keep_inputs(output_folder *out) {
+    json_t *summary;
+    drover_error ignored;
+    outputs_read_summary(out->folder, &summary, &ignored);
+    const json_t *inputs = json_object_get(summary, "inputs");
+    for (size_t i = 0; i < json_array_size(inputs); i++)
+        outputs_keep(out, json_get_text(json_array_get(inputs, i), "sha256", ""));
+    json_decref(summary);
+}
+
 drover_status fetch_run(session *s, uint64_t run, const char **folder, arena *memory,
                         const Drover__FetchReply **reply, drover_error *err) {
     Drover__FetchRequest request = DROVER__FETCH_REQUEST__INIT;
@@ -42,7 +53,11 @@ drover_status fetch_run(session *s, uint64_t run, const char **folder, arena *me
     output_folder out;
     TRY(outputs_open(&out, *folder, err));
     drover_status status = write_files(&out, s, *reply, err);
+    /* Only a whole new set of results replaces the old. */
+    bool whole = status == DROVER_OK && (*reply)->status->state == DROVER__RUN_STATUS__STATE__SUCCEEDED;
+    if (whole)
+        keep_inputs(&out);
     drover_error ignored;
-    drover_status closed = outputs_close(&out, status == DROVER_OK, status == DROVER_OK ? err : &ignored);
+    drover_status closed = outputs_close(&out, whole, status == DROVER_OK ? err : &ignored);
     return status != DROVER_OK ? status : closed;
 }

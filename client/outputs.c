@@ -7,6 +7,22 @@
 
 #define RECORD_NAME ".drover-outputs.json"
 enum { RECORD_FORMAT = 1, RECORD_MAX_BYTES = 64 << 20 };
+enum { SUMMARY_FORMAT = 1, SUMMARY_MAX_BYTES = 256 << 20 };
+
+drover_status outputs_read_summary(const char *folder, json_t **summary, drover_error *err) {
+    char path[PATH_MAX];
+    *summary = NULL;
+    TRY(path_join(path, folder, "summary.json", err));
+    TRY(json_read_file(path, SUMMARY_MAX_BYTES, summary, err));
+    json_int_t format = json_get_integer(*summary, "format", 0);
+    if (format >= 1 && format <= SUMMARY_FORMAT && json_get_text(*summary, "status", NULL))
+        return DROVER_OK;
+    json_decref(*summary);
+    *summary = NULL;
+    return error_input(err, "%s: %s", path,
+                       format > SUMMARY_FORMAT ? "was written by a newer Drover"
+                                               : "is not the summary of a run");
+}
 
 drover_status outputs_open(output_folder *out, const char *folder, drover_error *err) {
     char path[PATH_MAX];
@@ -59,6 +75,26 @@ drover_status outputs_download(output_folder *out, session *s, const Drover__Fil
     hash256 hash = codec_blob_hash(file->blob);
     TRY(make_way(out, file->name, &hash, path, err));
     return has_hash(path, &hash) ? DROVER_OK : session_download(s, file->blob, path, err);
+}
+
+static void keep_subfolder(output_folder *out, const char *kept) {
+    const char *slash = strrchr(kept, '/'), *name;
+    size_t length = slash ? (size_t)(slash - kept) + 1 : strlen(kept) + 1;
+    json_t *hash;
+    json_object_foreach(out->before, name, hash) {
+        if (strncmp(name, kept, length) == 0 && !json_object_get(out->written, name))
+            json_object_set(out->written, name, hash);
+    }
+}
+
+void outputs_keep(output_folder *out, const char *hash_text) {
+    const char *name;
+    json_t *hash;
+    json_object_foreach(out->before, name, hash) {
+        if (json_is_string(hash) && strcmp(json_string_value(hash), hash_text) == 0 &&
+            !json_object_get(out->written, name))
+            keep_subfolder(out, name);
+    }
 }
 
 /* Also removes the folders that this leaves empty. */

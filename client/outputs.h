@@ -16,12 +16,18 @@ typedef struct {
     json_t *written;    /* The same for what has been written since. */
 } output_folder;
 
+/* The folder's summary.json, if its format is known. `*summary` is NULL after a failure. */
+drover_status outputs_read_summary(const char *folder, json_t **summary, drover_error *err);
+
 /* Makes the folder if need be. On failure there is nothing to close. */
 drover_status outputs_open(output_folder *out, const char *folder, drover_error *err);
 
 /* Fails if the buffer has. Both make the file's folders. */
 drover_status outputs_write(output_folder *out, const char *name, const buffer *contents, drover_error *err);
 drover_status outputs_download(output_folder *out, session *s, const Drover__File *file, drover_error *err);
+
+/* An earlier file with this SHA-256 is not stale, and nor is anything else in its subfolder. */
+void outputs_keep(output_folder *out, const char *hash_text);
 
 /* Saves the record and frees `out`. With `remove_stale`, first removes what was not written again. */
 drover_status outputs_close(output_folder *out, bool remove_stale, drover_error *err);

@@ -15,6 +15,8 @@
 drover_status path_format(char path[PATH_MAX], drover_error *err, const char *format, ...) PRINTF_LIKE(3, 4);
 /* `name` alone if it is absolute or `folder` is NULL or empty. */
 drover_status path_join(char path[PATH_MAX], const char *folder, const char *name, drover_error *err);
+/* A subfolder of Drover's own cache folder, which need not exist. */
+drover_status path_in_cache(char path[PATH_MAX], const char *name, drover_error *err);
 /* What follows the last slash. */
 const char *path_name(const char *path);
 /* What precedes it, or ".". */

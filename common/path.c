@@ -1,6 +1,7 @@
 #include "common/file.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 drover_status path_format(char path[PATH_MAX], drover_error *err, const char *format, ...) {
@@ -43,4 +44,13 @@ bool path_stays_inside(const char *path) {
         if (!*part)
             return true;
     }
+}
+
+drover_status path_in_cache(char path[PATH_MAX], const char *name, drover_error *err) {
+    const char *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (base && base[0] == '/')
+        return path_format(path, err, "%s/drover/%s", base, name);
+    if (home && home[0])
+        return path_format(path, err, "%s/.cache/drover/%s", home, name);
+    return error_input(err, "HOME is not set");
 }

@@ -76,3 +76,13 @@ drover_status join_read(const char *path, join_file *join, drover_error *err) {
         log_warning("%s holds a secret key, but other users may read it; run chmod 600 on it", path);
     return status;
 }
+
+bool join_renew(const char *path, join_file *join) {
+    join_file found;
+    drover_error ignored;
+    if (join_read(path, &found, &ignored) != DROVER_OK ||
+        key_equal(&found.keys.public_key, &join->keys.public_key))
+        return false;
+    *join = found;
+    return true;
+}

@@ -21,5 +21,7 @@ typedef struct {
 
 drover_status join_write(const char *path, const join_file *join, drover_error *err);
 drover_status join_read(const char *path, join_file *join, drover_error *err);
+/* Replaces `join` if the file now holds another key, and returns whether it did. */
+bool join_renew(const char *path, join_file *join);
 
 #endif

@@ -19,10 +19,11 @@ struct courier {
     pthread_cond_t wake;
     const ProtobufCMessage *message; /* of an errand that the thread has not taken up */
     courier_errand errand;
-    join_file join;
-    bool join_changed, closing;
+    bool closing;
 
     /* The thread's, during an errand */
+    const char *join_path;
+    join_file join;
     cache *blobs;
     blob_client *client;
     buffer known; /* hash256: this attempt's blobs that the coordinator has */
@@ -34,6 +35,29 @@ static bool keep_going(void *context, uint64_t done_bytes, uint64_t total_bytes)
     (void)done_bytes;
     (void)total_bytes;
     return !atomic_load(&((courier *)context)->cancelled);
+}
+
+static drover_status open_client(courier *self, drover_error *err) {
+    blob_client_options options = {.progress = keep_going, .context = self};
+    return self->client ? DROVER_OK : blob_client_open(&self->join, &options, &self->client, err);
+}
+
+typedef drover_status transfer_fn(blob_client *client, const Drover__Blob *blob, const char *path,
+                                  drover_error *err);
+
+/* A transfer may be the first to learn that the keys were rotated. */
+static drover_status transfer(courier *self, transfer_fn *run, const Drover__Blob *blob, drover_error *err) {
+    char path[PATH_MAX];
+    hash256 hash = codec_blob_hash(blob);
+    blob_store_path(cache_store(self->blobs), &hash, path);
+    TRY(open_client(self, err));
+    drover_status status = run(self->client, blob, path, err);
+    if (status != DROVER_ERROR_INPUT || !join_renew(self->join_path, &self->join))
+        return status;
+    blob_client_close(self->client);
+    self->client = NULL;
+    TRY(open_client(self, err));
+    return run(self->client, blob, path, err);
 }
 
 static bool is_known(const courier *self, const hash256 *hash) {
@@ -51,18 +75,15 @@ static drover_status pin(void *user, const Drover__Blob *blob, drover_error *err
 
 static drover_status fetch_blob(void *user, const Drover__Blob *blob, drover_error *err) {
     courier *self = user;
-    hash256 hash = codec_blob_hash(blob);
     if (atomic_load(&self->cancelled))
         return error_set(err, DROVER_ERROR_INTERRUPTED, "the transfer was interrupted");
     if (!self->largest || blob->size > self->largest->size)
         self->largest = blob;
     cache_state state = cache_check(self->blobs, blob);
     if (state != CACHE_SOUND) {
-        char path[PATH_MAX];
         self->report.corrupt_blobs += state == CACHE_CORRUPT;
         self->report.over_limit |= !cache_make_room(self->blobs, blob->size);
-        TRY(blob_client_download(self->client, blob, blob_store_path(cache_store(self->blobs), &hash, path),
-                                 err));
+        TRY(transfer(self, blob_client_download, blob, err));
         cache_trust(self->blobs, blob);
         self->report.moved_bytes += blob->size;
     }
@@ -103,8 +124,7 @@ static drover_status upload_blob(void *user, const Drover__Blob *blob, drover_er
     hash256 hash = codec_blob_hash(blob);
     if (is_known(self, &hash))
         return DROVER_OK;
-    char path[PATH_MAX];
-    TRY(blob_client_upload(self->client, blob, blob_store_path(cache_store(self->blobs), &hash, path), err));
+    TRY(transfer(self, blob_client_upload, blob, err));
     self->report.moved_bytes += blob->size;
     return note_known(self, blob, err);
 }
@@ -132,16 +152,6 @@ static drover_status do_errand(courier *self, courier_errand errand, const Proto
     return status;
 }
 
-/* Called with the lock held. */
-static drover_status renew_client(courier *self, drover_error *err) {
-    if (self->client && !self->join_changed)
-        return DROVER_OK;
-    blob_client_close(self->client);
-    self->join_changed = false;
-    blob_client_options options = {.progress = keep_going, .context = self};
-    return blob_client_open(&self->join, &options, &self->client, err);
-}
-
 static void *serve(void *user) {
     courier *self = user;
     courier_report *report = &self->report;
@@ -155,11 +165,9 @@ static void *serve(void *user) {
         courier_errand errand = self->errand;
         self->message = NULL;
         *report = (courier_report){0};
-        report->status = renew_client(self, &report->err);
         pthread_mutex_unlock(&self->lock);
 
-        if (report->status == DROVER_OK)
-            report->status = do_errand(self, errand, message, &report->err);
+        report->status = do_errand(self, errand, message, &report->err);
         report->model_count = cache_list_models(self->blobs, report->models, AGENT_MAX_AFFINITIES);
         pthread_mutex_lock(&self->lock);
         atomic_store(&self->done, true);
@@ -169,13 +177,15 @@ static void *serve(void *user) {
     return NULL;
 }
 
-drover_status courier_open(const join_file *join, cache *blobs, courier **opened, drover_error *err) {
+drover_status courier_open(const char *join_path, const join_file *join, cache *blobs, courier **opened,
+                           drover_error *err) {
     courier *self = malloc(sizeof *self);
     if (!self)
         return error_memory(err);
     *self = (courier){.done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .wake = PTHREAD_COND_INITIALIZER,
+                      .join_path = join_path,
                       .join = *join,
                       .blobs = blobs};
     /* Signals are for the main thread. */
@@ -207,13 +217,6 @@ void courier_close(courier *self) {
     buffer_free(&self->known);
     close(self->done_fd);
     free(self);
-}
-
-void courier_set_join(courier *self, const join_file *join) {
-    pthread_mutex_lock(&self->lock);
-    self->join = *join;
-    self->join_changed = true;
-    pthread_mutex_unlock(&self->lock);
 }
 
 void courier_begin(courier *self, courier_errand errand, const ProtobufCMessage *message) {

@@ -27,13 +27,11 @@ typedef struct {
     size_t model_count;
 } courier_report;
 
-/* Borrows the cache. */
-drover_status courier_open(const join_file *join, cache *blobs, courier **opened, drover_error *err);
+/* Borrows the cache, and the path from which `join` is read again if its key is refused. */
+drover_status courier_open(const char *join_path, const join_file *join, cache *blobs, courier **opened,
+                           drover_error *err);
 /* Cancels any errand. */
 void courier_close(courier *self);
-
-/* For later errands, after the keys were rotated. */
-void courier_set_join(courier *self, const join_file *join);
 
 /* `message` is borrowed until the report is taken. */
 void courier_begin(courier *self, courier_errand errand, const ProtobufCMessage *message);

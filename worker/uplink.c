@@ -26,12 +26,10 @@ void uplink_close(uplink *links) {
 }
 
 bool uplink_reload(uplink *links) {
-    join_file join;
+    join_file join = links->join;
     transport_link *control;
     drover_error ignored;
-    if (join_read(links->join_path, &join, &ignored) != DROVER_OK ||
-        key_equal(&join.keys.public_key, &links->join.keys.public_key) ||
-        transport_link_open(&join, &control, &ignored) != DROVER_OK)
+    if (!join_renew(links->join_path, &join) || transport_link_open(&join, &control, &ignored) != DROVER_OK)
         return false;
     log_info("the key was refused; using the new one in %s", links->join_path);
     transport_link_close(links->control);

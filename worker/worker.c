@@ -134,19 +134,11 @@ static drover_status step(worker *self, agent_event event, drover_error *err) {
     return DROVER_OK;
 }
 
-static bool reload_keys(worker *self) {
-    if (!uplink_reload(&self->links))
-        return false;
-    if (self->carrier)
-        courier_set_join(self->carrier, &self->links.join);
-    return true;
-}
-
 static drover_status watch_connection(worker *self, drover_error *err) {
     switch (uplink_poll(&self->links, err)) {
     case UPLINK_CONNECTED: return step(self, (agent_event){.kind = AGENT_CONNECTED}, err);
     case UPLINK_LOST: return step(self, (agent_event){.kind = AGENT_DISCONNECTED}, err);
-    case UPLINK_REFUSED: return reload_keys(self) ? DROVER_OK : error_status(err);
+    case UPLINK_REFUSED: return uplink_reload(&self->links) ? DROVER_OK : error_status(err);
     default: return DROVER_OK;
     }
 }
@@ -158,7 +150,7 @@ static drover_status take_messages(worker *self, drover_error *err) {
                            message->refusal->code == DROVER__REFUSAL__CODE__KEY;
         if (message->body_case == DROVER__ENVELOPE__BODY_RELAY)
             attempt_deliver(self->runner, message->relay);
-        else if (!key_refused || !reload_keys(self))
+        else if (!key_refused || !uplink_reload(&self->links))
             TRY(step(self, (agent_event){.kind = AGENT_MESSAGE, .message = message}, err));
     }
     return DROVER_OK;
@@ -251,7 +243,7 @@ static drover_status open_folders(worker *self, const worker_options *options, d
     } else {
         TRY(cache_open(options->cache_dir, options->cache_bytes, &self->blobs, err));
         self->store = *cache_store(self->blobs);
-        TRY(courier_open(&self->links.join, self->blobs, &self->carrier, err));
+        TRY(courier_open(self->links.join_path, &self->links.join, self->blobs, &self->carrier, err));
     }
     char top[PATH_MAX], scratch[PATH_MAX];
     TRY(path_parent(top, self->store.folder, err));

@@ -7,6 +7,7 @@
 #include "client/config/loader.h"
 #include "client/encoding.h"
 #include "common/file.h"
+#include "common/text.h"
 
 struct config_memory {
     arena all;
@@ -89,6 +90,22 @@ static drover_status resolve_grid(config_loader *l, config_node *grid, size_t in
     return DROVER_OK;
 }
 
+/* The first variant's share of warmup_steps was bound as its warmup_ratio, which the others must not get. */
+static drover_status drop_bound_shares(config_loader *l, const config_node *grid, const config_node **root) {
+    for (const config_entry *axis = grid->entries; axis < grid->entries + grid->count; axis++) {
+        double share;
+        if (!text_ends_with(axis->key, ".warmup_steps") ||
+            !config_parse_number(axis->value->entries[0].value->text, &share) || share <= 0 || share >= 1)
+            continue;
+        const char *key =
+            arena_printf(l->memory, "%.*sratio", (int)(strlen(axis->key) - strlen("steps")), axis->key);
+        const config_node *none = config_node_new(l->memory, NODE_NULL, "", 0);
+        TRY(arena_status(l->memory, l->err));
+        TRY(config_edit(l, key, "", none, root));
+    }
+    return DROVER_OK;
+}
+
 static drover_status finish_top(config_loader *l, const config *first, const config_node *grid,
                                 config_node *top, const char **text) {
     config_node *name = config_node_scalar(l->memory, first->experiment.name, "");
@@ -99,6 +116,7 @@ static drover_status finish_top(config_loader *l, const config *first, const con
     const config_node *root = top;
     TRY(config_edit(l, "experiment.name", "", name, &root));
     TRY(config_edit(l, "experiment.output_dir", "", output, &root));
+    TRY(drop_bound_shares(l, grid, &root));
     TRY(config_edit(l, "grid", "", grid, &root));
     return to_yaml(l, root, text);
 }

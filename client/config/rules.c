@@ -8,6 +8,7 @@
 #include "client/config/loader.h"
 #include "common/file.h"
 #include "common/log.h"
+#include "common/mnli.h"
 #include "common/text.h"
 
 /* An error at the place of a field. */
@@ -53,17 +54,16 @@ static drover_status finish_experiment(config_loader *l, config_experiment *e) {
 
 /* Puts the three labels in lower case. */
 static drover_status finish_labels(config_loader *l, config_strings *labels, const char *key) {
-    static const char *const names[] = {"entailment", "neutral", "contradiction"};
     unsigned seen = 0;
     for (size_t i = 0; i < labels->count; i++) {
-        for (unsigned n = 0; n < ARRAY_COUNT(names); n++) {
-            if (strcasecmp(labels->items[i], names[n]) == 0) {
-                labels->items[i] = names[n];
+        for (unsigned n = 0; n < MNLI_LABELS; n++) {
+            if (strcasecmp(labels->items[i], mnli_label_names[n]) == 0) {
+                labels->items[i] = mnli_label_names[n];
                 seen |= 1U << n;
             }
         }
     }
-    if (labels->count && (labels->count != 3 || seen != 7))
+    if (labels->count && (labels->count != MNLI_LABELS || seen != 7))
         return REFUSE(l, labels, "%s must hold entailment, neutral and contradiction, once each", key);
     return DROVER_OK;
 }

@@ -94,8 +94,8 @@ const char *examples_label_name(int32_t label);
 drover_status examples_render(const examples *set, size_t index, const drover_tokenizer *tokenizer,
                               char **text, drover_error *err);
 
-/* One sentence on what was truncated, dropped or unlabelled, such as "12 of 2000 rows were cut to 256
- * tokens; 3 were dropped, having no graded token". False, and an empty text, if there is nothing to say. */
+/* One sentence on what was truncated, dropped or unlabelled. False, and an empty text, if there is nothing to
+ * say. */
 bool examples_warning(const examples *set, char *text, size_t size);
 
 #endif

@@ -129,9 +129,9 @@ static drover_status finish_row(task *t, const data_value *row, const char *inpu
 
 static drover_status add_plain(task *t, const data_value *row) {
     examples_builder *b = t->b;
-    if (t->system)
+    if (t->system || t->system_text.size)
         return error_input(b->err,
-                           "the dataset's system needs chat: true; otherwise put that text in the prompt");
+                           "a system text needs chat: true, or a place in the dataset's prompt template");
     b->set->stop_token = t->stop_token >= 0
                              ? t->stop_token
                              : drover_tokenizer_special_id(b->options->tokenizer, DROVER_TOKEN_EOS);
@@ -145,7 +145,22 @@ static drover_status add_plain(task *t, const data_value *row) {
     return finish_row(t, row, buffer_text(&t->prompt_text), buffer_text(&t->reply_text));
 }
 
-static drover_status add_chat(task *t, const data_value *row) {
+static size_t count_replies(const task *t) {
+    size_t count = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(&t->turns, drover_message); i++)
+        count += strcmp(BUFFER_ITEMS(&t->turns, drover_message)[i].role, "assistant") == 0;
+    return count;
+}
+
+static void ungrade_first(drover_tokens *e, size_t replies) {
+    for (size_t i = 0; replies && i < e->count; i++) {
+        replies -= e->graded[i] && (i + 1 == e->count || !e->graded[i + 1]);
+        e->graded[i] = 0;
+    }
+}
+
+/* The first `given` replies belong to the prompt. */
+static drover_status add_chat(task *t, const data_value *row, size_t given) {
     examples_builder *b = t->b;
     const drover_message *turns = BUFFER_ITEMS(&t->turns, drover_message);
     size_t count = BUFFER_COUNT(&t->turns, drover_message);
@@ -168,6 +183,7 @@ static drover_status add_chat(task *t, const data_value *row) {
         e->ids[i] = t->stop_token >= 0 ? t->stop_token : e->ids[i];
         b->set->stop_token = e->ids[i];
     }
+    ungrade_first(e, given);
     buffer_append(&t->ids, e->ids, e->count * sizeof *e->ids);
     buffer_append(&t->graded, e->graded, e->count);
     size_t last = 0;
@@ -253,9 +269,11 @@ static drover_status add_row(void *user, const data_value *row, drover_error *er
     const data_value *first = t->shape ? data_member(row, t->shape->column) : NULL;
     if (t->messages || (first && first->kind == DATA_LIST)) { /* TRL's prompts may be turns too. */
         TRY(add_chat_column(t, row, t->messages ? t->messages : t->shape->column));
-        if (!t->messages)
-            TRY(add_chat_column(t, row, t->shape->reply));
-        return add_chat(t, row);
+        if (t->messages)
+            return add_chat(t, row, 0);
+        size_t given = count_replies(t);
+        TRY(add_chat_column(t, row, t->shape->reply));
+        return add_chat(t, row, given);
     }
     TRY(add_history(t, row));
     TRY(fill_prompt(t, row));
@@ -264,7 +282,7 @@ static drover_status add_row(void *user, const data_value *row, drover_error *er
         return add_plain(t, row);
     add_turn(t, "user", &t->prompt_text);
     add_turn(t, "assistant", &t->reply_text);
-    return add_chat(t, row);
+    return add_chat(t, row, 0);
 }
 
 static drover_status load_chat_template(examples_builder *b, const char *path) {

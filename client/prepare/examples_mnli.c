@@ -6,6 +6,7 @@
 #include "client/prepare/examples_builder.h"
 #include "client/prepare/examples_mnli_prompt.h"
 #include "common/hash.h"
+#include "common/mnli.h"
 #include "common/random.h"
 
 enum { PREMISE, HYPOTHESIS, LABEL, GENRE, ROLES };
@@ -15,7 +16,6 @@ static const char *const usual_names[ROLES][5] = {{"premise", "sentence1", "text
                                                   {"hypothesis", "sentence2", "text2", "text_b", NULL},
                                                   {"gold_label", "label", "labels", "gold", NULL},
                                                   {"genre", NULL}};
-static const char *const label_names[] = {"entailment", "neutral", "contradiction"};
 
 /* Numbers texts as they first appear, by a hash of each. */
 typedef struct {
@@ -37,7 +37,7 @@ typedef struct {
 } task;
 
 const char *examples_label_name(int32_t label) {
-    return label >= 0 && label < (int32_t)ARRAY_COUNT(label_names) ? label_names[label] : NULL;
+    return label >= 0 && label < MNLI_LABELS ? mnli_label_names[label] : NULL;
 }
 
 static struct numbered *find_slot(const numbering *n, uint64_t hash) {
@@ -109,8 +109,8 @@ static drover_status need_text(task *t, const data_value *row, int role, const d
 }
 
 static int32_t label_by_name(const char *text) {
-    for (int32_t i = 0; i < (int32_t)ARRAY_COUNT(label_names); i++)
-        if (data_same_name(text, label_names[i]))
+    for (int32_t i = 0; i < MNLI_LABELS; i++)
+        if (data_same_name(text, mnli_label_names[i]))
             return i;
     return data_same_name(text, "contradictory") ? EXAMPLES_CONTRADICTION : EXAMPLES_UNLABELLED;
 }

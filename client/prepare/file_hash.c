@@ -21,13 +21,9 @@ static hash256 identity_of(const struct stat *info) {
 
 /* A record is a symbolic link whose target is the hash: it is made in one atomic call. */
 static bool find_record(const hash256 *identity, char record[PATH_MAX]) {
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    bool has_cache = cache && cache[0] == '/';
     char folder[PATH_MAX], name[HASH_TEXT_BYTES];
     drover_error ignored;
-    return (has_cache || home) &&
-           path_join(folder, has_cache ? cache : home, has_cache ? "drover/hashes" : ".cache/drover/hashes",
-                     &ignored) == DROVER_OK &&
+    return path_in_cache(folder, "hashes", &ignored) == DROVER_OK &&
            file_make_folders(folder, &ignored) == DROVER_OK &&
            path_join(record, folder, hash_to_text(identity, name), &ignored) == DROVER_OK;
 }

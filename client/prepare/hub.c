@@ -231,10 +231,8 @@ static drover_status resolve(const char *name, const char *base_dir, chooser *ch
 
 drover_status hub_resolve_model(const char *name, const char *base_dir, hub_want want, drover_files *out,
                                 drover_error *err) {
-    static chooser *const CHOOSERS[] = {[HUB_MODEL] = choose_model,
-                                        [HUB_TOKENIZER] = choose_tokenizer,
-                                        [HUB_CONFIG] = choose_config,
-                                        [HUB_ADAPTER] = choose_adapter};
+    static chooser *const CHOOSERS[] = {
+        [HUB_MODEL] = choose_model, [HUB_TOKENIZER] = choose_tokenizer, [HUB_ADAPTER] = choose_adapter};
     drover_status status = resolve(name, base_dir, CHOOSERS[want], out, err);
     if (status != DROVER_OK)
         drover_files_free(out);

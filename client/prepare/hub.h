@@ -15,7 +15,6 @@
 typedef enum {
     HUB_MODEL,     /* Configuration, tokenizer (if it has one) and one form of the weights. */
     HUB_TOKENIZER, /* Configuration and tokenizer; no weights are fetched. */
-    HUB_CONFIG,    /* config.json alone. */
     HUB_ADAPTER,   /* adapter_config.json, its weights and its side files. */
 } hub_want;
 

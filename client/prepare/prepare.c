@@ -39,6 +39,8 @@ static drover_status prepare_variant(preparer *p, drover_error *err) {
     TRY(preparer_add_bytes(p, c->resolved_yaml, strlen(c->resolved_yaml), &p->variant->resolved_config, err));
     if (p->preview && c->variant)
         buffer_printf(p->preview, "Variant %s\n\n", c->variant);
+    if (c->experiment.chat_template)
+        TRY(preparer_note_file(p, &c->experiment.chat_template, NULL, err));
     if (c->stages.count)
         TRY(prepare_stages(p, err));
     if (c->validation)

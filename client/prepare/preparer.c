@@ -13,6 +13,7 @@ _Static_assert((int)DROVER__PRECISION__PRECISION_AS_STORED == (int)DROVER_PRECIS
 
 typedef struct {
     const char *source;
+    const char *chat_template; /* It replaces the tokenizer's own for good. */
     hub_want want;
     prepared_model *model;
 } cached_model;
@@ -99,18 +100,27 @@ drover_status preparer_add_message(preparer *p, const ProtobufCMessage *message,
     return status;
 }
 
-drover_status preparer_note_source(preparer *p, const config_dataset *dataset, drover_error *err) {
-    if (has_source(p, dataset->path))
-        return DROVER_OK;
-    char *path = NULL;
+static drover_status note_file(preparer *p, const char *name, const char *where, const char **path,
+                               drover_error *err) {
+    char *found = NULL;
     hash256 hash;
     uint64_t size;
-    drover_status status = hub_resolve_data(dataset->path, p->config->dir, &path, err);
+    drover_status status = hub_resolve_data(name, p->config->dir, &found, err);
     if (status == DROVER_OK)
-        status = file_hash_remembered(path, &hash, &size, err);
-    free(path);
-    return status == DROVER_OK ? add_source(p, dataset->path, &hash, err)
-                               : error_wrap(err, "%s", dataset->where);
+        status = file_hash_remembered(found, &hash, &size, err);
+    if (status == DROVER_OK && path && !(*path = arena_strdup(p->memory, found)))
+        status = error_memory(err);
+    free(found);
+    return status == DROVER_OK ? add_source(p, name, &hash, err) : error_wrap(err, "%s", where);
+}
+
+drover_status preparer_note_source(preparer *p, const config_dataset *dataset, drover_error *err) {
+    return has_source(p, dataset->path) ? DROVER_OK : note_file(p, dataset->path, dataset->where, NULL, err);
+}
+
+drover_status preparer_note_file(preparer *p, const char *const *field, const char **path,
+                                 drover_error *err) {
+    return note_file(p, *field, config_where(p->config, field), path, err);
 }
 
 /* ---- Models and adapters ---- */
@@ -147,10 +157,12 @@ static drover_status find_model(preparer *p, const config_model *name, hub_want 
                                 const prepared_model **out, drover_error *err) {
     if (!name->source)
         return error_input(err, "%s: this config needs experiment.base_model", config_where(p->config, name));
+    const char *template = p->config->experiment.chat_template ? p->config->experiment.chat_template : "";
     buffer *models = &p->cache->models;
     for (size_t i = 0; i < BUFFER_COUNT(models, cached_model); i++) {
         const cached_model *cached = &BUFFER_ITEMS(models, cached_model)[i];
-        if (cached->want == want && cached->model->folder && strcmp(cached->source, name->source) == 0) {
+        if (cached->want == want && cached->model->folder && strcmp(cached->source, name->source) == 0 &&
+            strcmp(cached->chat_template, template) == 0) {
             *out = cached->model;
             return DROVER_OK;
         }
@@ -159,7 +171,7 @@ static drover_status find_model(preparer *p, const config_model *name, hub_want 
     cached_model *entry = model ? BUFFER_PUSH(models, cached_model) : NULL;
     if (!entry)
         return error_memory(err);
-    *entry = (cached_model){name->source, want, model};
+    *entry = (cached_model){name->source, template, want, model};
     *out = model;
     if (read_model(p, name, want, model, err) != DROVER_OK)
         return error_wrap(err, "%s", config_where(p->config, name));

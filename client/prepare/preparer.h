@@ -49,6 +49,9 @@ drover_status preparer_add_message(preparer *p, const ProtobufCMessage *message,
 drover_status preparer_add_file(preparer *p, const char *path, Drover__Blob **blob, drover_error *err);
 /* Lists a data file among the run's sources, without sending it. */
 drover_status preparer_note_source(preparer *p, const config_dataset *dataset, drover_error *err);
+/* The same for the file that a field of the config names. `path`, unless NULL, gets its place on this
+ * machine. */
+drover_status preparer_note_file(preparer *p, const char *const *field, const char **path, drover_error *err);
 
 /* The preparers, in the order in which they run. Each is called only if its section is there, and sets that
  * section of p->variant. */

@@ -6,8 +6,8 @@
 #include "client/prepare/examples_blob.h"
 #include "client/prepare/stage_draft.h"
 #include "client/prepare/validation_targets.h"
+#include "common/mnli.h"
 
-enum { MNLI_LABELS = 3 };
 /* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and a checkpoint of three of
  * those, exported and then packed. */
 enum { COPIES_OF_PARAMETERS = 11 };
@@ -102,6 +102,16 @@ static drover_status prepare_adapter(stage_draft *draft, drover_error *err) {
         status = stack_on(draft, earlier, err);
     drover_adapter_free(earlier);
     return status;
+}
+
+static drover_status check_mnli_targets(const stage_draft *draft, drover_error *err) {
+    size_t count = drover_adapter_module_count(draft->adapter);
+    for (size_t i = 0; !draft->spec->job->continues && i < count; i++)
+        if (strcmp(drover_adapter_get_module(draft->adapter, i).name, "lm_head") == 0)
+            return error_input(err,
+                               "%s: an mnli stage never runs lm_head, so it cannot train an adapter on it",
+                               draft->config->where);
+    return DROVER_OK;
 }
 
 static drover_status find_answer_tokens(stage_draft *draft, drover_error *err) {
@@ -213,6 +223,7 @@ static drover_status prepare_stage(stage_draft *draft, uint32_t index, drover_er
     TRY(prepare_adapter(draft, err));
     if (stage->task == CONFIG_TASK_MNLI) {
         job->task = DROVER__STAGE_TASK__STAGE_TASK_MNLI;
+        TRY(check_mnli_targets(draft, err));
         TRY(find_answer_tokens(draft, err));
     }
     examples set = {0};

@@ -2,11 +2,6 @@
 
 #include "common/random.h"
 
-drover_status sweep_nets_note_file(preparer *p, const char *const *field, drover_error *err) {
-    return preparer_note_source(p, &(config_dataset){.where = config_where(p->config, field), .path = *field},
-                                err);
-}
-
 uint32_t *sweep_nets_sample(const preparer *p, arena *memory, uint64_t wanted, size_t *count) {
     uint32_t *rows = ARENA_NEW(memory, uint32_t, *count);
     if (!rows)

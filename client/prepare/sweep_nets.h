@@ -7,9 +7,6 @@
 /* Without held-out rows, this many of the first are compared with fp32. */
 enum { SWEEP_NETS_QUALITY_ROWS = 32 };
 
-/* Checks that the file at `field`, a path of p->config, is there, and lists it among the run's sources. */
-drover_status sweep_nets_note_file(preparer *p, const char *const *field, drover_error *err);
-
 /* A seeded sample of `*count` rows, in `memory`: all that rounds of `wanted` rows and the comparison read. */
 uint32_t *sweep_nets_sample(const preparer *p, arena *memory, uint64_t wanted, size_t *count);
 

@@ -31,8 +31,9 @@ static size_t image_bytes(const idx_array *images) {
 static drover_status read_file(preparer *p, arena *memory, const char *const *path, bool images,
                                idx_array *out, drover_error *err) {
     const char *where = config_where(p->config, path);
-    TRY(sweep_nets_note_file(p, path, err));
-    if (idx_read(*path, memory, out, err) != DROVER_OK)
+    const char *file;
+    TRY(preparer_note_file(p, path, &file, err));
+    if (idx_read(file, memory, out, err) != DROVER_OK)
         return error_wrap(err, "%s", where);
     if (images ? out->rank < 3 : out->rank != 1)
         return error_input(

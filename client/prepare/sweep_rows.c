@@ -11,9 +11,9 @@
 #include "client/prepare/sweep.h"
 #include "client/prepare/validation_targets.h"
 #include "common/file.h"
+#include "common/mnli.h"
 #include "common/random.h"
 
-#define CLASSES 3
 /* How much is compared with fp32, unless measuring a dataset is the workload's purpose. */
 #define QUALITY_TOKENS 512
 #define QUALITY_LABELS 32
@@ -113,7 +113,7 @@ static drover_status make_built_in(preparer *p, const sweep_source *source, cons
         fill_row(&from, source->model->info->vocab_size, seed, i, length, set->tokens + i * length);
         set->lengths[i] = (uint32_t)length;
         if (set->labels) {
-            set->labels[i] = (int32_t)(random_at(~seed, i) % CLASSES);
+            set->labels[i] = (int32_t)(random_at(~seed, i) % MNLI_LABELS);
         }
     }
     drover_tokens_free(&from.text);
@@ -204,7 +204,7 @@ static size_t quality_rows(const preparer *p, const sweep_source *source, const 
 /* A tokenizer in which the answer words are no single tokens can still be timed, on any three. */
 static drover_status choose_answers(preparer *p, const sweep_source *source, Drover__SweepCase *work,
                                     drover_error *err) {
-    int32_t answers[CLASSES];
+    int32_t answers[MNLI_LABELS];
     drover_tokenizer *tokenizer = source->model->tokenizer;
     if (!tokenizer || examples_mnli_answers(tokenizer, NULL, answers, err) != DROVER_OK) {
         if (source->dataset) {
@@ -213,7 +213,7 @@ static drover_status choose_answers(preparer *p, const sweep_source *source, Dro
         memcpy(answers, (int32_t[]){0, 1, 2}, sizeof answers);
     }
     work->answer_tokens = arena_copy(p->memory, answers, sizeof answers);
-    work->n_answer_tokens = CLASSES;
+    work->n_answer_tokens = MNLI_LABELS;
     return arena_status(p->memory, err);
 }
 
@@ -221,8 +221,8 @@ static drover_status choose_answers(preparer *p, const sweep_source *source, Dro
 static drover_status join_labels(preparer *p, const sweep_source *source, Drover__SweepCase *work,
                                  examples *set, drover_error *err) {
     const drover_model_info *info = source->model->info;
-    uint32_t logit_of[CLASSES] = {0, 1, 2};
-    bool known = info->label_count == CLASSES && validation_join_labels(info->labels, logit_of);
+    uint32_t logit_of[MNLI_LABELS] = {0, 1, 2};
+    bool known = info->label_count == MNLI_LABELS && validation_join_labels(info->labels, logit_of);
     if (info->label_count == 0 && info->kind == DROVER_MODEL_DECODER) {
         TRY(choose_answers(p, source, work, err));
         known = true;

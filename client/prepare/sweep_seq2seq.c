@@ -24,8 +24,9 @@ typedef struct {
 static drover_status read_side(preparer *p, arena *memory, const char *const *path,
                                const word_list *vocabulary, sentence_list *out, drover_error *err) {
     uint32_t max_len = p->config->sweep->seq2seq.max_len;
-    TRY(sweep_nets_note_file(p, path, err));
-    if (sentences_read(*path, vocabulary, max_len, memory, out, err) != DROVER_OK)
+    const char *file;
+    TRY(preparer_note_file(p, path, &file, err));
+    if (sentences_read(file, vocabulary, max_len, memory, out, err) != DROVER_OK)
         return error_wrap(err, "%s", config_where(p->config, path));
     if (out->cut)
         sweep_note(p, "%zu of the %zu sentences of %s are cut to max_len, %u words", out->cut, out->count,
@@ -53,8 +54,9 @@ static drover_status read_corpus(preparer *p, arena *memory, corpus *c, drover_e
     const config_seq2seq *section = &p->config->sweep->seq2seq;
     const char *const *vocabularies[SIDES] = {&section->source_vocab, &section->target_vocab};
     for (side s = SOURCE; s < SIDES; s++) {
-        TRY(sweep_nets_note_file(p, vocabularies[s], err));
-        if (word_list_read(*vocabularies[s], memory, &c->vocabularies[s], err) != DROVER_OK)
+        const char *file;
+        TRY(preparer_note_file(p, vocabularies[s], &file, err));
+        if (word_list_read(file, memory, &c->vocabularies[s], err) != DROVER_OK)
             return error_wrap(err, "%s", config_where(p->config, vocabularies[s]));
     }
     TRY(read_pairs(p, memory, c, &section->source, &section->target, c->training, err));

@@ -10,22 +10,21 @@
 #include "client/prepare/hub.h"
 #include "common/file.h"
 #include "common/log.h"
-
-#define CLASSES 3
+#include "common/mnli.h"
 
 typedef struct {
     size_t count; /* 0: the target has no head. */
-    const char *names[CLASSES];
+    const char *names[MNLI_LABELS];
     bool assumed; /* An adapter's head that names no labels. */
 } head_labels;
 
 bool validation_join_labels(const char *const *names, uint32_t head_rows[3]) {
-    for (int32_t label = 0; label < CLASSES; label++) {
+    for (int32_t label = 0; label < MNLI_LABELS; label++) {
         uint32_t row = 0;
-        while (row < CLASSES && strcasecmp(names[row], examples_label_name(label)) != 0) {
+        while (row < MNLI_LABELS && strcasecmp(names[row], examples_label_name(label)) != 0) {
             row++;
         }
-        if (row == CLASSES) {
+        if (row == MNLI_LABELS) {
             return false;
         }
         head_rows[label] = row;
@@ -106,7 +105,7 @@ static drover_status name_targets(preparer *p, validation_target *targets, drove
 
 static head_labels model_labels(const prepared_model *model) {
     head_labels head = {.count = model->info->label_count};
-    for (size_t i = 0; i < CLASSES && i < head.count; i++) {
+    for (size_t i = 0; i < MNLI_LABELS && i < head.count; i++) {
         head.names[i] = model->info->labels[i];
     }
     return head;
@@ -157,7 +156,7 @@ static drover_status resolve_adapter(preparer *p, const config_model *listed, va
     if (drover_adapter_label_count(adapter) > 0) {
         head->count = drover_adapter_label_count(adapter);
         head->assumed = !drover_files_find(&folder->files, DROVER_ADAPTER_LABELS_FILE);
-        for (size_t i = 0; i < CLASSES && i < head->count; i++) {
+        for (size_t i = 0; i < MNLI_LABELS && i < head->count; i++) {
             head->names[i] = arena_strdup(p->memory, drover_adapter_label(adapter, i));
         }
     }
@@ -179,8 +178,8 @@ static drover_status resolve_own(preparer *p, const config_model *listed, valida
         target->template_text = stage->template_text;
     }
     if (stage->task == CONFIG_TASK_MNLI) {
-        *head = (head_labels){.count = CLASSES};
-        for (int32_t i = 0; i < CLASSES; i++) {
+        *head = (head_labels){.count = MNLI_LABELS};
+        for (int32_t i = 0; i < MNLI_LABELS; i++) {
             head->names[i] = examples_label_name(i);
         }
     }
@@ -212,20 +211,20 @@ static drover_status score_by_head(preparer *p, const head_labels *head, Drover_
     if (head->count == 0) {
         return error_input(err, "it has no classification head; train one in a stage with task: mnli");
     }
-    if (head->count != CLASSES) {
+    if (head->count != MNLI_LABELS) {
         return error_input(err, "its head has %zu labels, and MNLI has 3", head->count);
     }
-    uint32_t *rows = ARENA_NEW(p->memory, uint32_t, CLASSES);
+    uint32_t *rows = ARENA_NEW(p->memory, uint32_t, MNLI_LABELS);
     if (!rows) {
         return error_memory(err);
     }
     message->scorer->head_rows = rows;
-    message->scorer->n_head_rows = CLASSES;
+    message->scorer->n_head_rows = MNLI_LABELS;
     bool named = validation_join_labels(head->names, rows);
     message->takes_label_order = !named || head->assumed;
 
     const config_strings *order = &p->config->validation->label_order;
-    if (message->takes_label_order && order->count == CLASSES) {
+    if (message->takes_label_order && order->count == MNLI_LABELS) {
         named = validation_join_labels(order->items, rows);
     }
     if (!named) {
@@ -243,11 +242,11 @@ static drover_status score_by_prompt(preparer *p, validation_target *target, dro
                            target->model->info->family);
     }
     Drover__ValidationScorer *scorer = target->message->scorer;
-    scorer->answer_tokens = ARENA_NEW(p->memory, int32_t, CLASSES);
+    scorer->answer_tokens = ARENA_NEW(p->memory, int32_t, MNLI_LABELS);
     if (!scorer->answer_tokens) {
         return error_memory(err);
     }
-    scorer->n_answer_tokens = CLASSES;
+    scorer->n_answer_tokens = MNLI_LABELS;
     return examples_mnli_answers(target->model->tokenizer, target->template_text, scorer->answer_tokens, err);
 }
 

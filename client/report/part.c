@@ -7,7 +7,7 @@
 #include "client/config/node.h"
 #include "common/log.h"
 
-enum { SUMMARY_FORMAT = 1, JSON_MAX_BYTES = 256 << 20 };
+enum { JSON_MAX_BYTES = 256 << 20 };
 
 static drover_status name_in_run(const report_part *part, const char *name, char relative[PATH_MAX],
                                  drover_error *err) {
@@ -82,15 +82,10 @@ void part_each_line(const report_part *part, const char *name, part_line_fn *vis
 }
 
 static drover_status read_summary(report_part *part, drover_error *err) {
-    char path[PATH_MAX];
+    char path[PATH_MAX], folder[PATH_MAX];
     TRY(part_path(part, "summary.json", path, err));
-    TRY(json_read_file(path, JSON_MAX_BYTES, &part->summary, err));
-    json_int_t format = json_get_integer(part->summary, "format", 0);
-    if (format > SUMMARY_FORMAT)
-        return error_input(err, "%s: was written by a newer Drover", path);
-    if (format < 1 || !json_get_text(part->summary, "status", NULL))
-        return error_input(err, "%s: is not the summary of a run", path);
-    return DROVER_OK;
+    TRY(path_parent(folder, path, err));
+    return outputs_read_summary(folder, &part->summary, err);
 }
 
 drover_status part_open(report_part *part, output_folder *out, const char *variant, drover_error *err) {

@@ -96,7 +96,7 @@ static void pass_on_notes(aggregator *a) {
     }
 }
 
-static drover_status fill_variant(aggregator *a, const aggregate_input *input, drover_error *err) {
+static drover_status fill_variant(aggregator *a, drover_error *err) {
     const Drover__Variant *variant = a->variant;
     if (json_object_set_new(a->summary, "base_model",
                             json_from_text(variant->base_model[0] ? variant->base_model : NULL)) != 0)
@@ -112,7 +112,7 @@ static drover_status fill_variant(aggregator *a, const aggregate_input *input, d
         TRY(run_section(a, aggregate_stages, err));
     if (variant->validation)
         TRY(run_section(a, aggregate_validation, err));
-    return add_summary(a, input, err);
+    return DROVER_OK;
 }
 
 static drover_status add_variant(const aggregator *top, const aggregate_input *input, size_t index,
@@ -128,7 +128,7 @@ static drover_status add_variant(const aggregator *top, const aggregate_input *i
     a.summary = new_summary(input);
     drover_status status = json_array_append_new(summaries, a.summary) != 0 || uses.failed
                                ? error_memory(err)
-                               : fill_variant(&a, input, err);
+                               : fill_variant(&a, err);
     buffer_free(&uses);
     arena_free(&memory);
     return status;
@@ -141,6 +141,13 @@ static drover_status add_files(aggregator *top, const aggregate_input *input, js
     for (size_t i = 0; i < submission->n_variants; i++) {
         TRY(add_variant(top, input, i, summaries, err));
         top_is_taken |= !submission->variants[i]->name[0];
+    }
+    /* Only now, since a refusal in any variant fails them all. */
+    for (size_t i = 0; i < submission->n_variants; i++) {
+        aggregator a = *top;
+        a.variant = submission->variants[i];
+        a.summary = json_array_get(summaries, i);
+        TRY(add_summary(&a, input, err));
     }
     if (!top_is_taken && submission->n_variants > 0)
         TRY(aggregate_rank_variants(summaries, top->summary, err));

@@ -56,7 +56,7 @@ static void write_predictions(const piece *p, buffer *out) {
             buffer_printf(out, "\"%s\"", validation_class_name(row->label));
         }
         buffer_printf(out, ", \"prediction\": \"%s\", \"logits\": {", validation_class_name(row->prediction));
-        for (int32_t j = 0; j < VALIDATION_CLASSES; j++) {
+        for (int32_t j = 0; j < MNLI_LABELS; j++) {
             char number[TEXT_NUMBER_BYTES];
             buffer_printf(out, "%s\"%s\": %s", j ? ", " : "", validation_class_name(j),
                           text_from_float(row->logits[j], number));
@@ -113,15 +113,15 @@ static drover_status quote_errors(const aggregator *a, const piece *p, const jso
 
 static void warn_of_label_order(aggregator *a, const piece *p, double accuracy) {
     const Drover__ValidationScorer *scorer = p->target->scorer;
-    int32_t renamed[VALIDATION_CLASSES];
+    int32_t renamed[MNLI_LABELS];
     double better = 0;
-    if (scorer->n_head_rows != VALIDATION_CLASSES ||
+    if (scorer->n_head_rows != MNLI_LABELS ||
         !validation_better_order(p->rows, p->split->n_labels, renamed, &better)) {
         return;
     }
-    const char *order[VALIDATION_CLASSES] = {"?", "?", "?"};
-    for (size_t i = 0; i < VALIDATION_CLASSES; i++) {
-        order[scorer->head_rows[i] % VALIDATION_CLASSES] = validation_class_name(renamed[i]);
+    const char *order[MNLI_LABELS] = {"?", "?", "?"};
+    for (size_t i = 0; i < MNLI_LABELS; i++) {
+        order[scorer->head_rows[i] % MNLI_LABELS] = validation_class_name(renamed[i]);
     }
     aggregator_warn(
         a, "%s scores %.1f%%, but would score %.1f%% if its head's label order were [%s, %s, %s]; check %s",

@@ -13,7 +13,7 @@ static bool answers_its_job(const validation_shard *shard) {
     const Drover__ValidationScores *scores = shard->scores;
     hash256 asked = codec_hash(&shard->job->base, CODEC_WITHOUT_INCIDENTAL);
     return same_bytes(scores->job_hash, (ProtobufCBinaryData){HASH_BYTES, asked.bytes}) &&
-           scores->n_logits == scores->n_rows * VALIDATION_CLASSES;
+           scores->n_logits == scores->n_rows * MNLI_LABELS;
 }
 
 static drover_status place_rows(const Drover__ValidationScores *scores, validation_row *rows, size_t count,
@@ -27,8 +27,8 @@ static drover_status place_rows(const Drover__ValidationScores *scores, validati
         if (row->prediction != NOT_SCORED) {
             return error_input(err, "row %u was scored twice", index);
         }
-        for (size_t j = 0; j < VALIDATION_CLASSES; j++) {
-            row->logits[j] = scores->logits[i * VALIDATION_CLASSES + j];
+        for (size_t j = 0; j < MNLI_LABELS; j++) {
+            row->logits[j] = scores->logits[i * MNLI_LABELS + j];
             if (!isfinite(row->logits[j])) {
                 return error_input(err, "row %u has a logit that is not finite", index);
             }

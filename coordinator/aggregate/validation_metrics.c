@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/mnli.h"
 #include "coordinator/aggregate/figures.h"
 #include "coordinator/aggregate/statistics.h"
 
@@ -11,29 +12,27 @@
 #define FAR_BETTER 0.2 /* Of accuracy. */
 
 typedef struct {
-    uint64_t cells[VALIDATION_CLASSES][VALIDATION_CLASSES]; /* Label by prediction. */
-    uint64_t labelled[VALIDATION_CLASSES], predicted[VALIDATION_CLASSES];
+    uint64_t cells[MNLI_LABELS][MNLI_LABELS]; /* Label by prediction. */
+    uint64_t labelled[MNLI_LABELS], predicted[MNLI_LABELS];
     uint64_t scored, correct;
 } confusion;
 
-static const char *const class_names[VALIDATION_CLASSES] = {"entailment", "neutral", "contradiction"};
-
 const char *validation_class_name(int32_t index) {
-    return index == VALIDATION_UNLABELLED ? NULL : class_names[index];
+    return index == VALIDATION_UNLABELLED ? NULL : mnli_label_names[index];
 }
 
 int32_t validation_class_index(const char *name) {
-    for (int32_t i = 0; name && i < VALIDATION_CLASSES; i++) {
-        if (strcmp(name, class_names[i]) == 0) {
+    for (int32_t i = 0; name && i < MNLI_LABELS; i++) {
+        if (strcmp(name, mnli_label_names[i]) == 0) {
             return i;
         }
     }
     return VALIDATION_UNLABELLED;
 }
 
-int32_t validation_predict(const float logits[VALIDATION_CLASSES]) {
+int32_t validation_predict(const float logits[MNLI_LABELS]) {
     int32_t best = 0;
-    for (int32_t i = 1; i < VALIDATION_CLASSES; i++) {
+    for (int32_t i = 1; i < MNLI_LABELS; i++) {
         best = logits[i] > logits[best] ? i : best;
     }
     return best;
@@ -42,7 +41,7 @@ int32_t validation_predict(const float logits[VALIDATION_CLASSES]) {
 static double log_probability(const validation_row *row, int32_t index) {
     double top = row->logits[row->prediction];
     double others = 0;
-    for (int32_t i = 0; i < VALIDATION_CLASSES; i++) {
+    for (int32_t i = 0; i < MNLI_LABELS; i++) {
         others += i == row->prediction ? 0 : exp(row->logits[i] - top);
     }
     return row->logits[index] - top - log1p(others);
@@ -83,7 +82,7 @@ static double f1(const confusion *counts, int index) {
 static double macro_f1(const confusion *counts) {
     double sum = 0;
     uint64_t present = 0;
-    for (int i = 0; i < VALIDATION_CLASSES; i++) {
+    for (int i = 0; i < MNLI_LABELS; i++) {
         sum += f1(counts, i);
         present += counts->labelled[i] + counts->predicted[i] > 0;
     }
@@ -92,7 +91,7 @@ static double macro_f1(const confusion *counts) {
 
 static json_t *matrix(const confusion *counts) {
     json_t *lines = json_array();
-    for (int i = 0; i < VALIDATION_CLASSES; i++) {
+    for (int i = 0; i < MNLI_LABELS; i++) {
         const uint64_t *line = counts->cells[i];
         figures_append(&lines,
                        json_pack("[III]", (json_int_t)line[0], (json_int_t)line[1], (json_int_t)line[2]));
@@ -102,9 +101,9 @@ static json_t *matrix(const confusion *counts) {
 
 static json_t *by_class(const confusion *counts) {
     json_t *classes = json_object();
-    for (int i = 0; i < VALIDATION_CLASSES; i++) {
+    for (int i = 0; i < MNLI_LABELS; i++) {
         uint64_t hits = counts->cells[i][i];
-        figures_set(&classes, class_names[i],
+        figures_set(&classes, mnli_label_names[i],
                     json_pack("{sf sf sf sI}", "precision", share_or_zero(hits, counts->predicted[i]),
                               "recall", share_or_zero(hits, counts->labelled[i]), "f1", f1(counts, i),
                               "support", (json_int_t)counts->labelled[i]));
@@ -114,7 +113,7 @@ static json_t *by_class(const confusion *counts) {
 
 static int32_t majority_class(const confusion *counts) {
     int32_t best = 0;
-    for (int32_t i = 1; i < VALIDATION_CLASSES; i++) {
+    for (int32_t i = 1; i < MNLI_LABELS; i++) {
         best = counts->labelled[i] > counts->labelled[best] ? i : best;
     }
     return best;
@@ -190,8 +189,8 @@ static json_t *confident_errors(const validation_row *rows, size_t count) {
     for (size_t i = 0; i < kept; i++) {
         figures_append(&errors,
                        json_pack("{sI ss ss sf}", "index", (json_int_t)(worst[i] - rows), "label",
-                                 class_names[worst[i]->label], "prediction",
-                                 class_names[worst[i]->prediction], "confidence", confidence(worst[i])));
+                                 mnli_label_names[worst[i]->label], "prediction",
+                                 mnli_label_names[worst[i]->prediction], "confidence", confidence(worst[i])));
     }
     return errors;
 }
@@ -215,22 +214,21 @@ json_t *validation_metrics(const validation_row *rows, size_t count, char *const
     figures_set(&all, "calibration_error",
                 json_from_double(share(calibration_gap(rows, count), counts.scored)));
     figures_set(&all, "by_genre", by_genre(rows, count, genres, labelled ? genre_count : 0));
-    figures_set(&all, "majority_label", labelled ? json_string(class_names[majority]) : json_null());
+    figures_set(&all, "majority_label", labelled ? json_string(mnli_label_names[majority]) : json_null());
     figures_set(&all, "majority_baseline",
                 json_from_double(share((double)counts.labelled[majority], counts.scored)));
     figures_set(&all, "confident_errors", confident_errors(rows, count));
     return all;
 }
 
-bool validation_better_order(const validation_row *rows, size_t count, int32_t renamed[VALIDATION_CLASSES],
+bool validation_better_order(const validation_row *rows, size_t count, int32_t renamed[MNLI_LABELS],
                              double *accuracy) {
-    static const int32_t orders[][VALIDATION_CLASSES] = {
-        {0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 0, 1}, {2, 1, 0}};
+    static const int32_t orders[][MNLI_LABELS] = {{0, 2, 1}, {1, 0, 2}, {1, 2, 0}, {2, 0, 1}, {2, 1, 0}};
     confusion counts = count_rows(rows, count);
     uint64_t best = 0;
     for (size_t order = 0; order < sizeof orders / sizeof *orders; order++) {
         uint64_t correct = 0;
-        for (int i = 0; i < VALIDATION_CLASSES; i++) {
+        for (int i = 0; i < MNLI_LABELS; i++) {
             correct += counts.cells[orders[order][i]][i];
         }
         if (correct > best) {

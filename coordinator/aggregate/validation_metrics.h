@@ -11,14 +11,15 @@
 #include <stdint.h>
 
 #include "common/json.h"
+#include "common/mnli.h"
 
-enum { VALIDATION_CLASSES = 3, VALIDATION_UNLABELLED = -1, VALIDATION_CONFIDENT_ERRORS = 10 };
+enum { VALIDATION_UNLABELLED = -1, VALIDATION_CONFIDENT_ERRORS = 10 };
 
 typedef struct {
     int32_t label; /* A class or VALIDATION_UNLABELLED. */
     int32_t prediction;
     uint32_t genre;
-    float logits[VALIDATION_CLASSES];
+    float logits[MNLI_LABELS];
 } validation_row;
 
 /* NULL for VALIDATION_UNLABELLED. */
@@ -27,14 +28,14 @@ const char *validation_class_name(int32_t index);
 int32_t validation_class_index(const char *name);
 
 /* The class of the highest logit; the first, if several tie. */
-int32_t validation_predict(const float logits[VALIDATION_CLASSES]);
+int32_t validation_predict(const float logits[MNLI_LABELS]);
 
 /* Every figure of one entry of the summary's `validation`. With no genres, `by_genre` is null. */
 json_t *validation_metrics(const validation_row *rows, size_t count, char *const *genres, size_t genre_count);
 
 /* Whether the predictions would be right far more often if the classes had been mixed up. Then what was
  * predicted as class i should have been `renamed[i]`, which gives `*accuracy`. */
-bool validation_better_order(const validation_row *rows, size_t count, int32_t renamed[VALIDATION_CLASSES],
+bool validation_better_order(const validation_row *rows, size_t count, int32_t renamed[MNLI_LABELS],
                              double *accuracy);
 
 /* How `b` differs from `a`, which have the same labels: the change in accuracy, its interval, McNemar's test

@@ -26,7 +26,7 @@
 #define CORE_MAX_HELD 64       /* attempts that one worker holds */
 #define CORE_MAX_HELPERS 63    /* of one leader */
 #define CORE_MAX_AFFINITIES 16 /* remembered for one worker */
-#define CORE_STRIKES 3         /* different jobs failed in a row, which sets a worker aside */
+#define CORE_STRIKES 3 /* failures in a row, each of another job than the last, that set a worker aside */
 #define CORE_SET_ASIDE_MS 300000
 #define CORE_NO_DEADLINE INT64_MAX
 

@@ -130,6 +130,8 @@ void worker_judge(core_state *core, const core_attempt *attempt, core_ending end
         worker->succeeded++;
         worker->strikes = 0;
         worker->aside_until_ms = 0;
+    } else if (ending == CORE_END_REJECTED) {
+        worker->failed++;
     } else if (ending == CORE_END_FAILED) {
         worker->failed++;
         /* One job that fails again and again says nothing about the worker. */

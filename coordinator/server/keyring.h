@@ -14,7 +14,7 @@ typedef struct {
     int64_t stale_unix_ms; /* when an old key expires, and the ring must be read again */
 } keyring;
 
-/* Makes and commits any key that the store lacks. */
+/* Makes and commits the keys if the store has none. */
 drover_status keyring_read(state_store *store, int64_t unix_ms, keyring *ring, drover_error *err);
 
 drover_status keyring_join_path(const char *state_dir, key_role role, char path[PATH_MAX], drover_error *err);

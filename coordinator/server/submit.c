@@ -191,6 +191,7 @@ void on_submit(service *self, const return_address *from, const Drover__Envelope
     if (!task && request->sole && (run = find_resumable(self, request->submission))) {
         cancel_all_but(self, run);
         run_log(self, (store_job_id){run, STORE_WHOLE_RUN}, NULL, "resumed");
+        service_step(self, (core_event){.kind = CORE_RETRY, .run = run});
         service_step(self, (core_event){.kind = CORE_RESUME});
         answer_run(self, from, run, true);
     } else if (task || (task = begin_planning(self, request))) {

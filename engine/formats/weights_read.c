@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "engine/formats/directory.h"
+#include "engine/kernels/half.h"
 
 /* Loads the stretch of storage that the rows touch, and picks their elements out of it. */
 static drover_status read_strided(const stored_tensor *stored, size_t first_row, size_t rows, char *out,
@@ -53,23 +54,6 @@ drover_status weights_read_raw(const weights *w, const weights_tensor *tensor, s
     return status == DROVER_OK ? DROVER_OK : error_wrap(err, "%s: tensor %s", tensor->file, tensor->name);
 }
 
-static inline float from_bits(uint32_t bits) {
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static inline float from_bf16(uint16_t bits) {
-    return from_bits((uint32_t)bits << 16);
-}
-
-static inline float from_f16(uint16_t bits) {
-    uint32_t magnitude = bits & 0x7FFFU;
-    uint32_t rebias = magnitude >= 0x7C00 ? 0xE0U << 23 : 0x70U << 23;
-    float value = magnitude < 0x400 ? (float)magnitude * 0x1p-24F : from_bits((magnitude << 13) + rebias);
-    return bits >> 15 ? -value : value;
-}
-
 enum { BLOCK = 512 };
 
 typedef union {
@@ -87,8 +71,8 @@ static void widen_block(weights_dtype dtype, const block *in, size_t count, floa
     for (size_t i = 0; i < count; i++)                                                                       \
     out[i] = (value)
     switch (dtype) {
-    case WEIGHTS_BF16: EACH(from_bf16(in->u16[i])); break;
-    case WEIGHTS_F16: EACH(from_f16(in->u16[i])); break;
+    case WEIGHTS_BF16: EACH(bf16_widen(in->u16[i])); break;
+    case WEIGHTS_F16: EACH(fp16_widen(in->u16[i])); break;
     case WEIGHTS_F64: EACH((float)in->f64[i]); break;
     case WEIGHTS_I64: EACH((float)in->i64[i]); break;
     case WEIGHTS_I32: EACH((float)in->i32[i]); break;

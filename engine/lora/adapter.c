@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const adapter_mnli_labels[3] = {"entailment", "neutral", "contradiction"};
-
 /* ---- Building ---- */
 
 drover_status adapter_new(drover_adapter **adapter, drover_error *err) {
@@ -187,8 +185,9 @@ float adapter_row_mark(const float *row, size_t width) {
 
 drover_status adapter_check_lm_head_row(const drover_adapter *adapter, size_t index, const float *row,
                                         size_t width, drover_error *err) {
-    /* A mark is about as large as its row is long. Rounding to 8 bits moves it by under 1% of that. */
-    double tolerance = 0.1 * sqrt(ops_sum_squares(row, width));
+    /* A mark is about as large as its row is long. Rounding to 8 bits moves it by under 1% of that, but
+     * fp16 rounds a tiny row to nothing. */
+    double tolerance = 0.1 * sqrt(ops_sum_squares(row, width)) + 0x1p-24 * (double)width;
     if (fabs((double)adapter_row_mark(row, width) - adapter->lm_head_marks[index]) <= tolerance)
         return DROVER_OK;
     return error_input(err, WRONG_BASE "its lm_head.base_layer.weight differs from this model's at token %zu",

@@ -104,7 +104,4 @@ static inline uint64_t adapter_random_key(uint64_t seed, uint32_t stage, adapter
 
 void adapter_draw_normal(uint64_t key, double deviation, float *values, size_t count);
 
-/* The labels of our heads, in order. */
-extern const char *const adapter_mnli_labels[3];
-
 #endif

@@ -1,12 +1,11 @@
 /* Classification heads, as part of an adapter. */
 #include "engine/lora/adapter.h"
 
+#include "common/mnli.h"
 #include "engine/models/model.h"
 
 #include <string.h>
 #include <strings.h>
-
-enum { LABELS = 3 };
 
 /* transformers' initializer_range. */
 static const double HEAD_DEVIATION = 0.02;
@@ -14,8 +13,9 @@ static const double HEAD_DEVIATION = 0.02;
 static adapter_head mnli_shape(const model_spec *spec) {
     const spec_classifier *classifier = &spec->classifier;
     uint32_t hidden = spec->info.hidden_size;
-    adapter_head head = {.out = {classifier->out_name, hidden, LABELS, classifier->dense_name != NULL, 0, 0},
-                         .labels = adapter_mnli_labels};
+    adapter_head head = {
+        .out = {classifier->out_name, hidden, MNLI_LABELS, classifier->dense_name != NULL, 0, 0},
+        .labels = mnli_label_names};
     /* BERT's pooler is part of the base, and stays frozen where the checkpoint has one. */
     if (classifier->dense_name && !(classifier->dense && classifier->dense->place == SPEC_POOLER))
         head.dense = (adapter_dense){classifier->dense_name, hidden, hidden, true, 0, 0};
@@ -30,24 +30,24 @@ uint64_t drover_mnli_head_parameters(const drover_model_info *base) {
 static void from_answers(const drover_adapter *adapter, const drover_model *model, const int32_t *tokens) {
     size_t hidden = adapter->head.out.in;
     float *rows = adapter->values + adapter->head.out.weight_offset;
-    for (size_t label = 0; label < LABELS; label++)
+    for (size_t label = 0; label < MNLI_LABELS; label++)
         packed_get_output(model_matrix(model, model->spec->lm_head->weight), (size_t)tokens[label],
                           rows + label * hidden);
     for (size_t i = 0; i < hidden; i++) {
-        float mean = (rows[i] + rows[hidden + i] + rows[2 * hidden + i]) / LABELS;
-        for (size_t label = 0; label < LABELS; label++)
+        float mean = (rows[i] + rows[hidden + i] + rows[2 * hidden + i]) / MNLI_LABELS;
+        for (size_t label = 0; label < MNLI_LABELS; label++)
             rows[label * hidden + i] -= mean;
     }
 }
 
 /* Finds each of our labels among the model's. */
-static bool find_labels(const drover_model_info *info, size_t rows[LABELS]) {
-    if (info->label_count != LABELS)
+static bool find_labels(const drover_model_info *info, size_t rows[MNLI_LABELS]) {
+    if (info->label_count != MNLI_LABELS)
         return false;
-    for (size_t label = 0; label < LABELS; label++) {
+    for (size_t label = 0; label < MNLI_LABELS; label++) {
         rows[label] = 0;
-        while (strcasecmp(info->labels[rows[label]], adapter_mnli_labels[label]) != 0)
-            if (++rows[label] == LABELS)
+        while (strcasecmp(info->labels[rows[label]], mnli_label_names[label]) != 0)
+            if (++rows[label] == MNLI_LABELS)
                 return false;
     }
     return true;
@@ -71,11 +71,11 @@ drover_status drover_adapter_add_mnli_head(drover_adapter *adapter, const drover
     bool decoder = spec->info.kind == DROVER_MODEL_DECODER;
     if (decoder) {
         TRY(model_check_lm_head(model, err));
-        TRY(model_check_tokens(model, answer_tokens, LABELS, err));
+        TRY(model_check_tokens(model, answer_tokens, MNLI_LABELS, err));
     }
     TRY(adapter_shape_head(adapter, mnli_shape(spec), err));
     const adapter_head *head = &adapter->head;
-    size_t rows[LABELS];
+    size_t rows[MNLI_LABELS];
     if (decoder) {
         from_answers(adapter, model, answer_tokens);
     } else if (find_labels(&spec->info, rows)) {

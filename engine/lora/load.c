@@ -2,6 +2,7 @@
  */
 #include "engine/lora/adapter.h"
 
+#include "common/mnli.h"
 #include "common/text.h"
 #include "engine/lora/lora_config.h"
 
@@ -145,16 +146,26 @@ static drover_status find_head_part(const loader *l, const char *const *names, a
     return DROVER_OK;
 }
 
+static bool names_each(const json_t *id2label, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        char key[16];
+        snprintf(key, sizeof key, "%u", i);
+        if (!json_is_string(json_object_get(id2label, key)))
+            return false;
+    }
+    return json_object_size(id2label) == count;
+}
+
 static drover_status read_labels(const loader *l, adapter_head *head) {
     json_t *json;
     TRY(spec_read_json(l->files, DROVER_ADAPTER_LABELS_FILE, false, &json, l->err));
     const json_t *id2label = json_object_get(json, "id2label");
     drover_status status = DROVER_OK;
-    if (json && json_object_size(id2label) != head->out.out)
-        status = error_input(l->err, "%s: id2label must name each of the head's %u labels",
+    if (json && !names_each(id2label, head->out.out))
+        status = error_input(l->err, "%s: id2label must name each of the head's %u labels, from \"0\"",
                              DROVER_ADAPTER_LABELS_FILE, head->out.out);
-    else if (!json && head->out.out == ARRAY_COUNT(adapter_mnli_labels))
-        head->labels = adapter_mnli_labels;
+    else if (!json && head->out.out == MNLI_LABELS)
+        head->labels = mnli_label_names;
     else if (!(head->labels = spec_labels(&l->adapter->memory, id2label, head->out.out)))
         status = error_memory(l->err);
     json_decref(json);

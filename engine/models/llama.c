@@ -28,8 +28,21 @@ static double llama3_frequency(spec_builder *b, const json_t *rope, double frequ
     return (1 - kept) * frequency / factor + kept * frequency;
 }
 
+static bool is_given(const json_t *value) {
+    return value && !json_is_null(value);
+}
+
+static void check_rope_form(spec_builder *b, const char *key) {
+    const json_t *rope = json_object_get(b->config, key), *type = json_object_get(rope, "rope_type");
+    type = type ? type : json_object_get(rope, "type");
+    if ((is_given(rope) && !json_is_object(rope)) || (is_given(type) && !json_is_string(type)))
+        spec_refuse(b, "%s must be an object, with the RoPE type as a string", key);
+}
+
 /* transformers 4 writes rope_theta and rope_scaling, and 5 rope_parameters. */
 static const float *rope_frequencies(spec_builder *b, uint32_t head_size) {
+    check_rope_form(b, "rope_scaling");
+    check_rope_form(b, "rope_parameters");
     const json_t *rope = json_object_get(b->config, "rope_scaling");
     if (json_object_size(rope) == 0)
         rope = json_object_get(b->config, "rope_parameters");

@@ -102,7 +102,7 @@ static const spec_linear *add_module(spec_builder *b, const char *name, spec_lin
     return &spec->linears[index];
 }
 
-/* A classifier is small, and a new head may start as a copy of it, so it stays exact, like a table. */
+/* A classifier is small, and a new head may start as a copy of it, so it is kept like a table. */
 static const spec_linear *add_linear(spec_builder *b, const char *name, uint32_t in, uint32_t out, bool bias,
                                      spec_place place) {
     spec_tensor weight = {.out = out,

@@ -5,7 +5,7 @@
 
 #include "engine/tensor/tensor.h"
 
-/* Each chunk is at least twice the size of the one before. */
+/* Chunk n has at least 8 MiB << n. */
 enum { STACK_MAX_CHUNKS = 24 };
 
 typedef struct {

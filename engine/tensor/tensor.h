@@ -17,7 +17,7 @@
 
 typedef struct tensor tensor;
 struct tensor {
-    drover_dtype dtype; /* fp32, bf16 or fp16 */
+    drover_dtype dtype;
     size_t rows, cols;
     size_t stride; /* elements from one row to the next, in data and grad alike */
     void *data;

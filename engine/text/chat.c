@@ -172,6 +172,9 @@ static drover_status grade_turn(conversation *c, size_t index, const char *marke
         return error_input(err, "%s: the chat template leaves out or rewrites message %zu, an assistant's",
                            c->tokenizer->label, index + 1);
     size_t before = (size_t)(found - marked), after = c->marked_text.size - before - strlen(marker);
+    if (memmem(found + strlen(marker), after, marker, strlen(marker)))
+        return error_input(err, "%s: the chat template repeats message %zu, an assistant's",
+                           c->tokenizer->label, index + 1);
     size_t start = 0, end = c->text.size;
     while (start < before && start < end && text[start] == marked[start])
         start++;

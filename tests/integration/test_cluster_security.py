@@ -108,6 +108,19 @@ def test_rotation_shuts_out_old_keys_and_keeps_a_worker_whose_file_is_renewed(cl
     assert cluster.finish(run)["jobs"]["retried"] == 0
 
 
+def test_a_result_survives_a_rotation_that_its_upload_meets_first(cluster):
+    # Neither a heartbeat nor a line of output may draw the refusal earlier.
+    Path("silent.sh").write_text('cd "$1"; echo once >> starts; until [ -e open ]; do sleep 0.02; done')
+    cluster.start("--lease", 1000)
+    cluster.worker("renewed", "--allow-commands")
+    run = cluster.submit(command_config("sh", "silent.sh", str(Path.cwd()), files=["silent.sh"]))
+    until(Path("starts").exists)
+    cluster.call("keys", "rotate", "--workers")
+    Path("open").touch()
+    cluster.finish(run)
+    assert Path("starts").read_text() == "once\n"
+
+
 def test_a_local_run_is_encrypted_too(cluster):
     gate = Gate()
     local = cluster.spawn("run", "run", write_config(gate.config), "--allow-commands")

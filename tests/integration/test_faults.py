@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from cluster import Gate, all_end, children, command_config, long_config, send, undisturbed
-from support import HANG_S, drover, read_jsonl, result_bytes, until, write_config
+from support import HANG_S, drover, full_config, read_jsonl, result_bytes, until, write_config
 
 STEPS = 600
 SHORT_LEASE = ["--lease", 2]
@@ -212,3 +212,17 @@ def test_a_coordinator_that_cannot_commit_stops_and_loses_nothing(cluster):
     assert "state.db" in cluster.coordinator.log()
     assert cluster.start().finish(run)["sweep"][0]["metrics"] == {"by": "a"}
     assert len(gate.starts()) == 1
+
+
+def test_a_stage_goes_on_when_only_its_checkpoints_do_not_fit(cluster):
+    config = full_config()
+    stage = config["progressive_stages"][0]
+    stage["adapter_config"]["r"] = 1024
+    stage["training"]["save_steps"] = 2
+    config = {"experiment": config["experiment"], "progressive_stages": [stage]}
+    expected = undisturbed(config)
+    room = 2 * len(expected["adapters/talk/adapter_model.safetensors"])
+    cluster.start().worker("cramped", prefix=["prlimit", f"--fsize={room}"])
+    run = cluster.submit(config)
+    assert cluster.finish(run)["jobs"]["retried"] == 0
+    assert "cannot save a checkpoint" in cluster.log(run) and result_bytes() == expected

@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from support import GPT2, MODELS, drover, mnli_rows, qa_rows, write_config, write_jsonl
+from support import GPT2, LABELS, MODELS, drover, mnli_rows, qa_rows, summary, write_config, write_jsonl
 
 WARNING = "was made for"
 
@@ -104,3 +104,67 @@ def test_a_turn_that_should_not_be_learnt_is_not_graded_in_silence():
 
     dry_run(chat(1))
     assert "turn 2 of 'messages': a weight" in dry_run(chat(0), status=2).stderr
+
+
+def test_a_prompts_own_assistant_turns_are_not_graded():
+    asked = [
+        {"role": role, "content": text} for role, text in [("user", "a"), ("assistant", "b"), ("user", "c")]
+    ]
+    path = write_jsonl(
+        "rows.jsonl", [{"prompt": asked, "completion": [{"role": "assistant", "content": "d"}]}]
+    )
+    shown = dry_run(path).stdout
+    assert "assistant\nb<|im_end|>" in shown and "[[d<|im_end|>]]" in shown
+
+
+def test_a_system_column_is_not_dropped_in_silence():
+    path = write_jsonl("rows.jsonl", [{"system": "Be brief.", "instruction": "a", "output": "b"}])
+    assert "Be brief." in dry_run({"path": path, "chat": True}).stdout
+    assert "rows.jsonl:1: a system text needs chat: true" in dry_run(path, status=2).stderr
+
+
+def test_a_later_line_of_plain_text_is_no_header():
+    Path("notes.txt").write_text("First line\nSecond line\nText | Context\nThird | line\n")
+    assert "F[[irst line" in dry_run("notes.txt").stdout
+
+
+def test_a_chat_template_belongs_to_its_variant_and_is_an_input():
+    Path("own.jinja").write_text("{% for m in messages %}OWN {{ m.content }}<|im_end|>{% endfor %}")
+    stages = [{"name": "first", "dataset": {"path": write_jsonl("qa.jsonl", qa_rows(2)), "chat": True}}]
+    config = {"experiment": {"base_model": GPT2, "output_dir": "out"}, "progressive_stages": stages}
+    path = write_config(config | {"grid": {"experiment.chat_template": ["own.jinja", None]}})
+    _, own, models = drover("run", path, "--dry-run").stdout.split("Variant ")
+    assert "OWN" in own and "OWN" not in models
+    drover("run", path)
+    assert any(source["name"].endswith("own.jinja") for source in summary()["inputs"])
+
+
+def test_an_mnli_stage_refuses_a_target_that_it_never_runs():
+    rows = write_jsonl("nli.jsonl", mnli_rows(3))
+    done = dry_run(rows, status=2, task="mnli", adapter_config={"target_modules": ["c_attn", "lm_head"]})
+    assert "never runs lm_head" in done.stderr
+
+
+def test_labels_must_be_numbered_from_zero():
+    shutil.copytree(MODELS / "reference/gpt2/classify", "adapter")
+    Path("adapter/labels.json").write_text(json.dumps({"id2label": dict(enumerate(LABELS, 1))}))
+    assert "id2label must name each" in drover("adapter", "inspect", "adapter", status=2).stderr
+
+
+@pytest.mark.parametrize("scaling", ["yarn", {"rope_type": ["yarn"]}])
+def test_a_malformed_rope_setting_is_not_taken_for_none(scaling):
+    path = Path(shutil.copytree(MODELS / "llama", "model"), "config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"rope_scaling": scaling}))
+    assert "RoPE" in drover("generate", "--model", "model", "--prompt", "a", status=2).stderr
+
+
+def test_a_template_that_repeats_a_reply_is_refused():
+    Path("twice.jinja").write_text("{% for m in messages %}{{ m.content }};{% endfor %}" * 2)
+    turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    command = ["tokenize", "--model", GPT2, "--chat-template", "twice.jinja", "--details"]
+    assert "repeats message 2" in drover(*command, input=json.dumps({"messages": turns}), status=2).stderr
+
+
+def test_a_configs_options_are_refused_for_an_adapter():
+    done = drover("adapter", "inspect", adapter_for(GPT2), "--preset", "quick", status=2)
+    assert "are for a config" in done.stderr

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from cluster import Gate
+from cluster import Gate, command_config
 from support import GPT2, drover, full_config, read_jsonl, result_bytes, started, summary, until, write_config
 
 
@@ -83,6 +83,50 @@ def test_a_second_run_is_cached_and_removes_only_its_own_stale_files():
         name: data for name, data in first.items() if not name.startswith("validation/base")
     }
     assert Path("out/notes.txt").read_text() == "mine"
+
+
+def one_stage():
+    config = without_sweep()
+    return {"experiment": config["experiment"], "progressive_stages": config["progressive_stages"][:1]}
+
+
+def test_an_earlier_runs_adapter_stays_while_it_is_an_input():
+    config = one_stage()
+    drover("run", write_config(config))
+    first = result_bytes()
+    stage = config["progressive_stages"][0]
+    del stage["adapter_config"]
+    stage.update(name="more", init_adapter="out/adapters/talk")
+    drover("run", write_config(config))
+    assert first.items() < result_bytes().items()
+
+
+def test_a_failed_run_removes_nothing():
+    path = write_config(one_stage())
+    drover("run", path)
+    first = result_bytes()
+    drover("run", path, "--set", "progressive_stages.0.training.learning_rate=1e38", status=1)
+    assert result_bytes() == first
+
+
+def test_a_resumed_run_tries_its_failed_jobs_again(cluster):
+    Path("job.sh").write_text(
+        'cd "$1"; touch began$2; [ $2 = 1 ] || [ -e mended ] || sleep 1000; [ -e mended ]'
+    )
+    keys = {"files": ["job.sh"], "parameters": {"n": [1, 2]}, "exclusive": True}
+    path = write_config(command_config("sh", "job.sh", str(Path.cwd()), "{n}", **keys))
+    first = cluster.spawn("run", "run", path, "--allow-commands")
+    until(Path("began2").exists, "the second job")
+    assert Path("began1").exists() and first.end(signal.SIGINT) == 130
+    Path("mended").touch()
+    assert "resuming run 1" in drover("run", path, "--allow-commands").stderr
+
+
+def test_a_grid_of_warm_up_shares_can_be_repeated():
+    grid = {"progressive_stages.0.training.warmup_steps": [0.2, 0.5]}
+    drover("run", write_config(one_stage() | {"grid": grid}))
+    again = drover("run", "out/config.resolved.yaml", "--json")
+    assert json.loads(again.stdout)["jobs"]["cached"] == 2
 
 
 def test_the_resolved_config_repeats_the_run():

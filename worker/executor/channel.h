@@ -21,7 +21,7 @@ typedef struct {
 
 void channel_close(channel *link);
 
-/* An empty message of one kind: CHANNEL_MESSAGE(STOP, .stop = true). */
+/* A message of one kind: CHANNEL_MESSAGE(STOP, .stop = true). */
 #define CHANNEL_MESSAGE(KIND, ...)                                                                           \
     (&(Drover__ExecutorMessage){.base = PROTOBUF_C_MESSAGE_INIT(&drover__executor_message__descriptor),      \
                                 .body_case = DROVER__EXECUTOR_MESSAGE__BODY_##KIND,                          \

@@ -4,20 +4,20 @@
 #include <strings.h>
 
 #include "common/error.h"
+#include "common/mnli.h"
 
 /* Between two chances to stop. Far fewer would not repay the reading of the weights. */
 enum { PIECE_TOKENS = 1024 };
 
 drover_status evaluation_find_labels(const drover_adapter *adapter, uint32_t places[MNLI_LABELS],
                                      drover_error *err) {
-    static const char *const NAMES[MNLI_LABELS] = {"entailment", "neutral", "contradiction"};
     if (drover_adapter_label_count(adapter) != MNLI_LABELS)
         return error_input(err, "the adapter's head does not have three labels");
     for (size_t label = 0; label < MNLI_LABELS; label++) {
         uint32_t place = 0;
-        while (strcasecmp(drover_adapter_label(adapter, place), NAMES[label]) != 0)
+        while (strcasecmp(drover_adapter_label(adapter, place), mnli_label_names[label]) != 0)
             if (++place == MNLI_LABELS)
-                return error_input(err, "the adapter's head has no label \"%s\"", NAMES[label]);
+                return error_input(err, "the adapter's head has no label \"%s\"", mnli_label_names[label]);
         places[label] = place;
     }
     return DROVER_OK;

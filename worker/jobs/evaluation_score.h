@@ -6,9 +6,8 @@
 #include <drover/eval.h>
 #include <drover/train.h>
 
+#include "common/mnli.h"
 #include "worker/jobs/job.h"
-
-enum { MNLI_LABELS = 3 };
 
 typedef struct {
     drover_model *model;

@@ -122,12 +122,13 @@ static void show_progress(const training *t, double loss) {
 static drover_status save(training *t, drover_error *err) {
     if (steps_done(t) == t->saved_step)
         return DROVER_OK;
-    t->saved_step = steps_done(t);
     t->saved_s = clock_now_s();
     buffer state = {0};
     drover_status status = stage_history_pack(&t->history, t->stage, &state, err);
     if (status == DROVER_OK)
-        status = job_checkpoint(t->stage->job, t->saved_step, state.data, state.size, err);
+        status = job_checkpoint(t->stage->job, steps_done(t), state.data, state.size, err);
+    if (status == DROVER_OK)
+        t->saved_step = steps_done(t);
     buffer_free(&state);
     return status;
 }
@@ -175,7 +176,12 @@ static drover_status take_step(training *t, drover_error *err) {
                                                         : update_or_save(t, &u, err));
     TRY(add_line(t, &u, err));
     show_progress(t, u.report.loss);
-    return !finished(t) && save_is_due(t, &u) ? save(t, err) : DROVER_OK;
+    drover_status status = !finished(t) && save_is_due(t, &u) ? save(t, err) : DROVER_OK;
+    if (status != DROVER_ERROR_IO)
+        return status;
+    /* The disk may still have room for the adapter, which is smaller. */
+    log_warning("cannot save a checkpoint: %s", err->message);
+    return DROVER_OK;
 }
 
 static drover_status train(training *t, drover_error *err) {

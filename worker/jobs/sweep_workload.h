@@ -30,7 +30,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const char *unit; /* "tokens", "rows" or "images" */
+    const char *unit; /* "tokens" or "images" */
     size_t state_size;
     drover_status (*open)(sweep_trial *trial, drover_error *err);
     /* What is timed. Every round must be the same amount of work; in training, rounds->train_steps updates.

@@ -4,11 +4,11 @@
 #include <drover/eval.h>
 
 #include "common/clock.h"
+#include "common/mnli.h"
 #include "worker/jobs/evaluation_score.h"
 #include "worker/jobs/inputs.h"
 #include "worker/jobs/outputs.h"
 
-#define CLASSES 3
 /* Between pieces the job reports, and can be stopped. A piece is this many tokens times parameters, within
  * bounds: a smaller one would not repay the reading of the weights. */
 #define PIECE_WORK 2e11
@@ -20,17 +20,17 @@ typedef struct {
     const Drover__ValidationJob *spec;
     drover_model *model;
     drover_example *rows; /* [spec->n_rows] */
-    float *logits;        /* [spec->n_rows, CLASSES] */
-    uint32_t head_rows[CLASSES];
+    float *logits;        /* [spec->n_rows, MNLI_LABELS] */
+    uint32_t head_rows[MNLI_LABELS];
     uint64_t scored, correct;
 } shard;
 
 static drover_status check_job(const Drover__ValidationJob *spec, drover_error *err) {
     const Drover__ValidationScorer *scorer = spec->scorer;
     bool sound = spec->model && spec->examples && scorer &&
-                 (scorer->n_head_rows ? scorer->n_head_rows : scorer->n_answer_tokens) == CLASSES;
+                 (scorer->n_head_rows ? scorer->n_head_rows : scorer->n_answer_tokens) == MNLI_LABELS;
     for (size_t i = 0; sound && i < scorer->n_head_rows; i++) {
-        sound = scorer->head_rows[i] < CLASSES;
+        sound = scorer->head_rows[i] < MNLI_LABELS;
     }
     return sound ? DROVER_OK : error_input(err, "the validation job is malformed");
 }
@@ -40,7 +40,7 @@ static drover_status load_rows(shard *s, drover_error *err) {
     size_t count = 0;
     TRY(job_open_examples(s->job, s->spec->examples, &all, &count, err));
     s->rows = ARENA_NEW(job_memory(s->job), drover_example, s->spec->n_rows);
-    s->logits = ARENA_NEW(job_memory(s->job), float, s->spec->n_rows *CLASSES);
+    s->logits = ARENA_NEW(job_memory(s->job), float, s->spec->n_rows *MNLI_LABELS);
     if (!s->rows || !s->logits) {
         return error_memory(err);
     }
@@ -77,18 +77,18 @@ static drover_status attach_adapter(shard *s, drover_error *err) {
 
 static drover_status score_rows(const shard *s, size_t start, size_t count, drover_error *err) {
     const Drover__ValidationScorer *scorer = s->spec->scorer;
-    float *logits = s->logits + start * CLASSES;
+    float *logits = s->logits + start * MNLI_LABELS;
     if (scorer->n_head_rows == 0) {
-        return drover_eval_choices(s->model, s->rows + start, count, scorer->answer_tokens, CLASSES, logits,
-                                   err);
+        return drover_eval_choices(s->model, s->rows + start, count, scorer->answer_tokens, MNLI_LABELS,
+                                   logits, err);
     }
-    if (drover_model_label_count(s->model) != CLASSES) {
+    if (drover_model_label_count(s->model) != MNLI_LABELS) {
         return error_input(err, "the target has no three-way head");
     }
     TRY(drover_eval_classify(s->model, s->rows + start, count, logits, err));
-    for (float *row = logits; row < logits + count * CLASSES; row += CLASSES) {
-        const float head[CLASSES] = {row[0], row[1], row[2]};
-        for (int i = 0; i < CLASSES; i++) {
+    for (float *row = logits; row < logits + count * MNLI_LABELS; row += MNLI_LABELS) {
+        const float head[MNLI_LABELS] = {row[0], row[1], row[2]};
+        for (int i = 0; i < MNLI_LABELS; i++) {
             row[i] = head[s->head_rows[i]];
         }
     }
@@ -96,9 +96,9 @@ static drover_status score_rows(const shard *s, size_t start, size_t count, drov
 }
 
 static drover_status count_row(shard *s, size_t index, drover_error *err) {
-    const float *logits = s->logits + index * CLASSES;
+    const float *logits = s->logits + index * MNLI_LABELS;
     int32_t best = 0;
-    for (int32_t i = 0; i < CLASSES; i++) {
+    for (int32_t i = 0; i < MNLI_LABELS; i++) {
         if (!isfinite(logits[i])) {
             return error_set(err, DROVER_ERROR_FAILED, "the row with index %u has a logit that is not finite",
                              s->spec->rows[index]);
@@ -179,7 +179,7 @@ static drover_status add_scores(const shard *s, drover_error *err) {
     scores.rows = s->spec->rows;
     scores.n_rows = s->spec->n_rows;
     scores.logits = s->logits;
-    scores.n_logits = s->spec->n_rows * CLASSES;
+    scores.n_logits = s->spec->n_rows * MNLI_LABELS;
     return outputs_add_message(s->job, "scores", &scores.base, err);
 }
 

@@ -77,12 +77,18 @@ static void try_delimiter(const data_reader *r, char delimiter, table_record *re
     }
 }
 
+/* The dataset's, or else that of Excel's sep= line, or else 0. */
+static char stated_delimiter(const data_reader *r) {
+    const char *given = r->request->dataset->delimiter, *hint = r->text + (*r->text == '"');
+    if (given)
+        return *given;
+    return (char)(strncasecmp(hint, "sep=", 4) == 0 && !strchr("\r\n\"", hint[4]) ? hint[4] : 0);
+}
+
 static header find_header(const data_reader *r, char likeliest, table_record *record) {
     char delimiters[] = {likeliest, ',', '\t', ';', '|', '\0'};
-    const char *given = r->request->dataset->delimiter;
-    const char *hint = r->text + (*r->text == '"');
-    if (given || (strncasecmp(hint, "sep=", 4) == 0 && hint[4] && !strchr("\r\n\"", hint[4]))) {
-        delimiters[0] = *(given ? given : hint + 4);
+    if (stated_delimiter(r)) {
+        delimiters[0] = stated_delimiter(r);
         delimiters[1] = '\0';
     }
     header best = {.dialect = {.delimiter = delimiters[0], .header_line = 1}};
@@ -91,13 +97,22 @@ static header find_header(const data_reader *r, char likeliest, table_record *re
     return best;
 }
 
+static size_t count_byte(const char *text, size_t length, char byte) {
+    size_t count = 0;
+    for (const char *at = text; (at = memchr(at, byte, length - (size_t)(at - text))); at++)
+        count++;
+    return count;
+}
+
 bool data_looks_like_table(data_reader *r) {
     table_record *record = arena_alloc(&r->row_memory, sizeof *record);
     if (!record)
         return false; /* The arena remembers. */
     header h = find_header(r, '\t', record);
-    return h.matches > 1 ||
-           (h.matches && h.filled > 1 && h.dialect.delimiter == '\t' && h.dialect.header_line == 1);
+    /* Any later line of prose might hold such words, with a comma between them. */
+    bool first = h.dialect.header_line <= 1 + count_byte(r->text, strspn(r->text, " \t\r\n"), '\n');
+    bool tabs = h.dialect.delimiter == '\t';
+    return h.matches > 1 ? first || tabs : h.matches && h.filled > 1 && first && tabs;
 }
 
 typedef enum { UNDECIDED, QUOTES_ENCLOSE, QUOTES_ARE_TEXT } verdict;
@@ -107,13 +122,6 @@ typedef struct {
     size_t rows_in_quotes; /* With at least two quoted cells. */
     size_t quoted, quoted_commas, bare_commas;
 } evidence;
-
-static size_t count_byte(const char *text, size_t length, char byte) {
-    size_t count = 0;
-    for (const char *at = text; (at = memchr(at, byte, length - (size_t)(at - text))); at++)
-        count++;
-    return count;
-}
 
 /* A writer that quotes never leaves a quote bare, and quotes a cell for a reason that can be seen. */
 static verdict weigh(const char *text, const table_record *record, evidence *e) {
@@ -169,6 +177,8 @@ static drover_status find_tsv_quotes(data_reader *r, table_record *record, table
 drover_status table_find_dialect(data_reader *r, char likeliest, table_record *record,
                                  table_dialect *dialect) {
     const config_dataset *dataset = r->request->dataset;
+    if (stated_delimiter(r) & 0x80)
+        return error_input(r->err, "%s:1: the delimiter after sep= must be an ASCII character", r->path);
     *dialect = find_header(r, likeliest, record).dialect;
     table_seek_header(r, dialect);
     dialect->quotes = dataset->quotes != CONFIG_QUOTES_LITERAL;

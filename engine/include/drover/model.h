@@ -64,7 +64,7 @@ typedef struct {
     /* BERT's token types: where the second text of a pair starts, or 0 if there is none. */
     uint32_t second_start;
     int32_t label; /* classification training: the index of the right logit */
-    uint64_t id;   /* training: identifies the row to dropout, whichever batch it is in */
+    uint64_t id;   /* identifies the row to dropout and sampling, whichever batch it is in */
 } drover_example;
 
 /* Describes a model and checks that every tensor it needs is there, whole and rightly shaped. */

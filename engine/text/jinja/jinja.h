@@ -1,5 +1,6 @@
 /* The part of Jinja that chat templates use, set up as transformers sets it up. What it lacks is an error
- * that names the line, never a different text. Time, memory and depth are bounded whatever the template does.
+ * that names the line, but a method that is named without a call is undefined, and a tuple is a list. Time,
+ * memory and depth are bounded whatever the template does.
  *
  * A compiled template never changes, and keeps no pointer to its source.
  */

@@ -46,7 +46,6 @@ TEST(a_folder_gives_one_form_of_each_thing) {
         "m",
         "README.md config.json merges.txt model.safetensors pytorch_model.bin tokenizer.json vocab.json");
     assert_listed("m", HUB_MODEL, "config.json model.safetensors tokenizer.json");
-    assert_listed("m", HUB_CONFIG, "config.json");
     write_files("old", "config.json merges.txt part/1.bin pytorch_model.bin.index.json vocab.json");
     assert_listed("old", HUB_MODEL,
                   "config.json merges.txt part/1.bin pytorch_model.bin.index.json vocab.json");

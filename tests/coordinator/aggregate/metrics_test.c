@@ -52,7 +52,7 @@ static void assert_holds(const json_t *actual, json_t *expected, const char *wha
 static size_t read_rows(const json_t *example, const char *side, validation_row rows[MAX_ROWS]) {
     const json_t *logits = json_object_get(example, side);
     for (size_t i = 0; i < json_array_size(logits); i++) {
-        for (size_t j = 0; j < VALIDATION_CLASSES; j++) {
+        for (size_t j = 0; j < MNLI_LABELS; j++) {
             rows[i].logits[j] = (float)at(json_array_get(logits, i), j);
         }
         rows[i].label = (int32_t)at(json_object_get(example, "labels"), i);
@@ -135,7 +135,7 @@ TEST(huge_logits_give_finite_figures) {
     json_decref(metrics);
 }
 
-static bool suspects_order(size_t count, size_t right, int32_t renamed[VALIDATION_CLASSES]) {
+static bool suspects_order(size_t count, size_t right, int32_t renamed[MNLI_LABELS]) {
     validation_row rows[MAX_ROWS];
     for (size_t i = 0; i < count; i++) {
         int32_t label = (int32_t)(i % 3);
@@ -146,7 +146,7 @@ static bool suspects_order(size_t count, size_t right, int32_t renamed[VALIDATIO
 }
 
 TEST(a_better_label_order_is_suggested_only_on_evidence) {
-    int32_t renamed[VALIDATION_CLASSES];
+    int32_t renamed[MNLI_LABELS];
     ck_assert(suspects_order(60, 6, renamed));
     ck_assert_mem_eq(renamed, ((int32_t[]){2, 0, 1}), sizeof renamed);
     ck_assert(!suspects_order(200, 90, renamed));

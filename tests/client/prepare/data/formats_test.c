@@ -75,6 +75,7 @@ static const sample refused[] = {
     {"f.csv", "a,b\n\xcf\xf0\xe8\xe2\xe5\xf2,1\n", "f.csv:2: the byte 0xcf is not UTF-8"},
     {"f.csv", "a,b\ncaf\xc3\xa9,1\ncaf\xe9,2\n", "f.csv:3: the byte 0xe9"},
     {"f.csv", "version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"},
+    {"f.csv", "sep=\xc2\xa7\nx\xc2\xa7y\n1\xc2\xa7z\n", "f.csv:1: the delimiter after sep= must be an ASCII"},
     {"f.xlsx", "PK\3\4....", "an Excel workbook"},
     {"f.parquet", "PAR1\x15 and no more", "truncated"},
     {"f.parquet", "a,b\n", "not a Parquet file"},

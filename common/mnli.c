@@ -1,0 +1,3 @@
+#include "common/mnli.h"
+
+const char *const mnli_label_names[MNLI_LABELS] = {"entailment", "neutral", "contradiction"};
