@@ -4,7 +4,7 @@
 
 #include "client/prepare/examples_blob.h"
 #include "client/prepare/stage_draft.h"
-#include "proto/evaluation_shards.h"
+#include "proto/conventions.h"
 
 static Drover__EvaluationJob *new_job(const stage_draft *draft, size_t rows) {
     Drover__EvaluationJob *job = CODEC_NEW(draft->p->memory, EvaluationJob, evaluation_job);

@@ -8,8 +8,8 @@
 
 #define EACH_ARRAY(m)                                                                                        \
     {                                                                                                        \
-        &(m)->tokens, &(m)->flags, &(m)->lengths, &(m)->cut, &(m)->lines, &(m)->prompt_lengths,              \
-            &(m)->labels, &(m)->groups, &(m)->genres, &(m)->genre_names, &(m)->inputs, &(m)->references      \
+        &(m)->tokens, &(m)->flags, &(m)->lengths, &(m)->lines, &(m)->prompt_lengths, &(m)->labels,           \
+            &(m)->groups, &(m)->genres, &(m)->genre_names, &(m)->inputs, &(m)->references                    \
     }
 
 drover_status examples_want(examples_builder *b, const char *path) {
@@ -34,7 +34,6 @@ drover_status examples_append(examples_builder *b, const data_value *row, const 
     buffer_append(&m->tokens, tokens, length * sizeof *tokens);
     buffer_append(&m->lengths, &count, sizeof count);
     buffer_append(&m->lines, &row->line, sizeof row->line);
-    buffer_append_byte(&m->cut, (char)cut);
     b->set->count++;
     b->set->token_count += length;
     b->set->truncated += cut;
@@ -59,7 +58,6 @@ static drover_status publish(examples *set, drover_error *err) {
     set->tokens = BUFFER_ITEMS(&m->tokens, int32_t);
     set->flags = BUFFER_ITEMS(&m->flags, uint8_t);
     set->lengths = BUFFER_ITEMS(&m->lengths, uint32_t);
-    set->cut = BUFFER_ITEMS(&m->cut, uint8_t);
     set->lines = BUFFER_ITEMS(&m->lines, uint32_t);
     set->prompt_lengths = BUFFER_ITEMS(&m->prompt_lengths, uint32_t);
     set->labels = BUFFER_ITEMS(&m->labels, int32_t);

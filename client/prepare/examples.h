@@ -39,7 +39,6 @@ typedef struct {
     int32_t *tokens;   /* [token_count]: the examples, end to end. */
     uint8_t *flags;    /* [token_count]. An example's first token is never graded, nor is any in MNLI. */
     uint32_t *lengths; /* [count], none 0. */
-    uint8_t *cut;      /* [count]: 1 where max_length shortened the example. */
     uint32_t *lines;   /* [count]: where the row starts in its file, from 1; in Parquet, its number. */
 
     /* causal_lm only, else NULL. [count]: the tokens before the last graded span, which are the prompt to

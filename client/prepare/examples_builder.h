@@ -12,7 +12,7 @@
 
 /* The arrays of an `examples`, while they grow and afterwards. */
 struct examples_memory {
-    buffer tokens, flags, lengths, cut, lines, prompt_lengths;
+    buffer tokens, flags, lengths, lines, prompt_lengths;
     buffer labels, groups, genres, genre_names, inputs, references;
     arena text;
 };

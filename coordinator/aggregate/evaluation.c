@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "coordinator/aggregate/figures.h"
-#include "proto/evaluation_shards.h"
+#include "proto/conventions.h"
 
 /* The shards of one measure, of one dataset, after one stage. */
 typedef struct {

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "coordinator/aggregate/evaluation.h"
 #include "coordinator/aggregate/figures.h"
+#include "proto/conventions.h"
 
 #define ADAPTER_CONFIG "adapter_config.json"
 
@@ -57,7 +58,7 @@ static drover_status add_result(aggregator *a, const Drover__StageSpec *spec, co
     figures_merge(entry, outcome_json(outcome, spec->job));
     char folder[PATH_MAX];
     TRY(path_format(folder, err, "adapters/%s", spec->name));
-    TRY(add_folder(a, job, "adapter/", folder, entry, "adapter", err));
+    TRY(add_folder(a, job, STAGE_ADAPTER_PREFIX, folder, entry, "adapter", err));
     TRY(path_format(folder, err, "adapters/%s/own", spec->name));
     return add_folder(a, job, "own/", folder, entry, "own_adapter", err);
 }

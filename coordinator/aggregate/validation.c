@@ -6,11 +6,10 @@
 #include "coordinator/aggregate/aggregator.h"
 #include "coordinator/aggregate/figures.h"
 #include "coordinator/aggregate/validation_merge.h"
+#include "proto/conventions.h"
 #include "proto/names.h"
 
 #define FLIPS_FILE "validation_flips.jsonl"
-
-enum { TARGET, SPLIT, PRECISION };
 
 typedef struct {
     const uint32_t *place;
@@ -134,7 +133,7 @@ static json_t *describe(const piece *p) {
         json_pack("{so ss ss ss so sI}", "target", json_from_text(p->target->name), "split", p->split->name,
                   "precision", p->precision, "scoring", p->target->scorer->n_head_rows ? "head" : "prompt",
                   "data_sha256", json_from_text(p->split->digest), "truncated",
-                  (json_int_t)p->target->inputs[p->place[SPLIT]]->truncated);
+                  (json_int_t)p->target->inputs[p->place[VALIDATION_SPLIT]]->truncated);
     figures_merge(&entry, validation_metrics(p->rows, p->split->n_labels, p->split->genre_names,
                                              p->split->n_genre_names));
     figures_set(&entry, "glue_submission", json_null());
@@ -146,14 +145,14 @@ static drover_status report_piece(aggregator *a, const piece *p, drover_error *e
     if (json_array_append_new(json_object_get(a->summary, "validation"), entry) != 0) {
         return error_memory(err);
     }
-    bool headline =
-        p->place[TARGET] + 1 == a->variant->validation->n_targets && !p->place[SPLIT] && !p->place[PRECISION];
+    bool headline = p->place[VALIDATION_TARGET] + 1 == a->variant->validation->n_targets &&
+                    !p->place[VALIDATION_SPLIT] && !p->place[VALIDATION_PRECISION];
     if (headline &&
         json_object_set(a->summary, "validation_accuracy", json_object_get(entry, "accuracy")) != 0) {
         return error_memory(err);
     }
-    uint32_t truncated = p->target->inputs[p->place[SPLIT]]->truncated;
-    if (truncated && p->place[PRECISION] == 0) {
+    uint32_t truncated = p->target->inputs[p->place[VALIDATION_SPLIT]]->truncated;
+    if (truncated && p->place[VALIDATION_PRECISION] == 0) {
         aggregator_warn(a, "%u of the %zu rows of %s were shortened to fit, for %s", truncated,
                         p->split->n_labels, p->split->name, p->target->name);
     }
@@ -169,9 +168,9 @@ static drover_status gather_piece(aggregator *a, const aggregate_use *uses, size
                                   drover_error *err) {
     const Drover__ValidationSpec *spec = a->variant->validation;
     p->place = uses->place;
-    p->target = spec->targets[p->place[TARGET]];
-    p->split = spec->splits[p->place[SPLIT]];
-    p->precision = names_precision(spec->precisions[p->place[PRECISION]]);
+    p->target = spec->targets[p->place[VALIDATION_TARGET]];
+    p->split = spec->splits[p->place[VALIDATION_SPLIT]];
+    p->precision = names_precision(spec->precisions[p->place[VALIDATION_PRECISION]]);
     p->title = arena_printf(a->memory, "%s on %s in %s", p->target->name, p->split->name, p->precision);
     TRY(arena_status(a->memory, err));
 
@@ -194,7 +193,8 @@ static bool comparable(const piece *a, const piece *b) {
     if (!a->rows || !b->rows || a->split != b->split) {
         return false;
     }
-    return a->target == b->target ? a->place[PRECISION] == 0 : a->place[PRECISION] == b->place[PRECISION];
+    return a->target == b->target ? a->place[VALIDATION_PRECISION] == 0
+                                  : a->place[VALIDATION_PRECISION] == b->place[VALIDATION_PRECISION];
 }
 
 /* The rows that flipped go to a file of their own, to keep the summary short. */
@@ -214,7 +214,8 @@ static json_t *compare(const piece *a, const piece *b, buffer *flips) {
 
 /* With many targets, only a target's neighbour and the first are worth a sentence. */
 static void state_finding(aggregator *a, const piece *first, const piece *second, const json_t *entry) {
-    if (!entry || (first->place[TARGET] > 0 && first->place[TARGET] + 1 < second->place[TARGET])) {
+    if (!entry || (first->place[VALIDATION_TARGET] > 0 &&
+                   first->place[VALIDATION_TARGET] + 1 < second->place[VALIDATION_TARGET])) {
         return;
     }
     bool precisions = first->target == second->target;
@@ -251,8 +252,9 @@ static drover_status compare_pieces(aggregator *a, const piece *pieces, size_t c
 }
 
 static bool same_piece(const aggregate_use *a, const aggregate_use *b) {
-    return a->place[TARGET] == b->place[TARGET] && a->place[SPLIT] == b->place[SPLIT] &&
-           a->place[PRECISION] == b->place[PRECISION];
+    return a->place[VALIDATION_TARGET] == b->place[VALIDATION_TARGET] &&
+           a->place[VALIDATION_SPLIT] == b->place[VALIDATION_SPLIT] &&
+           a->place[VALIDATION_PRECISION] == b->place[VALIDATION_PRECISION];
 }
 
 drover_status aggregate_validation(aggregator *a, drover_error *err) {

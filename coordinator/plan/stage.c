@@ -2,7 +2,7 @@
  * an evaluation, so other workers score one stage while the next trains. */
 #include "common/text.h"
 #include "coordinator/plan/planner.h"
-#include "proto/evaluation_shards.h"
+#include "proto/conventions.h"
 
 static bool is_whole(const Drover__Model *model, const Drover__Blob *examples) {
     return model && model->folder && examples;

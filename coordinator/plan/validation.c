@@ -3,6 +3,7 @@
 #include "common/text.h"
 #include "coordinator/plan/planner.h"
 #include "coordinator/plan/validation_shards.h"
+#include "proto/conventions.h"
 #include "proto/names.h"
 
 static drover_status check_split(const Drover__ValidationSplit *split, drover_error *err) {
@@ -27,16 +28,14 @@ static drover_status check_target(const planner *p, const Drover__ValidationTarg
     return sound ? DROVER_OK : error_input(err, "validation target '%s' is malformed", target->name);
 }
 
-enum { TARGET, SPLIT, PRECISION, SHARD, PLACES };
-
-static drover_status add_shard(planner *p, const validation_shards *shards, const uint32_t place[PLACES],
-                               drover_error *err) {
+static drover_status add_shard(planner *p, const validation_shards *shards,
+                               const uint32_t place[VALIDATION_PLACES], drover_error *err) {
     const Drover__ValidationSpec *spec = p->variant->validation;
-    const Drover__ValidationTarget *target = spec->targets[place[TARGET]];
-    Drover__Precision precision = spec->precisions[place[PRECISION]];
+    const Drover__ValidationTarget *target = spec->targets[place[VALIDATION_TARGET]];
+    Drover__Precision precision = spec->precisions[place[VALIDATION_PRECISION]];
     Drover__Job *job =
-        planner_new_job(p, "validate %s %s %s #%u", target->name, spec->splits[place[SPLIT]]->name,
-                        names_precision(precision), place[SHARD] + 1);
+        planner_new_job(p, "validate %s %s %s #%u", target->name, spec->splits[place[VALIDATION_SPLIT]]->name,
+                        names_precision(precision), place[VALIDATION_SHARD] + 1);
     Drover__ValidationJob *shard = CODEC_NEW(p->memory, ValidationJob, validation_job);
     Drover__Model *model = CODEC_NEW(p->memory, Model, model);
     if (!job || !shard || !model) {
@@ -48,13 +47,13 @@ static drover_status add_shard(planner *p, const validation_shards *shards, cons
 
     shard->model = model;
     shard->scorer = target->scorer;
-    shard->examples = target->inputs[place[SPLIT]]->examples;
-    shard->rows = shards->rows + shards->starts[place[SHARD]];
-    shard->n_rows = shards->starts[place[SHARD] + 1] - shards->starts[place[SHARD]];
+    shard->examples = target->inputs[place[VALIDATION_SPLIT]]->examples;
+    shard->rows = shards->rows + shards->starts[place[VALIDATION_SHARD]];
+    shard->n_rows = shards->starts[place[VALIDATION_SHARD] + 1] - shards->starts[place[VALIDATION_SHARD]];
 
     job->kind_case = DROVER__JOB__KIND_VALIDATION;
     job->validation = shard;
-    job->needs->memory_bytes = target->memory_bytes[place[PRECISION]];
+    job->needs->memory_bytes = target->memory_bytes[place[VALIDATION_PRECISION]];
     job->cacheable = true;
     job->may_duplicate = true;
     if (target->stage) {
@@ -62,7 +61,7 @@ static drover_status add_shard(planner *p, const validation_shards *shards, cons
         job->n_parents = 1;
     }
     planner_prefer_model(p, job, target->model);
-    return planner_add(p, job, place, PLACES, NULL, err);
+    return planner_add(p, job, place, VALIDATION_PLACES, NULL, err);
 }
 
 /* A precision's jobs stand together, so that a worker loads each model once. */

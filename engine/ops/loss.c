@@ -5,9 +5,6 @@
 #include <assert.h>
 #include <string.h>
 
-/* The rows whose logits exist at once: enough to keep the product off the memory bus. */
-enum { CHUNK_ROWS = 96 };
-
 typedef struct {
     const kernel_set *kernels;
     float_rows logits, grad; /* grad.data may be NULL, or the logits themselves */
@@ -75,7 +72,7 @@ void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_a
         tape_grad(ctx, x); /* it must outlive the chunks */
     tape_state outer = ctx->tape;
     step_mark mark = step_get_mark(ctx);
-    size_t chunks = (x->rows + CHUNK_ROWS - 1) / CHUNK_ROWS;
+    size_t chunks = (x->rows + OPS_LOGIT_ROWS - 1) / OPS_LOGIT_ROWS;
     for (size_t chunk = 0; chunk < chunks && !context_failed(ctx); chunk++) {
         size_t first = x->rows * chunk / chunks;
         size_t end = x->rows * (chunk + 1) / chunks;

@@ -122,6 +122,9 @@ tensor *ops_attention(drover_context *ctx, tensor *q, tensor *k, tensor *v, cons
 
 /* ---- Losses and the backward pass ---- */
 
+/* The rows whose logits exist at once: enough to keep the product off the memory bus. */
+enum { OPS_LOGIT_ROWS = 96 };
+
 /* Both write each row's negative log-likelihood to `losses`. While recording, they also start the
  * gradient of weight * (the sum of the losses). A negative target leaves its row out, with loss 0. */
 void ops_cross_entropy(drover_context *ctx, tensor *logits, const int32_t *targets, float weight,

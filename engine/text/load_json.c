@@ -91,8 +91,8 @@ static drover_status load_bpe(drover_tokenizer *t, const json_t *model, drover_e
     if (unsupported)
         return error_input(err, "BPE with %s is not supported", unsupported);
     TRY(bpe_init(&t->bpe, &t->vocabulary, err));
-    t->bpe.fuse_unknown = spec_flag(model, "fuse_unk", false);
-    t->bpe.ignore_merges = spec_flag(model, "ignore_merges", false);
+    t->bpe.fuse_unknown = spec_get_flag(model, "fuse_unk", false);
+    t->bpe.ignore_merges = spec_get_flag(model, "ignore_merges", false);
     const char *unknown = json_get_text(model, "unk_token", NULL);
     if (unknown)
         t->bpe.unknown_id = vocabulary_find(&t->vocabulary, unknown, strlen(unknown));
@@ -102,7 +102,7 @@ static drover_status load_bpe(drover_tokenizer *t, const json_t *model, drover_e
 drover_status tokenizer_load_pipeline(drover_tokenizer *t, const json_t *root, drover_error *err) {
     TRY(normalizer_parse(&t->normalizer, json_object_get(root, "normalizer"), err));
     TRY(pretokenizer_parse(&t->pretokenizer, json_object_get(root, "pre_tokenizer"), err));
-    t->tidy_decoding = spec_flag(json_object_get(root, "decoder"), "cleanup", true);
+    t->tidy_decoding = spec_get_flag(json_object_get(root, "decoder"), "cleanup", true);
     const json_t *model = json_object_get(root, "model");
     return t->is_wordpiece ? load_wordpiece(t, model, err) : load_bpe(t, model, err);
 }
@@ -112,15 +112,15 @@ drover_status tokenizer_add_token(drover_tokenizer *t, const json_t *spec, int64
     const json_t *content = json_is_object(spec) ? json_object_get(spec, "content") : spec;
     if (!json_is_string(content))
         return error_input(err, "an added token has no content");
-    special = spec_flag(spec, "special", special);
+    special = spec_get_flag(spec, "special", special);
     added_token token = {
         .text = json_string_value(content),
         .length = json_string_length(content),
         .special = special,
-        .normalized = spec_flag(spec, "normalized", !special),
-        .lstrip = spec_flag(spec, "lstrip", false),
-        .rstrip = spec_flag(spec, "rstrip", false),
-        .single_word = spec_flag(spec, "single_word", false),
+        .normalized = spec_get_flag(spec, "normalized", !special),
+        .lstrip = spec_get_flag(spec, "lstrip", false),
+        .rstrip = spec_get_flag(spec, "rstrip", false),
+        .single_word = spec_get_flag(spec, "single_word", false),
     };
     token.id = vocabulary_find(&t->vocabulary, token.text, token.length);
     if (token.id < 0)
@@ -138,7 +138,7 @@ static drover_status choose_model(drover_tokenizer *t, const json_t *model, drov
     if (!t->is_wordpiece && !spec_is(model, "BPE") && !(untyped && json_object_get(model, "merges")))
         return error_input(err, "the model %s is not supported: only byte-level BPE and WordPiece are",
                            json_get_text(model, "type", "in this file"));
-    if (spec_flag(model, "byte_fallback", false))
+    if (spec_get_flag(model, "byte_fallback", false))
         return error_input(err, "BPE with byte_fallback, as SentencePiece has it, is not supported");
     return DROVER_OK;
 }

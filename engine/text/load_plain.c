@@ -52,12 +52,12 @@ static drover_status read_vocabulary_map(drover_tokenizer *t, const char *path, 
 static json_t *describe_pipeline(const drover_tokenizer *t, const tokenizer_settings *s) {
     if (t->is_wordpiece)
         return json_pack("{s{sssbsbsO*} s{ss} s{ss*}}", "normalizer", "type", "BertNormalizer", "lowercase",
-                         spec_flag(s->config, "do_lower_case", true), "handle_chinese_chars",
-                         spec_flag(s->config, "tokenize_chinese_chars", true), "strip_accents",
+                         spec_get_flag(s->config, "do_lower_case", true), "handle_chinese_chars",
+                         spec_get_flag(s->config, "tokenize_chinese_chars", true), "strip_accents",
                          json_object_get(s->config, "strip_accents"), "pre_tokenizer", "type",
                          "BertPreTokenizer", "model", "unk_token", t->role_tokens[DROVER_TOKEN_UNK]);
     json_t *byte_level = json_pack("{sssbsb}", "type", "ByteLevel", "use_regex", s->family != FAMILY_QWEN2,
-                                   "add_prefix_space", spec_flag(s->config, "add_prefix_space", false));
+                                   "add_prefix_space", spec_get_flag(s->config, "add_prefix_space", false));
     if (s->family != FAMILY_QWEN2)
         return json_pack("{so}", "pre_tokenizer", byte_level);
     return json_pack("{s{ss} s{sss[{sss{ss}}o]}}", "normalizer", "type", "NFC", "pre_tokenizer", "type",
@@ -130,7 +130,7 @@ static drover_status load_postprocessor(drover_tokenizer *t, const tokenizer_set
                                 : error_memory(err);
     json_decref(spec);
     int32_t bos = drover_tokenizer_special_id(t, DROVER_TOKEN_BOS);
-    if (!t->postprocessor.adds_tokens && bos >= 0 && spec_flag(s->config, "add_bos_token", false)) {
+    if (!t->postprocessor.adds_tokens && bos >= 0 && spec_get_flag(s->config, "add_bos_token", false)) {
         t->postprocessor.single = (token_layout){{{bos, 0}, {LAYOUT_FIRST_TEXT, 0}}, 2};
         t->postprocessor.pair =
             (token_layout){{{bos, 0}, {LAYOUT_FIRST_TEXT, 0}, {bos, 1}, {LAYOUT_SECOND_TEXT, 1}}, 4};

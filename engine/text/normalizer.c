@@ -37,7 +37,8 @@ drover_status normalizer_parse(normalizer *n, const json_t *spec, drover_error *
             TRY(normalizer_parse(n, json_array_get(parts, i), err));
         return DROVER_OK;
     }
-    bool lowercase = spec_flag(spec, "lowercase", true), strip = spec_flag(spec, "strip_accents", lowercase);
+    bool lowercase = spec_get_flag(spec, "lowercase", true),
+         strip = spec_get_flag(spec, "strip_accents", lowercase);
     const struct {
         const char *type;
         step_kind step;
@@ -51,10 +52,10 @@ drover_status normalizer_parse(normalizer *n, const json_t *spec, drover_error *
         {"NFKC", STEP_COMPOSE, true},
         {"Lowercase", STEP_LOWERCASE, true},
         {"StripAccents", STEP_DROP_MARKS, true},
-        {"Strip", STEP_STRIP_LEFT, spec_flag(spec, "strip_left", true)},
-        {"Strip", STEP_STRIP_RIGHT, spec_flag(spec, "strip_right", true)},
-        {"BertNormalizer", STEP_CLEAN, spec_flag(spec, "clean_text", true)},
-        {"BertNormalizer", STEP_SPACE_CHINESE, spec_flag(spec, "handle_chinese_chars", true)},
+        {"Strip", STEP_STRIP_LEFT, spec_get_flag(spec, "strip_left", true)},
+        {"Strip", STEP_STRIP_RIGHT, spec_get_flag(spec, "strip_right", true)},
+        {"BertNormalizer", STEP_CLEAN, spec_get_flag(spec, "clean_text", true)},
+        {"BertNormalizer", STEP_SPACE_CHINESE, spec_get_flag(spec, "handle_chinese_chars", true)},
         {"BertNormalizer", STEP_DECOMPOSE, strip},
         {"BertNormalizer", STEP_DROP_NONSPACING, strip},
         {"BertNormalizer", STEP_LOWERCASE, lowercase},
@@ -68,7 +69,7 @@ drover_status normalizer_parse(normalizer *n, const json_t *spec, drover_error *
             return error_input(err, "the normalizer has more than %d steps", NORMALIZER_MAX_STEPS);
         n->steps[n->count++] = (uint8_t)rows[i].step;
     }
-    return known ? DROVER_OK : spec_refuse(err, "normalizer", spec);
+    return known ? DROVER_OK : spec_unsupported(err, "normalizer", spec);
 }
 
 void normalizer_free(normalizer *n) {

@@ -66,7 +66,7 @@ static drover_status parse_part(postprocessor *p, const json_t *spec, size_t id_
         return parse_layout(&p->pair, spec, "pair", id_limit, err);
     }
     if (!spec_is(spec, "BertProcessing") && !spec_is(spec, "RobertaProcessing"))
-        return spec_refuse(err, "post-processor", spec);
+        return spec_unsupported(err, "post-processor", spec);
     int32_t cls, sep;
     TRY(read_id(json_array_get(json_object_get(spec, "cls"), 1), id_limit, &cls, err));
     TRY(read_id(json_array_get(json_object_get(spec, "sep"), 1), id_limit, &sep, err));

@@ -32,7 +32,7 @@ static drover_status parse_split(pretokenizer *p, const json_t *spec, split_beha
         return error_input(err, "the pre-tokenizer Split has no pattern");
     TRY(add_step(p, PATTERN_REGEX, 0, behavior, err));
     pretokenizer_step *step = &p->steps[p->count - 1];
-    step->invert = spec_flag(spec, "invert", false);
+    step->invert = spec_get_flag(spec, "invert", false);
     return pattern_compile(&step->pattern, json_string_value(source), json_string_length(source),
                            literal != NULL, err);
 }
@@ -53,15 +53,16 @@ drover_status pretokenizer_parse(pretokenizer *p, const json_t *spec, drover_err
     if (spec_is(spec, "ByteLevel")) {
         p->byte_level = true;
         p->byte_level_step = p->count;
-        p->add_prefix_space = spec_flag(spec, "add_prefix_space", true);
-        return spec_flag(spec, "use_regex", true) ? add_step(p, PATTERN_GPT2, 0, SPLIT_ISOLATED, err)
-                                                  : DROVER_OK;
+        p->add_prefix_space = spec_get_flag(spec, "add_prefix_space", true);
+        return spec_get_flag(spec, "use_regex", true) ? add_step(p, PATTERN_GPT2, 0, SPLIT_ISOLATED, err)
+                                                      : DROVER_OK;
     }
     if (spec_is(spec, "Split"))
         return parse_split(p, spec, behavior, err);
     if (spec_is(spec, "Digits"))
         return add_step(p, PATTERN_CHARACTER, UNICODE_NUMERIC,
-                        spec_flag(spec, "individual_digits", false) ? SPLIT_ISOLATED : SPLIT_CONTIGUOUS, err);
+                        spec_get_flag(spec, "individual_digits", false) ? SPLIT_ISOLATED : SPLIT_CONTIGUOUS,
+                        err);
     if (spec_is(spec, "Whitespace"))
         return add_step(p, PATTERN_WORDS, 0, SPLIT_REMOVED, err);
     if (spec_is(spec, "WhitespaceSplit"))
@@ -69,7 +70,7 @@ drover_status pretokenizer_parse(pretokenizer *p, const json_t *spec, drover_err
     if (spec_is(spec, "BertPreTokenizer"))
         TRY(add_step(p, PATTERN_CHARACTER, UNICODE_SPACE, SPLIT_REMOVED, err));
     else if (!spec_is(spec, "Punctuation"))
-        return spec_refuse(err, "pre-tokenizer", spec);
+        return spec_unsupported(err, "pre-tokenizer", spec);
     return add_step(p, PATTERN_CHARACTER, UNICODE_PUNCTUATION, behavior, err);
 }
 

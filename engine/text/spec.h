@@ -14,12 +14,12 @@ static inline bool spec_is(const json_t *spec, const char *type) {
     return strcmp(json_get_text(spec, "type", ""), type) == 0;
 }
 
-static inline bool spec_flag(const json_t *spec, const char *key, bool otherwise) {
+static inline bool spec_get_flag(const json_t *spec, const char *key, bool otherwise) {
     const json_t *value = json_object_get(spec, key);
     return json_is_boolean(value) ? json_is_true(value) : otherwise;
 }
 
-#define spec_refuse(err, part, spec)                                                                         \
+#define spec_unsupported(err, part, spec)                                                                    \
     error_input((err), "the %s %s is not supported", (part), json_get_text((spec), "type", "without a type"))
 
 #endif

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
+#include "worker/child.h"
 
 static int spawn(pid_t *pid, int socket_fd) {
     posix_spawn_file_actions_t actions;
@@ -48,9 +49,7 @@ drover_status executor_spawn(executor_process *process, const Drover__ExecutorSe
 }
 
 bool executor_has_exited(const executor_process *process) {
-    /* It is left unreaped, so that its number cannot become another group's. */
-    siginfo_t info = {0};
-    return waitid(P_PID, (id_t)process->pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+    return child_has_exited(process->pid);
 }
 
 void executor_end(executor_process *process, int grace_ms, drover_error *cause) {
@@ -62,8 +61,7 @@ void executor_end(executor_process *process, int grace_ms, drover_error *cause) 
         clock_sleep_ms(1);
     kill(-process->pid, SIGKILL);
     int status = 0;
-    while (waitpid(process->pid, &status, 0) < 0 && errno == EINTR)
-        continue;
+    child_reap(process->pid, &status);
     process->pid = 0;
     if (WIFSIGNALED(status))
         error_write(cause, DROVER_ERROR_IO, "the executor was killed by signal %d (%s)%s", WTERMSIG(status),

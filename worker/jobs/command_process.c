@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/file.h"
+#include "worker/child.h"
 
 /* The program may make a group of its own, as timeout(1) does, so the guard is sent its number too. */
 static _Noreturn void keep_guard(int lifeline_fd) {
@@ -104,9 +105,7 @@ drover_status command_process_start(command_process *process, char *const *argv,
 }
 
 bool command_process_has_exited(const command_process *process) {
-    /* It is left unreaped, so that its number cannot become another group's. */
-    siginfo_t info = {0};
-    return waitid(P_PID, (id_t)process->program, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+    return child_has_exited(process->program);
 }
 
 static void kill_with_group(pid_t *pid, int *wait_status) {
@@ -114,8 +113,7 @@ static void kill_with_group(pid_t *pid, int *wait_status) {
         return;
     kill(-*pid, SIGKILL);
     kill(*pid, SIGKILL);
-    while (waitpid(*pid, wait_status, 0) < 0 && errno == EINTR)
-        continue;
+    child_reap(*pid, wait_status);
     *pid = 0;
 }
 

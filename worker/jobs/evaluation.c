@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/clock.h"
+#include "proto/conventions.h"
 #include "worker/jobs/evaluation_score.h"
 #include "worker/jobs/inputs.h"
 #include "worker/jobs/outputs.h"
@@ -144,7 +145,7 @@ static drover_status evaluate(evaluation *e, drover_error *err) {
     TRY(job_open_model(e->job, spec->model, &e->model, err));
     const Drover__Result *stage = job_parent(e->job, 0);
     if (stage) {
-        TRY(inputs_load_adapter(e->job, stage->files, stage->n_files, "adapter/",
+        TRY(inputs_load_adapter(e->job, stage->files, stage->n_files, STAGE_ADAPTER_PREFIX,
                                 drover_model_get_info(e->model), &e->adapter, err));
         const drover_adapter *frozen = e->adapter;
         TRY(drover_model_attach(e->model, &frozen, 1, NULL, err));

@@ -1,9 +1,9 @@
 #include "worker/jobs/stage_setup.h"
 
+#include "proto/conventions.h"
 #include "worker/jobs/evaluation_score.h"
 #include "worker/jobs/inputs.h"
 
-#define WHOLE "adapter/"
 #define OWN "own/"
 #define FROZEN "frozen/"
 
@@ -17,7 +17,7 @@ static drover_status continue_adapter(stage_setup *stage, const Drover__Result *
     if (!parent)
         return error_input(err, "there is no earlier stage to continue");
     if (!codec_find_file(parent->files, parent->n_files, OWN DROVER_ADAPTER_CONFIG_FILE))
-        return load_earlier(stage, parent, WHOLE, &stage->own, err);
+        return load_earlier(stage, parent, STAGE_ADAPTER_PREFIX, &stage->own, err);
     TRY(load_earlier(stage, parent, FROZEN, &stage->frozen, err));
     return load_earlier(stage, parent, OWN, &stage->own, err);
 }
@@ -26,7 +26,7 @@ static drover_status stack_adapter(stage_setup *stage, const Drover__Result *par
     const Drover__StageJob *spec = stage->spec;
     const drover_model_info *base = drover_model_get_info(stage->model);
     if (parent)
-        TRY(load_earlier(stage, parent, WHOLE, &stage->frozen, err));
+        TRY(load_earlier(stage, parent, STAGE_ADAPTER_PREFIX, &stage->frozen, err));
     const Drover__Folder *start = spec->init_adapter;
     if (start)
         return inputs_load_adapter(stage->job, start->files, start->n_files, "", base, &stage->own, err);
@@ -137,13 +137,13 @@ static drover_status add_folder(job_context *job, const drover_adapter *adapter,
 
 drover_status stage_setup_save(const stage_setup *stage, drover_error *err) {
     if (!stage->frozen)
-        return add_folder(stage->job, stage->own, WHOLE, err);
+        return add_folder(stage->job, stage->own, STAGE_ADAPTER_PREFIX, err);
     TRY(add_folder(stage->job, stage->own, OWN, err));
     TRY(add_folder(stage->job, stage->frozen, FROZEN, err));
     const drover_adapter *parts[] = {stage->frozen, stage->own};
     drover_adapter *whole;
     TRY(drover_adapter_concat(parts, ARRAY_COUNT(parts), &whole, err));
-    drover_status status = add_folder(stage->job, whole, WHOLE, err);
+    drover_status status = add_folder(stage->job, whole, STAGE_ADAPTER_PREFIX, err);
     drover_adapter_free(whole);
     return status;
 }

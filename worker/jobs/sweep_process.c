@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "common/log.h"
+#include "worker/child.h"
 #include "worker/jobs/sweep_trial.h"
 
 #define STOP_CHECK_MS 200
@@ -44,8 +45,7 @@ drover_status sweep_process_start(sweep_process *process, job_context *job,
 static int reap(sweep_process *process) {
     int status = 0;
     kill(process->pid, SIGKILL);
-    while (waitpid(process->pid, &status, 0) < 0 && errno == EINTR) {
-    }
+    child_reap(process->pid, &status);
     close(process->socket);
     *process = (sweep_process){0};
     return status;

@@ -5,6 +5,7 @@
 
 #include "common/clock.h"
 #include "common/mnli.h"
+#include "proto/conventions.h"
 #include "worker/jobs/evaluation_score.h"
 #include "worker/jobs/inputs.h"
 #include "worker/jobs/outputs.h"
@@ -59,7 +60,8 @@ static drover_status attach_adapter(shard *s, drover_error *err) {
     const drover_model_info *base = drover_model_get_info(s->model);
     drover_adapter *adapter = NULL;
     if (stage) {
-        TRY(inputs_load_adapter(s->job, stage->files, stage->n_files, "adapter/", base, &adapter, err));
+        TRY(inputs_load_adapter(s->job, stage->files, stage->n_files, STAGE_ADAPTER_PREFIX, base, &adapter,
+                                err));
     } else if (folder) {
         TRY(inputs_load_adapter(s->job, folder->files, folder->n_files, "", base, &adapter, err));
     } else {

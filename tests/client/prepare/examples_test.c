@@ -242,7 +242,7 @@ TEST(an_encoder_takes_the_pair_with_its_segments) {
     options.pair = true;
     options.max_length = 6;
     load(PAIR("a a a a", "a", "1"));
-    ck_assert(set.lengths[0] == 6 && set.cut[0]);
+    ck_assert(set.lengths[0] == 6 && set.truncated > 0);
     ck_assert(memcmp(set.flags, (uint8_t[]){0, 0, 0, 0, 2, 2}, 6) == 0);
 }
 

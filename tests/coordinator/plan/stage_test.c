@@ -1,5 +1,5 @@
 #include "coordinator/plan/plan.h"
-#include "proto/evaluation_shards.h"
+#include "proto/conventions.h"
 #include "tests/support/test.h"
 
 enum { STAGES = 2 };

@@ -1,6 +1,6 @@
-/* How the evaluations of stage.proto are divided, which the client, the planner and the aggregator share. */
-#ifndef DROVER_PROTO_EVALUATION_SHARDS_H
-#define DROVER_PROTO_EVALUATION_SHARDS_H
+/* What the client, the planner, the workers and the aggregator must agree on, beyond the messages. */
+#ifndef DROVER_PROTO_CONVENTIONS_H
+#define DROVER_PROTO_CONVENTIONS_H
 
 /* Fixed, so that a shard's key does not depend on the workers. */
 enum { EVALUATION_LOSS_ROWS = 128, EVALUATION_REPLY_ROWS = 32 };
@@ -13,5 +13,11 @@ enum {
     EVALUATION_SHARD,
     EVALUATION_PLACES,
 };
+
+/* The place of a validation job's role. */
+enum { VALIDATION_TARGET, VALIDATION_SPLIT, VALIDATION_PRECISION, VALIDATION_SHARD, VALIDATION_PLACES };
+
+/* Among a stage's files, the PEFT folder that works alone on the base. */
+#define STAGE_ADAPTER_PREFIX "adapter/"
 
 #endif
