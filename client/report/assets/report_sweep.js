@@ -158,7 +158,6 @@ function commandSection({ summary }) {
       table(rows, [
         ...columns("parameters"),
         ...columns("metrics"),
-        ["Time", (row) => duration(row.median_s)],
         ["Worker", (row) => row.worker, "short"],
       ]),
     ]
