@@ -79,10 +79,10 @@ drover_status outputs_download(output_folder *out, session *s, const Drover__Fil
 
 static void keep_subfolder(output_folder *out, const char *kept) {
     const char *slash = strrchr(kept, '/'), *name;
-    size_t length = slash ? (size_t)(slash - kept) + 1 : strlen(kept) + 1;
     json_t *hash;
     json_object_foreach(out->before, name, hash) {
-        if (strncmp(name, kept, length) == 0 && !json_object_get(out->written, name))
+        bool beside = slash ? strncmp(name, kept, (size_t)(slash - kept) + 1) == 0 : strcmp(name, kept) == 0;
+        if (beside && !json_object_get(out->written, name))
             json_object_set(out->written, name, hash);
     }
 }
