@@ -1,10 +1,11 @@
-/* A thread walks its share of c in blocks of MATMUL_BLOCK_COLS columns. A part of b that wide stays in the
+/* A thread walks a share of c in blocks of MATMUL_BLOCK_COLS columns. A part of b that wide stays in the
  * second-level cache while all the block's rows pass, and the next part is fetched from memory meanwhile.
  * So a weight is read, widened or transposed once for each MATMUL_BLOCK_ROWS rows. */
 #include "engine/tensor/matmul_operands.h"
 #include "engine/tensor/packed_layout.h"
 
 #include <assert.h>
+#include <stdatomic.h>
 
 enum {
     MAX_DEPTH = 512,
@@ -12,8 +13,13 @@ enum {
     BLOCK_PANELS = MATMUL_BLOCK_COLS / KERNEL_PANEL,
     NATIVE_WORKSPACE = BLOCK_PANELS * (MAX_DEPTH + 1) * KERNEL_PANEL,
     BLAS_WORKSPACE = (BLAS_BLOCK_COLS + KERNEL_PANEL) * (BLAS_BLOCK_DEPTH + KERNEL_PANEL),
-    MIN_TASK_TERMS = 1 << 17
+    MIN_TASK_TERMS = 1 << 17,
+    HELPED_SHARES = 3
 };
+
+typedef struct {
+    _Alignas(KERNEL_LINE) atomic_size_t taken; /* of its blocks */
+} share_progress;
 
 typedef struct {
     const drover_context *ctx;
@@ -23,6 +29,7 @@ typedef struct {
     kernel_product_fn *multiply;
     size_t depth; /* of a part */
     size_t row_tasks, col_tasks;
+    share_progress *shares;
     float *workspaces;
     size_t workspace_floats;
 } matmul_plan;
@@ -137,28 +144,39 @@ static size_t share_start(size_t total, size_t unit, size_t index, size_t shares
     return kernel_min((total + unit - 1) / unit * index / shares * unit, total);
 }
 
-static void run_share(void *user, size_t task, size_t thread) {
-    const matmul_plan *plan = user;
+/* Takes the share's blocks in order, until none is left. */
+static void take_blocks(const matmul_plan *plan, size_t share, size_t thread) {
     const matmul_args *args = plan->args;
-    size_t first_row = share_start(args->m, KERNEL_TILE_ROWS, task / plan->col_tasks, plan->row_tasks);
-    size_t row_end = share_start(args->m, KERNEL_TILE_ROWS, task / plan->col_tasks + 1, plan->row_tasks);
-    size_t first_col = share_start(args->n, KERNEL_PANEL, task % plan->col_tasks, plan->col_tasks);
-    size_t col_end = share_start(args->n, KERNEL_PANEL, task % plan->col_tasks + 1, plan->col_tasks);
+    size_t first_row = share_start(args->m, KERNEL_TILE_ROWS, share / plan->col_tasks, plan->row_tasks);
+    size_t row_end = share_start(args->m, KERNEL_TILE_ROWS, share / plan->col_tasks + 1, plan->row_tasks);
+    size_t first_col = share_start(args->n, KERNEL_PANEL, share % plan->col_tasks, plan->col_tasks);
+    size_t col_end = share_start(args->n, KERNEL_PANEL, share % plan->col_tasks + 1, plan->col_tasks);
     bool blas = plan->ctx->blas;
     size_t rows = blas ? args->m : even_part(row_end - first_row, MATMUL_BLOCK_ROWS, KERNEL_TILE_ROWS);
     size_t cols = blas ? BLAS_BLOCK_COLS : MATMUL_BLOCK_COLS;
+    size_t across = (col_end - first_col + cols - 1) / cols;
+    size_t count = (row_end - first_row + rows - 1) / rows * across;
     matmul_block block = {.thread = thread, .workspace = plan->workspaces + thread * plan->workspace_floats};
-    for (block.row = first_row; block.row < row_end; block.row += rows) {
+    for (size_t i; (i = atomic_fetch_add(&plan->shares[share].taken, 1)) < count;) {
+        block.row = first_row + i / across * rows;
         block.rows = kernel_min(row_end - block.row, rows);
-        for (block.col = first_col; block.col < col_end; block.col += cols) {
-            block.cols = kernel_min(col_end - block.col, cols);
-            if (blas)
-                matmul_blas_block(plan->ctx, args, &plan->left, &block);
-            else
-                multiply_block(plan, &block, col_end);
-            finish_blocks(args, &block);
-        }
+        block.col = first_col + i % across * cols;
+        block.cols = kernel_min(col_end - block.col, cols);
+        if (blas)
+            matmul_blas_block(plan->ctx, args, &plan->left, &block);
+        else
+            multiply_block(plan, &block, col_end);
+        finish_blocks(args, &block);
     }
+}
+
+/* The cores of a shared machine differ in speed from moment to moment, so a thread that is done helps others.
+ */
+static void run_share(void *user, size_t task, size_t thread) {
+    const matmul_plan *plan = user;
+    size_t shares = plan->row_tasks * plan->col_tasks;
+    for (size_t i = 0; i < kernel_min(shares, 1 + HELPED_SHARES); i++)
+        take_blocks(plan, (task + i) % shares, thread);
 }
 
 void matmul(drover_context *ctx, const matmul_args *args) {
@@ -171,10 +189,13 @@ void matmul(drover_context *ctx, const matmul_args *args) {
     matmul_plan plan = {.ctx = ctx, .args = args};
     plan.workspace_floats = ctx->blas ? BLAS_WORKSPACE : NATIVE_WORKSPACE;
     plan.workspaces = context_scratch(ctx, ctx->threads, plan.workspace_floats * sizeof(float));
+    plan.shares = context_scratch(ctx, ctx->threads, sizeof *plan.shares);
     plan.left = left_prepare(ctx, args);
     if (!context_failed(ctx)) {
         choose_kernel(&plan);
         share_out(&plan);
+        for (size_t i = 0; i < ctx->threads; i++)
+            atomic_init(&plan.shares[i].taken, 0);
         pool_run(ctx->pool, plan.row_tasks * plan.col_tasks, run_share, &plan);
     }
     stack_release(&ctx->scratch, mark);
