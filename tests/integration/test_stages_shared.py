@@ -18,8 +18,9 @@ from support import (
     write_jsonl,
 )
 
-# Enough work for the comings and goings to fall inside the stage. Under ASan that takes far less.
-STEPS, MICRO_BATCH = (160, 1) if b"__asan_init" in Path(DROVER).read_bytes() else (400, 4)
+# Enough work for the comings and goings to fall inside the stage, and for a micro-batch to take longer than a
+# message does on a busy machine, or the leader would need no help. Under ASan that takes far less.
+STEPS, MICRO_BATCH = 160, 1 if b"__asan_init" in Path(DROVER).read_bytes() else 64
 JOIN = ["--join", "state/client.join"]
 
 
@@ -27,7 +28,7 @@ def shared_stage():
     training = {"max_steps": STEPS, "batch_size": 4 * MICRO_BATCH, "micro_batch_size": MICRO_BATCH}
     stage = {
         "name": "shared",
-        "dataset": {"path": write_jsonl("qa.jsonl", qa_rows(50))},
+        "dataset": {"path": write_jsonl("qa.jsonl", qa_rows(300))},
         "adapter_config": {"r": 4, "lora_dropout": 0.1},
         "training": {**training, "data_parallel": 3, "save_steps": 20},
     }
