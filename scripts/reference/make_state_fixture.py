@@ -1,4 +1,5 @@
-"""Makes tests/fixtures/state/vN: a state folder with a finished run, and one stopped at a checkpoint.
+"""Makes tests/fixtures/state/vN: a state folder with a finished run, and one whose stage is stopped half
+way, with its evaluation and validation still queued. expected/ holds what that build makes of the second.
 
 Run it once for each new state or checkpoint version, and keep the older folders: every build must
 resume them all.
@@ -26,8 +27,13 @@ experiment: {name: fixture, base_model: gpt2, output_dir: out}
 progressive_stages:
   - name: count
     dataset: {path: rows.jsonl}
+    eval_dataset: {path: rows.jsonl, limit: 4, exact_match: true, max_new_tokens: 4}
     adapter_config: {r: 2, lora_dropout: 0.1}
-    training: {max_steps: 150, batch_size: 2, learning_rate: 0.005, save_steps: 5}
+    training: {max_steps: 150, batch_size: 2, learning_rate: 0.005, save_steps: 75}
+mnli_validation:
+  splits: {dev: dev.jsonl}
+  targets: [base, count]
+  shard_rows: 4
 """
 
 
@@ -45,6 +51,16 @@ def make_runs(drover: Path, work: Path) -> None:
         run.send_signal(signal.SIGINT)
     if not has_checkpoint(work / "state/state.db"):
         raise SystemExit("the run ended before it could be stopped; try again")
+
+
+def make_expected(drover: Path, work: Path) -> None:
+    subprocess.run([drover, "run", "run.yaml", "--set", "experiment.output_dir=whole"], cwd=work, check=True)
+    for pattern in ["summary.json", "adapters/*/*.safetensors", "validation/*/*", "evaluation/*/*"]:
+        for path in (work / "whole").glob(pattern):
+            copy = work / "expected" / path.relative_to(work / "whole")
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copy)
+    shutil.rmtree(work / "whole")
 
 
 def strip(state: Path) -> None:
@@ -67,7 +83,12 @@ def main() -> None:
         rows = [{"prompt": f"After {n} comes", "completion": f" {n + 1}"} for n in range(12)]
         (work / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
         (work / "run.yaml").write_text(CONFIG)
+        pairs = [
+            {"premise": f"It is {n // 3}.", "hypothesis": f"It is {n}.", "label": n % 3} for n in range(9)
+        ]
+        (work / "dev.jsonl").write_text("".join(json.dumps(row) + "\n" for row in pairs))
         make_runs(drover, work)
+        make_expected(drover, work)
         strip(work / "state")
         unwanted = shutil.ignore_patterns("gpt2", "out", "*.join", "*.log", "lock", "scratch")
         shutil.copytree(work, target, ignore=unwanted)

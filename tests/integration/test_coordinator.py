@@ -1,5 +1,6 @@
 """The coordinator's address and state folder, and state that earlier versions left."""
 
+import hashlib
 import shutil
 import signal
 import socket
@@ -94,3 +95,18 @@ def test_an_old_state_folder_opens_and_its_checkpoint_resumes(cluster, fixture):
     drover("run", "run.yaml", "--threads", 1, "--set", "experiment.output_dir=anew")
     loss = summary("anew")["stages"][0]["train_loss"]
     assert summary()["stages"][0]["train_loss"] == pytest.approx(loss, rel=1e-4)
+
+
+@pytest.mark.parametrize("fixture", OLD_STATES, ids=lambda path: path.name)
+def test_an_old_unfinished_run_ends_as_its_own_build_would_end_it(cluster, fixture):
+    """Nothing is submitted again: the stored jobs themselves run."""
+    shutil.copytree(fixture, ".", dirs_exist_ok=True)
+    for path in Path(GPT2).iterdir():
+        shutil.copy(path, cluster.state / "blobs" / hashlib.sha256(path.read_bytes()).hexdigest())
+    cluster.start().worker("a")
+    found, expected = cluster.finish(2), summary("expected")
+    for path in Path("expected").glob("*/*/*"):
+        assert Path("out", path.relative_to("expected")).read_bytes() == path.read_bytes(), path
+    for key in ["validation", "comparisons", "forgetting", "samples"]:
+        for entry, wanted in zip(found[key], expected[key], strict=True):
+            assert {name: entry[name] for name in wanted} == wanted
