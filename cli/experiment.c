@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "cli/interrupt.h"
-#include "cli/output.h"
-#include "cli/progress.h"
-#include "cli/results.h"
+#include "cli/output/output.h"
+#include "cli/output/progress.h"
+#include "cli/output/results.h"
 #include "client/fetch.h"
 #include "common/log.h"
 #include "common/text.h"

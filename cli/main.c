@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "cli/commands.h"
+#include "cli/commands/commands.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "common/version.h"

@@ -8,9 +8,9 @@
 #include "common/log.h"
 #include "common/random.h"
 #include "common/text.h"
-#include "proto/blob_client.h"
-#include "proto/blob_store.h"
-#include "proto/transport.h"
+#include "proto/blobs/client.h"
+#include "proto/blobs/store.h"
+#include "proto/transport/transport.h"
 
 enum {
     PATIENCE_MS = 30000,

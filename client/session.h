@@ -4,7 +4,7 @@
 #define DROVER_CLIENT_SESSION_H
 
 #include "client/prepare/prepare.h"
-#include "proto/wire.pb-c.h"
+#include "proto/schemas/wire.pb-c.h"
 
 typedef struct session session;
 

@@ -1,7 +1,7 @@
-# The C form of proto/*.proto, included as "proto/NAME.pb-c.h".
+# The C form of proto/schemas/*.proto, included as "proto/schemas/NAME.pb-c.h".
 set(out ${PROJECT_BINARY_DIR}/generated/messages)
 file(MAKE_DIRECTORY ${out})
-file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} proto/*.proto)
+file(GLOB protos CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} proto/schemas/*.proto)
 list(TRANSFORM protos REPLACE "(.+)\\.proto$" "${out}/\\1.pb-c.c" OUTPUT_VARIABLE message_sources)
 list(TRANSFORM protos REPLACE "(.+)\\.proto$" "${out}/\\1.pb-c.h" OUTPUT_VARIABLE message_headers)
 add_custom_command(OUTPUT ${message_sources} ${message_headers} DEPENDS ${protos}

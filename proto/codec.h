@@ -8,7 +8,7 @@
 #include "common/arena.h"
 #include "common/buffer.h"
 #include "common/hash.h"
-#include "proto/base.pb-c.h"
+#include "proto/schemas/base.pb-c.h"
 
 /* A message with its defaults, or NULL. The second form takes the name in both of protobuf-c's spellings:
  * CODEC_NEW(memory, Job, job). */

@@ -3,7 +3,7 @@
 #define DROVER_PROTO_JOB_KEY_H
 
 #include "common/hash.h"
-#include "proto/job.pb-c.h"
+#include "proto/schemas/job.pb-c.h"
 
 typedef struct {
     hash256 checkpoint; /* The job's settings and inputs, and its parents' files. */

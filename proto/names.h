@@ -1,8 +1,8 @@
-/* The words for the enums of base.proto, as a config spells them, for rooms that do not use the engine. */
+/* The words for the enums of base.proto, as a config spells them, for modules that do not use the engine. */
 #ifndef DROVER_PROTO_NAMES_H
 #define DROVER_PROTO_NAMES_H
 
-#include "proto/base.pb-c.h"
+#include "proto/schemas/base.pb-c.h"
 
 /* Unpacking has refused any other value. */
 static inline const char *names_precision(Drover__Precision precision) {

@@ -3,7 +3,7 @@
 #define DROVER_PROTO_STATUS_H
 
 #include "common/json.h"
-#include "proto/wire.pb-c.h"
+#include "proto/schemas/wire.pb-c.h"
 
 /* A run whose outputs are still being made is "running". */
 const char *status_run_state(Drover__RunStatus__State state);

@@ -11,7 +11,7 @@ foreach(symbol malloc calloc realloc strdup strndup aligned_alloc posix_memalign
 endforeach()
 
 # A folder that has a *_test.c is one program, made of all its sources: engine/ops becomes test_engine_ops.
-# It links the room of the same name, or else all of them.
+# It links the module of the same name, or else all of them.
 file(GLOB_RECURSE folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.c)
 list(TRANSFORM folders REPLACE "/[^/]+$" "")
 list(REMOVE_DUPLICATES folders)
@@ -20,13 +20,13 @@ foreach(folder ${folders})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
   add_executable(${program} ${sources})
   if(folder MATCHES "^(common|proto|worker|engine|client)(/|$)")
-    set(room drover_${CMAKE_MATCH_1})
+    set(module drover_${CMAKE_MATCH_1})
   elseif(folder MATCHES "^coordinator/")
-    set(room drover_server)
+    set(module drover_server)
   else()
-    set(room drover_cli)
+    set(module drover_cli)
   endif()
-  target_link_libraries(${program} PRIVATE drover_test_support ${room})
+  target_link_libraries(${program} PRIVATE drover_test_support ${module})
   add_test(NAME ${program} COMMAND ${program})
 endforeach()
 add_subdirectory(engine/kernels/emulated)

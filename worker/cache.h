@@ -8,7 +8,7 @@
 #ifndef DROVER_WORKER_CACHE_H
 #define DROVER_WORKER_CACHE_H
 
-#include "proto/blob_store.h"
+#include "proto/blobs/store.h"
 
 typedef struct cache cache;
 

@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "proto/blob_client.h"
+#include "proto/blobs/client.h"
 
 struct courier {
     pthread_t thread;

@@ -4,8 +4,8 @@
 #ifndef DROVER_WORKER_COURIER_H
 #define DROVER_WORKER_COURIER_H
 
-#include "proto/join.h"
-#include "proto/wire.pb-c.h"
+#include "proto/schemas/wire.pb-c.h"
+#include "proto/transport/join.h"
 #include "worker/agent/agent.h"
 #include "worker/cache.h"
 

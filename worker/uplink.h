@@ -4,8 +4,8 @@
 #define DROVER_WORKER_UPLINK_H
 
 #include "proto/codec.h"
-#include "proto/transport.h"
-#include "proto/wire.pb-c.h"
+#include "proto/schemas/wire.pb-c.h"
+#include "proto/transport/transport.h"
 
 /* Start from {0}. */
 typedef struct {

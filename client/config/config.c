@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "client/config/loader.h"
-#include "client/encoding.h"
+#include "client/data/encoding.h"
 #include "common/file.h"
 #include "common/text.h"
 

@@ -47,7 +47,7 @@ typedef enum {
 
 typedef enum { CONFIG_QUOTES_AUTO, CONFIG_QUOTES_CSV, CONFIG_QUOTES_LITERAL } config_quotes;
 
-/* client/prepare/examples.h applies all of this but the last group. */
+/* client/examples/examples.h applies all of this but the last group. */
 typedef struct {
     const char *where;
     const char *path; /* A file or hf://datasets/... */

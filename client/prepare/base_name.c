@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "client/prepare/hub_repo.h"
+#include "client/hub/repo.h"
 #include "common/file.h"
 #include "common/log.h"
 

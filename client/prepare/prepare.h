@@ -5,7 +5,7 @@
 
 #include "client/config/config.h"
 #include "proto/codec.h"
-#include "proto/experiment.pb-c.h"
+#include "proto/schemas/experiment.pb-c.h"
 
 /* One of `path` and `data` is set. */
 typedef struct {

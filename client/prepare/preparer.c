@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/hub/hub.h"
 #include "client/prepare/file_hash.h"
-#include "client/prepare/hub.h"
 #include "common/file.h"
 
 _Static_assert((int)DROVER__PRECISION__PRECISION_AS_STORED == (int)DROVER_PRECISION_AS_STORED &&

@@ -11,9 +11,9 @@
 #include <drover/tokenizer.h>
 
 #include "client/config/config.h"
-#include "client/prepare/examples.h"
+#include "client/examples/examples.h"
 #include "proto/codec.h"
-#include "proto/experiment.pb-c.h"
+#include "proto/schemas/experiment.pb-c.h"
 
 typedef struct {
     const config *config;

@@ -3,8 +3,8 @@
 #ifndef DROVER_COORDINATOR_AGGREGATE_AGGREGATE_H
 #define DROVER_COORDINATOR_AGGREGATE_AGGREGATE_H
 
-#include "proto/blob_store.h"
-#include "proto/wire.pb-c.h"
+#include "proto/blobs/store.h"
+#include "proto/schemas/wire.pb-c.h"
 
 typedef struct {
     const char *worker;

@@ -6,8 +6,8 @@
 #define DROVER_COORDINATOR_PLAN_PLAN_H
 
 #include "proto/codec.h"
-#include "proto/experiment.pb-c.h"
-#include "proto/job.pb-c.h"
+#include "proto/schemas/experiment.pb-c.h"
+#include "proto/schemas/job.pb-c.h"
 
 #define PLAN_MAX_JOBS 1000000
 

@@ -8,7 +8,7 @@
 #define DROVER_COORDINATOR_SERVER_HTTP_H
 
 #include "coordinator/server/service.h"
-#include "proto/address.h"
+#include "proto/transport/address.h"
 
 typedef struct http_server http_server;
 

@@ -4,7 +4,7 @@
 
 #include "common/file.h"
 #include "coordinator/store/store.h"
-#include "proto/transport.h"
+#include "proto/transport/transport.h"
 
 typedef struct {
     key_pair

@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #include "common/error.h"
-#include "proto/address.h"
+#include "proto/transport/address.h"
 
 typedef struct {
     const char *state_dir;

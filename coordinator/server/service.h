@@ -15,8 +15,8 @@
 #include "coordinator/aggregate/aggregate.h"
 #include "coordinator/plan/plan.h"
 #include "coordinator/store/store.h"
-#include "proto/transport.h"
-#include "proto/wire.pb-c.h"
+#include "proto/schemas/wire.pb-c.h"
+#include "proto/transport/transport.h"
 
 #define SERVICE_DEFAULT_LEASE_MS 10000
 

@@ -14,7 +14,7 @@
 #include "common/arena.h"
 #include "common/hash.h"
 #include "coordinator/core/core.h"
-#include "proto/keys.h"
+#include "proto/transport/keys.h"
 
 #define STORE_VERSION 1
 #define STORE_IN_MEMORY ":memory:"

@@ -9,7 +9,7 @@ else()
   set(foreign ${x86_sources} ${arm_sources})
 endif()
 list(TRANSFORM foreign PREPEND engine/kernels/)
-drover_room(kernels engine/kernels EXCEPT ${foreign} USES drover_api)
+drover_module(kernels engine/kernels EXCEPT ${foreign} USES drover_api)
 target_compile_options(drover_kernels PRIVATE -O3 -fopenmp-simd -fno-trapping-math)
 
 set(avx2 -mavx2 -mfma -mf16c)

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/prepare/examples.h"
-#include "client/prepare/hub.h"
+#include "client/examples/examples.h"
+#include "client/hub/hub.h"
 #include "common/clock.h"
 #include "common/hash.h"
 #include "common/log.h"

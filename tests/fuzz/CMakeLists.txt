@@ -1,4 +1,4 @@
-# NAME_fuzz.c becomes the libFuzzer program fuzz_NAME, which may use any room. scripts/fuzz.sh runs them.
+# NAME_fuzz.c becomes the libFuzzer program fuzz_NAME, which may use any module. scripts/fuzz.sh runs them.
 add_library(drover_fuzz_support STATIC fuzz.c)
 drover_export_folder(drover_fuzz_support tests)
 target_link_libraries(drover_fuzz_support PUBLIC drover_common)

@@ -1,6 +1,6 @@
 /* One file as IDX, and as a vocabulary and its own sentences. */
-#include "client/prepare/data/idx.h"
-#include "client/prepare/data/sentences.h"
+#include "client/data/idx.h"
+#include "client/data/sentences.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

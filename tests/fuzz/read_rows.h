@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "client/prepare/data/data.h"
+#include "client/data/data.h"
 #include "common/log.h"
 #include "common/text.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,11 +1,11 @@
 /* The server here is a stand-in that holds one blob. It takes its turns inside the client's progress calls.
  */
-#include "proto/blob_client.h"
+#include "proto/blobs/client.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "proto/wire.pb-c.h"
+#include "proto/schemas/wire.pb-c.h"
 #include "tests/proto/loopback.h"
 #include "tests/support/fault.h"
 #include "tests/support/test.h"

@@ -1,4 +1,4 @@
-#include "proto/blob_store.h"
+#include "proto/blobs/store.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "proto/job_key.h"
-#include "proto/wire.pb-c.h"
+#include "proto/schemas/wire.pb-c.h"
 #include "tests/support/test.h"
 
 static Drover__File *file_of(arena *memory, const char *name, const char *contents) {

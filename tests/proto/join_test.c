@@ -1,4 +1,4 @@
-#include "proto/join.h"
+#include "proto/transport/join.h"
 
 #include <string.h>
 #include <sys/stat.h>

@@ -2,7 +2,7 @@
 #ifndef DROVER_TESTS_PROTO_LOOPBACK_H
 #define DROVER_TESTS_PROTO_LOOPBACK_H
 
-#include "proto/transport.h"
+#include "proto/transport/transport.h"
 
 typedef struct {
     transport_server *server;

@@ -4,7 +4,7 @@
 #include "tests/support/test.h"
 #include "worker/executor/channel.h"
 #include "worker/executor/mailbox.h"
-#include "worker/jobs/command_output.h"
+#include "worker/jobs/command/output.h"
 
 TEST(a_channel_carries_more_than_its_socket_holds_and_notices_the_end) {
     int ends[2];

@@ -3,7 +3,7 @@
 
 #include "common/json.h"
 #include "tests/support/test.h"
-#include "worker/jobs/sweep_probe.h"
+#include "worker/jobs/sweep/probe.h"
 
 static json_t *quality;
 

@@ -17,7 +17,7 @@
 #include <stdint.h>
 
 #include "common/hash.h"
-#include "proto/wire.pb-c.h"
+#include "proto/schemas/wire.pb-c.h"
 
 /* After a stop, the running job has this long to checkpoint, and the agent this long to be gone. */
 #define AGENT_SUSPEND_MS 20000

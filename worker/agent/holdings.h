@@ -3,7 +3,7 @@
 #define DROVER_WORKER_AGENT_HOLDINGS_H
 
 #include "proto/codec.h"
-#include "proto/wire.pb-c.h"
+#include "proto/schemas/wire.pb-c.h"
 
 /* Far above any coordinator's leases ahead. More are ignored, and assigned again later. */
 #define HOLDINGS_MAX 1024

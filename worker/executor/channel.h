@@ -6,7 +6,7 @@
 #define DROVER_WORKER_EXECUTOR_CHANNEL_H
 
 #include "proto/codec.h"
-#include "proto/executor.pb-c.h"
+#include "proto/schemas/executor.pb-c.h"
 
 /* Where an executor finds its end. */
 #define CHANNEL_EXECUTOR_FD 3

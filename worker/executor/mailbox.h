@@ -3,7 +3,7 @@
 #ifndef DROVER_WORKER_EXECUTOR_MAILBOX_H
 #define DROVER_WORKER_EXECUTOR_MAILBOX_H
 
-#include "proto/wire.pb-c.h"
+#include "proto/schemas/wire.pb-c.h"
 #include "worker/jobs/job.h"
 
 #define MAILBOX_MAX_LETTERS 256

@@ -8,8 +8,8 @@
 
 #include <drover/model.h>
 
-#include "proto/blob_store.h"
-#include "proto/job.pb-c.h"
+#include "proto/blobs/store.h"
+#include "proto/schemas/job.pb-c.h"
 
 typedef struct job_context job_context;
 

@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "coordinator/aggregate/evaluation/metrics.h"
 #include "coordinator/aggregate/statistics.h"
-#include "coordinator/aggregate/validation_metrics.h"
 #include "tests/support/test.h"
 
 #define MAX_ROWS 200

@@ -1,7 +1,7 @@
 /* Rows and advice from made-up timings. */
 #include "coordinator/aggregate/figures.h"
-#include "coordinator/aggregate/sweep_advice.h"
-#include "coordinator/aggregate/sweep_rows.h"
+#include "coordinator/aggregate/sweep/advice.h"
+#include "coordinator/aggregate/sweep/rows.h"
 #include "tests/support/test.h"
 
 enum { FP32, BF16, FP16, INT8, SETTINGS, ROUNDS = 4 };

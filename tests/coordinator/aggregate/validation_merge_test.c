@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "coordinator/aggregate/validation_merge.h"
+#include "coordinator/aggregate/evaluation/merge.h"
 #include "tests/support/test.h"
 
 enum { ROWS = 7, SHARDS = 3 };

@@ -1,5 +1,5 @@
 #include "common/random.h"
-#include "coordinator/plan/validation_shards.h"
+#include "coordinator/plan/evaluation/shards.h"
 #include "tests/support/test.h"
 
 enum { ROWS = 3000 };

@@ -1,0 +1,100 @@
+#include "cli/commands/compare/compare.h"
+
+#include <string.h>
+
+#include "cli/commands/commands.h"
+#include "cli/output/output.h"
+#include "client/outputs.h"
+#include "common/file.h"
+
+#define DEFAULT_THRESHOLD_PERCENT 10
+
+static drover_status read_run(compare_run *run, drover_error *err) {
+    TRY(outputs_read_summary(run->folder, &run->summary, err));
+    const char *state = json_get_text(run->summary, "status", "unknown");
+    if (strcmp(state, "succeeded") != 0) {
+        return error_input(err, "%s: only runs that succeeded can be compared, and its status is '%s'",
+                           run->folder, state);
+    }
+    if (json_array_size(json_object_get(run->summary, "variants")) > 0) {
+        return error_input(err, "%s holds a grid; compare the folders of its variants", run->folder);
+    }
+    return DROVER_OK;
+}
+
+static size_t count_regressions(const json_t *entries) {
+    size_t count = 0;
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        count += json_is_true(json_object_get(json_array_get(entries, i), "regression"));
+    }
+    return count;
+}
+
+static drover_status compare_runs(const cli_args *args, const compare_run *a, const compare_run *b,
+                                  json_t *result, drover_error *err) {
+    double percent = DEFAULT_THRESHOLD_PERCENT;
+    TRY(args_double(args, "threshold", 0, 1e6, &percent, err));
+    json_t *validation = json_object_get(result, "validation");
+    json_t *sweep = json_object_get(result, "sweep");
+    TRY(compare_validation(a, b, validation, err));
+    TRY(compare_sweeps(a, b, percent / 100, sweep, err));
+    if (json_array_size(validation) + json_array_size(sweep) == 0) {
+        return error_input(err,
+                           "%s and %s have nothing to compare: they share no validation split, and no sweep "
+                           "setting on the same input",
+                           a->folder, b->folder);
+    }
+    size_t regressions =
+        count_regressions(sweep) + (args_has(args, "fail-on-accuracy") ? count_regressions(validation) : 0);
+    if (json_object_set_new(result, "regressions", json_integer((json_int_t)regressions)) != 0) {
+        return error_memory(err);
+    }
+    if (args_has(args, "json")) {
+        TRY(output_json(json_incref(result), err));
+    } else {
+        output_printf("A: %s\nB: %s\n", a->folder, b->folder);
+        TRY(compare_print_sweeps(sweep, err));
+        TRY(compare_print_validation(validation, err));
+    }
+    if (regressions > 0) {
+        return error_set(err, DROVER_ERROR_FAILED, "%s has %zu regression%s beyond the noise", b->folder,
+                         regressions, regressions == 1 ? "" : "s");
+    }
+    return DROVER_OK;
+}
+
+static drover_status run_compare(const cli_args *args, drover_error *err) {
+    compare_run a = {.folder = args->operands[0]};
+    compare_run b = {.folder = args->operands[1]};
+    json_t *result = json_pack("{so so s[] s[]}", "a", json_from_text(a.folder), "b",
+                               json_from_text(b.folder), "validation", "sweep");
+    drover_status status = result ? read_run(&a, err) : error_memory(err);
+    if (status == DROVER_OK) {
+        status = read_run(&b, err);
+    }
+    if (status == DROVER_OK) {
+        status = compare_runs(args, &a, &b, result, err);
+    }
+    json_decref(result);
+    json_decref(a.summary);
+    json_decref(b.summary);
+    return status;
+}
+
+static const cli_option options[] = {
+    {"threshold", "PERCENT", "The least rise in time or memory that counts (default: 10)"},
+    {"fail-on-accuracy", NULL, "Also exit with 1 if an accuracy fell by more than chance"},
+    {"json", NULL, "Print JSON, with every row that flipped"},
+    {0},
+};
+
+const cli_command cli_compare = {
+    .name = "compare",
+    .operands = "DIR_A DIR_B",
+    .summary = "Say how one finished run differs from another, and whether by more than chance",
+    .details = "Validation is compared row by row, and runs on different data are refused.\n"
+               "The exit status is 1 if a setting of B's sweep has regressed beyond the noise.",
+    .example = "drover compare runs/before runs/after",
+    .options = options,
+    .run = run_compare,
+};

@@ -1,0 +1,21 @@
+/* The two halves of `drover compare`. Each appends an entry to `out` for every pair that it can compare. */
+#ifndef DROVER_CLI_COMMANDS_COMPARE_COMPARE_H
+#define DROVER_CLI_COMMANDS_COMPARE_COMPARE_H
+
+#include "common/json.h"
+
+typedef struct {
+    const char *folder;
+    json_t *summary;
+} compare_run;
+
+/* A split that has one name and different rows in the two runs is an input error. */
+drover_status compare_validation(const compare_run *a, const compare_run *b, json_t *out, drover_error *err);
+drover_status compare_print_validation(const json_t *entries, drover_error *err);
+
+/* A change of time or memory counts only beyond `threshold`, which is a share. */
+drover_status compare_sweeps(const compare_run *a, const compare_run *b, double threshold, json_t *out,
+                             drover_error *err);
+drover_status compare_print_sweeps(const json_t *entries, drover_error *err);
+
+#endif

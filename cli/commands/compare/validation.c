@@ -1,0 +1,176 @@
+/* Two runs' predictions, row by row. */
+#include <string.h>
+
+#include "cli/commands/compare/compare.h"
+#include "cli/output/output.h"
+#include "common/file.h"
+#include "coordinator/aggregate/evaluation/metrics.h"
+#include "coordinator/aggregate/figures.h"
+
+#define PREDICTIONS_MAX_BYTES ((size_t)1 << 30)
+#define SHOWN_ROWS 12
+
+static bool same_text(const json_t *a, const json_t *b, const char *key) {
+    return strcmp(figures_text(a, key), figures_text(b, key)) == 0;
+}
+
+static bool parse_row(const char *text, size_t length, size_t index, validation_row *row) {
+    json_t *line = json_loadb(text, length, 0, NULL);
+    const json_t *label = json_object_get(line, "label");
+    row->label = validation_class_index(json_string_value(label));
+    row->prediction = validation_class_index(figures_text(line, "prediction"));
+    bool sound = json_get_integer(line, "index", -1) == (json_int_t)index && row->prediction >= 0 &&
+                 (row->label >= 0 || json_is_null(label));
+    json_decref(line);
+    return sound;
+}
+
+/* Appends a validation_row for each line. */
+static drover_status read_rows(const compare_run *run, const json_t *entry, buffer *rows, drover_error *err) {
+    const char *name = figures_text(entry, "predictions");
+    if (!path_stays_inside(name)) {
+        return error_input(err, "%s/summary.json: '%s' is not a file of that folder", run->folder, name);
+    }
+    char path[PATH_MAX];
+    TRY(path_join(path, run->folder, name, err));
+    buffer text = {0};
+    drover_status status = file_read(path, PREDICTIONS_MAX_BYTES, &text, err);
+    size_t count = 0;
+    for (size_t start = 0; status == DROVER_OK && start < text.size; count++) {
+        const char *end = memchr(text.data + start, '\n', text.size - start);
+        size_t length = end ? (size_t)(end - text.data) - start : text.size - start;
+        validation_row *row = BUFFER_PUSH(rows, validation_row);
+        if (!row) {
+            status = error_memory(err);
+        } else if (!parse_row(text.data + start, length, count, row)) {
+            status = error_input(err, "%s:%zu: this is not the prediction for the row with index %zu", path,
+                                 count + 1, count);
+        }
+        start += length + 1;
+    }
+    buffer_free(&text);
+    json_int_t expected = json_get_integer(entry, "rows", 0);
+    if (status == DROVER_OK && (json_int_t)count != expected) {
+        return error_input(err, "%s has %zu rows, and its summary says %lld", path, count, expected);
+    }
+    return status;
+}
+
+static bool same_labels(const buffer *a, const buffer *b) {
+    bool same = a->size == b->size;
+    for (size_t i = 0; same && i < BUFFER_COUNT(a, validation_row); i++) {
+        same = BUFFER_ITEMS(a, validation_row)[i].label == BUFFER_ITEMS(b, validation_row)[i].label;
+    }
+    return same;
+}
+
+static json_t *describe(const json_t *a, const json_t *b, const buffer *a_rows, const buffer *b_rows) {
+    json_t *entry = json_pack("{ss s{ss ss} s{ss ss}}", "split", figures_text(b, "split"), "a", "target",
+                              figures_text(a, "target"), "precision", figures_text(a, "precision"), "b",
+                              "target", figures_text(b, "target"), "precision", figures_text(b, "precision"));
+    figures_merge(&entry, validation_difference(BUFFER_ITEMS(a_rows, validation_row),
+                                                BUFFER_ITEMS(b_rows, validation_row),
+                                                BUFFER_COUNT(a_rows, validation_row)));
+    bool worse = json_is_true(json_object_get(entry, "significant")) && figures_get(entry, "difference") < 0;
+    figures_set(&entry, "regression", json_boolean(worse));
+    return entry;
+}
+
+static drover_status compare_pair(const compare_run *a, const json_t *a_entry, const compare_run *b,
+                                  const json_t *b_entry, json_t *out, drover_error *err) {
+    buffer a_rows = {0};
+    buffer b_rows = {0};
+    drover_status status = read_rows(a, a_entry, &a_rows, err);
+    if (status == DROVER_OK) {
+        status = read_rows(b, b_entry, &b_rows, err);
+    }
+    if (status == DROVER_OK &&
+        (!same_text(a_entry, b_entry, "data_sha256") || !same_labels(&a_rows, &b_rows))) {
+        status = error_input(err,
+                             "the runs are on different data: split '%s' does not have the same rows in %s "
+                             "(%zu rows) and %s (%zu rows)",
+                             figures_text(b_entry, "split"), a->folder, BUFFER_COUNT(&a_rows, validation_row),
+                             b->folder, BUFFER_COUNT(&b_rows, validation_row));
+    }
+    if (status == DROVER_OK &&
+        json_array_append_new(out, describe(a_entry, b_entry, &a_rows, &b_rows)) != 0) {
+        status = error_memory(err);
+    }
+    buffer_free(&a_rows);
+    buffer_free(&b_rows);
+    return status;
+}
+
+/* Whether an entry is its split's result: that of the last target, in the first precision. */
+static bool is_headline(const json_t *entries, const json_t *entry) {
+    return same_text(entry, json_array_get(entries, json_array_size(entries) - 1), "target") &&
+           same_text(entry, json_array_get(entries, 0), "precision");
+}
+
+/* Splits are joined by name or, if one was renamed, by their rows. */
+static bool same_split(const json_t *a_entries, const json_t *a, const json_t *b) {
+    for (size_t i = 0; i < json_array_size(a_entries); i++) {
+        if (same_text(json_array_get(a_entries, i), b, "split")) {
+            return same_text(a, b, "split");
+        }
+    }
+    return same_text(a, b, "data_sha256");
+}
+
+drover_status compare_validation(const compare_run *a, const compare_run *b, json_t *out, drover_error *err) {
+    const json_t *a_entries = json_object_get(a->summary, "validation");
+    const json_t *b_entries = json_object_get(b->summary, "validation");
+    for (size_t j = 0; j < json_array_size(b_entries); j++) {
+        for (size_t i = 0; i < json_array_size(a_entries); i++) {
+            const json_t *first = json_array_get(a_entries, i);
+            const json_t *second = json_array_get(b_entries, j);
+            bool namesakes = same_text(first, second, "target") && same_text(first, second, "precision");
+            if ((namesakes || (is_headline(a_entries, first) && is_headline(b_entries, second))) &&
+                same_split(a_entries, first, second)) {
+                TRY(compare_pair(a, first, b, second, out, err));
+            }
+        }
+    }
+    if (json_array_size(a_entries) > 0 && json_array_size(b_entries) > 0 && json_array_size(out) == 0) {
+        return error_input(err, "the runs are on different data: %s and %s share no split", a->folder,
+                           b->folder);
+    }
+    return DROVER_OK;
+}
+
+static void print_flipped(const json_t *entry, const char *key, const char *heading) {
+    const json_t *rows = json_object_get(json_object_get(entry, "flipped"), key);
+    size_t count = json_array_size(rows);
+    for (size_t i = 0; i < count && i < SHOWN_ROWS; i++) {
+        output_printf("%s%lld", i ? ", " : heading, json_integer_value(json_array_get(rows, i)));
+    }
+    if (count > SHOWN_ROWS) {
+        output_printf(" and %zu more (see --json)", count - SHOWN_ROWS);
+    }
+    output_printf("%s", count ? "\n" : "");
+}
+
+drover_status compare_print_validation(const json_t *entries, drover_error *err) {
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        const json_t *a = json_object_get(entry, "a");
+        const json_t *b = json_object_get(entry, "b");
+        output_printf("\n%s: %s in %s (A) and %s in %s (B)\n", figures_text(entry, "split"),
+                      figures_text(a, "target"), figures_text(a, "precision"), figures_text(b, "target"),
+                      figures_text(b, "precision"));
+        if (figures_get(entry, "scored") > 0) {
+            output_printf("  Accuracy on %.0f rows: %.2f%% in A, %.2f%% in B\n", figures_get(entry, "scored"),
+                          100 * figures_get(entry, "accuracy_a"), 100 * figures_get(entry, "accuracy_b"));
+        }
+        buffer sentence = {0};
+        validation_write_difference(entry, "A", "B", &sentence);
+        output_printf("  %s\n", buffer_text(&sentence));
+        drover_status status = buffer_status(&sentence, err);
+        buffer_free(&sentence);
+        TRY(status);
+        print_flipped(entry, "gained", "  Rows that flipped to right: ");
+        print_flipped(entry, "lost", "  Rows that flipped to wrong: ");
+        print_flipped(entry, "other", "  Other rows that flipped: ");
+    }
+    return DROVER_OK;
+}

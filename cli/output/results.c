@@ -1,0 +1,138 @@
+#include "cli/output/results.h"
+
+#include <stdio.h>
+
+#include "cli/output/output.h"
+#include "cli/output/stages.h"
+#include "client/outputs.h"
+#include "common/file.h"
+#include "common/log.h"
+#include "common/text.h"
+
+typedef void row_fn(output_table *table, const json_t *row);
+
+static void add_text(output_table *table, const json_t *row, const char *key) {
+    output_table_cell(table, "%s", json_get_text(row, key, "-"));
+}
+
+static void add_number(output_table *table, const json_t *row, const char *key, const char *format) {
+    output_table_number(table, json_object_get(row, key), 1, format);
+}
+
+static void add_percent(output_table *table, const json_t *row, const char *key) {
+    output_table_number(table, json_object_get(row, key), 100, "%.1f%%");
+}
+
+static void add_json(output_table *table, const json_t *row, const char *key) {
+    const json_t *value = json_object_get(row, key);
+    buffer text = {0};
+    if (json_is_object(value))
+        json_write(&text, value, 0);
+    output_table_cell(table, "%s", text.size ? text.data : "-");
+    buffer_free(&text);
+}
+
+static void add_sweep_row(output_table *table, const json_t *row) {
+    char time[TEXT_NUMBER_BYTES] = "-";
+    if (json_is_number(json_object_get(row, "median_s")))
+        text_from_duration(json_get_double(row, "median_s", 0), time);
+    add_text(table, row, "workload");
+    output_table_cell(table, "%s", path_name(json_get_text(row, "model", "-")));
+    add_text(table, row, "worker");
+    add_text(table, row, "backend");
+    add_text(table, row, "precision");
+    add_number(table, row, "threads", "%.0f");
+    add_number(table, row, "batch_size", "%.0f");
+    add_number(table, row, "sequence_length", "%.0f");
+    output_table_cell(table, "%s", time);
+    add_number(table, row, "speedup_vs_fp32", "%.2fx");
+    add_number(table, row, "peak_rss_mb", "%.0f");
+    add_number(table, row, "kl_to_fp32", "%.2g");
+    add_json(table, row, "parameters");
+    add_json(table, row, "metrics");
+}
+
+static void add_stage_row(output_table *table, const json_t *row) {
+    char count[TEXT_NUMBER_BYTES];
+    add_text(table, row, "name");
+    add_number(table, row, "steps", "%.0f");
+    output_table_cell(table, "%s",
+                      text_from_count((uint64_t)json_get_integer(row, "trainable_parameters", 0), count));
+    add_number(table, row, "train_loss", "%.4f");
+    add_number(table, row, "eval_loss", "%.4f");
+    add_text(table, row, "adapter");
+    output_table_cell(table, "%s", json_is_true(json_object_get(row, "cached")) ? "yes" : "-");
+}
+
+static void add_validation_row(output_table *table, const json_t *row) {
+    const json_t *interval = json_object_get(row, "ci95");
+    add_text(table, row, "target");
+    add_text(table, row, "split");
+    add_text(table, row, "precision");
+    add_number(table, row, "scored", "%.0f");
+    add_percent(table, row, "accuracy");
+    if (json_array_size(interval) == 2)
+        output_table_cell(table, "%.1f to %.1f", 100 * json_number_value(json_array_get(interval, 0)),
+                          100 * json_number_value(json_array_get(interval, 1)));
+    else
+        output_table_cell(table, "-");
+}
+
+static void add_variant_row(output_table *table, const json_t *row) {
+    add_number(table, row, "rank", "%.0f");
+    add_text(table, row, "variant");
+    add_percent(table, row, "validation_accuracy");
+    add_percent(table, row, "exact_match");
+    add_percent(table, row, "eval_accuracy");
+    add_number(table, row, "eval_loss", "%.4f");
+    add_number(table, row, "train_loss", "%.4f");
+}
+
+static drover_status print_table(const json_t *rows, const char *headings, row_fn *add_row,
+                                 drover_error *err) {
+    if (json_array_size(rows) == 0)
+        return DROVER_OK;
+    output_table table;
+    output_table_begin(&table, headings);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        add_row(&table, json_array_get(rows, i));
+    output_printf("\n");
+    return output_table_end(&table, err);
+}
+
+static drover_status print_summary(const json_t *summary, drover_error *err) {
+    TRY(print_table(
+        json_object_get(summary, "sweep"),
+        "workload|model|worker|backend|precision|>threads|>batch|>length|>median|>speed-up|>peak MB|"
+        ">KL|parameters|metrics",
+        add_sweep_row, err));
+    TRY(print_table(json_object_get(summary, "stages"),
+                    "stage|>steps|>parameters|>train loss|>eval loss|adapter|cached", add_stage_row, err));
+    TRY(results_print_forgetting(summary, err));
+    results_print_samples(summary);
+    TRY(print_table(json_object_get(summary, "validation"),
+                    "target|split|precision|>rows|>accuracy|95% interval", add_validation_row, err));
+    TRY(print_table(json_object_get(summary, "variants"),
+                    ">rank|variant|>accuracy|>exact match|>eval accuracy|>eval loss|>train loss",
+                    add_variant_row, err));
+    const json_t *findings = json_object_get(summary, "findings");
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        if (json_is_string(json_array_get(findings, i)))
+            output_printf("%s%s\n", i ? "" : "\n", json_string_value(json_array_get(findings, i)));
+    return DROVER_OK;
+}
+
+drover_status results_print(const char *folder, bool as_json, drover_error *err) {
+    json_t *summary;
+    TRY(outputs_read_summary(folder, &summary, err));
+    const json_t *warnings = json_object_get(summary, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        if (json_is_string(json_array_get(warnings, i)))
+            log_warning("%s", json_string_value(json_array_get(warnings, i)));
+    if (as_json)
+        return output_json(summary, err);
+    drover_status status = print_summary(summary, err);
+    fflush(stdout);
+    json_decref(summary);
+    return status;
+}

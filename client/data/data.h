@@ -1,0 +1,73 @@
+/* Rows from a data file in any format, one at a time and in the file's order.
+ *
+ * A row is an object of named values, which lives only during the visit. All text is valid UTF-8, is followed
+ * by a NUL and is never trimmed. Text formats are streamed; a Parquet file is held in memory.
+ */
+#ifndef DROVER_CLIENT_DATA_DATA_H
+#define DROVER_CLIENT_DATA_DATA_H
+
+#include <stdint.h>
+
+#include "client/config/config.h"
+#include "common/arena.h"
+#include "common/buffer.h"
+
+#define DATA_MAX_ROW_BYTES ((size_t)64 << 20)
+#define DATA_MAX_ROW_VALUES 1000000
+#define DATA_MAX_COLUMNS 10000
+#define DATA_MAX_DEPTH 64
+#define DATA_MAX_FILE_BYTES ((uint64_t)16 << 30)
+/* Compressed data may grow to the larger of these. */
+#define DATA_FREE_EXPANSION_BYTES ((uint64_t)256 << 20)
+#define DATA_MAX_EXPANSION 200
+
+typedef enum { DATA_NULL, DATA_TEXT, DATA_NUMBER, DATA_BOOL, DATA_LIST, DATA_OBJECT } data_kind;
+
+typedef struct data_value {
+    data_kind kind;
+    uint32_t line;    /* Of a row: where it starts, from 1. In Parquet, its number. */
+    const char *name; /* Within an object. */
+    const char *text; /* A number's and a boolean's too; "" for the other kinds. */
+    size_t length;
+    struct data_value *first, *next; /* What it holds, and what follows it. */
+} data_value;
+
+typedef drover_status data_visit(void *user, const data_value *row, drover_error *err);
+
+typedef struct {
+    const char *path;
+    const config_dataset *dataset; /* For its format, encoding, delimiter, quotes and columns. */
+    /* The columns that the caller may ask for. They tell a header from a title, and others may read as null.
+     */
+    config_strings wanted;
+    size_t max_rows; /* 0: all. */
+    data_visit *visit;
+    void *user;
+} data_request;
+
+/* An error from `visit` gets the row's place put before it. A file without rows is an error. */
+drover_status data_read(const data_request *request, drover_error *err);
+/* Appends a plain text file as one text, blank lines included, with every line ending in a line feed alone.
+ * It may stop once it has `enough_bytes`. Of the request it reads the path and the dataset. */
+drover_status data_read_whole(const data_request *request, size_t enough_bytes, buffer *out,
+                              drover_error *err);
+
+/* Whether two names are equal but for letter case, spaces, _ and -. */
+bool data_same_name(const char *a, const char *b);
+bool data_is_wanted(const data_request *request, const char *name);
+/* The member with this very name, else one with the same name as above, else NULL. */
+const data_value *data_member(const data_value *object, const char *name);
+/* The same, but "a.b" and "a.0" also lead into objects and lists. */
+const data_value *data_lookup(const data_value *row, const char *path);
+/* An input error that says `problem` and lists the row's columns. */
+drover_status data_column_error(const data_value *row, const char *problem, drover_error *err);
+
+/* Text as it is, and anything else as Python's json.dumps writes it. */
+void data_append(buffer *out, const data_value *value);
+/* A deep copy, without what follows it. NULL if memory fails. */
+data_value *data_copy(arena *memory, const data_value *value);
+/* One JSON value that is all of `text`, which a NUL follows. */
+drover_status data_parse_json(arena *memory, const char *text, size_t length, data_value **out,
+                              drover_error *err);
+
+#endif

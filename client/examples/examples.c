@@ -1,0 +1,107 @@
+#include "client/examples/examples.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/examples/builder.h"
+#include "client/hub/hub.h"
+
+#define EACH_ARRAY(m)                                                                                        \
+    {                                                                                                        \
+        &(m)->tokens, &(m)->flags, &(m)->lengths, &(m)->lines, &(m)->prompt_lengths, &(m)->labels,           \
+            &(m)->groups, &(m)->genres, &(m)->genre_names, &(m)->inputs, &(m)->references                    \
+    }
+
+drover_status examples_want(examples_builder *b, const char *path) {
+    const char *names[] = {path, arena_copy(&b->memory, path, strcspn(path, "."))};
+    TRY(arena_status(&b->memory, b->err));
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
+        data_request so_far = {
+            .wanted = {BUFFER_ITEMS(&b->wanted, const char *), BUFFER_COUNT(&b->wanted, char *)}};
+        if (!data_is_wanted(&so_far, names[i]))
+            buffer_append(&b->wanted, (const void *)&names[i], sizeof names[i]);
+    }
+    return buffer_status(&b->wanted, b->err);
+}
+
+drover_status examples_append(examples_builder *b, const data_value *row, const int32_t *tokens,
+                              size_t length, bool cut, uint8_t **flags) {
+    struct examples_memory *m = b->arrays;
+    if (b->set->token_count + length > EXAMPLES_MAX_TOKENS)
+        return error_input(b->err,
+                           "the dataset has more than 1,000,000,000 tokens; take fewer rows with limit");
+    uint32_t count = (uint32_t)length;
+    buffer_append(&m->tokens, tokens, length * sizeof *tokens);
+    buffer_append(&m->lengths, &count, sizeof count);
+    buffer_append(&m->lines, &row->line, sizeof row->line);
+    b->set->count++;
+    b->set->token_count += length;
+    b->set->truncated += cut;
+    *flags = buffer_push(&m->flags, length);
+    return *flags ? DROVER_OK : error_memory(b->err);
+}
+
+void examples_append_text(examples_builder *b, const char *input, const char *reference) {
+    if (!b->options->keep_text)
+        return;
+    input = arena_strdup(&b->arrays->text, input);
+    reference = arena_strdup(&b->arrays->text, reference);
+    buffer_append(&b->arrays->inputs, (const void *)&input, sizeof input);
+    buffer_append(&b->arrays->references, (const void *)&reference, sizeof reference);
+}
+
+static drover_status publish(examples *set, drover_error *err) {
+    struct examples_memory *m = set->memory;
+    const buffer *arrays[] = EACH_ARRAY(m);
+    for (size_t i = 0; i < ARRAY_COUNT(arrays); i++)
+        TRY(buffer_status(arrays[i], err));
+    set->tokens = BUFFER_ITEMS(&m->tokens, int32_t);
+    set->flags = BUFFER_ITEMS(&m->flags, uint8_t);
+    set->lengths = BUFFER_ITEMS(&m->lengths, uint32_t);
+    set->lines = BUFFER_ITEMS(&m->lines, uint32_t);
+    set->prompt_lengths = BUFFER_ITEMS(&m->prompt_lengths, uint32_t);
+    set->labels = BUFFER_ITEMS(&m->labels, int32_t);
+    set->groups = BUFFER_ITEMS(&m->groups, uint32_t);
+    set->genres = BUFFER_ITEMS(&m->genres, uint32_t);
+    set->genre_names = BUFFER_ITEMS(&m->genre_names, const char *);
+    set->genre_count = BUFFER_COUNT(&m->genre_names, const char *);
+    set->inputs = BUFFER_ITEMS(&m->inputs, const char *);
+    set->references = BUFFER_ITEMS(&m->references, const char *);
+    return arena_status(&m->text, err);
+}
+
+drover_status examples_load(const config_dataset *dataset, const examples_options *options, examples *out,
+                            drover_error *err) {
+    char *path = NULL;
+    *out = (examples){0};
+    if (hub_resolve_data(dataset->path, NULL, &path, err) != DROVER_OK)
+        return dataset->where ? error_wrap(err, "%s", dataset->where) : error_status(err);
+    *out = (examples){.stop_token = -1, .memory = calloc(1, sizeof *out->memory)};
+    examples_builder b = {
+        .dataset = dataset, .options = options, .path = path, .set = out, .arrays = out->memory, .err = err};
+    uint64_t dropped_before = drover_tokenizer_dropped_bytes(options->tokenizer);
+    drover_status status = !out->memory                        ? error_memory(err)
+                           : options->task == CONFIG_TASK_MNLI ? examples_build_mnli(&b)
+                                                               : examples_build_causal_lm(&b);
+    out->dropped_bytes = drover_tokenizer_dropped_bytes(options->tokenizer) - dropped_before;
+    if (status == DROVER_OK)
+        status = publish(out, err);
+    if (status != DROVER_OK)
+        examples_free(out);
+    drover_tokens_free(&b.encoded);
+    buffer_free(&b.wanted);
+    arena_free(&b.memory);
+    free(path);
+    return status;
+}
+
+void examples_free(examples *set) {
+    if (set->memory) {
+        buffer *arrays[] = EACH_ARRAY(set->memory);
+        for (size_t i = 0; i < ARRAY_COUNT(arrays); i++)
+            buffer_free(arrays[i]);
+        arena_free(&set->memory->text);
+    }
+    free(set->memory);
+    *set = (examples){0};
+}

@@ -1,0 +1,57 @@
+/* Examples, and what became of their rows, in words for people. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "client/examples/examples.h"
+#include "common/text.h"
+
+drover_status examples_render(const examples *set, size_t index, const drover_tokenizer *tokenizer,
+                              char **text, drover_error *err) {
+    size_t at = 0;
+    for (size_t i = 0; i < index; i++)
+        at += set->lengths[i];
+    buffer out = {0};
+    for (size_t end = at + set->lengths[index], span; at < end; at += span) {
+        bool graded = set->flags[at] & EXAMPLES_GRADED;
+        for (span = 1; at + span < end && (bool)(set->flags[at + span] & EXAMPLES_GRADED) == graded;)
+            span++;
+        char *decoded;
+        size_t length;
+        if (drover_tokenizer_decode(tokenizer, set->tokens + at, span, false, &decoded, &length, err) !=
+            DROVER_OK) {
+            buffer_free(&out);
+            return error_status(err);
+        }
+        buffer_append_text(&out, graded ? "[[" : "");
+        text_append_terminal(&out, decoded, length, true);
+        buffer_append_text(&out, graded ? "]]" : "");
+        free(decoded);
+    }
+    if (set->labels) {
+        const char *label = examples_label_name(set->labels[index]);
+        buffer_printf(&out, " [[%s]]", label ? label : "unlabelled");
+    }
+    *text = buffer_take(&out);
+    return *text ? DROVER_OK : error_memory(err);
+}
+
+bool examples_warning(const examples *set, char *text, size_t size) {
+    const struct {
+        uint64_t count;
+        const char *what;
+    } parts[] = {{set->truncated, "cut to max_length"},
+                 {set->dropped, "dropped, having no graded token within max_length"},
+                 {set->unlabelled, "unlabelled"}};
+    size_t length = 0;
+    text[0] = '\0';
+    for (size_t i = 0; i < ARRAY_COUNT(parts) && length < size; i++)
+        if (parts[i].count)
+            length += (size_t)snprintf(text + length, size - length, "%s%zu of %zu rows %s %s",
+                                       length ? "; " : "", (size_t)parts[i].count, set->rows,
+                                       parts[i].count == 1 ? "was" : "were", parts[i].what);
+    if (set->dropped_bytes && length < size)
+        snprintf(text + length, size - length,
+                 "%sthe vocabulary cannot encode %zu byte%s of the text, which it drops", length ? "; " : "",
+                 (size_t)set->dropped_bytes, set->dropped_bytes == 1 ? "" : "s");
+    return text[0] != '\0';
+}

@@ -1,0 +1,110 @@
+/* A stage as --dry-run shows it. */
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "client/prepare/stage/draft.h"
+#include "common/text.h"
+
+/* A layer's number ends a run of digits that follows a dot, as in "h.11.attn". */
+static size_t layer_number_length(const char *name, size_t at) {
+    size_t end = at;
+    while (at > 0 && name[at - 1] == '.' && isdigit((unsigned char)name[end]))
+        end++;
+    return name[end] == '.' ? end - at : 0;
+}
+
+static bool differ_only_in_layer(const drover_adapter_module *a, const drover_adapter_module *b) {
+    size_t i = 0, j = 0;
+    do {
+        i += layer_number_length(a->name, i);
+        j += layer_number_length(b->name, j);
+    } while (a->name[i++] == b->name[j++] && a->name[i - 1]);
+    return a->name[i - 1] == b->name[j - 1] && a->rank == b->rank;
+}
+
+/* 0 unless the module is the first of its like. */
+static size_t count_like(const drover_adapter *adapter, size_t index) {
+    drover_adapter_module module = drover_adapter_get_module(adapter, index);
+    size_t count = 0;
+    for (size_t i = 0; i < drover_adapter_module_count(adapter); i++) {
+        drover_adapter_module other = drover_adapter_get_module(adapter, i);
+        if (!differ_only_in_layer(&module, &other))
+            continue;
+        if (i < index)
+            return 0;
+        count++;
+    }
+    return count;
+}
+
+static void list_modules(buffer *out, const drover_adapter *adapter) {
+    buffer_printf(out, "  modules     %zu\n", drover_adapter_module_count(adapter));
+    for (size_t i = 0; i < drover_adapter_module_count(adapter); i++) {
+        size_t count = count_like(adapter, i);
+        if (count == 0)
+            continue;
+        drover_adapter_module module = drover_adapter_get_module(adapter, i);
+        buffer_printf(out, "    %3zu x ", count);
+        for (size_t at = 0; module.name[at]; at++) {
+            size_t digits = count > 1 ? layer_number_length(module.name, at) : 0;
+            buffer_append_text(out, digits ? "*" : "");
+            at += digits;
+            buffer_append_byte(out, module.name[at]);
+        }
+        buffer_printf(out, "  %u -> %u, rank %u\n", module.in, module.out, module.rank);
+    }
+}
+
+static void list_evaluation(buffer *out, const Drover__StageSpec *spec) {
+    const Drover__EvaluationSpec *evaluation = spec->evaluation;
+    char rows[TEXT_NUMBER_BYTES];
+    buffer_printf(out, "  evaluation  %s rows, by loss%s", text_from_count(evaluation->loss->rows, rows),
+                  evaluation->exact_match ? " and exact match" : "");
+    if (spec->job->eval_steps)
+        buffer_printf(out, "; loss also every %u steps", spec->job->eval_steps);
+    buffer_append_byte(out, '\n');
+}
+
+static void list_figures(buffer *out, const stage_draft *draft, const examples *set) {
+    const Drover__StageSpec *spec = draft->spec;
+    const Drover__StageJob *job = spec->job;
+    char a[TEXT_NUMBER_BYTES], b[TEXT_NUMBER_BYTES], c[TEXT_NUMBER_BYTES];
+    buffer_printf(out, "  parameters  %s trainable, %.2f%% of the base\n",
+                  text_from_count(spec->trainable_parameters, a),
+                  100.0 * (double)spec->trainable_parameters / (double)draft->base->info->parameters);
+    buffer_printf(out, "  rows        %s (%s); %u truncated, %u dropped\n", text_from_count(set->count, a),
+                  set->shape, spec->truncated, spec->dropped);
+    buffer_printf(out, "  tokens      %s", text_from_count(set->token_count, a));
+    if (set->graded_count)
+        buffer_printf(out, ", of which %s are graded", text_from_count(set->graded_count, b));
+    buffer_printf(out, "\n  steps       %s, with %s of warm-up; batches of %u, in micro-batches of %u\n",
+                  text_from_count(job->steps, a), text_from_count(job->warmup_steps, b), job->batch_size,
+                  job->micro_batch_size);
+    if (spec->max_helpers)
+        buffer_printf(out, "  workers     up to %u on each update\n", spec->max_helpers + 1);
+    buffer_printf(out, "  memory      about %s a worker\n", text_from_bytes(spec->memory_bytes, c));
+    if (spec->evaluation)
+        list_evaluation(out, spec);
+}
+
+drover_status stage_draft_preview(const stage_draft *draft, const examples *set, drover_error *err) {
+    buffer *out = draft->p->preview;
+    const config_stage *stage = draft->config;
+    bool is_mnli = stage->task == CONFIG_TASK_MNLI;
+    const char *start = draft->spec->job->continues ? "continuing the last adapter"
+                        : draft->spec->job->index   ? "a new adapter over the earlier ones"
+                                                    : "a new adapter";
+    buffer_printf(out, "Stage %s: %s, %s", stage->name, is_mnli ? "mnli" : "causal_lm", start);
+    if (stage->init_adapter.name)
+        buffer_printf(out, ", starting from %s", stage->init_adapter.name);
+    buffer_append_byte(out, '\n');
+    list_modules(out, draft->adapter);
+    list_figures(out, draft, set);
+
+    char *first;
+    TRY(examples_render(set, 0, draft->base->tokenizer, &first, err));
+    buffer_printf(out, "  The first example%s:\n%s\n\n", is_mnli ? "" : ", with its graded tokens in [[ ]]",
+                  first);
+    free(first);
+    return buffer_status(out, err);
+}

@@ -1,0 +1,261 @@
+/* Checks each progressive stage against the model and its data, and turns it into a job. */
+#include <math.h>
+#include <string.h>
+
+#include "client/examples/blob.h"
+#include "client/prepare/base_name.h"
+#include "client/prepare/evaluation/targets.h"
+#include "client/prepare/stage/draft.h"
+#include "common/mnli.h"
+
+/* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and a checkpoint of three of
+ * those, exported and then packed. */
+enum { COPIES_OF_PARAMETERS = 11 };
+/* Of the stack: as loaded, as attached, and joined to the stage's own and then packed to be saved. */
+enum { COPIES_OF_STACK = 4 };
+
+static uint64_t pieces(uint64_t count, uint64_t piece_size) {
+    return (count + piece_size - 1) / piece_size;
+}
+
+static drover_status check_model(const stage_draft *draft, drover_error *err) {
+    const config_stage *stage = draft->config;
+    const drover_model_info *info = draft->base->info;
+    const char *name = draft->p->config->experiment.base_model.name;
+    if (!draft->base->tokenizer)
+        return error_input(err, "%s: %s has no tokenizer", stage->where, name);
+    if (info->kind == DROVER_MODEL_ENCODER_DECODER)
+        return error_input(err, "%s: %s is a %s model, which can be validated but not trained", stage->where,
+                           name, info->family);
+    if (info->kind == DROVER_MODEL_ENCODER && stage->task == CONFIG_TASK_CAUSAL_LM)
+        return error_input(err, "%s: %s is an encoder, so its stages need task: mnli", stage->where, name);
+    if (info->kind == DROVER_MODEL_ENCODER && stage->template_text)
+        return error_input(err, "%s: %s is an encoder, which reads the pair and takes no template",
+                           config_where(draft->p->config, &stage->template_text), name);
+    return DROVER_OK;
+}
+
+static bool has_mnli_labels(const drover_adapter *adapter) {
+    if (drover_adapter_label_count(adapter) != MNLI_LABELS)
+        return false;
+    const char *names[] = {drover_adapter_label(adapter, 0), drover_adapter_label(adapter, 1),
+                           drover_adapter_label(adapter, 2)};
+    uint32_t rows[MNLI_LABELS];
+    return validation_join_labels(names, rows);
+}
+
+static drover_status load_init_adapter(stage_draft *draft, drover_error *err) {
+    const config_stage *stage = draft->config;
+    const char *where = config_where(draft->p->config, &stage->init_adapter);
+    const prepared_model *start;
+    TRY(preparer_adapter(draft->p, &stage->init_adapter, &start, err));
+    if (drover_adapter_load(&start->files, draft->base->info, &draft->adapter, err) != DROVER_OK)
+        return error_wrap(err, "%s", where);
+    draft->spec->job->init_adapter = start->folder;
+    char warning[BASE_NAME_WARNING_BYTES];
+    if (base_name_warning(draft->adapter, stage->init_adapter.name,
+                          draft->p->config->experiment.base_model.source, warning))
+        stage_draft_warn(draft, "%s", warning);
+    if (drover_adapter_label_count(draft->adapter) == 0)
+        return DROVER_OK;
+    if (stage->task == CONFIG_TASK_CAUSAL_LM)
+        stage_draft_warn(draft, "the head of %s is left out, as a causal_lm stage has none",
+                         stage->init_adapter.name);
+    else if (!has_mnli_labels(draft->adapter))
+        return error_input(err, "%s: the head of %s is not for entailment, neutral and contradiction", where,
+                           stage->init_adapter.name);
+    return drover_adapter_set_head(draft->adapter, NULL, err);
+}
+
+static drover_status new_adapter(stage_draft *draft, drover_error *err) {
+    const config_stage *stage = draft->config;
+    Drover__StageJob *job = draft->spec->job;
+    if (stage->init_adapter.name)
+        return load_init_adapter(draft, err);
+    job->adapter_config_json = arena_strdup(draft->p->memory, stage->adapter_config.json);
+    if (drover_adapter_create_json(draft->base->info, stage->adapter_config.json, job->seed, job->index,
+                                   &draft->adapter, err) != DROVER_OK)
+        return error_wrap(err, "%s", stage->adapter_config.where);
+    return arena_status(draft->p->memory, err);
+}
+
+/* A worker joins the adapters only when it saves them, which is too late to learn that it cannot. */
+static drover_status stack_on(stage_draft *draft, const drover_adapter *earlier, drover_error *err) {
+    const drover_adapter *parts[] = {draft->whole ? draft->whole : earlier, draft->adapter};
+    drover_adapter *whole;
+    if (drover_adapter_concat(parts, ARRAY_COUNT(parts), &whole, err) != DROVER_OK)
+        return error_wrap(err, "%s: this stage cannot be stacked on those before it", draft->config->where);
+    drover_adapter_free(draft->whole);
+    draft->whole = whole;
+    return DROVER_OK;
+}
+
+/* Leaves in the draft an adapter of the right shapes, without a head. */
+static drover_status prepare_adapter(stage_draft *draft, drover_error *err) {
+    draft->spec->job->continues = draft->config->mode == CONFIG_MODE_CONTINUE;
+    if (draft->spec->job->continues)
+        return DROVER_OK;
+    drover_adapter *earlier = draft->adapter;
+    draft->adapter = NULL;
+    drover_status status = new_adapter(draft, err);
+    if (status == DROVER_OK && earlier)
+        status = stack_on(draft, earlier, err);
+    drover_adapter_free(earlier);
+    return status;
+}
+
+static drover_status check_mnli_targets(const stage_draft *draft, drover_error *err) {
+    size_t count = drover_adapter_module_count(draft->adapter);
+    for (size_t i = 0; !draft->spec->job->continues && i < count; i++)
+        if (strcmp(drover_adapter_get_module(draft->adapter, i).name, "lm_head") == 0)
+            return error_input(err,
+                               "%s: an mnli stage never runs lm_head, so it cannot train an adapter on it",
+                               draft->config->where);
+    return DROVER_OK;
+}
+
+static drover_status find_answer_tokens(stage_draft *draft, drover_error *err) {
+    Drover__StageJob *job = draft->spec->job;
+    job->answer_tokens = ARENA_NEW(draft->p->memory, int32_t, MNLI_LABELS);
+    job->n_answer_tokens = MNLI_LABELS;
+    TRY(arena_status(draft->p->memory, err));
+    if (draft->base->info->kind == DROVER_MODEL_DECODER &&
+        examples_mnli_answers(draft->base->tokenizer, draft->config->template_text, job->answer_tokens,
+                              err) != DROVER_OK)
+        return error_wrap(err, "%s", draft->config->where);
+    return DROVER_OK;
+}
+
+static void set_schedule(Drover__StageJob *job, const config_training *training, size_t rows) {
+    static const Drover__StageSchedule SCHEDULES[] = {
+        [CONFIG_SCHEDULER_LINEAR] = DROVER__STAGE_SCHEDULE__STAGE_SCHEDULE_LINEAR,
+        [CONFIG_SCHEDULER_COSINE] = DROVER__STAGE_SCHEDULE__STAGE_SCHEDULE_COSINE,
+        [CONFIG_SCHEDULER_CONSTANT] = DROVER__STAGE_SCHEDULE__STAGE_SCHEDULE_CONSTANT,
+    };
+    job->steps =
+        training->max_steps ? training->max_steps : training->num_epochs * pieces(rows, training->batch_size);
+    job->batch_size = training->batch_size;
+    job->micro_batch_size = training->micro_batch_size;
+    job->shuffle = training->shuffle;
+    job->learning_rate = training->learning_rate;
+    job->schedule = SCHEDULES[training->lr_scheduler];
+    job->warmup_steps = training->warmup_steps ? training->warmup_steps
+                                               : (uint64_t)ceil((double)job->steps * training->warmup_ratio);
+    job->weight_decay = training->weight_decay;
+    job->max_grad_norm = training->max_grad_norm;
+    job->save_steps = training->save_steps;
+}
+
+static void set_needs(stage_draft *draft, const examples *set) {
+    const config_training *training = &draft->config->training;
+    const drover_model_info *info = draft->base->info;
+    Drover__StageSpec *spec = draft->spec;
+    spec->trainable_parameters = drover_adapter_trainable_parameters(draft->adapter);
+    if (draft->config->task == CONFIG_TASK_MNLI)
+        spec->trainable_parameters += drover_mnli_head_parameters(info);
+    uint64_t tokens = drover_training_tokens(stage_draft_most_tokens(set, training->micro_batch_size),
+                                             stage_draft_most_tokens(set, 1));
+    spec->memory_bytes =
+        drover_model_memory_bytes(info, draft->p->config->experiment.precision, tokens, true) +
+        COPIES_OF_PARAMETERS * sizeof(float) * spec->trainable_parameters;
+    if (draft->whole)
+        spec->memory_bytes += COPIES_OF_STACK * sizeof(float) * drover_adapter_total_parameters(draft->whole);
+
+    uint64_t batch = training->batch_size < set->count ? training->batch_size : set->count;
+    uint32_t micro_batches = (uint32_t)pieces(batch, training->micro_batch_size);
+    spec->max_helpers =
+        (training->data_parallel < micro_batches ? training->data_parallel : micro_batches) - 1;
+    if (training->data_parallel > micro_batches)
+        stage_draft_warn(draft,
+                         "data_parallel is %u, but an update has work for only %u; lower micro_batch_size to "
+                         "use more workers",
+                         training->data_parallel, micro_batches);
+}
+
+/* The check reads the whole output embedding, so a real run skips it for the EOS, which every base learnt. */
+static drover_status check_stop_token(stage_draft *draft, int32_t token, drover_error *err) {
+    const drover_tokenizer *tokenizer = draft->base->tokenizer;
+    if (token < 0 ||
+        (!draft->p->preview && token == drover_tokenizer_special_id(tokenizer, DROVER_TOKEN_EOS)))
+        return DROVER_OK;
+    size_t twins;
+    TRY(drover_model_count_twin_tokens(&draft->base->files, token, &twins, err));
+    if (twins)
+        stage_draft_warn(
+            draft,
+            "the base never learnt the stop token %s: its embedding equals %zu others, so the "
+            "adapter cannot teach it to stop. Set the dataset's stop_token to one that it knows, "
+            "or add lm_head to target_modules",
+            drover_tokenizer_token(tokenizer, token), twins);
+    return DROVER_OK;
+}
+
+static drover_status prepare_training(stage_draft *draft, examples *set, drover_error *err) {
+    Drover__StageSpec *spec = draft->spec;
+    TRY(stage_draft_load(draft, draft->config->dataset, false, set, err));
+    TRY(preparer_add_examples(draft->p, set, &spec->job->examples, err));
+    TRY(check_stop_token(draft, set->stop_token, err));
+    spec->rows = (uint32_t)set->count;
+    spec->truncated = (uint32_t)set->truncated;
+    spec->dropped = (uint32_t)(set->rows - set->count);
+    set_schedule(spec->job, &draft->config->training, set->count);
+    set_needs(draft, set);
+    if (draft->config->eval_dataset)
+        TRY(stage_draft_evaluation(draft, err));
+    return draft->p->preview ? stage_draft_preview(draft, set, err) : DROVER_OK;
+}
+
+static drover_status prepare_stage(stage_draft *draft, uint32_t index, drover_error *err) {
+    preparer *p = draft->p;
+    const config_experiment *experiment = &p->config->experiment;
+    const config_stage *stage = draft->config = &p->config->stages.items[index];
+    Drover__StageSpec *spec = draft->spec = CODEC_NEW(p->memory, StageSpec, stage_spec);
+    Drover__StageJob *job = CODEC_NEW(p->memory, StageJob, stage_job);
+    if (!spec || !job)
+        return error_memory(err);
+    spec->name = arena_strdup(p->memory, stage->name);
+    spec->job = job;
+    job->model = preparer_model_message(p, draft->base, experiment->precision, experiment->backend);
+    job->seed = experiment->seed;
+    job->index = index;
+    TRY(arena_status(p->memory, err));
+    TRY(check_model(draft, err));
+    TRY(prepare_adapter(draft, err));
+    if (stage->task == CONFIG_TASK_MNLI) {
+        job->task = DROVER__STAGE_TASK__STAGE_TASK_MNLI;
+        TRY(check_mnli_targets(draft, err));
+        TRY(find_answer_tokens(draft, err));
+    }
+    examples set = {0};
+    drover_status status = prepare_training(draft, &set, err);
+    examples_free(&set);
+    return status;
+}
+
+static drover_status prepare_all(stage_draft *draft, drover_error *err) {
+    preparer *p = draft->p;
+    TRY(preparer_model(p, &p->config->experiment.base_model, &draft->base, err));
+    Drover__StagesSpec *all = p->variant->stages = CODEC_NEW(p->memory, StagesSpec, stages_spec);
+    Drover__StageSpec **stages = ARENA_NEW(p->memory, Drover__StageSpec *, p->config->stages.count);
+    if (!all || !stages)
+        return error_memory(err);
+    all->stages = stages;
+    all->score_base = draft->base->info->kind == DROVER_MODEL_DECODER;
+    for (uint32_t i = 0; i < p->config->stages.count; i++) {
+        TRY(prepare_stage(draft, i, err));
+        all->stages[all->n_stages++] = draft->spec;
+    }
+    TRY(buffer_status(&draft->warnings, err));
+    all->warnings = arena_copy(p->memory, draft->warnings.data, draft->warnings.size);
+    all->n_warnings = BUFFER_COUNT(&draft->warnings, char *);
+    return arena_status(p->memory, err);
+}
+
+drover_status prepare_stages(preparer *p, drover_error *err) {
+    stage_draft draft = {.p = p};
+    drover_status status = prepare_all(&draft, err);
+    drover_adapter_free(draft.adapter);
+    drover_adapter_free(draft.whole);
+    buffer_free(&draft.warnings);
+    return status;
+}

@@ -1,0 +1,39 @@
+/* Moves blobs between files and a coordinator, in chunks, over a link of its own.
+ *
+ * A transfer blocks. It carries on from where it was after a lost connection or a restart of either side, and
+ * is checked against the blob's hash by whoever receives it. A client belongs to one thread at a time, and
+ * dials only when it is first used. */
+#ifndef DROVER_PROTO_BLOBS_CLIENT_H
+#define DROVER_PROTO_BLOBS_CLIENT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "common/error.h"
+#include "proto/blobs/store.h"
+#include "proto/transport/join.h"
+
+typedef struct blob_client blob_client;
+
+typedef struct {
+    int64_t patience_ms; /* fail after this long without a word from the coordinator; 0: never */
+    /* May be NULL. Called after each chunk and several times a second; returning false ends the transfer with
+     * DROVER_ERROR_INTERRUPTED. */
+    bool (*progress)(void *context, uint64_t done_bytes, uint64_t total_bytes);
+    void *context;
+} blob_client_options;
+
+drover_status blob_client_open(const join_file *join, const blob_client_options *options,
+                               blob_client **client, drover_error *err);
+void blob_client_close(blob_client *client);
+
+/* Returns once the coordinator has the blob durably, which is at once if it already had. */
+drover_status blob_client_upload(blob_client *client, const Drover__Blob *blob, const char *path,
+                                 drover_error *err);
+
+/* Replaces `path`, whose folder must exist, with the verified blob, atomically. Until then its bytes gather
+ * beside it, under BLOB_STORE_PARTIAL_SUFFIX. Processes that download to one path take turns. */
+drover_status blob_client_download(blob_client *client, const Drover__Blob *blob, const char *path,
+                                   drover_error *err);
+
+#endif

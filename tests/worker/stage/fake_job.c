@@ -1,0 +1,327 @@
+#include "tests/worker/stage/fake_job.h"
+
+#include <drover/adapter.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/json.h"
+#include "common/log.h"
+#include "common/random.h"
+#include "tests/support/test.h"
+#include "worker/jobs/inputs.h"
+
+#define MODEL_FOLDER TEST_FIXTURES "/models/gpt2"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+
+/* ---- job.h ---- */
+
+const Drover__Job *job_spec(const job_context *job) {
+    return &job->job;
+}
+
+const Drover__Result *job_parent(const job_context *job, size_t index) {
+    return index == 0 ? job->parent : NULL;
+}
+
+const blob_store *job_store(const job_context *job) {
+    return &job->store;
+}
+
+arena *job_memory(job_context *job) {
+    return &job->memory;
+}
+
+drover_status job_folder(job_context *job, const char **path, drover_error *err) {
+    (void)err;
+    *path = job->folder;
+    return DROVER_OK;
+}
+
+drover_status job_open_model(job_context *job, const Drover__Model *spec, drover_model **model,
+                             drover_error *err) {
+    (void)spec;
+    *model = job->model;
+    return drover_model_attach(job->model, NULL, 0, NULL, err);
+}
+
+drover_status job_open_examples(job_context *job, const Drover__Blob *blob, const drover_example **rows,
+                                size_t *count, drover_error *err) {
+    return inputs_load_examples(job, blob, &job->memory, (drover_example **)rows, count, err);
+}
+
+drover_status job_add_bytes(job_context *job, const char *name, const void *data, size_t size,
+                            drover_error *err) {
+    Drover__Blob *blob;
+    TRY(blob_store_put(&job->store, data, size, &job->memory, &blob, err));
+    if (job->result.n_files == FAKE_MOST_FILES)
+        return error_input(err, "too many files");
+    job->files[job->result.n_files++] = codec_new_file(&job->memory, name, blob);
+    return arena_status(&job->memory, err);
+}
+
+drover_status job_add_file(job_context *job, const char *name, const char *path, drover_error *err) {
+    buffer bytes = {0};
+    drover_status status = file_read(path, SIZE_MAX, &bytes, err);
+    if (status == DROVER_OK)
+        status = job_add_bytes(job, name, bytes.data, bytes.size, err);
+    buffer_free(&bytes);
+    return status;
+}
+
+drover_status job_add_line(job_context *job, const char *line, drover_error *err) {
+    buffer_printf(&job->lines, "%s\n", line);
+    return buffer_status(&job->lines, err);
+}
+
+void job_progress(job_context *job, const Drover__Progress *progress) {
+    (void)job;
+    (void)progress;
+}
+
+bool job_stopping(job_context *job) {
+    pthread_mutex_lock(&lock);
+    bool stopping = job->polls_left == 0;
+    job->polls_left -= !stopping;
+    pthread_mutex_unlock(&lock);
+    return stopping;
+}
+
+drover_status job_checkpoint(job_context *job, uint64_t step, const void *state, size_t size,
+                             drover_error *err) {
+    buffer_free(&job->saved_state);
+    buffer_append(&job->saved_state, state, size);
+    job->saved_step = step;
+    job->saved_line_bytes = job->lines.size;
+    job->checkpoints++;
+    return buffer_status(&job->saved_state, err);
+}
+
+drover_status job_resume(job_context *job, uint64_t *step, buffer *state, drover_error *err) {
+    *step = job->saved_step;
+    buffer_resize(&job->lines, job->saved_line_bytes);
+    buffer_append(state, job->saved_state.data, job->saved_state.size);
+    return buffer_status(state, err);
+}
+
+uint64_t job_leader(const job_context *job) {
+    return job->leader ? job->leader->attempt : 0;
+}
+
+const uint64_t *job_helpers(job_context *job, size_t *count) {
+    *count = job->helper_count;
+    return job->present;
+}
+
+static void deliver(job_context *from, job_context *to, const job_message *message) {
+    from->sends++;
+    if (from->last_send && from->sends >= from->last_send)
+        from->polls_left = 0;
+    if (from->lose_every && from->sends % from->lose_every == 0)
+        return;
+    job_message copy = *message;
+    void *data = malloc(message->size + 1);
+    if (message->size)
+        memcpy(data, message->data, message->size);
+    copy.from = from->attempt;
+    copy.data = data;
+    buffer_append(&to->mailbox, &copy, sizeof copy);
+    to->idle = false;
+}
+
+drover_status job_send(job_context *job, const uint64_t *to, size_t to_count, const job_message *message,
+                       drover_error *err) {
+    (void)err;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < to_count; i++)
+        deliver(job, job->leader ? job->leader : job->helpers[to[i] - job->attempt - 1], message);
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+    return DROVER_OK;
+}
+
+static bool must_wait(job_context *job, int timeout_ms) {
+    for (size_t i = 0; i < job->helper_count; i++)
+        if (!job->helpers[i]->idle && !job->helpers[i]->gone)
+            return true;
+    if (job->leader && timeout_ms > 0 && job->mailbox.size == 0 && job->polls_left) {
+        if (!job->idle)
+            pthread_cond_broadcast(&changed);
+        job->idle = true;
+        return true;
+    }
+    return false;
+}
+
+bool job_receive(job_context *job, int timeout_ms, job_message *message) {
+    pthread_mutex_lock(&lock);
+    while (must_wait(job, timeout_ms))
+        pthread_cond_wait(&changed, &lock);
+    bool found = job->mailbox.size > 0;
+    if (found) {
+        *message = BUFFER_ITEMS(&job->mailbox, job_message)[0];
+        free(job->lent);
+        memcpy(&job->lent, &message->data, sizeof job->lent);
+        memmove(job->mailbox.data, job->mailbox.data + sizeof *message, job->mailbox.size - sizeof *message);
+        buffer_resize(&job->mailbox, job->mailbox.size - sizeof *message);
+    }
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+/* ---- For tests ---- */
+
+static Drover__Blob *put_rows(job_context *job, size_t count, uint64_t seed) {
+    enum { MOST_ROWS = 300, MOST_TOKENS = 12, WORDS = 20 };
+    int32_t tokens[MOST_ROWS * MOST_TOKENS];
+    uint32_t lengths[MOST_ROWS];
+    Drover__Examples rows = DROVER__EXAMPLES__INIT;
+    rows.tokens = tokens;
+    rows.lengths = lengths;
+    random_stream stream = {.key = seed};
+    while (rows.n_lengths < count) {
+        uint32_t length = lengths[rows.n_lengths++] = 3 + (uint32_t)random_below(&stream, MOST_TOKENS - 2);
+        while (length--)
+            tokens[rows.n_tokens++] = (int32_t)random_below(&stream, WORDS);
+    }
+    buffer packed = {0};
+    codec_pack(&rows.base, &packed);
+    Drover__Blob *blob;
+    ASSERT_OK(blob_store_put(&job->store, packed.data, packed.size, &job->memory, &blob, &test_err));
+    buffer_free(&packed);
+    return blob;
+}
+
+static job_context *new_job(void) {
+    log_set_level(LOG_LEVEL_ERROR);
+    job_context *job = malloc(sizeof *job);
+    ck_assert_ptr_nonnull(job);
+    *job = (job_context){.job = DROVER__JOB__INIT,
+                         .stage = DROVER__STAGE_JOB__INIT,
+                         .result = DROVER__RESULT__INIT,
+                         .polls_left = SIZE_MAX,
+                         .attempt = 1};
+    job->job.stage = &job->stage;
+    job->result.files = job->files;
+    ASSERT_OK(blob_store_open(&job->store, test_path("blobs"), &test_err));
+    ASSERT_OK(file_make_temporary_folder(test_path(""), job->folder, &test_err));
+    drover_files files;
+    ASSERT_OK(drover_files_from_folder(MODEL_FOLDER, &files, &test_err));
+    ASSERT_OK(drover_context_create(&(drover_context_options){.threads = 1}, &job->context, &test_err));
+    ASSERT_OK(drover_model_open(job->context, &files, DROVER_PRECISION_FP32, &job->model, &test_err));
+    drover_files_free(&files);
+    return job;
+}
+
+job_context *fake_stage(void) {
+    job_context *job = new_job();
+    Drover__StageJob *stage = &job->stage;
+    stage->adapter_config_json =
+        arena_strdup(&job->memory, "{\"peft_type\": \"LORA\", \"r\": 1, \"lora_alpha\": 2, "
+                                   "\"lora_dropout\": 0.1, \"target_modules\": [\"c_attn\"]}");
+    stage->examples = put_rows(job, 10, 1);
+    stage->eval_examples = put_rows(job, 4, 2);
+    stage->seed = 42;
+    stage->steps = 9;
+    stage->batch_size = 4;
+    stage->micro_batch_size = 1;
+    stage->shuffle = true;
+    stage->learning_rate = 0.02;
+    stage->warmup_steps = 1;
+    stage->weight_decay = 0.01;
+    stage->max_grad_norm = 1;
+    stage->eval_steps = 2;
+    stage->keep_best = true;
+    return job;
+}
+
+void fake_set_eval_rows(job_context *job, size_t count) {
+    job->stage.eval_examples = put_rows(job, count, 2);
+}
+
+job_context *fake_add_helper(job_context *leader) {
+    job_context *helper = new_job();
+    helper->stage = leader->stage;
+    helper->parent = leader->parent;
+    helper->leader = leader;
+    helper->attempt = leader->present[leader->helper_count] = leader->attempt + leader->helper_count + 1;
+    leader->helpers[leader->helper_count++] = helper;
+    leader->job.max_helpers = FAKE_MOST_HELPERS;
+    return helper;
+}
+
+static void free_one(job_context *job) {
+    for (size_t i = 0; i < BUFFER_COUNT(&job->mailbox, job_message); i++) {
+        free(job->lent);
+        memcpy(&job->lent, &BUFFER_ITEMS(&job->mailbox, job_message)[i].data, sizeof job->lent);
+    }
+    free(job->lent);
+    drover_model_close(job->model);
+    drover_context_free(job->context);
+    buffer_free(&job->mailbox);
+    buffer_free(&job->lines);
+    buffer_free(&job->saved_state);
+    arena_free(&job->memory);
+    free(job);
+}
+
+void fake_free(job_context *job) {
+    for (size_t i = 0; i < job->helper_count; i++)
+        free_one(job->helpers[i]);
+    free_one(job);
+}
+
+static void *run_helper(void *argument) {
+    job_context *helper = argument;
+    drover_error err;
+    helper->status = job_run_stage(helper, &err);
+    pthread_mutex_lock(&lock);
+    helper->gone = true;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+    return NULL;
+}
+
+drover_status fake_run(job_context *job) {
+    job->result.n_files = 0;
+    for (size_t i = 0; i < job->helper_count; i++)
+        ck_assert_int_eq(pthread_create(&job->helpers[i]->thread, NULL, run_helper, job->helpers[i]), 0);
+    drover_status status = job_run_stage(job, &test_err);
+    for (size_t i = 0; i < job->helper_count; i++) {
+        pthread_mutex_lock(&lock);
+        job->helpers[i]->polls_left = 0;
+        pthread_cond_broadcast(&changed);
+        pthread_mutex_unlock(&lock);
+        pthread_join(job->helpers[i]->thread, NULL);
+        ck_assert_int_eq(job->helpers[i]->status, DROVER_ERROR_INTERRUPTED);
+    }
+    return status;
+}
+
+hash256 fake_result_hash(const job_context *job) {
+    ck_assert_uint_gt(job->result.n_files, 0);
+    return codec_hash(&job->result.base, CODEC_ALL_FIELDS);
+}
+
+const Drover__StageOutcome *fake_outcome(job_context *job) {
+    const Drover__StageOutcome *outcome =
+        blob_store_read_message(&job->store, codec_find_file(job->files, job->result.n_files, "outcome"),
+                                &drover__stage_outcome__descriptor, &job->memory, &test_err);
+    ck_assert_ptr_nonnull(outcome);
+    return outcome;
+}
+
+const double *fake_metric(job_context *job, const char *key, size_t *count) {
+    double *values = ARENA_NEW(&job->memory, double, job->stage.steps * 2);
+    *count = 0;
+    for (const char *line = buffer_text(&job->lines); *line; line = strchr(line, '\n') + 1) {
+        json_t *object;
+        ck_assert_uint_lt(*count, job->stage.steps * 2);
+        ASSERT_OK(json_parse("a line", line, strcspn(line, "\n"), &object, &test_err));
+        values[(*count)++] = json_get_double(object, key, NAN);
+        json_decref(object);
+    }
+    return values;
+}

@@ -1,0 +1,149 @@
+#include "worker/jobs/stage/setup.h"
+
+#include "proto/conventions.h"
+#include "worker/jobs/evaluation/score.h"
+#include "worker/jobs/inputs.h"
+
+#define OWN "own/"
+#define FROZEN "frozen/"
+
+static drover_status load_earlier(const stage_setup *stage, const Drover__Result *parent, const char *prefix,
+                                  drover_adapter **adapter, drover_error *err) {
+    return inputs_load_adapter(stage->job, parent->files, parent->n_files, prefix,
+                               drover_model_get_info(stage->model), adapter, err);
+}
+
+static drover_status continue_adapter(stage_setup *stage, const Drover__Result *parent, drover_error *err) {
+    if (!parent)
+        return error_input(err, "there is no earlier stage to continue");
+    if (!codec_find_file(parent->files, parent->n_files, OWN DROVER_ADAPTER_CONFIG_FILE))
+        return load_earlier(stage, parent, STAGE_ADAPTER_PREFIX, &stage->own, err);
+    TRY(load_earlier(stage, parent, FROZEN, &stage->frozen, err));
+    return load_earlier(stage, parent, OWN, &stage->own, err);
+}
+
+static drover_status stack_adapter(stage_setup *stage, const Drover__Result *parent, drover_error *err) {
+    const Drover__StageJob *spec = stage->spec;
+    const drover_model_info *base = drover_model_get_info(stage->model);
+    if (parent)
+        TRY(load_earlier(stage, parent, STAGE_ADAPTER_PREFIX, &stage->frozen, err));
+    const Drover__Folder *start = spec->init_adapter;
+    if (start)
+        return inputs_load_adapter(stage->job, start->files, start->n_files, "", base, &stage->own, err);
+    return drover_adapter_create_json(base, spec->adapter_config_json, spec->seed, spec->index, &stage->own,
+                                      err);
+}
+
+/* An MNLI stage keeps the head that its adapter came with, else takes the last stage's, else makes one. */
+static drover_status settle_head(stage_setup *stage, drover_error *err) {
+    const Drover__StageJob *spec = stage->spec;
+    if (stage_task(spec->task) == DROVER_TASK_CAUSAL_LM)
+        return drover_adapter_set_head(stage->own, NULL, err);
+    if (drover_adapter_label_count(stage->own))
+        return DROVER_OK;
+    if (!spec->continues && stage->frozen && drover_adapter_label_count(stage->frozen))
+        return drover_adapter_set_head(stage->own, stage->frozen, err);
+    if (spec->n_answer_tokens != MNLI_LABELS)
+        return error_input(err, "the stage lacks the answer tokens for a head");
+    return drover_adapter_add_mnli_head(stage->own, stage->model, spec->answer_tokens, spec->seed,
+                                        spec->index, err);
+}
+
+static drover_status load_rows(stage_setup *stage, const Drover__Blob *blob, drover_example **rows,
+                               size_t *count, drover_error *err) {
+    TRY(inputs_load_examples(stage->job, blob, job_memory(stage->job), rows, count, err));
+    return stage_task(stage->spec->task) == DROVER_TASK_CLASSIFY
+               ? evaluation_order_labels(stage->own, *rows, *count, err)
+               : DROVER_OK;
+}
+
+static drover_status start_trainer(stage_setup *stage, drover_error *err) {
+    static const drover_schedule SCHEDULES[] = {
+        [DROVER__STAGE_SCHEDULE__STAGE_SCHEDULE_LINEAR] = DROVER_SCHEDULE_LINEAR,
+        [DROVER__STAGE_SCHEDULE__STAGE_SCHEDULE_COSINE] = DROVER_SCHEDULE_COSINE,
+        [DROVER__STAGE_SCHEDULE__STAGE_SCHEDULE_CONSTANT] = DROVER_SCHEDULE_CONSTANT,
+    };
+    const Drover__StageJob *spec = stage->spec;
+    const drover_train_options options = {.task = stage_task(spec->task),
+                                          .seed = spec->seed,
+                                          .stage = spec->index,
+                                          .learning_rate = spec->learning_rate,
+                                          .schedule = SCHEDULES[spec->schedule],
+                                          .total_steps = spec->steps,
+                                          .warmup_steps = spec->warmup_steps,
+                                          .weight_decay = spec->weight_decay,
+                                          .max_grad_norm = spec->max_grad_norm};
+    const drover_adapter *frozen = stage->frozen;
+    TRY(drover_model_attach(stage->model, &frozen, frozen ? 1 : 0, stage->own, err));
+    TRY(drover_trainer_create(stage->model, &options, &stage->trainer, err));
+    stage->parameter_bytes = drover_trainer_parameter_count(stage->trainer) * sizeof(float);
+    return DROVER_OK;
+}
+
+drover_status stage_setup_open(stage_setup *stage, job_context *job, drover_error *err) {
+    const Drover__StageJob *spec = job_spec(job)->stage;
+    *stage = (stage_setup){.job = job, .spec = spec};
+    TRY(job_open_model(job, spec->model, &stage->model, err));
+    const Drover__Result *parent = job_parent(job, 0);
+    TRY(spec->continues ? continue_adapter(stage, parent, err) : stack_adapter(stage, parent, err));
+    TRY(settle_head(stage, err));
+
+    drover_example *rows;
+    size_t count;
+    TRY(load_rows(stage, spec->examples, &rows, &count, err));
+    TRY(stage_batches_init(&stage->batches, spec, rows, count, job_memory(job), err));
+    if (spec->eval_steps)
+        TRY(load_rows(stage, spec->eval_examples, &stage->eval_rows, &stage->eval_count, err));
+    return start_trainer(stage, err);
+}
+
+void stage_setup_free(stage_setup *stage) {
+    drover_trainer_free(stage->trainer);
+    drover_adapter_free(stage->own);
+    drover_adapter_free(stage->frozen);
+    *stage = (stage_setup){0};
+}
+
+drover_status stage_setup_gradient(stage_setup *stage, size_t micro_batch, float *gradient, double *loss_sum,
+                                   drover_error *err) {
+    const stage_batches *batches = &stage->batches;
+    size_t count;
+    const drover_example *rows = stage_batches_micro(batches, micro_batch, &count);
+    return drover_trainer_gradient(stage->trainer, rows, count, batches->step, batches->targets, gradient,
+                                   loss_sum, err);
+}
+
+/* The base's name is left for the aggregator to fill in, since a result holds no names. */
+static drover_status add_folder(job_context *job, const drover_adapter *adapter, const char *prefix,
+                                drover_error *err) {
+    const char *scratch;
+    char folder[PATH_MAX], name[PATH_MAX];
+    TRY(job_folder(job, &scratch, err));
+    TRY(path_join(folder, scratch, prefix, err));
+    TRY(file_make_folders(folder, err));
+    TRY(drover_adapter_save(adapter, NULL, folder, err));
+
+    drover_files files;
+    TRY(drover_files_from_folder(folder, &files, err));
+    drover_status status = DROVER_OK;
+    for (size_t i = 0; i < files.count && status == DROVER_OK; i++) {
+        status = path_format(name, err, "%s%s", prefix, files.items[i].name);
+        if (status == DROVER_OK)
+            status = job_add_file(job, name, files.items[i].path, err);
+    }
+    drover_files_free(&files);
+    return status;
+}
+
+drover_status stage_setup_save(const stage_setup *stage, drover_error *err) {
+    if (!stage->frozen)
+        return add_folder(stage->job, stage->own, STAGE_ADAPTER_PREFIX, err);
+    TRY(add_folder(stage->job, stage->own, OWN, err));
+    TRY(add_folder(stage->job, stage->frozen, FROZEN, err));
+    const drover_adapter *parts[] = {stage->frozen, stage->own};
+    drover_adapter *whole;
+    TRY(drover_adapter_concat(parts, ARRAY_COUNT(parts), &whole, err));
+    drover_status status = add_folder(stage->job, whole, STAGE_ADAPTER_PREFIX, err);
+    drover_adapter_free(whole);
+    return status;
+}

@@ -1,0 +1,33 @@
+/* A stage made ready to train: the model, its adapters and the rows. A leader and its helpers each build
+ * the same one from the job. It owns the adapters and the trainer; the rest is the job's. */
+#ifndef DROVER_WORKER_JOBS_STAGE_SETUP_H
+#define DROVER_WORKER_JOBS_STAGE_SETUP_H
+
+#include "worker/jobs/job.h"
+#include "worker/jobs/stage/batches.h"
+
+typedef struct {
+    job_context *job;
+    const Drover__StageJob *spec;
+    drover_model *model;
+    drover_adapter *frozen; /* The earlier stages that this one does not train, as one; or NULL. */
+    drover_adapter *own;
+    drover_trainer *trainer;
+    size_t parameter_bytes;
+    stage_batches batches;
+    drover_example *eval_rows;
+    size_t eval_count;
+} stage_setup;
+
+/* Free it after a failure too. */
+drover_status stage_setup_open(stage_setup *stage, job_context *job, drover_error *err);
+void stage_setup_free(stage_setup *stage);
+
+/* One micro-batch of the update that is selected. */
+drover_status stage_setup_gradient(stage_setup *stage, size_t micro_batch, float *gradient, double *loss_sum,
+                                   drover_error *err);
+
+/* Adds the adapter's folders to the job's result. */
+drover_status stage_setup_save(const stage_setup *stage, drover_error *err);
+
+#endif
