@@ -17,9 +17,8 @@ static const cli_option options[] = {
 static drover_status read_options(const cli_args *args, server_options *out, drover_error *err) {
     TRY(args_require(args, "state", &out->state_dir, err));
     const char *listen = args_text(args, "listen");
-    if (address_parse(listen ? listen : "127.0.0.1:0", &out->listen, err) != DROVER_OK) {
+    if (address_parse(listen ? listen : "127.0.0.1:0", &out->listen, err) != DROVER_OK)
         return error_wrap(err, "--listen");
-    }
     double lease_s = 0;
     TRY(args_double(args, "lease", 0.5, 3600, &lease_s, err));
     out->lease_ms = (uint32_t)(lease_s * 1000);
@@ -33,18 +32,16 @@ static drover_status read_options(const cli_args *args, server_options *out, dro
 static drover_status serve(const cli_args *args, drover_error *err) {
     server_options chosen = {0};
     TRY(read_options(args, &chosen, err));
-    if (chosen.local) {
+    if (chosen.local)
         log_set_level(LOG_LEVEL_ERROR);
-    } else {
+    else
         log_set_timestamps(true);
-    }
     server *coordinator;
     TRY(server_open(&chosen, &coordinator, err));
     char address[ADDRESS_TEXT_BYTES];
     address_format(server_address(coordinator), address);
-    if (server_page_url(coordinator)) {
+    if (server_page_url(coordinator))
         printf("live page: %s\n", server_page_url(coordinator));
-    }
     printf("listening on %s\n", address);
     fflush(stdout);
     log_info("add a machine with: drover worker --join %s/worker.join", chosen.state_dir);

@@ -67,12 +67,11 @@ static bool parse_string(json_parser *p, const char **text, size_t *length) {
     char *copy = arena_copy(p->memory, start, (size_t)(close - start)), *out = copy;
     if (!copy)
         return false;
-    for (p->at = start; escapes && p->at < close;) {
+    for (p->at = start; escapes && p->at < close;)
         if (*p->at != '\\')
             *out++ = *p->at++;
         else if (!unescape(p, &out))
             return false;
-    }
     *length = (size_t)(escapes ? out - copy : close - start);
     copy[*length] = '\0';
     *text = copy;

@@ -5,13 +5,12 @@
 #include "common/json.h"
 
 static const char *skip_separators(const char *text) {
-    for (;; text++) {
+    for (;; text++)
         if (text[0] == '\xc2' && text[1] == '\xa0') /* A no-break space. */
             text++;
         else if (*text != ' ' && *text != '_' && *text != '-' && *text != '\t' && *text != '\n' &&
                  *text != '\r')
             return text;
-    }
 }
 
 static int lower(char c) {

@@ -26,12 +26,11 @@ const char *hub_variable(const char *name) {
 }
 
 void hub_http_append_escaped(buffer *url, const char *text, const char *kept) {
-    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++)
         if ((*c < 0x80 && isalnum(*c)) || strchr("-._~", *c) || strchr(kept, *c))
             buffer_append_byte(url, (char)*c);
         else
             buffer_printf(url, "%%%02X", *c);
-    }
 }
 
 /* Appends "scheme://host:port". False unless `url` is an HTTP or HTTPS address. */

@@ -25,12 +25,11 @@ static const config_node *child(const config_node *node, const char *key) {
 static void append_markdown(buffer *out, const char *text) {
     buffer safe = {0};
     text_append_terminal(&safe, text, strlen(text), false);
-    for (const char *c = buffer_text(&safe); *c; c++) {
+    for (const char *c = buffer_text(&safe); *c; c++)
         if (strchr("<>&|`*[]\\", *c))
             buffer_printf(out, "&#%d;", *c);
         else
             buffer_append_byte(out, *c);
-    }
     out->failed |= safe.failed;
     buffer_free(&safe);
 }

@@ -24,9 +24,8 @@ void figures_merge(json_t **object, json_t *members) {
 }
 
 json_t *figures_interval(statistics_interval interval) {
-    if (!isfinite(interval.low) || !isfinite(interval.high)) {
+    if (!isfinite(interval.low) || !isfinite(interval.high))
         return json_null();
-    }
     return json_pack("[ff]", interval.low, interval.high);
 }
 

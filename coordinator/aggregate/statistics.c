@@ -38,25 +38,22 @@ static double beta_fraction(double a, double b, double x) {
         d = 1 / off_zero(1 + numerator * d);
         c = off_zero(1 + numerator / c);
         value *= c * d;
-        if (fabs(c * d - 1) < 1e-15) {
+        if (fabs(c * d - 1) < 1e-15)
             break;
-        }
     }
     return 1 / value;
 }
 
 static double regularised_beta(double a, double b, double x) {
     double scale = exp(log_gamma(a + b) - log_gamma(a) - log_gamma(b) + a * log(x) + b * log1p(-x));
-    if (x < (a + 1) / (a + b + 2)) {
+    if (x < (a + 1) / (a + b + 2))
         return scale * beta_fraction(a, b, x) / a;
-    }
     return 1 - scale * beta_fraction(b, a, 1 - x) / b;
 }
 
 statistics_interval statistics_wilson(uint64_t successes, uint64_t trials) {
-    if (trials == 0) {
+    if (trials == 0)
         return no_interval;
-    }
     double n = (double)trials;
     double share = (double)successes / n;
     double weight = NORMAL_CRITICAL * NORMAL_CRITICAL / n;
@@ -67,9 +64,8 @@ statistics_interval statistics_wilson(uint64_t successes, uint64_t trials) {
 }
 
 double statistics_mcnemar(uint64_t gained, uint64_t lost) {
-    if (gained == lost) {
+    if (gained == lost)
         return 1;
-    }
     double fewer = (double)(gained < lost ? gained : lost);
     double more = (double)(gained < lost ? lost : gained);
     return fmin(1, 2 * regularised_beta(more, fewer + 1, 0.5));
@@ -81,11 +77,10 @@ double statistics_t_critical(double degrees_of_freedom) {
     for (int i = 0; i < BISECTIONS && high - low > 1e-13; i++) {
         double t = (low + high) / 2;
         double x = degrees_of_freedom / (degrees_of_freedom + t * t);
-        if (regularised_beta(degrees_of_freedom / 2, 0.5, x) > STATISTICS_ALPHA) {
+        if (regularised_beta(degrees_of_freedom / 2, 0.5, x) > STATISTICS_ALPHA)
             low = t;
-        } else {
+        else
             high = t;
-        }
     }
     return (low + high) / 2;
 }
@@ -97,9 +92,8 @@ static statistics_interval t_interval(double mean, double variance_of_mean, doub
 }
 
 statistics_interval statistics_paired_change(uint64_t gained, uint64_t lost, uint64_t pairs) {
-    if (pairs < 2) {
+    if (pairs < 2)
         return no_interval;
-    }
     double n = (double)pairs;
     double mean = ((double)gained - (double)lost) / n;
     double variance = ((double)(gained + lost) - n * mean * mean) / (n - 1);
@@ -140,17 +134,15 @@ static statistics_interval exponentiate(statistics_interval interval) {
 }
 
 statistics_interval statistics_paired_ratio(const double *a, const double *b, size_t count) {
-    if (count < 2) {
+    if (count < 2)
         return no_interval;
-    }
     estimate ratio = estimate_logarithm(a, b, count);
     return exponentiate(t_interval(ratio.mean, ratio.variance_of_mean, (double)(count - 1)));
 }
 
 statistics_interval statistics_ratio(const double *a, size_t a_count, const double *b, size_t b_count) {
-    if (a_count < 2 || b_count < 2) {
+    if (a_count < 2 || b_count < 2)
         return no_interval;
-    }
     estimate x = estimate_logarithm(a, NULL, a_count);
     estimate y = estimate_logarithm(b, NULL, b_count);
     double variance = x.variance_of_mean + y.variance_of_mean;

@@ -24,9 +24,8 @@ static void team_changed(core_state *core, const core_attempt *leader) {
 static void link_to_job(core_attempt *attempt) {
     core_job *job = attempt_job(attempt);
     core_worker *worker = attempt->worker;
-    if (job->record.state == CORE_JOB_QUEUED) {
+    if (job->record.state == CORE_JOB_QUEUED)
         job_dequeue(attempt->run, attempt->job);
-    }
     job->record.state = CORE_JOB_RUNNING;
     attempt->sibling = job->attempts;
     job->attempts = attempt;
@@ -39,9 +38,8 @@ static void link_to_job(core_attempt *attempt) {
 
 static core_attempt *hold(core_state *core, core_attempt fields) {
     core_attempt *attempt = core_allocate(core, 1, sizeof *attempt);
-    if (!attempt) {
+    if (!attempt)
         return NULL;
-    }
     core_worker *worker = fields.worker;
     *attempt = fields;
     attempt->started = !worker->first;
@@ -49,9 +47,8 @@ static core_attempt *hold(core_state *core, core_attempt fields) {
     *(worker->last ? &worker->last->next_held : &worker->first) = attempt;
     worker->last = attempt;
     worker->held++;
-    if (attempt_job(attempt)->queue->affinity) {
+    if (attempt_job(attempt)->queue->affinity)
         worker->loaded = attempt_job(attempt)->queue->affinity;
-    }
     if (attempt->leader) {
         attempt->sibling = attempt->leader->helpers;
         attempt->leader->helpers = attempt;
@@ -68,9 +65,8 @@ void attempt_begin(core_state *core, core_worker *worker, core_run *run, uint32_
                   .id = ++core->last_attempt, .run = run, .job = job, .worker = worker, .leader = leader});
     if (attempt) {
         core_emit(core, describe(CORE_ATTEMPT_BEGAN, attempt));
-        if (leader) {
+        if (leader)
             team_changed(core, leader);
-        }
     }
 }
 
@@ -94,29 +90,25 @@ void attempt_resend(core_state *core, core_attempt *attempt) {
 
 core_attempt *attempt_find(const core_worker *worker, uint64_t id) {
     core_attempt *attempt = worker->first;
-    while (attempt && attempt->id != id) {
+    while (attempt && attempt->id != id)
         attempt = attempt->next_held;
-    }
     return attempt;
 }
 
 static void unlink_from_siblings(core_attempt **link, const core_attempt *attempt) {
-    while (*link != attempt) {
+    while (*link != attempt)
         link = &(*link)->sibling;
-    }
     *link = attempt->sibling;
 }
 
 static void unlink_from_worker(const core_attempt *attempt) {
     core_worker *worker = attempt->worker;
     core_attempt *previous = NULL;
-    for (core_attempt *held = worker->first; held != attempt; held = held->next_held) {
+    for (core_attempt *held = worker->first; held != attempt; held = held->next_held)
         previous = held;
-    }
     *(previous ? &previous->next_held : &worker->first) = attempt->next_held;
-    if (worker->last == attempt) {
+    if (worker->last == attempt)
         worker->last = previous;
-    }
     if (--worker->held == 0 && !attempt->leader) {
         attempt->run->workers--;
         worker->host->busy--;
@@ -172,9 +164,8 @@ void attempt_settle(core_state *core, core_attempt *attempt, core_ending ending,
     attempt->started |= ending <= CORE_END_REJECTED;
     bool counts = attempt->started && ending != CORE_END_REVOKED;
     end_attempt(core, attempt, ending);
-    if (job_has_ended(job)) {
+    if (job_has_ended(job))
         return;
-    }
     job->record.attempts += counts;
     job->record.failures += ending == CORE_END_FAILED;
     job->record.losses += counts && ending == CORE_END_LOST;
@@ -185,14 +176,11 @@ void attempt_settle(core_state *core, core_attempt *attempt, core_ending ending,
     } else if (ending == CORE_END_REJECTED || (exhausted && !job->attempts)) {
         job_end(core, run, index, CORE_JOB_FAILED);
     } else {
-        if (ending == CORE_END_FAILED) {
+        if (ending == CORE_END_FAILED)
             job_avoid_worker(core, run, index, session);
-        }
-        if (!job->attempts) {
+        if (!job->attempts)
             job_requeue(run, index);
-        }
-        if (counts) {
+        if (counts)
             job_changed(core, run, index);
-        }
     }
 }

@@ -17,15 +17,12 @@ core_state *core_new(const core_config *config) {
 }
 
 void core_free(core_state *core) {
-    if (!core) {
+    if (!core)
         return;
-    }
-    for (size_t i = 0; i < core->workers.count; i++) {
+    for (size_t i = 0; i < core->workers.count; i++)
         worker_free(core, core->workers.entries[i].value);
-    }
-    for (size_t i = 0; i < core->runs.count; i++) {
+    for (size_t i = 0; i < core->runs.count; i++)
         run_free(core->runs.entries[i].value);
-    }
     id_map_free(&core->workers);
     id_map_free(&core->runs);
     free((void *)core->free_workers);
@@ -60,9 +57,8 @@ char *core_copy_text(core_state *core, const char *text) {
 }
 
 void core_wake_at(core_state *core, int64_t deadline_ms) {
-    if (deadline_ms < core->effects->deadline_ms) {
+    if (deadline_ms < core->effects->deadline_ms)
         core->effects->deadline_ms = deadline_ms;
-    }
 }
 
 static void charge_runs(core_state *core) {
@@ -83,9 +79,8 @@ static void watch_workers(core_state *core) {
             continue;
         }
         core_wake_at(core, expiry_ms);
-        if (worker_is_set_aside(core, worker)) {
+        if (worker_is_set_aside(core, worker))
             core_wake_at(core, worker->aside_until_ms);
-        }
         if (worker->first && !worker->first->started && !worker->draining) {
             worker->first->started = true;
             worker->first->started_ms = core->now_ms;
@@ -120,20 +115,17 @@ static void tick(core_state *core) {
 
 static void adopt(core_state *core, core_run *run, const core_event *event) {
     core_worker *worker = id_map_get(&core->workers, event->session);
-    if (!worker) {
+    if (!worker)
         worker = worker_add(core, event->session, event->offer);
-    }
-    if (worker) {
+    if (worker)
         attempt_adopt(core, worker, run, event->job, event->attempt);
-    }
 }
 
 static void step_run(core_state *core, const core_event *event) {
     core_run *run = id_map_get(&core->runs, event->run);
     if (!run) {
-        if (event->kind == CORE_ADD_RUN) {
+        if (event->kind == CORE_ADD_RUN)
             run_add(core, event->run, event->job_count);
-        }
     } else if (event->kind == CORE_ADD_JOB) {
         run_add_job(core, run, event->spec);
     } else if (event->kind == CORE_CANCEL) {
@@ -175,9 +167,8 @@ static void step_attempt(core_state *core, core_worker *worker, const core_event
 
 static void step_worker(core_state *core, const core_event *event) {
     core_worker *worker = id_map_get(&core->workers, event->session);
-    if (!worker || (!worker->joined && event->kind != CORE_LEAVE)) {
+    if (!worker || (!worker->joined && event->kind != CORE_LEAVE))
         return;
-    }
     worker->seen_ms = core->now_ms;
     switch (event->kind) {
     case CORE_REPORT: worker->draining |= event->draining; break;

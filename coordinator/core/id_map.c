@@ -9,11 +9,10 @@ static size_t position(const id_map *map, uint64_t id) {
     size_t high = map->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (map->entries[middle].id < id) {
+        if (map->entries[middle].id < id)
             low = middle + 1;
-        } else {
+        else
             high = middle;
-        }
     }
     return low;
 }
@@ -27,9 +26,8 @@ bool id_map_put(id_map *map, uint64_t id, void *value) {
     if (map->count == map->capacity) {
         size_t capacity = map->capacity ? 2 * map->capacity : 8;
         id_entry *entries = realloc(map->entries, capacity * sizeof *entries);
-        if (!entries) {
+        if (!entries)
             return false;
-        }
         map->entries = entries;
         map->capacity = capacity;
     }

@@ -21,24 +21,21 @@ bool run_comes_first(const core_run *run, uint32_t workers, const core_run *othe
 /* 0 for a worker with nothing against it. */
 static unsigned suspicion(const core_state *core, const core_worker *worker, const core_queue *queue) {
     unsigned level = worker_is_set_aside(core, worker) ? 2 : 0;
-    for (size_t i = 0; i < CORE_MAX_FAILURES - 1; i++) {
+    for (size_t i = 0; i < CORE_MAX_FAILURES - 1; i++)
         level |= queue->failed_on[i] == worker->session;
-    }
     return level;
 }
 
 /* A suspect worker gets a job only when no less suspect one could take it, now or once it is free. */
 bool placement_allows(const core_state *core, const core_worker *worker, const core_queue *queue) {
-    if (worker_lacks(worker, &queue->needs) != LACKS_NOTHING) {
+    if (worker_lacks(worker, &queue->needs) != LACKS_NOTHING)
         return false;
-    }
     unsigned level = suspicion(core, worker, queue);
     for (size_t i = 0; level > 0 && i < core->workers.count; i++) {
         const core_worker *other = core->workers.entries[i].value;
         if (worker_takes_work(other) && suspicion(core, other, queue) < level &&
-            worker_lacks(other, &queue->needs) == LACKS_NOTHING) {
+            worker_lacks(other, &queue->needs) == LACKS_NOTHING)
             return false;
-        }
     }
     return true;
 }
@@ -50,12 +47,10 @@ bool placement_host_is_open(const core_state *core, const core_host *host, const
 
 static unsigned merit(const core_worker *worker, const core_queue *queue) {
     unsigned sum = MERIT_FITS | (worker->first ? 0 : MERIT_NOT_HELPING);
-    if (!queue->affinity || worker->loaded == queue->affinity) {
+    if (!queue->affinity || worker->loaded == queue->affinity)
         return sum | MERIT_HAS_MODEL | MERIT_MODEL_LOADED;
-    }
-    for (size_t i = 0; i < worker->affinity_count; i++) {
+    for (size_t i = 0; i < worker->affinity_count; i++)
         sum |= worker->affinities[i] == queue->affinity ? MERIT_HAS_MODEL : 0;
-    }
     return sum;
 }
 
@@ -76,18 +71,16 @@ static choice best_placement(const core_state *core, core_run *run) {
     choice best = {0};
     size_t compared = 0;
     for (core_queue *queue = run->queues; queue && compared < QUEUES_COMPARED; queue = queue->next) {
-        if (queue->queued == 0 || queue->stuck_pass == core->pass) {
+        if (queue->queued == 0 || queue->stuck_pass == core->pass)
             continue;
-        }
         choice candidate = best_worker(core, queue);
         if (candidate.merit == 0) {
             queue->stuck_pass = core->pass;
             continue;
         }
         compared++;
-        if (candidate.merit > best.merit) {
+        if (candidate.merit > best.merit)
             best = candidate;
-        }
     }
     return best;
 }
@@ -95,20 +88,18 @@ static choice best_placement(const core_state *core, core_run *run) {
 static void dismiss_helpers_on(core_state *core, const core_host *host) {
     for (size_t i = 0; i < core->workers.count; i++) {
         core_worker *worker = core->workers.entries[i].value;
-        if (worker->host == host && worker->first) {
+        if (worker->host == host && worker->first)
             attempt_revoke(core, worker->first);
-        }
     }
 }
 
 static void place(core_state *core, core_run *run, choice chosen) {
     core_worker *worker = core->free_workers[chosen.slot];
     core->free_workers[chosen.slot] = core->free_workers[--core->free_count];
-    if (chosen.queue->needs.exclusive) {
+    if (chosen.queue->needs.exclusive)
         dismiss_helpers_on(core, worker->host);
-    } else if (worker->first) {
+    else if (worker->first)
         attempt_revoke(core, worker->first);
-    }
     attempt_begin(core, worker, run, chosen.queue->first, NULL);
 }
 
@@ -120,13 +111,11 @@ static void reserve_hosts(const core_state *core, const core_run *run) {
         for (size_t i = 0; queue->needs.exclusive && queue->queued > 0 && i < core->free_count; i++) {
             core_host *host = core->free_workers[i]->host;
             if (!host->exclusive && (!best || host->busy < best->busy) &&
-                placement_allows(core, core->free_workers[i], queue)) {
+                placement_allows(core, core->free_workers[i], queue))
                 best = host;
-            }
         }
-        if (best) {
+        if (best)
             best->reserved_pass = core->pass;
-        }
     }
 }
 
@@ -134,9 +123,8 @@ static core_run *next_in_turn(const core_state *core) {
     core_run *best = NULL;
     for (size_t i = 0; i < core->runs.count; i++) {
         core_run *run = core->runs.entries[i].value;
-        if (run->stuck_pass != core->pass && (!best || !run_comes_first(best, best->workers, run))) {
+        if (run->stuck_pass != core->pass && (!best || !run_comes_first(best, best->workers, run)))
             best = run;
-        }
     }
     return best;
 }
@@ -145,9 +133,8 @@ void placement_fill_free_workers(core_state *core) {
     core->free_count = 0;
     for (size_t i = 0; i < core->workers.count; i++) {
         core_worker *worker = core->workers.entries[i].value;
-        if (worker_takes_work(worker) && (!worker->first || worker->first->leader)) {
+        if (worker_takes_work(worker) && (!worker->first || worker->first->leader))
             core->free_workers[core->free_count++] = worker;
-        }
     }
     core_run *run;
     while (core->free_count > 0 && !core->out_of_memory && (run = next_in_turn(core))) {

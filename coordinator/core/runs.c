@@ -17,14 +17,12 @@ static bool queues_match(const core_queue *a, const core_queue *b) {
 /* Finds or makes the run's queue that is like `pattern`. */
 static core_queue *queue_like(core_state *core, core_run *run, const core_queue *pattern) {
     core_queue **link = &run->queues;
-    while (*link && !queues_match(*link, pattern)) {
+    while (*link && !queues_match(*link, pattern))
         link = &(*link)->next;
-    }
     if (!*link) {
         core_queue *queue = core_allocate(core, 1, sizeof *queue);
-        if (!queue) {
+        if (!queue)
             return NULL;
-        }
         *queue = (core_queue){
             .needs = pattern->needs, .affinity = pattern->affinity, .first = NO_JOB, .last = NO_JOB};
         memcpy(queue->failed_on, pattern->failed_on, sizeof queue->failed_on);
@@ -60,9 +58,8 @@ void job_dequeue(core_run *run, uint32_t index) {
 
 static void job_become_ready(core_state *core, core_run *run, uint32_t index) {
     enqueue_between(run, index, run->jobs[index].queue->last, NO_JOB);
-    if (run->jobs[index].cacheable) {
+    if (run->jobs[index].cacheable)
         core_emit(core, (core_effect){.kind = CORE_LOOK_UP, .run = run->id, .job = index});
-    }
 }
 
 static void job_open(core_state *core, core_run *run, uint32_t index) {
@@ -70,9 +67,8 @@ static void job_open(core_state *core, core_run *run, uint32_t index) {
     job->record.state = CORE_JOB_BLOCKED;
     job->queue->unfinished++;
     run->unfinished++;
-    if (job->parents_left == 0) {
+    if (job->parents_left == 0)
         job_become_ready(core, run, index);
-    }
 }
 
 void job_avoid_worker(core_state *core, core_run *run, uint32_t index, uint64_t session) {
@@ -99,13 +95,11 @@ void job_changed(core_state *core, const core_run *run, uint32_t index) {
 static void job_close(core_state *core, core_run *run, uint32_t index, core_job_state state) {
     core_job *job = &run->jobs[index];
     assert(!job_has_ended(job));
-    if (job->record.state == CORE_JOB_QUEUED) {
+    if (job->record.state == CORE_JOB_QUEUED)
         job_dequeue(run, index);
-    }
     job->record.state = state;
-    while (job->attempts) {
+    while (job->attempts)
         attempt_revoke(core, job->attempts);
-    }
     job->queue->unfinished--;
     run->unfinished--;
     job_changed(core, run, index);
@@ -137,26 +131,23 @@ void job_end(core_state *core, core_run *run, uint32_t index, core_job_state sta
     }
     for (uint32_t edge = run->jobs[index].first_child; edge != NO_JOB; edge = run->edges[edge].next) {
         core_job *child = &run->jobs[run->edges[edge].child];
-        if (--child->parents_left == 0 && !job_has_ended(child)) {
+        if (--child->parents_left == 0 && !job_has_ended(child))
             job_become_ready(core, run, run->edges[edge].child);
-        }
     }
 }
 
 void run_add(core_state *core, uint64_t id, uint32_t job_count) {
     core_run *run = core_allocate(core, 1, sizeof *run);
-    if (!run) {
+    if (!run)
         return;
-    }
     run->id = id;
     run->jobs_expected = job_count;
     run->jobs = core_allocate(core, job_count, sizeof *run->jobs);
     /* A newcomer starts level with the least served, or it would have the cluster until it caught up. */
     for (size_t i = 0; i < core->runs.count; i++) {
         const core_run *other = core->runs.entries[i].value;
-        if (i == 0 || other->used_ms < run->used_ms) {
+        if (i == 0 || other->used_ms < run->used_ms)
             run->used_ms = other->used_ms;
-        }
     }
     if (!run->jobs || !id_map_put(&core->runs, id, run)) {
         core->out_of_memory = true;
@@ -197,9 +188,8 @@ void run_add_job(core_state *core, core_run *run, const core_job_spec *spec) {
     assert(run->job_count < run->jobs_expected);
     core_queue *queue =
         queue_like(core, run, &(core_queue){.needs = spec->needs, .affinity = spec->affinity});
-    if (!queue) {
+    if (!queue)
         return;
-    }
     uint32_t index = run->job_count++;
     core_job *job = &run->jobs[index];
     *job = (core_job){
@@ -215,20 +205,16 @@ void run_add_job(core_state *core, core_run *run, const core_job_spec *spec) {
         add_edge(core, run, spec->parents[i], index);
         job->parents_left += run->jobs[spec->parents[i]].record.state != CORE_JOB_SUCCEEDED;
     }
-    if (!job_has_ended(job)) {
+    if (!job_has_ended(job))
         job_open(core, run, index);
-    }
-    if (run->job_count == run->jobs_expected) {
+    if (run->job_count == run->jobs_expected)
         order_edges(run);
-    }
 }
 
 void run_cancel(core_state *core, core_run *run) {
-    for (uint32_t i = 0; i < run->job_count; i++) {
-        if (!job_has_ended(&run->jobs[i])) {
+    for (uint32_t i = 0; i < run->job_count; i++)
+        if (!job_has_ended(&run->jobs[i]))
             job_close(core, run, i, CORE_JOB_CANCELLED);
-        }
-    }
 }
 
 void run_retry(core_state *core, core_run *run) {

@@ -8,9 +8,8 @@
 #define BYTES_PER_MB 1e6
 
 static core_attempt_view view_attempt(const core_attempt *attempt) {
-    if (!attempt) {
+    if (!attempt)
         return (core_attempt_view){0};
-    }
     return (core_attempt_view){.id = attempt->id,
                                .run = attempt->run->id,
                                .job = attempt->job,
@@ -23,19 +22,17 @@ static core_attempt_view view_attempt(const core_attempt *attempt) {
 /* The oldest attempt that has started: the original, if there is a duplicate. */
 static const core_attempt *running_attempt(const core_job *job) {
     const core_attempt *running = NULL;
-    for (const core_attempt *attempt = job->attempts; attempt; attempt = attempt->sibling) {
+    for (const core_attempt *attempt = job->attempts; attempt; attempt = attempt->sibling)
         running = attempt->started ? attempt : running;
-    }
     return running;
 }
 
 static core_job_record shown_record(const core_job *job) {
     core_job_record record = job->record;
-    if (running_attempt(job)) {
+    if (running_attempt(job))
         record.attempts++;
-    } else if (record.state == CORE_JOB_RUNNING) {
+    else if (record.state == CORE_JOB_RUNNING)
         record.state = CORE_JOB_QUEUED;
-    }
     return record;
 }
 
@@ -55,17 +52,15 @@ bool core_has_run(const core_state *core, uint64_t run) {
 
 bool core_view_counts(const core_state *core, uint64_t run, core_counts *counts) {
     const core_run *found = id_map_get(&core->runs, run);
-    if (found) {
+    if (found)
         run_count(found, counts);
-    }
     return found != NULL;
 }
 
 bool core_view_job(const core_state *core, uint64_t run, uint32_t job, core_job_view *view) {
     const core_run *found = id_map_get(&core->runs, run);
-    if (!found || job >= found->job_count) {
+    if (!found || job >= found->job_count)
         return false;
-    }
     view->record = shown_record(&found->jobs[job]);
     view->running = view_attempt(running_attempt(&found->jobs[job]));
     return true;
@@ -98,15 +93,13 @@ bool core_view_attempt(const core_state *core, uint64_t session, uint64_t attemp
 size_t core_view_team(const core_state *core, uint64_t session, uint64_t attempt,
                       core_attempt_view team[CORE_MAX_HELPERS + 1]) {
     const core_attempt *member = find(core, session, attempt);
-    if (!member) {
+    if (!member)
         return 0;
-    }
     const core_attempt *leader = member->leader ? member->leader : member;
     size_t count = 0;
     team[count++] = view_attempt(leader);
-    for (const core_attempt *helper = leader->helpers; helper; helper = helper->sibling) {
+    for (const core_attempt *helper = leader->helpers; helper; helper = helper->sibling)
         team[count++] = view_attempt(helper);
-    }
     return count;
 }
 
@@ -122,19 +115,15 @@ static shortfall measure_shortfall(const core_state *core, const core_needs *nee
     shortfall nearest = {0};
     for (size_t i = 0; i < core->workers.count && nearest.lack != LACKS_NOTHING; i++) {
         const core_worker *worker = core->workers.entries[i].value;
-        if (!worker_takes_work(worker)) {
+        if (!worker_takes_work(worker))
             continue;
-        }
         core_lack lack = worker_lacks(worker, needs);
-        if (!nearest.any || lack > nearest.lack) {
+        if (!nearest.any || lack > nearest.lack)
             nearest = (shortfall){.any = true, .lack = lack};
-        }
-        if (lack == nearest.lack && worker->offer.threads > nearest.threads) {
+        if (lack == nearest.lack && worker->offer.threads > nearest.threads)
             nearest.threads = worker->offer.threads;
-        }
-        if (lack == nearest.lack && worker->offer.memory_bytes > nearest.memory_bytes) {
+        if (lack == nearest.lack && worker->offer.memory_bytes > nearest.memory_bytes)
             nearest.memory_bytes = worker->offer.memory_bytes;
-        }
     }
     return nearest;
 }
@@ -174,11 +163,10 @@ static void find_example(const core_run *run, const core_queue *queue, core_wait
     wait->example = queue->first;
     for (uint32_t i = 0; wait->unplaceable && i < run->job_count; i++) {
         const core_job *job = &run->jobs[i];
-        if (job->queue == queue && job->attempts) {
+        if (job->queue == queue && job->attempts)
             wait->jobs--;
-        } else if (job->queue == queue && !job_has_ended(job) && wait->example == NO_JOB) {
+        else if (job->queue == queue && !job_has_ended(job) && wait->example == NO_JOB)
             wait->example = i;
-        }
     }
 }
 
@@ -199,9 +187,8 @@ size_t core_view_waits(const core_state *core, uint64_t run, core_wait waits[COR
     for (int unplaceable = 1; found && unplaceable >= 0; unplaceable--) {
         for (const core_queue *queue = found->queues; queue && count < CORE_MAX_WAITS; queue = queue->next) {
             core_wait wait = {0};
-            if (queue->unfinished > 0) {
+            if (queue->unfinished > 0)
                 explain(core, queue, &wait);
-            }
             if (wait.jobs > 0 && wait.unplaceable == unplaceable) {
                 find_example(found, queue, &wait);
                 count = wait.jobs > 0 ? merge_wait(waits, count, &wait) : count;

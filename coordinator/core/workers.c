@@ -6,9 +6,8 @@
 
 static core_host *host_join(core_state *core, const char *name) {
     core_host *host = core->hosts;
-    while (host && strcmp(host->name, name) != 0) {
+    while (host && strcmp(host->name, name) != 0)
         host = host->next;
-    }
     if (!host) {
         host = core_allocate(core, 1, sizeof *host);
         char *copy = core_copy_text(core, name);
@@ -25,13 +24,11 @@ static core_host *host_join(core_state *core, const char *name) {
 }
 
 static void host_leave(core_state *core, core_host *host) {
-    if (!host || --host->workers > 0) {
+    if (!host || --host->workers > 0)
         return;
-    }
     core_host **link = &core->hosts;
-    while (*link != host) {
+    while (*link != host)
         link = &(*link)->next;
-    }
     *link = host->next;
     free(host->name);
     free(host);
@@ -58,9 +55,8 @@ core_worker *worker_add(core_state *core, uint64_t session, const core_offer *of
     }
     core->free_workers = scratch;
     core_worker *worker = core_allocate(core, 1, sizeof *worker);
-    if (!worker) {
+    if (!worker)
         return NULL;
-    }
     worker->session = session;
     worker->seen_ms = core->now_ms;
     worker->host = host_join(core, offer->host);
@@ -74,9 +70,8 @@ core_worker *worker_add(core_state *core, uint64_t session, const core_offer *of
 
 void worker_join(core_state *core, uint64_t session, const core_offer *offer) {
     core_worker *worker = id_map_get(&core->workers, session);
-    if (!worker && !(worker = worker_add(core, session, offer))) {
+    if (!worker && !(worker = worker_add(core, session, offer)))
         return;
-    }
     worker->seen_ms = core->now_ms;
     if (!worker->joined) {
         worker->joined = true;
@@ -88,11 +83,9 @@ void worker_join(core_state *core, uint64_t session, const core_offer *offer) {
 }
 
 static bool lists(const core_event *event, uint64_t attempt) {
-    for (size_t i = 0; i < event->held_count; i++) {
-        if (event->held[i] == attempt) {
+    for (size_t i = 0; i < event->held_count; i++)
+        if (event->held[i] == attempt)
             return true;
-        }
-    }
     return false;
 }
 
@@ -106,9 +99,8 @@ void worker_heartbeat(core_state *core, core_worker *worker, const core_event *e
     for (core_attempt *attempt = worker->first; attempt; attempt = attempt->next_held) {
         /* A recent assignment may only have crossed this heartbeat. */
         bool overdue = attempt->adopted || core->now_ms - attempt->sent_ms >= core->config.heartbeat_ms / 2;
-        if (overdue && !lists(event, attempt->id)) {
+        if (overdue && !lists(event, attempt->id))
             attempt_resend(core, attempt);
-        }
     }
     const core_attempt *running = worker->first;
     if (running && !running->leader && attempt_job(running)->max_helpers > 0) {
@@ -151,9 +143,8 @@ void worker_judge(core_state *core, const core_attempt *attempt, core_ending end
 
 void worker_remove(core_state *core, core_worker *worker, core_ending ending) {
     /* Last first, so that the jobs are back at the front of their queue in their old order. */
-    while (worker->last) {
+    while (worker->last)
         attempt_settle(core, worker->last, ending, 0);
-    }
     core_emit(core, (core_effect){.kind = CORE_WORKER_GONE, .session = worker->session, .ending = ending});
     id_map_remove(&core->workers, worker->session);
     worker_free(core, worker);
@@ -161,20 +152,15 @@ void worker_remove(core_state *core, core_worker *worker, core_ending ending) {
 
 core_lack worker_lacks(const core_worker *worker, const core_needs *needs) {
     const core_offer *offer = &worker->offer;
-    if (needs->worker[0] && strcmp(needs->worker, offer->name) != 0) {
+    if (needs->worker[0] && strcmp(needs->worker, offer->name) != 0)
         return LACKS_NAME;
-    }
-    if (needs->cpu_model[0] && strcmp(needs->cpu_model, offer->cpu_model) != 0) {
+    if (needs->cpu_model[0] && strcmp(needs->cpu_model, offer->cpu_model) != 0)
         return LACKS_CPU_MODEL;
-    }
-    if (needs->numerics && needs->numerics != offer->numerics) {
+    if (needs->numerics && needs->numerics != offer->numerics)
         return LACKS_NUMERICS;
-    }
-    if (needs->commands && !offer->commands) {
+    if (needs->commands && !offer->commands)
         return LACKS_COMMANDS;
-    }
-    if (needs->threads > offer->threads) {
+    if (needs->threads > offer->threads)
         return LACKS_THREADS;
-    }
     return needs->memory_bytes > offer->memory_bytes ? LACKS_MEMORY : LACKS_NOTHING;
 }

@@ -41,9 +41,8 @@ static void attempt_began(service *self, const core_effect *effect, worker_sessi
                                                         .host = info->host,
                                                         .started_ms = self->time.unix_ms});
     }
-    if (!effect->brief) {
+    if (!effect->brief)
         run_log(self, job_of(effect), info->name, "%s", effect->leader ? "helping" : "started");
-    }
 }
 
 static void log_ending(service *self, const core_effect *effect, const store_outcome *outcome) {
@@ -94,9 +93,8 @@ static void attempt_ended(service *self, const core_effect *effect, const worker
     }
     store_outcome outcome = describe_outcome(self, effect, session, reported);
     log_ending(self, effect, &outcome);
-    if (effect->leader) {
+    if (effect->leader)
         return;
-    }
     /* A lease ahead began before its work did. */
     int64_t started_ms = reported ? self->time.unix_ms - (int64_t)(reported->elapsed_us / 1000) : 0;
     store_end_attempt(self->store, &(store_attempt){.id = effect->attempt,
@@ -128,11 +126,10 @@ static void carry_out_for_worker(service *self, const core_effect *effect, worke
                                  event_cargo cargo) {
     const char *name = session->info->name;
     bool reported = cargo.outcome && cargo.outcome->attempt == effect->attempt;
-    if (effect->kind == CORE_ATTEMPT_BEGAN) {
+    if (effect->kind == CORE_ATTEMPT_BEGAN)
         attempt_began(self, effect, session);
-    } else if (effect->kind == CORE_ATTEMPT_ENDED) {
+    else if (effect->kind == CORE_ATTEMPT_ENDED)
         attempt_ended(self, effect, session, reported ? cargo.outcome : NULL);
-    }
     switch (effect->kind) {
     case CORE_ATTEMPT_BEGAN:
     case CORE_ATTEMPT_MISSING:
@@ -143,9 +140,8 @@ static void carry_out_for_worker(service *self, const core_effect *effect, worke
         order(self, session, &session->releases, &effect->attempt, sizeof effect->attempt);
         break;
     case CORE_SAVE_CHECKPOINT:
-        if (cargo.checkpoint) {
+        if (cargo.checkpoint)
             save_checkpoint(self, effect, session, cargo.checkpoint);
-        }
         break;
     case CORE_TEAM_CHANGED:
         session->has_orders = true;
@@ -164,23 +160,21 @@ static void carry_out_for_worker(service *self, const core_effect *effect, worke
 }
 
 static void carry_out(service *self, const core_effect *effect, event_cargo cargo) {
-    if (effect->kind == CORE_LOOK_UP) {
+    if (effect->kind == CORE_LOOK_UP)
         results_look_up(self, job_of(effect));
-    } else if (effect->kind == CORE_JOB_CHANGED) {
+    else if (effect->kind == CORE_JOB_CHANGED)
         store_write_record(self->store, job_of(effect), effect->record);
-    } else if (effect->kind == CORE_RUN_OVER) {
+    else if (effect->kind == CORE_RUN_OVER)
         outputs_begin(self, effect->run, &effect->counts);
-    } else {
+    else
         carry_out_for_worker(self, effect, session_find(self, effect->session), cargo);
-    }
 }
 
 void effects_queue(service *self, core_event event) {
     drover_error err;
     event.now_ms = self->time.now_ms;
-    if (!store_failed(self->store) && core_step(self->core, &event, &self->effects, &err) != DROVER_OK) {
+    if (!store_failed(self->store) && core_step(self->core, &event, &self->effects, &err) != DROVER_OK)
         store_fail(self->store, &err);
-    }
 }
 
 void effects_carry_out(service *self, event_cargo cargo) {

@@ -11,19 +11,16 @@ void gc_delete_unused_blobs(service *self) {
     for (size_t i = 0; i < BUFFER_COUNT(&self->unused_blobs, hash256); i++) {
         drover_error err;
         if (!store_blob_is_used(self->store, &hashes[i]) &&
-            blob_store_remove(self->options.blobs, &hashes[i], &err) != DROVER_OK) {
+            blob_store_remove(self->options.blobs, &hashes[i], &err) != DROVER_OK)
             log_warning("%s", err.message);
-        }
     }
     buffer_free(&self->unused_blobs);
 }
 
 static bool is_named(const Drover__GcRequest *request, uint64_t run) {
-    for (size_t i = 0; i < request->n_forget; i++) {
-        if (request->forget[i] == run) {
+    for (size_t i = 0; i < request->n_forget; i++)
+        if (request->forget[i] == run)
             return true;
-        }
-    }
     return false;
 }
 
@@ -58,14 +55,12 @@ static void collect(service *self, const Drover__GcRequest *request, const buffe
     for (size_t i = 0; i < BUFFER_COUNT(listing, blob_store_entry); i++) {
         const blob_store_entry *entry = &BUFFER_ITEMS(listing, blob_store_entry)[i];
         int64_t spared_from_ms = entry->partial ? self->time.unix_ms - YOUNG_MS : quiet_before_ms;
-        if (entry->modified_unix_ms >= spared_from_ms || store_blob_is_used(self->store, &entry->hash)) {
+        if (entry->modified_unix_ms >= spared_from_ms || store_blob_is_used(self->store, &entry->hash))
             continue;
-        }
         reply->blobs_deleted++;
         reply->bytes_freed += entry->stored_bytes;
-        if (!request->dry_run) {
+        if (!request->dry_run)
             buffer_append(&self->unused_blobs, &entry->hash, sizeof entry->hash);
-        }
     }
     service_check(self, !self->unused_blobs.failed);
 }
@@ -85,22 +80,19 @@ static bool may_forget_named_runs(service *self, const return_address *from,
 
 void on_gc(service *self, const return_address *from, const Drover__Envelope *message) {
     const Drover__GcRequest *request = message->gc;
-    if (!may_forget_named_runs(self, from, request)) {
+    if (!may_forget_named_runs(self, from, request))
         return;
-    }
     drover_error err;
     buffer listing = {0};
     if (blob_store_list(self->options.blobs, &listing, &err) != DROVER_OK) {
         service_refuse(self, from, DROVER__REFUSAL__CODE__STORAGE, "%s", err.message);
     } else {
         Drover__GcReply reply = DROVER__GC_REPLY__INIT;
-        if (request->dry_run) {
+        if (request->dry_run)
             store_begin_trial(self->store);
-        }
         collect(self, request, &listing, &reply);
-        if (request->dry_run) {
+        if (request->dry_run)
             store_end_trial(self->store);
-        }
         service_send(self, from, ENVELOPE(GC_REPLY, gc_reply, &reply));
     }
     buffer_free(&listing);

@@ -15,14 +15,12 @@ static drover_status fill(keyring *ring, const store_key *keys, size_t count, dr
     for (size_t i = 0; i < count && ring->grant_count < TRANSPORT_MAX_GRANTS; i++) {
         key_pair pair;
         TRY(key_pair_from_secret(&keys[i].secret, &pair, err));
-        if (keys[i].expires_ms == 0) {
+        if (keys[i].expires_ms == 0)
             ring->pairs[keys[i].role] = pair;
-        } else if (keys[i].expires_ms < ring->stale_unix_ms) {
+        else if (keys[i].expires_ms < ring->stale_unix_ms)
             ring->stale_unix_ms = keys[i].expires_ms;
-        }
-        if (keys[i].role != KEY_ROLE_NONE) {
+        if (keys[i].role != KEY_ROLE_NONE)
             ring->grants[ring->grant_count++] = (transport_grant){pair.public_key, keys[i].role};
-        }
     }
     return DROVER_OK;
 }
@@ -33,14 +31,12 @@ drover_status keyring_read(state_store *store, int64_t unix_ms, keyring *ring, d
     const store_key *keys = store_read_keys(store, unix_ms, &memory, &count);
     drover_status status = DROVER_OK;
     if (!keys) {
-        for (int role = KEY_ROLE_NONE; status == DROVER_OK && role <= KEY_ROLE_CLIENT; role++) {
+        for (int role = KEY_ROLE_NONE; status == DROVER_OK && role <= KEY_ROLE_CLIENT; role++)
             status = replace_key(store, (key_role)role, unix_ms, err);
-        }
         keys = store_read_keys(store, unix_ms, &memory, &count);
     }
-    if (status == DROVER_OK && (status = store_commit(store, err)) == DROVER_OK) {
+    if (status == DROVER_OK && (status = store_commit(store, err)) == DROVER_OK)
         status = fill(ring, keys, count, err);
-    }
     arena_free(&memory);
     return status;
 }
@@ -78,9 +74,8 @@ void on_rotate(service *self, const return_address *from, const Drover__Envelope
     Drover__RotateReply reply = DROVER__ROTATE_REPLY__INIT;
     reply.join_files = listed;
     for (int role = KEY_ROLE_WORKER; role <= KEY_ROLE_CLIENT; role++) {
-        if (!(role == KEY_ROLE_WORKER ? request->workers : request->clients)) {
+        if (!(role == KEY_ROLE_WORKER ? request->workers : request->clients))
             continue;
-        }
         drover_error err;
         if (keyring_join_path(self->options.state_dir, (key_role)role, paths[reply.n_join_files++], &err) !=
                 DROVER_OK ||

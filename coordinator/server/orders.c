@@ -7,14 +7,12 @@
 /* NULL if the attempt ended later in the batch, or if the batch is spoilt. */
 static Drover__Assignment *make_assignment(service *self, const worker_session *session, uint64_t id) {
     core_attempt_view attempt;
-    if (!core_view_attempt(self->core, session->id, id, &attempt)) {
+    if (!core_view_attempt(self->core, session->id, id, &attempt))
         return NULL;
-    }
     store_job_id job = {attempt.run, attempt.job};
     Drover__Assignment *assignment = service_need(self, CODEC_NEW(&self->scratch, Assignment, assignment));
-    if (!assignment || !results_read_job(self, job, &assignment->job, &assignment->parents)) {
+    if (!assignment || !results_read_job(self, job, &assignment->job, &assignment->parents))
         return NULL;
-    }
     assignment->attempt = id;
     assignment->n_parents = assignment->job->n_parents;
     assignment->leader = attempt.leader;
@@ -33,13 +31,11 @@ static Drover__Team *make_team(service *self, const worker_session *session) {
     size_t count =
         session->team_leader ? core_view_team(self->core, session->id, session->team_leader, members) : 0;
     Drover__Team *team = count > 0 ? service_need(self, CODEC_NEW(&self->scratch, Team, team)) : NULL;
-    if (!team || !(team->helpers = service_array(self, count, sizeof *team->helpers))) {
+    if (!team || !(team->helpers = service_array(self, count, sizeof *team->helpers)))
         return NULL;
-    }
     team->leader = members[0].id;
-    while (--count > 0) {
+    while (--count > 0)
         team->helpers[team->n_helpers++] = members[count].id;
-    }
     return team;
 }
 
@@ -52,12 +48,10 @@ static void send_all(service *self, const worker_session *session) {
     orders.n_saved = BUFFER_COUNT(&session->saved, Drover__SavedCheckpoint);
     orders.saved = (Drover__SavedCheckpoint **)service_array(self, orders.n_saved, sizeof(void *));
     orders.assignments = (Drover__Assignment **)service_array(self, assigned, sizeof(void *));
-    if (!orders.saved || !orders.assignments) {
+    if (!orders.saved || !orders.assignments)
         return;
-    }
-    for (size_t i = 0; i < orders.n_saved; i++) {
+    for (size_t i = 0; i < orders.n_saved; i++)
         orders.saved[i] = &BUFFER_ITEMS(&session->saved, Drover__SavedCheckpoint)[i];
-    }
     size_t bytes = 0;
     for (size_t i = 0; i < assigned; i++) {
         if (bytes >= FULL_ORDERS_BYTES) {
@@ -77,9 +71,8 @@ static void send_all(service *self, const worker_session *session) {
 
 void orders_send(service *self, worker_session *session) {
     /* One that has not joined has no address. Its first heartbeat will put it right. */
-    if (session->joined && !store_failed(self->store)) {
+    if (session->joined && !store_failed(self->store))
         send_all(self, session);
-    }
     session->has_orders = false;
     session->team_leader = 0;
     buffer_free(&session->releases);

@@ -33,9 +33,8 @@ typedef struct {
 static void deal_attempts(const aggregation *work, aggregate_job *jobs, aggregate_attempt *dealt) {
     static const char *const outcomes[] = {"running",  "succeeded", "failed",   "failed",
                                            "returned", "lost",      "cancelled"};
-    for (size_t i = 0; i < work->attempt_count; i++) {
+    for (size_t i = 0; i < work->attempt_count; i++)
         jobs[work->attempts[i].job.index].attempt_count++;
-    }
     for (size_t i = 0, next = 0; i < work->job_count; i++) {
         jobs[i].attempts = dealt + next;
         next += jobs[i].attempt_count;
@@ -53,9 +52,8 @@ static void deal_attempts(const aggregation *work, aggregate_job *jobs, aggregat
 static void *unpack(service_task *task, const ProtobufCMessageDescriptor *type, store_bytes bytes) {
     void *message = NULL;
     if (task->status == DROVER_OK &&
-        !(message = codec_unpack(type, bytes.data, bytes.size, &task->memory, &task->error))) {
+        !(message = codec_unpack(type, bytes.data, bytes.size, &task->memory, &task->error)))
         task->status = error_status(&task->error);
-    }
     return message;
 }
 
@@ -63,9 +61,8 @@ static void aggregate(service_task *task) {
     static const Drover__Result empty = DROVER__RESULT__INIT;
     aggregation *work = (aggregation *)task;
     /* This is the peak, and what other threads have freed is of no use to this one. */
-    if (work->job_count >= MANY_JOBS) {
+    if (work->job_count >= MANY_JOBS)
         malloc_trim(0);
-    }
     aggregate_job *jobs = ARENA_NEW(&task->memory, aggregate_job, work->job_count);
     aggregate_attempt *attempts = ARENA_NEW(&task->memory, aggregate_attempt, work->attempt_count);
     if (!jobs || !attempts) {
@@ -128,28 +125,24 @@ static void read_jobs(service *self, aggregation *work, const store_run *run) {
         arena page = {0};
         size_t count;
         const store_job *rows = run_read_page(self, run, (uint32_t)work->job_count, &page, &count);
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; i < count; i++)
             work->rows[work->job_count++] = pack_job(self, &rows[i], &page, memory);
-        }
         arena_free(&page);
     }
 }
 
 static aggregation *begin_aggregation(service *self, const task_kind *kind, const store_run *run) {
     aggregation *work = task_add(self, kind, sizeof *work, task_subject(run->id));
-    if (!work) {
+    if (!work)
         return NULL;
-    }
     arena *memory = &work->task.memory;
     work->status = status_of_run(self, run, memory);
     work->submission = store_read_submission(self->store, run->id, memory);
     read_jobs(self, work, run);
     work->attempts = store_read_attempts(self->store, run->id, false, memory, &work->attempt_count);
-    for (size_t i = 0; i < work->attempt_count; i++) {
-        if (work->attempts[i].job.index >= work->job_count) {
+    for (size_t i = 0; i < work->attempt_count; i++)
+        if (work->attempts[i].job.index >= work->job_count)
             service_damaged(self, run->id);
-        }
-    }
     return store_failed(self->store) ? NULL : work;
 }
 
@@ -179,9 +172,8 @@ static void end_run(service *self, service_task *task) {
     aggregation *work = (aggregation *)task;
     Drover__RunStatus *status = work->status;
     store_run *run = store_read_run(self->store, status->run, &self->scratch);
-    if (!run) {
+    if (!run)
         return;
-    }
     store_job_id whole = {run->id, STORE_WHOLE_RUN};
     if (task->status == DROVER_OK) {
         Drover__FetchReply outputs = list_outputs(work);
@@ -210,9 +202,8 @@ static const task_kind partial_kind = {aggregate, answer_waiters, clear_aggregat
 
 void outputs_resume(service *self, const store_run *run) {
     aggregation *work = begin_aggregation(self, &final_kind, run);
-    if (!work) {
+    if (!work)
         return;
-    }
     const Drover__JobCounts *counts = work->status->counts;
     work->status->state = counts->cancelled > 0               ? DROVER__RUN_STATUS__STATE__CANCELLED
                           : counts->succeeded < counts->total ? DROVER__RUN_STATUS__STATE__FAILED
@@ -221,9 +212,8 @@ void outputs_resume(service *self, const store_run *run) {
 
 void outputs_begin(service *self, uint64_t run_id, const core_counts *counts) {
     store_run *run = store_read_run(self->store, run_id, &self->scratch);
-    if (!run) {
+    if (!run)
         return;
-    }
     Drover__JobCounts packed = DROVER__JOB_COUNTS__INIT;
     status_fill_counts(&packed, counts);
     const store_job *failure =
@@ -239,25 +229,22 @@ void outputs_begin(service *self, uint64_t run_id, const core_counts *counts) {
 
 void outputs_abandon(service *self, uint64_t run) {
     service_task *task = task_find(self, &final_kind, task_subject(run));
-    if (task) {
+    if (task)
         task->obsolete = true;
-    }
     store_write_outputs(self->store, run, (store_bytes){0});
 }
 
 bool outputs_are_being_made(const service *self) {
     const service_task *task = self->tasks;
-    while (task && task->kind->work != aggregate) {
+    while (task && task->kind->work != aggregate)
         task = task->next;
-    }
     return task != NULL;
 }
 
 void on_fetch(service *self, const return_address *from, const Drover__Envelope *message) {
     const store_run *run = run_require(self, from, message->fetch->run);
-    if (!run) {
+    if (!run)
         return;
-    }
     Drover__FetchReply *reply =
         service_unpack(self, &drover__fetch_reply__descriptor,
                        store_read_outputs(self->store, run->id, &self->scratch), &self->scratch);
@@ -268,10 +255,8 @@ void on_fetch(service *self, const return_address *from, const Drover__Envelope 
         return;
     }
     service_task *task = task_find(self, &final_kind, task_subject(run->id));
-    if (!task && !store_run_has_ended(run)) {
+    if (!task && !store_run_has_ended(run))
         task = task_find(self, &partial_kind, task_subject(run->id));
-    }
-    if (task || (task = (service_task *)begin_aggregation(self, &partial_kind, run))) {
+    if (task || (task = (service_task *)begin_aggregation(self, &partial_kind, run)))
         task_add_waiter(self, task, from);
-    }
 }

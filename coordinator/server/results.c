@@ -28,9 +28,8 @@ static drover_status note_if_missing(void *user, const Drover__Blob *blob, drove
     blob_visit *visit = user;
     if (!blob_store_has(visit->self->options.blobs, blob)) {
         visit->complete = false;
-        if (visit->missing) {
+        if (visit->missing)
             buffer_append(visit->missing, (const void *)&blob, sizeof(const Drover__Blob *));
-        }
     }
     return DROVER_OK;
 }
@@ -55,9 +54,8 @@ bool results_read_job(service *self, store_job_id id, Drover__Job **job, Drover_
                 : NULL;
         whole = (*parents)[i] != NULL;
     }
-    if (!whole) {
+    if (!whole)
         service_damaged(self, id.run);
-    }
     return whole;
 }
 
@@ -65,9 +63,8 @@ bool results_read_job(service *self, store_job_id id, Drover__Job **job, Drover_
 static bool read_keys(service *self, store_job_id id, job_keys *keys) {
     Drover__Job *job;
     Drover__Result **parents;
-    if (!results_read_job(self, id, &job, &parents) || !job->cacheable) {
+    if (!results_read_job(self, id, &job, &parents) || !job->cacheable)
         return false;
-    }
     *keys = job_make_keys(job, (const Drover__Result *const *)parents);
     return true;
 }
@@ -110,19 +107,16 @@ void results_accept(service *self, store_job_id id, const store_outcome *outcome
     size_t count = 0;
     const store_job_id *twins =
         outcome->reusable ? store_find_twins(self->store, id, &self->scratch, &count) : NULL;
-    for (size_t i = 0; i < count; i++) {
-        if (is_ready(self, twins[i])) {
+    for (size_t i = 0; i < count; i++)
+        if (is_ready(self, twins[i]))
             reuse_result(self, twins[i], outcome, result);
-        }
-    }
 }
 
 /* The job takes a copy, so that the blobs stay whatever becomes of the job that made them. */
 static void inherit_checkpoint(service *self, store_job_id id, const hash256 *key) {
     const store_checkpoint *found = store_find_checkpoint(self->store, key, &self->scratch);
-    if (!found || store_read_checkpoint(self->store, id, &self->scratch)) {
+    if (!found || store_read_checkpoint(self->store, id, &self->scratch))
         return;
-    }
     const Drover__Checkpoint *checkpoint =
         service_unpack(self, &drover__checkpoint__descriptor, found->checkpoint, &self->scratch);
     if (checkpoint && results_have_blobs(self, &checkpoint->base, NULL)) {
@@ -135,25 +129,22 @@ static void inherit_checkpoint(service *self, store_job_id id, const hash256 *ke
 
 void results_look_up(service *self, store_job_id id) {
     job_keys keys;
-    if (!is_ready(self, id) || !read_keys(self, id, &keys)) {
+    if (!is_ready(self, id) || !read_keys(self, id, &keys))
         return;
-    }
     store_write_job_key(self->store, id, &keys.result);
     const store_job *done = store_find_result(self->store, &keys.result, &self->scratch);
     const Drover__Result *result =
         done ? service_unpack(self, &drover__result__descriptor, done->outcome.result, &self->scratch) : NULL;
-    if (result && results_have_blobs(self, &result->base, NULL)) {
+    if (result && results_have_blobs(self, &result->base, NULL))
         reuse_result(self, id, &done->outcome, result);
-    } else {
+    else
         inherit_checkpoint(self, id, &keys.checkpoint);
-    }
 }
 
 void results_save_checkpoint(service *self, store_job_id id, const Drover__Checkpoint *checkpoint) {
     const store_checkpoint *saved = store_read_checkpoint(self->store, id, &self->scratch);
-    if (saved && saved->step >= checkpoint->step) {
+    if (saved && saved->step >= checkpoint->step)
         return;
-    }
     job_keys keys;
     bool shared = read_keys(self, id, &keys);
     release_checkpoint_blobs(self, id);

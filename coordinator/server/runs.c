@@ -34,11 +34,9 @@ static void add_job(service *self, const store_job *row, arena *memory) {
 }
 
 bool job_follows_its_parents(const Drover__Job *job, size_t index) {
-    for (size_t i = 0; i < job->n_parents; i++) {
-        if (job->parents[i] >= index) {
+    for (size_t i = 0; i < job->n_parents; i++)
+        if (job->parents[i] >= index)
             return false;
-        }
-    }
     return true;
 }
 
@@ -57,9 +55,8 @@ static void add_jobs(service *self, const store_run *run) {
         arena memory = {0};
         size_t count;
         const store_job *rows = run_read_page(self, run, next, &memory, &count);
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; i < count; i++)
             add_job(self, &rows[i], &memory);
-        }
         next += (uint32_t)count;
         arena_free(&memory);
     }
@@ -125,9 +122,8 @@ void on_cancel(service *self, const return_address *from, const Drover__Envelope
 
 void on_retry(service *self, const return_address *from, const Drover__Envelope *message) {
     store_run *run = run_require(self, from, message->retry->run);
-    if (!run) {
+    if (!run)
         return;
-    }
     if (run->state != STORE_RUN_RUNNING && run->state != STORE_RUN_SUCCEEDED) {
         outputs_abandon(self, run->id);
         run->state = STORE_RUN_RUNNING;
@@ -146,17 +142,15 @@ void on_retry(service *self, const return_address *from, const Drover__Envelope 
 
 void on_logs(service *self, const return_address *from, const Drover__Envelope *message) {
     const store_run *run = run_require(self, from, message->logs->run);
-    if (!run) {
+    if (!run)
         return;
-    }
     Drover__LogsReply reply = DROVER__LOGS_REPLY__INIT;
     const store_log_entry *rows = store_read_log(self->store, run->id, message->logs->after,
                                                  LOG_ENTRIES_PER_REPLY, &self->scratch, &reply.n_entries);
     Drover__LogEntry *entries = service_array(self, reply.n_entries, sizeof *entries);
     reply.entries = (Drover__LogEntry **)service_array(self, reply.n_entries, sizeof(void *));
-    if (!entries || !reply.entries) {
+    if (!entries || !reply.entries)
         return;
-    }
     for (size_t i = 0; i < reply.n_entries; i++) {
         drover__log_entry__init(&entries[i]);
         entries[i].sequence = rows[i].sequence;

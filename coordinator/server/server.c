@@ -47,47 +47,40 @@ static drover_status watch_signals(server *self, drover_error *err) {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
-    if (self->options.local) {
+    if (self->options.local)
         signal(SIGINT, SIG_IGN);
-    } else {
+    else
         sigaddset(&signals, SIGINT);
-    }
     signal(SIGPIPE, SIG_IGN);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     self->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (self->signal_fd < 0) {
+    if (self->signal_fd < 0)
         return error_errno(err, "cannot watch for signals");
-    }
     pid_t parent = getppid();
-    if (self->options.exit_with_parent && (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent)) {
+    if (self->options.exit_with_parent && (prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 || getppid() != parent))
         return error_set(err, DROVER_ERROR_INTERRUPTED, "the coordinator's parent has gone");
-    }
     return DROVER_OK;
 }
 
 /* The kernel drops the lock with the process, however that ends. One just killed may need a moment. */
 static drover_status lock_state(server *self, drover_error *err) {
     char path[PATH_MAX];
-    if (file_make_folders(self->options.state_dir, err) != DROVER_OK) {
+    if (file_make_folders(self->options.state_dir, err) != DROVER_OK)
         return error_input(err, "%s", err->message);
-    }
-    if (!realpath(self->options.state_dir, self->state_dir)) {
+    if (!realpath(self->options.state_dir, self->state_dir))
         return error_errno(err, "%s", self->options.state_dir);
-    }
     TRY(path_join(path, self->state_dir, "lock", err));
     self->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (self->lock_fd < 0) {
+    if (self->lock_fd < 0)
         return error_errno(err, "cannot open %s", path);
-    }
     int64_t until_ms = clock_now_ms() + LOCK_PATIENCE_MS;
     while (flock(self->lock_fd, LOCK_EX | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK) {
             return error_errno(err, "cannot lock %s; use a state folder on a file system that has locks",
                                path);
         }
-        if (clock_now_ms() >= until_ms) {
+        if (clock_now_ms() >= until_ms)
             return error_input(err, "%s is in use by another coordinator or run", self->options.state_dir);
-        }
         clock_sleep_ms(20);
     }
     return DROVER_OK;
@@ -126,9 +119,8 @@ static drover_status start_listening(server *self, drover_error *err) {
     const key_pair *keys = &self->keys.pairs[KEY_ROLE_NONE];
     net_address listen = self->options.listen;
     uint16_t kept_port = listen.port ? 0 : (uint16_t)store_read_setting(self->store, "port");
-    if (kept_port) {
+    if (kept_port)
         listen.port = kept_port;
-    }
     drover_status status = transport_server_open(&listen, keys, &self->transport, err);
     if (status != DROVER_OK && kept_port) {
         if (!self->options.local) {
@@ -158,9 +150,8 @@ static drover_status publish_keys(void *user, drover_error *err) {
 static void send_message(void *user, const transport_peer *peer, const void *data, size_t size) {
     const server *self = user;
     /* Whoever needs a dropped message asks again. */
-    if (transport_server_send(self->transport, peer, data, size) == TRANSPORT_TOO_LARGE) {
+    if (transport_server_send(self->transport, peer, data, size) == TRANSPORT_TOO_LARGE)
         log_warning("a message of %zu bytes is too large to send", size);
-    }
 }
 
 static void start_task(void *user, service_task *task) {
@@ -172,9 +163,8 @@ static void start_task(void *user, service_task *task) {
 static service_time read_clocks(server *self) {
     int64_t real_ms = clock_now_ms();
     int64_t longest_ms = LONGEST_WAIT_MS + self->options.lease_ms / 4;
-    if (self->last_turn_ms && real_ms - self->last_turn_ms > longest_ms) {
+    if (self->last_turn_ms && real_ms - self->last_turn_ms > longest_ms)
         self->stalled_ms += real_ms - self->last_turn_ms;
-    }
     self->last_turn_ms = real_ms;
     return (service_time){real_ms - self->stalled_ms, clock_unix_ms()};
 }
@@ -198,17 +188,15 @@ static drover_status start(server *self, drover_error *err) {
                                .aggregate = aggregate_run};
     TRY(service_open(&options, read_clocks(self), &self->service, err));
     TRY(service_end(self->service, &self->deadline_ms, err));
-    if (self->options.http) {
+    if (self->options.http)
         TRY(http_open(self->options.http, self->state_dir, self->service, &self->http, err));
-    }
     return publish_keys(self, err);
 }
 
 drover_status server_open(const server_options *options, server **opened, drover_error *err) {
     server *self = calloc(1, sizeof *self);
-    if (!self) {
+    if (!self)
         return error_memory(err);
-    }
     self->options = *options;
     self->options.lease_ms = options->lease_ms ? options->lease_ms : SERVICE_DEFAULT_LEASE_MS;
     self->lock_fd = self->signal_fd = -1;
@@ -222,22 +210,18 @@ drover_status server_open(const server_options *options, server **opened, drover
 }
 
 void server_close(server *self) {
-    if (!self) {
+    if (!self)
         return;
-    }
     http_close(self->http);
     task_pool_close(self->pool);
     service_close(self->service);
-    if (self->transport) {
+    if (self->transport)
         transport_server_close(self->transport);
-    }
     store_close(self->store);
-    if (self->signal_fd >= 0) {
+    if (self->signal_fd >= 0)
         close(self->signal_fd);
-    }
-    if (self->lock_fd >= 0) {
+    if (self->lock_fd >= 0)
         close(self->lock_fd);
-    }
     free(self);
 }
 
@@ -252,13 +236,11 @@ const char *server_page_url(const server *self) {
 /* Sets `*busy` if it may have left messages waiting. */
 static drover_status serve_batch(server *self, bool *busy, drover_error *err) {
     service_time time = read_clocks(self);
-    if (time.unix_ms >= self->keys.stale_unix_ms) {
+    if (time.unix_ms >= self->keys.stale_unix_ms)
         TRY(admit_keys(self, err));
-    }
     service_begin(self->service, time);
-    for (service_task *task; (task = task_pool_take(self->pool));) {
+    for (service_task *task; (task = task_pool_take(self->pool));)
         service_finish_task(self->service, task);
-    }
     int64_t until_ms = clock_now_ms() + BATCH_MS;
     transport_message message;
     *busy = false;
@@ -271,9 +253,8 @@ static drover_status serve_batch(server *self, bool *busy, drover_error *err) {
 
 static int wait_ms(const server *self) {
     int64_t now_ms = clock_now_ms() - self->stalled_ms;
-    if (self->deadline_ms <= now_ms) {
+    if (self->deadline_ms <= now_ms)
         return 0;
-    }
     return self->deadline_ms - now_ms < LONGEST_WAIT_MS ? (int)(self->deadline_ms - now_ms) : LONGEST_WAIT_MS;
 }
 
@@ -285,9 +266,8 @@ drover_status server_run(server *self, drover_error *err) {
         TRY(transport_server_wait(self->transport, fds, self->http ? 3 : 2, busy ? 0 : wait_ms(self), err));
         /* A last batch keeps what workers said on their way out. */
         TRY(serve_batch(self, &busy, err));
-        if (fds[0].revents) {
+        if (fds[0].revents)
             return DROVER_OK;
-        }
         busy |= self->http && http_serve(self->http);
     }
 }

@@ -46,9 +46,8 @@ store_bytes service_pack(service *self, const ProtobufCMessage *message) {
 
 void *service_unpack(service *self, const ProtobufCMessageDescriptor *type, store_bytes bytes,
                      arena *memory) {
-    if (!bytes.data) {
+    if (!bytes.data)
         return NULL;
-    }
     drover_error err;
     void *message = codec_unpack(type, bytes.data, bytes.size, memory, &err);
     if (!message) {
@@ -111,9 +110,8 @@ static const route routes[] = {
 static void dispatch(service *self, const return_address *from, key_role role,
                      const Drover__Envelope *message) {
     for (const route *way = routes; way < routes + ARRAY_COUNT(routes); way++) {
-        if (way->body != message->body_case) {
+        if (way->body != message->body_case)
             continue;
-        }
         if (way->role != KEY_ROLE_NONE && way->role != role) {
             service_refuse(self, from, DROVER__REFUSAL__CODE__KEY, "a %s's key may not do this: use %s.join",
                            key_role_name(role), key_role_name(way->role));
@@ -184,11 +182,10 @@ static void send_outbox(service *self) {
                            entry.size);
         at += sizeof entry + entry.size;
     }
-    if (self->outbox.capacity > 4 * FULL_OUTBOX_BYTES) {
+    if (self->outbox.capacity > 4 * FULL_OUTBOX_BYTES)
         buffer_free(&self->outbox);
-    } else if (self->outbox.size > 0) {
+    else if (self->outbox.size > 0)
         buffer_resize(&self->outbox, 0);
-    }
 }
 
 drover_status service_end(service *self, int64_t *deadline_ms, drover_error *err) {
@@ -218,24 +215,20 @@ drover_status service_end(service *self, int64_t *deadline_ms, drover_error *err
 static void take_up_runs(service *self) {
     size_t count;
     const store_run *runs = store_read_runs(self->store, 0, &self->scratch, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (runs[i].state == STORE_RUN_RUNNING) {
+    for (size_t i = 0; i < count; i++)
+        if (runs[i].state == STORE_RUN_RUNNING)
             run_load(self, &runs[i]);
-        } else {
+        else
             outputs_resume(self, &runs[i]);
-        }
-    }
-    for (size_t i = self->sessions.count; self->options.local && i-- > 0;) {
+    for (size_t i = self->sessions.count; self->options.local && i-- > 0;)
         service_step(self, (core_event){.kind = CORE_LEAVE, .session = self->sessions.entries[i].id});
-    }
 }
 
 drover_status service_open(const service_options *options, service_time time, service **opened,
                            drover_error *err) {
     service *self = calloc(1, sizeof *self);
-    if (!self) {
+    if (!self)
         return error_memory(err);
-    }
     self->options = *options;
     self->store = options->store;
     self->time = time;
@@ -256,12 +249,10 @@ drover_status service_open(const service_options *options, service_time time, se
 }
 
 void service_close(service *self) {
-    if (!self) {
+    if (!self)
         return;
-    }
-    while (self->sessions.count > 0) {
+    while (self->sessions.count > 0)
         session_remove(self, self->sessions.entries[self->sessions.count - 1].value);
-    }
     id_map_free(&self->sessions);
     tasks_free(self);
     core_free(self->core);

@@ -22,9 +22,8 @@ static bool session_describe(service *self, worker_session *session, const Drove
 
 worker_session *session_add(service *self, uint64_t id, const Drover__WorkerInfo *info) {
     worker_session *session = service_need(self, calloc(1, sizeof *session));
-    if (!session) {
+    if (!session)
         return NULL;
-    }
     session->id = id;
     if (!session_describe(self, session, info) ||
         !service_check(self, id_map_put(&self->sessions, id, session))) {
@@ -46,9 +45,8 @@ void session_remove(service *self, worker_session *session) {
 
 size_t sessions_joined(const service *self) {
     size_t count = 0;
-    for (size_t i = 0; i < self->sessions.count; i++) {
+    for (size_t i = 0; i < self->sessions.count; i++)
         count += ((const worker_session *)self->sessions.entries[i].value)->joined;
-    }
     return count;
 }
 
@@ -83,11 +81,10 @@ void on_hello(service *self, const return_address *from, const Drover__Envelope 
                        MAX_WORKERS);
         return;
     }
-    if (!session) {
+    if (!session)
         session = session_add(self, from->session, info);
-    } else if (!session->joined && !session_describe(self, session, info)) {
+    else if (!session->joined && !session_describe(self, session, info))
         return;
-    }
     if (session) {
         session->peer = from->peer;
         join(self, session);
@@ -106,18 +103,16 @@ static worker_session *sender(const service *self, const Drover__Envelope *messa
 
 uint64_t affinity_number(ProtobufCBinaryData affinity) {
     uint64_t number = 0;
-    for (size_t i = 0; i < affinity.len; i++) {
+    for (size_t i = 0; i < affinity.len; i++)
         number = (number ^ affinity.data[i]) * 0x100000001b3ULL + 1;
-    }
     return number;
 }
 
 static void take_heartbeat(service *self, worker_session *session, const Drover__Heartbeat *heartbeat) {
     uint64_t affinities[CORE_MAX_AFFINITIES];
     size_t count = 0;
-    for (; count < heartbeat->n_affinities && count < CORE_MAX_AFFINITIES; count++) {
+    for (; count < heartbeat->n_affinities && count < CORE_MAX_AFFINITIES; count++)
         affinities[count] = affinity_number(heartbeat->affinities[count]);
-    }
     service_step(self, (core_event){.kind = CORE_HEARTBEAT,
                                     .session = session->id,
                                     .held = heartbeat->held,
@@ -156,9 +151,8 @@ static void take_outcome(service *self, const worker_session *session, Drover__A
         ending = CORE_END_FAILED;
         outcome.error = "its result names a blob that the coordinator does not have";
     }
-    if (outcome.progress && drover__progress__get_packed_size(outcome.progress) > MAX_PROGRESS_BYTES) {
+    if (outcome.progress && drover__progress__get_packed_size(outcome.progress) > MAX_PROGRESS_BYTES)
         outcome.progress = NULL;
-    }
     effects_queue(self, (core_event){.kind = CORE_OUTCOME,
                                      .session = session->id,
                                      .attempt = outcome.attempt,
@@ -169,9 +163,8 @@ static void take_outcome(service *self, const worker_session *session, Drover__A
 
 static void take_log(service *self, const worker_session *session, const Drover__AttemptLog *line) {
     core_attempt_view attempt;
-    if (core_view_attempt(self->core, session->id, line->attempt, &attempt)) {
+    if (core_view_attempt(self->core, session->id, line->attempt, &attempt))
         run_log(self, (store_job_id){attempt.run, attempt.job}, session->info->name, "%s", line->text);
-    }
 }
 
 void on_report(service *self, const return_address *from, const Drover__Envelope *message) {
@@ -185,20 +178,16 @@ void on_report(service *self, const return_address *from, const Drover__Envelope
     session->peer = from->peer;
     service_step(self,
                  (core_event){.kind = CORE_REPORT, .session = session->id, .draining = report->draining});
-    for (size_t i = 0; i < report->n_logs; i++) {
+    for (size_t i = 0; i < report->n_logs; i++)
         take_log(self, session, report->logs[i]);
-    }
-    for (size_t i = 0; i < report->n_checkpoints; i++) {
+    for (size_t i = 0; i < report->n_checkpoints; i++)
         take_checkpoint(self, session, report->checkpoints[i]);
-    }
-    for (size_t i = 0; i < report->n_outcomes; i++) {
+    for (size_t i = 0; i < report->n_outcomes; i++)
         take_outcome(self, session, *report->outcomes[i]);
-    }
-    if (report->goodbye) {
+    if (report->goodbye)
         service_step(self, (core_event){.kind = CORE_LEAVE, .session = session->id});
-    } else if (report->heartbeat) {
+    else if (report->heartbeat)
         take_heartbeat(self, session, report->heartbeat);
-    }
 }
 
 void on_attach(service *self, const return_address *from, const Drover__Envelope *message) {
@@ -210,11 +199,9 @@ void on_attach(service *self, const return_address *from, const Drover__Envelope
 }
 
 static bool is_addressed(const Drover__Relay *relay, uint64_t attempt) {
-    for (size_t i = 0; i < relay->n_to; i++) {
-        if (relay->to[i] == attempt) {
+    for (size_t i = 0; i < relay->n_to; i++)
+        if (relay->to[i] == attempt)
             return true;
-        }
-    }
     return false;
 }
 

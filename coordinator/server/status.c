@@ -49,9 +49,8 @@ static void add_waits(service *self, Drover__RunStatus *status, arena *memory) {
 
 Drover__RunStatus *status_of_run(service *self, const store_run *run, arena *memory) {
     Drover__RunStatus *status = service_need(self, CODEC_NEW(memory, RunStatus, run_status));
-    if (!status) {
+    if (!status)
         return NULL;
-    }
     status->run = run->id;
     status->name = arena_strdup(memory, run->name);
     status->state = (Drover__RunStatus__State)run->state;
@@ -65,17 +64,15 @@ Drover__RunStatus *status_of_run(service *self, const store_run *run, arena *mem
         status_fill_counts(status->counts, &counts);
         add_waits(self, status, memory);
     }
-    if (service_check(self, !memory->failed) && !status->counts) {
+    if (service_check(self, !memory->failed) && !status->counts)
         service_damaged(self, run->id);
-    }
     return store_failed(self->store) ? NULL : status;
 }
 
 static Drover__JobStatus *status_of_job(service *self, const store_job *row, arena *memory) {
     Drover__JobStatus *status = CODEC_NEW(memory, JobStatus, job_status);
-    if (!status) {
+    if (!status)
         return NULL;
-    }
     core_job_view view = {.record = row->record};
     core_view_job(self->core, row->id.run, row->id.index, &view);
     status->index = row->id.index;
@@ -93,9 +90,8 @@ static Drover__JobStatus *status_of_job(service *self, const store_job *row, are
         status->helpers = view.running.helper_count;
         status->elapsed_ms = (uint64_t)(self->time.now_ms - view.running.started_ms);
         progress = (store_bytes){0};
-        if (session->progress_attempt == view.running.id) {
+        if (session->progress_attempt == view.running.id)
             progress = (store_bytes){(const uint8_t *)session->progress.data, session->progress.size};
-        }
     }
     status->progress = service_unpack(self, &drover__progress__descriptor, progress, memory);
     return status;
@@ -109,9 +105,8 @@ static int by_index(const void *a, const void *b) {
 
 static void add_running_jobs(service *self, Drover__RunStatus *status, arena *memory) {
     status->running = ARENA_NEW(memory, Drover__JobStatus *, MAX_RUNNING_LISTED);
-    if (!status->running) {
+    if (!status->running)
         return;
-    }
     for (size_t i = 0; i < self->sessions.count && status->n_running < MAX_RUNNING_LISTED; i++) {
         core_worker_view worker;
         core_job_view job;
@@ -119,15 +114,13 @@ static void add_running_jobs(service *self, Drover__RunStatus *status, arena *me
         if (!core_view_worker(self->core, self->sessions.entries[i].id, &worker) ||
             worker.running.run != status->run ||
             !core_view_job(self->core, status->run, worker.running.job, &job) ||
-            job.running.id != worker.running.id) {
+            job.running.id != worker.running.id)
             continue;
-        }
         const store_job *row =
             store_read_job(self->store, (store_job_id){status->run, worker.running.job}, memory);
         Drover__JobStatus *running = row ? status_of_job(self, row, memory) : NULL;
-        if (running) {
+        if (running)
             status->running[status->n_running++] = running;
-        }
     }
     qsort((void *)status->running, status->n_running, sizeof(Drover__JobStatus *), by_index);
 }
@@ -178,18 +171,16 @@ void status_answer(service *self, const return_address *to, const Drover__Status
     drover_error err;
     arena memory = {0};
     Drover__StatusReply *reply = service_status(self, request, &memory, &err);
-    if (reply) {
+    if (reply)
         service_send(self, to, ENVELOPE(STATUS_REPLY, status_reply, reply));
-    } else {
+    else
         service_refuse(self, to, DROVER__REFUSAL__CODE__INPUT, "%s", err.message);
-    }
     arena_free(&memory);
 }
 
 static bool is_unfinished(service *self, uint64_t id) {
-    if (core_has_run(self->core, id)) {
+    if (core_has_run(self->core, id))
         return true;
-    }
     const store_run *run = store_read_run(self->store, id, &self->scratch);
     return run && !store_run_has_ended(run);
 }
@@ -224,22 +215,18 @@ int64_t status_answer_held(service *self) {
             status_answer(self, &held[i].from, &held[i].request);
         }
     }
-    if (kept < count) {
+    if (kept < count)
         buffer_resize(&self->held_requests, kept * sizeof *held);
-    }
     return next_ms;
 }
 
 static Drover__WorkerStatus__State state_of_worker(const core_worker_view *view) {
-    if (view->draining) {
+    if (view->draining)
         return DROVER__WORKER_STATUS__STATE__DRAINING;
-    }
-    if (view->set_aside) {
+    if (view->set_aside)
         return DROVER__WORKER_STATUS__STATE__SET_ASIDE;
-    }
-    if (view->running.leader) {
+    if (view->running.leader)
         return DROVER__WORKER_STATUS__STATE__HELPING;
-    }
     return view->running.id ? DROVER__WORKER_STATUS__STATE__BUSY : DROVER__WORKER_STATUS__STATE__IDLE;
 }
 
@@ -250,19 +237,16 @@ static int by_name(const void *a, const void *b) {
 
 Drover__WorkersReply *service_workers(service *self, arena *memory, drover_error *err) {
     Drover__WorkersReply *reply = CODEC_NEW(memory, WorkersReply, workers_reply);
-    if (!reply || !(reply->workers = ARENA_NEW(memory, Drover__WorkerStatus *, self->sessions.count))) {
+    if (!reply || !(reply->workers = ARENA_NEW(memory, Drover__WorkerStatus *, self->sessions.count)))
         return checked(self, NULL, memory, err);
-    }
     for (size_t i = 0; i < self->sessions.count; i++) {
         const worker_session *session = self->sessions.entries[i].value;
         core_worker_view view;
-        if (!core_view_worker(self->core, session->id, &view) || !view.joined) {
+        if (!core_view_worker(self->core, session->id, &view) || !view.joined)
             continue;
-        }
         Drover__WorkerStatus *status = CODEC_NEW(memory, WorkerStatus, worker_status);
-        if (!status || !(status->info = service_need(self, codec_clone(&session->info->base, memory, err)))) {
+        if (!status || !(status->info = service_need(self, codec_clone(&session->info->base, memory, err))))
             break;
-        }
         status->state = state_of_worker(&view);
         status->run = view.running.run;
         status->job =
@@ -280,7 +264,6 @@ void on_workers(service *self, const return_address *from, const Drover__Envelop
     (void)message;
     drover_error unused;
     Drover__WorkersReply *reply = service_workers(self, &self->scratch, &unused);
-    if (reply) {
+    if (reply)
         service_send(self, from, ENVELOPE(WORKERS_REPLY, workers_reply, reply));
-    }
 }

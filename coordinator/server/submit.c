@@ -38,19 +38,16 @@ static bool ask_for_blobs(service *self, const return_address *to, const Drover_
 static void cancel_all_but(service *self, uint64_t kept) {
     size_t count;
     const store_run *runs = store_read_runs(self->store, 0, &self->scratch, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (runs[i].id != kept) {
+    for (size_t i = 0; i < count; i++)
+        if (runs[i].id != kept)
             run_cancel_jobs(self, &runs[i]);
-        }
-    }
 }
 
 static drover_status check_plan(const job_plan *plan, drover_error *err) {
     for (size_t i = 0; i < plan->count; i++) {
         const Drover__Job *job = plan->jobs[i];
-        if (drover__job__get_packed_size(job) > MAX_JOB_BYTES) {
+        if (drover__job__get_packed_size(job) > MAX_JOB_BYTES)
             return error_input(err, "the job '%s' is too large to send", job->name);
-        }
         if (!job_follows_its_parents(job, i)) {
             return error_set(err, DROVER_ERROR_FAILED, "the job '%s' was planned before its parent",
                              job->name);
@@ -63,9 +60,8 @@ static void plan_submission(service_task *task) {
     planning *work = (planning *)task;
     task->status = task->options->plan(work->request->submission, work->workers, work->worker_count,
                                        &work->plan, &task->error);
-    if (task->status == DROVER_OK) {
+    if (task->status == DROVER_OK)
         task->status = check_plan(&work->plan, &task->error);
-    }
 }
 
 static uint64_t add_run(service *self, const planning *work) {
@@ -75,9 +71,8 @@ static uint64_t add_run(service *self, const planning *work) {
                      .name = arena_printf(&self->scratch, "%.*s", MAX_NAME_BYTES, submission->name),
                      .job_count = (uint32_t)work->plan.count,
                      .submitted_ms = self->time.unix_ms};
-    if (!service_check(self, run.name != NULL)) {
+    if (!service_check(self, run.name != NULL))
         return 0;
-    }
     store_add_run(self->store, &run, service_pack(self, &submission->base));
     store_job_id whole = {run.id, STORE_WHOLE_RUN};
     results_use_blobs(self, whole, &submission->base);
@@ -110,17 +105,14 @@ static void finish_planning(service *self, service_task *task) {
         return;
     }
     /* A collection may have taken a blob meanwhile. */
-    if (waiter_count == 0 || ask_for_blobs(self, &waiters[waiter_count - 1], work->request->submission)) {
+    if (waiter_count == 0 || ask_for_blobs(self, &waiters[waiter_count - 1], work->request->submission))
         return;
-    }
-    if (work->request->sole) {
+    if (work->request->sole)
         cancel_all_but(self, 0);
-    }
     uint64_t run = add_run(self, work);
     service_step(self, (core_event){.kind = CORE_RESUME});
-    for (size_t i = 0; i < waiter_count; i++) {
+    for (size_t i = 0; i < waiter_count; i++)
         answer_run(self, &waiters[i], run, false);
-    }
 }
 
 static void clear_planning(service_task *task) {
@@ -131,9 +123,8 @@ static const task_kind planning_kind = {plan_submission, finish_planning, clear_
 
 static service_task *begin_planning(service *self, const Drover__SubmitRequest *request) {
     planning *work = task_add(self, &planning_kind, sizeof *work, task_subject(request->token));
-    if (!work) {
+    if (!work)
         return NULL;
-    }
     drover_error unused;
     arena *memory = &work->task.memory;
     work->request = service_need(self, codec_clone(&request->base, memory, &unused));
@@ -165,9 +156,8 @@ static uint64_t find_resumable(service *self, const Drover__Submission *submissi
         const store_run *run = &runs[count];
         const Drover__RunStatus *status =
             hash_equal(&run->digest, &digest) ? status_of_run(self, run, &self->scratch) : NULL;
-        if (status && status->counts->cancelled == 0 && suits_the_workers(self, run->id)) {
+        if (status && status->counts->cancelled == 0 && suits_the_workers(self, run->id))
             return run->id;
-        }
     }
     return 0;
 }
@@ -184,9 +174,8 @@ void on_submit(service *self, const return_address *from, const Drover__Envelope
         answer_run(self, from, run, false);
         return;
     }
-    if (ask_for_blobs(self, from, request->submission)) {
+    if (ask_for_blobs(self, from, request->submission))
         return;
-    }
     service_task *task = task_find(self, &planning_kind, task_subject(request->token));
     if (!task && request->sole && (run = find_resumable(self, request->submission))) {
         cancel_all_but(self, run);

@@ -23,18 +23,16 @@ struct task_pool {
 };
 
 static void push(service_task **list, service_task *task) {
-    while (*list) {
+    while (*list)
         list = &(*list)->next_in_pool;
-    }
     task->next_in_pool = NULL;
     *list = task;
 }
 
 static service_task *pop(service_task **list) {
     service_task *task = *list;
-    if (task) {
+    if (task)
         *list = task->next_in_pool;
-    }
     return task;
 }
 
@@ -59,9 +57,8 @@ static void *serve(void *user) {
 
 drover_status task_pool_open(task_pool **opened, drover_error *err) {
     task_pool *pool = malloc(sizeof *pool);
-    if (!pool) {
+    if (!pool)
         return error_memory(err);
-    }
     *pool = (task_pool){.mutex = PTHREAD_MUTEX_INITIALIZER,
                         .changed = PTHREAD_COND_INITIALIZER,
                         .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE)};
@@ -80,19 +77,16 @@ drover_status task_pool_open(task_pool **opened, drover_error *err) {
 }
 
 void task_pool_close(task_pool *pool) {
-    if (!pool) {
+    if (!pool)
         return;
-    }
     pthread_mutex_lock(&pool->mutex);
     pool->closing = true;
     pthread_cond_broadcast(&pool->changed);
     pthread_mutex_unlock(&pool->mutex);
-    for (size_t i = 0; i < pool->thread_count; i++) {
+    for (size_t i = 0; i < pool->thread_count; i++)
         pthread_join(pool->threads[i], NULL);
-    }
-    if (pool->fd >= 0) {
+    if (pool->fd >= 0)
         close(pool->fd);
-    }
     free(pool);
 }
 

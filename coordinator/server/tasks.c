@@ -9,25 +9,22 @@
 
 void *task_add(service *self, const task_kind *kind, size_t size, hash256 subject) {
     service_task *task = service_need(self, calloc(1, size));
-    if (!task) {
+    if (!task)
         return NULL;
-    }
     task->kind = kind;
     task->options = &self->options;
     task->subject = subject;
     service_task **link = &self->tasks;
-    while (*link) {
+    while (*link)
         link = &(*link)->next;
-    }
     *link = task;
     return task;
 }
 
 service_task *task_find(const service *self, const task_kind *kind, hash256 subject) {
     service_task *task = self->tasks;
-    while (task && (task->obsolete || task->kind != kind || !hash_equal(&task->subject, &subject))) {
+    while (task && (task->obsolete || task->kind != kind || !hash_equal(&task->subject, &subject)))
         task = task->next;
-    }
     return task;
 }
 
@@ -53,9 +50,8 @@ void task_add_waiter(service *self, service_task *task, const return_address *wa
 }
 
 void task_answer(service *self, const service_task *task, Drover__Envelope *envelope) {
-    for (size_t i = 0; i < BUFFER_COUNT(&task->waiters, return_address); i++) {
+    for (size_t i = 0; i < BUFFER_COUNT(&task->waiters, return_address); i++)
         service_send(self, &BUFFER_ITEMS(&task->waiters, return_address)[i], envelope);
-    }
 }
 
 void task_refuse(service *self, const service_task *task, Drover__Refusal__Code code) {
@@ -79,9 +75,8 @@ void service_task_work(service_task *task) {
 }
 
 static void task_free(service_task *task) {
-    if (task->kind->clear) {
+    if (task->kind->clear)
         task->kind->clear(task);
-    }
     buffer_free(&task->waiters);
     arena_free(&task->memory);
     free(task);
@@ -89,13 +84,11 @@ static void task_free(service_task *task) {
 
 void service_finish_task(service *self, service_task *task) {
     service_task **link = &self->tasks;
-    while (*link != task) {
+    while (*link != task)
         link = &(*link)->next;
-    }
     *link = task->next;
-    if (!task->obsolete && !store_failed(self->store)) {
+    if (!task->obsolete && !store_failed(self->store))
         task->kind->finish(self, task);
-    }
     task_free(task);
 }
 

@@ -35,20 +35,16 @@ void on_blob_get(service *self, const return_address *from, const Drover__Envelo
     chunk.offset = request->offset;
     chunk.data.len = left < CHUNK_BYTES ? left : CHUNK_BYTES;
     chunk.data.data = service_array(self, chunk.data.len, 1);
-    if (!chunk.data.data) {
+    if (!chunk.data.data)
         return;
-    }
     char path[PATH_MAX];
     int fd = open(blob_store_path(self->options.blobs, &hash, path), O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 &&
-        fd_pread_all(fd, chunk.data.data, chunk.data.len, chunk.offset) == (ssize_t)chunk.data.len) {
+    if (fd >= 0 && fd_pread_all(fd, chunk.data.data, chunk.data.len, chunk.offset) == (ssize_t)chunk.data.len)
         service_send(self, from, ENVELOPE(BLOB_CHUNK, blob_chunk, &chunk));
-    } else {
+    else
         service_refuse(self, from, DROVER__REFUSAL__CODE__STORAGE, "the coordinator cannot read %s", path);
-    }
-    if (fd >= 0) {
+    if (fd >= 0)
         close(fd);
-    }
 }
 
 static Drover__BlobReceipt receipt_for(Drover__Blob *blob, uint64_t received, bool stored) {
@@ -97,9 +93,8 @@ static drover_status append_chunk(const char *path, const Drover__BlobPut *put, 
         *received += put->data.len;
     }
     drover_status status = written ? DROVER_OK : error_errno(err, "the coordinator cannot write %s", path);
-    if (fd >= 0) {
+    if (fd >= 0)
         close(fd);
-    }
     if (!written) {
         /* On a full disk, the database needs the room more. */
         unlink(path);
@@ -109,9 +104,8 @@ static drover_status append_chunk(const char *path, const Drover__BlobPut *put, 
 
 static service_task *begin_verification(service *self, const hash256 *hash, uint64_t size) {
     verification *work = task_add(self, &verification_kind, sizeof *work, *hash);
-    if (work) {
+    if (work)
         work->blob = service_need(self, codec_new_blob(&work->task.memory, hash, size));
-    }
     return (service_task *)work;
 }
 
@@ -143,7 +137,6 @@ void on_blob_put(service *self, const return_address *from, const Drover__Envelo
         }
         task = begin_verification(self, &hash, put->blob->size);
     }
-    if (task) {
+    if (task)
         task_add_waiter(self, task, from);
-    }
 }

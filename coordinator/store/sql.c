@@ -4,9 +4,8 @@
 #include <string.h>
 
 void sql_fail(state_store *store, int code) {
-    if (store_failed(store)) {
+    if (store_failed(store))
         return;
-    }
     drover_error *err = &store->error;
     int primary = code & 0xff;
     int cause = primary == SQLITE_IOERR || primary == SQLITE_CANTOPEN ? sqlite3_system_errno(store->db) : 0;
@@ -36,9 +35,8 @@ static int bind(sqlite3_stmt *prepared, int position, const sql_value *value) {
 }
 
 static sqlite3_stmt *prepare(state_store *store, sql_statement statement) {
-    if (store_failed(store)) {
+    if (store_failed(store))
         return NULL;
-    }
     int code = SQLITE_OK;
     sqlite3_stmt *prepared = id_map_get(&store->statements, (uintptr_t)statement.text);
     if (!prepared) {
@@ -48,9 +46,8 @@ static sqlite3_stmt *prepare(state_store *store, sql_statement statement) {
             code = SQLITE_NOMEM;
         }
     }
-    for (size_t i = 0; code == SQLITE_OK && i < statement.count; i++) {
+    for (size_t i = 0; code == SQLITE_OK && i < statement.count; i++)
         code = bind(prepared, (int)i + 1, &statement.values[i]);
-    }
     if (code != SQLITE_OK) {
         sql_fail(store, code);
         return NULL;
@@ -61,9 +58,8 @@ static sqlite3_stmt *prepare(state_store *store, sql_statement statement) {
 /* Returns whether there is a row. */
 static bool step(state_store *store, sqlite3_stmt *prepared) {
     int code = prepared ? sqlite3_step(prepared) : SQLITE_DONE;
-    if (code != SQLITE_ROW && code != SQLITE_DONE) {
+    if (code != SQLITE_ROW && code != SQLITE_DONE)
         sql_fail(store, code);
-    }
     return code == SQLITE_ROW;
 }
 
@@ -75,17 +71,15 @@ int64_t sql_read_integer(state_store *store, sql_statement statement) {
 }
 
 void sql_write(state_store *store, sql_statement statement) {
-    if (sqlite3_get_autocommit(store->db)) {
+    if (sqlite3_get_autocommit(store->db))
         sql_read_integer(store, (sql_statement){.text = "BEGIN IMMEDIATE"});
-    }
     sql_read_integer(store, statement);
 }
 
 void sql_script(state_store *store, const char *text) {
     int code = store_failed(store) ? SQLITE_OK : sqlite3_exec(store->db, text, NULL, NULL, NULL);
-    if (code != SQLITE_OK) {
+    if (code != SQLITE_OK)
         sql_fail(store, code);
-    }
 }
 
 void *sql_read(state_store *store, sql_statement statement, sql_row_reader *read, size_t item_size,
@@ -95,29 +89,24 @@ void *sql_read(state_store *store, sql_statement statement, sql_row_reader *read
     while (!store_failed(store) && step(store, prepared)) {
         sql_row row = {.statement = prepared, .memory = memory};
         void *item = buffer_push(rows, item_size);
-        if (item) {
+        if (item)
             read(&row, item);
-        }
-        if (!item || memory->failed || sqlite3_errcode(store->db) == SQLITE_NOMEM) {
+        if (!item || memory->failed || sqlite3_errcode(store->db) == SQLITE_NOMEM)
             sql_fail(store, SQLITE_NOMEM);
-        } else if (row.damaged) {
+        else if (row.damaged)
             sql_fail(store, SQLITE_CORRUPT);
-        }
     }
     sqlite3_reset(prepared);
     void *items = NULL;
-    if (!store_failed(store) && rows->size > 0 && !(items = arena_copy(memory, rows->data, rows->size))) {
+    if (!store_failed(store) && rows->size > 0 && !(items = arena_copy(memory, rows->data, rows->size)))
         sql_fail(store, SQLITE_NOMEM);
-    }
-    if (count) {
+    if (count)
         *count = items ? rows->size / item_size : 0;
-    }
     const size_t most_kept = 65536;
-    if (rows->failed || rows->capacity > most_kept) {
+    if (rows->failed || rows->capacity > most_kept)
         buffer_free(rows);
-    } else if (rows->size > 0) {
+    else if (rows->size > 0)
         buffer_resize(rows, 0);
-    }
     return items;
 }
 
@@ -137,9 +126,8 @@ uint32_t row_bounded(sql_row *row, uint32_t most) {
 
 store_bytes row_bytes(sql_row *row) {
     int column = row->column++;
-    if (sqlite3_column_type(row->statement, column) == SQLITE_NULL) {
+    if (sqlite3_column_type(row->statement, column) == SQLITE_NULL)
         return (store_bytes){0};
-    }
     const void *data = sqlite3_column_blob(row->statement, column);
     size_t size = data ? (size_t)sqlite3_column_bytes(row->statement, column) : 0;
     return (store_bytes){arena_copy(row->memory, data ? data : "", size), size};
@@ -153,9 +141,8 @@ const char *row_text(sql_row *row) {
 void row_fixed(sql_row *row, uint8_t *out, size_t size) {
     int column = row->column++;
     const void *data = sqlite3_column_blob(row->statement, column);
-    if (data && (size_t)sqlite3_column_bytes(row->statement, column) == size) {
+    if (data && (size_t)sqlite3_column_bytes(row->statement, column) == size)
         memcpy(out, data, size);
-    } else {
+    else
         row->damaged = true;
-    }
 }

@@ -32,20 +32,17 @@ bool store_is_network_file_system(uint32_t type) {
         0x01021997, /* 9P */
         0x65735546, /* FUSE, which may be anything */
     };
-    for (size_t i = 0; i < ARRAY_COUNT(types); i++) {
-        if (types[i] == type) {
+    for (size_t i = 0; i < ARRAY_COUNT(types); i++)
+        if (types[i] == type)
             return true;
-        }
-    }
     return false;
 }
 
 /* The file holds secret keys, and SQLite gives its journals the file's mode. */
 static drover_status create_privately(const char *path, bool *on_network, drover_error *err) {
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0) {
+    if (fd < 0)
         return error_errno(err, "cannot open %s", path);
-    }
     struct statfs info;
     *on_network = fstatfs(fd, &info) != 0 || store_is_network_file_system((uint32_t)info.f_type);
     close(fd);
@@ -55,9 +52,8 @@ static drover_status create_privately(const char *path, bool *on_network, drover
 static int64_t read_version(state_store *store) {
     int64_t version = sql_read_integer(store, (sql_statement){.text = "PRAGMA user_version"});
     int64_t application = sql_read_integer(store, (sql_statement){.text = "PRAGMA application_id"});
-    if (store_failed(store)) {
+    if (store_failed(store))
         return 0;
-    }
     if (version > STORE_VERSION) {
         (void)error_input(&store->error,
                           "%s was written by a newer Drover (state version %lld; this one reads up to %d)",
@@ -86,9 +82,8 @@ static drover_status connect_to(state_store *store, drover_error *err) {
     char journal[PATH_MAX];
     TRY(path_format(journal, err, "%s-wal", store->path));
     bool had_journal = file_exists(journal);
-    if (strcmp(store->path, STORE_IN_MEMORY) != 0) {
+    if (strcmp(store->path, STORE_IN_MEMORY) != 0)
         TRY(create_privately(store->path, &on_network, err));
-    }
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE;
     int code = sqlite3_open_v2(store->path, &store->db, flags, NULL);
     if (code != SQLITE_OK) {
@@ -98,9 +93,8 @@ static drover_status connect_to(state_store *store, drover_error *err) {
     /* Someone may be looking in with the sqlite3 shell. */
     sqlite3_busy_timeout(store->db, 5000);
     int64_t version = read_version(store);
-    if (store_failed(store) && had_journal) {
+    if (store_failed(store) && had_journal)
         sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    }
     /* WAL needs memory that all readers share, which a network file system cannot give. */
     sql_script(store, on_network ? "PRAGMA journal_mode = TRUNCATE" : "PRAGMA journal_mode = WAL");
     sql_script(store, "PRAGMA synchronous = FULL; PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;"
@@ -111,9 +105,8 @@ static drover_status connect_to(state_store *store, drover_error *err) {
 
 drover_status store_open(const char *path, state_store **store, drover_error *err) {
     state_store *opened = calloc(1, sizeof *opened);
-    if (!opened) {
+    if (!opened)
         return error_memory(err);
-    }
     opened->path = strdup(path);
     drover_status status = opened->path ? connect_to(opened, err) : error_memory(err);
     if (status != DROVER_OK) {
@@ -125,12 +118,10 @@ drover_status store_open(const char *path, state_store **store, drover_error *er
 }
 
 void store_close(state_store *store) {
-    if (!store) {
+    if (!store)
         return;
-    }
-    for (size_t i = 0; i < store->statements.count; i++) {
+    for (size_t i = 0; i < store->statements.count; i++)
         sqlite3_finalize(store->statements.entries[i].value);
-    }
     sqlite3_close(store->db);
     id_map_free(&store->statements);
     buffer_free(&store->rows);
@@ -143,9 +134,8 @@ bool store_failed(const state_store *store) {
 }
 
 drover_status store_status(const state_store *store, drover_error *err) {
-    if (!store_failed(store)) {
+    if (!store_failed(store))
         return DROVER_OK;
-    }
     *err = store->error;
     return error_status(err);
 }
@@ -158,15 +148,13 @@ void store_fail(state_store *store, const drover_error *cause) {
 }
 
 static void undo(state_store *store) {
-    if (!sqlite3_get_autocommit(store->db)) {
+    if (!sqlite3_get_autocommit(store->db))
         sqlite3_exec(store->db, "ROLLBACK", NULL, NULL, NULL);
-    }
 }
 
 drover_status store_commit(state_store *store, drover_error *err) {
-    if (!sqlite3_get_autocommit(store->db)) {
+    if (!sqlite3_get_autocommit(store->db))
         sql_read_integer(store, (sql_statement){.text = "COMMIT"});
-    }
     undo(store);
     return store_status(store, err);
 }

@@ -137,12 +137,11 @@ static bool start_sums(drover_context *ctx, const step_product *op, float_rows o
     const float *bias = op->w->bias ? op->w->bias->data : NULL;
     float_rows addend = op->addend ? tensor_input(ctx, op->addend) : (float_rows){0};
     size_t cols = op->w->weight->rows;
-    for (size_t row = 0; row < op->a->rows && !context_failed(ctx); row++) {
+    for (size_t row = 0; row < op->a->rows && !context_failed(ctx); row++)
         if (bias && addend.data)
             ctx->kernels.add(float_row(addend, row), bias, float_row(out, row), cols);
         else if (bias || addend.data)
             memcpy(float_row(out, row), bias ? bias : float_row(addend, row), cols * sizeof(float));
-    }
     return bias || addend.data;
 }
 

@@ -91,9 +91,8 @@ static void obey(fleet *all, mock_worker *worker, const Drover__Envelope *messag
         fprintf(stderr, "cluster_load: a worker was refused\n");
         exit(1);
     }
-    for (size_t i = 0; i < message->orders->n_release; i++) {
+    for (size_t i = 0; i < message->orders->n_release; i++)
         worker->attempt = message->orders->release[i] == worker->attempt ? 0 : worker->attempt;
-    }
     if (message->orders->n_assignments > 0) {
         worker->attempt = message->orders->assignments[0]->attempt;
         worker->reported = false;
@@ -116,11 +115,10 @@ static bool tend(fleet *all, mock_worker *worker, int64_t now_ms) {
     bool beat = now_ms >= worker->beat_ms;
     bool working = all->working;
     worker->beat_ms = beat ? now_ms + HEARTBEAT_MS : worker->beat_ms;
-    if (beat && !worker->epoch) {
+    if (beat && !worker->epoch)
         say_hello(worker);
-    } else if (beat || (working && worker->attempt && !worker->reported)) {
+    else if (beat || (working && worker->attempt && !worker->reported))
         report(worker, beat, working);
-    }
     return heard;
 }
 
@@ -129,9 +127,8 @@ static void *run_fleet(void *user) {
     while (!all->over) {
         bool heard = false;
         int64_t now_ms = clock_now_ms();
-        for (size_t i = 0; i < all->count; i++) {
+        for (size_t i = 0; i < all->count; i++)
             heard |= tend(all, &all->workers[i], now_ms);
-        }
         clock_sleep_ms(heard ? 0 : 5);
     }
     return NULL;
@@ -151,9 +148,8 @@ static void connect_fleet(fleet *all, const char *state_dir, pthread_t *thread) 
         require(transport_link_open(&join, &all->workers[i].link, &err) == DROVER_OK);
     }
     require(pthread_create(thread, NULL, run_fleet, all) == 0);
-    while (all->welcomed < all->count) {
+    while (all->welcomed < all->count)
         clock_sleep_ms(PROBE_GAP_MS);
-    }
 }
 
 static uint64_t submit(session *client, uint32_t jobs) {

@@ -94,9 +94,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         time.now_ms += flags & LEASE_PASSES ? LEASE_MS : 1;
         service_begin(coordinator, time);
         service_receive(coordinator, &message);
-        if (!(flags & SAME_BATCH)) {
+        if (!(flags & SAME_BATCH))
             settle(coordinator);
-        }
         if (flags & RESTART) {
             service_close(coordinator);
             store_rollback(options.store);

@@ -113,12 +113,11 @@ TEST(a_peer_that_does_not_read_makes_sends_fail_openly) {
         sent++;
     ck_assert_uint_gt(sent, 0);
     /* Every message that was accepted arrives, or this never ends. */
-    while (received < sent) {
+    while (received < sent)
         if (transport_link_receive(link, &message))
             received++;
         else
             turn(rig.server, link);
-    }
     transport_link_close(link);
     transport_server_close(rig.server);
 }

@@ -58,9 +58,8 @@ static void take_status(sim_world *world, size_t index, const Drover__RunStatus 
 static void receive(sim_world *world, const Drover__Envelope *message) {
     sim_run *run = &world->runs[message->request];
     if (message->body_case == DROVER__ENVELOPE__BODY_SUBMITTED) {
-        if (run->id && run->id != message->submitted->run) {
+        if (run->id && run->id != message->submitted->run)
             sim_fail(world, "one submission became two runs");
-        }
         run->id = message->submitted->run;
     } else if (message->body_case == DROVER__ENVELOPE__BODY_STATUS_REPLY) {
         take_status(world, message->request, message->status_reply->runs[0]);
@@ -81,11 +80,10 @@ void sim_client_handle(sim_world *world, const sim_event *event) {
     for (size_t i = 0; i < world->run_count; i++) {
         const sim_run *run = &world->runs[i];
         world->done &= run->ended;
-        if (!run->id && world->now_ms >= run->submit_ms) {
+        if (!run->id && world->now_ms >= run->submit_ms)
             submit(world, i);
-        } else if (run->id && !run->ended) {
+        else if (run->id && !run->ended)
             ask_status(world, i);
-        }
     }
     sim_schedule(world, POLL_MS, *event);
 }

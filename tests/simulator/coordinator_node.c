@@ -21,17 +21,15 @@ static drover_status aggregate(const aggregate_input *input, aggregate_output *o
 
 static void send_message(void *user, const transport_peer *peer, const void *data, size_t size) {
     sim_world *world = user;
-    if (world->sends_left-- <= 0) {
+    if (world->sends_left-- <= 0)
         return;
-    }
     arena memory = {0};
     drover_error err;
     const Drover__Envelope *sent = codec_unpack(&drover__envelope__descriptor, data, size, &memory, &err);
-    if (sent) {
+    if (sent)
         sim_check_message(world, sent);
-    } else {
+    else
         sim_fail(world, "the coordinator sent %s", err.message);
-    }
     arena_free(&memory);
     sim_transmit(world, SIM_COORDINATOR, peer->bytes[0], data, size);
 }
@@ -43,9 +41,8 @@ static void start_task(void *user, service_task *task) {
 }
 
 void sim_coordinator_crash(sim_world *world) {
-    if (!world->service) {
+    if (!world->service)
         return;
-    }
     service_close(world->service);
     world->service = NULL;
     world->life++;
@@ -77,9 +74,8 @@ static void end_batch(sim_world *world) {
         world->service_due_ms = due_ms;
         sim_schedule(world, due_ms - world->now_ms, (sim_event){.kind = SIM_TIMER, .node = SIM_COORDINATOR});
     }
-    if (world->service && world->audit_due) {
+    if (world->service && world->audit_due)
         sim_check_durable_state(world);
-    }
 }
 
 static service_time read_clocks(const sim_world *world) {
@@ -99,11 +95,10 @@ static void start(sim_world *world) {
                                .aggregate = aggregate};
     drover_error err;
     world->service_due_ms = CORE_NO_DEADLINE;
-    if (service_open(&options, read_clocks(world), &world->service, &err) != DROVER_OK) {
+    if (service_open(&options, read_clocks(world), &world->service, &err) != DROVER_OK)
         sim_fail(world, "the coordinator did not start: %s", err.message);
-    } else {
+    else
         end_batch(world);
-    }
 }
 
 void sim_coordinator_handle(sim_world *world, const sim_event *event) {
@@ -113,9 +108,8 @@ void sim_coordinator_handle(sim_world *world, const sim_event *event) {
         return;
     }
     if (!world->service || (event->kind == SIM_TASK && event->number != world->life) ||
-        (event->kind == SIM_TIMER && world->now_ms != world->service_due_ms)) {
+        (event->kind == SIM_TIMER && world->now_ms != world->service_due_ms))
         return;
-    }
     service_begin(world->service, read_clocks(world));
     if (event->kind == SIM_TIMER) {
         world->service_due_ms = CORE_NO_DEADLINE;

@@ -29,12 +29,10 @@ static void check_assignment(sim_world *world, uint64_t session, const Drover__A
         sim_fail(world, "the number of attempt %" PRIx64 " was used twice", assignment->attempt);
     }
     uint64_t step = assignment->checkpoint ? assignment->checkpoint->step : 0;
-    if (!assignment->leader && step < world->saved_step[assignment->run][index]) {
+    if (!assignment->leader && step < world->saved_step[assignment->run][index])
         sim_fail(world, "job %" PRIu64 "/%u went back on its checkpoint", assignment->run, index);
-    }
-    if (job->fate == CORE_JOB_SKIPPED) {
+    if (job->fate == CORE_JOB_SKIPPED)
         sim_fail(world, "job %" PRIu64 "/%u ran without its parent", assignment->run, index);
-    }
     world->audit_due = true;
 }
 
@@ -48,12 +46,10 @@ static void check_orders(sim_world *world, uint64_t session, const Drover__Order
                      orders->saved[i]->attempt);
         }
     }
-    for (size_t i = 0; i < orders->n_release; i++) {
+    for (size_t i = 0; i < orders->n_release; i++)
         promise_of(world, orders->release[i])->released = true;
-    }
-    for (size_t i = 0; i < orders->n_assignments; i++) {
+    for (size_t i = 0; i < orders->n_assignments; i++)
         check_assignment(world, session, orders->assignments[i]);
-    }
 }
 
 void sim_check_message(sim_world *world, const Drover__Envelope *sent) {
@@ -63,9 +59,8 @@ void sim_check_message(sim_world *world, const Drover__Envelope *sent) {
         world->promised_token[sent->submitted->run] = sent->request + 1;
     } else if (sent->body_case == DROVER__ENVELOPE__BODY_STATUS_REPLY) {
         const Drover__RunStatus *status = sent->status_reply->runs[0];
-        if (status->counts->succeeded < world->reported_successes[status->run]) {
+        if (status->counts->succeeded < world->reported_successes[status->run])
             sim_fail(world, "run %" PRIu64 " lost a success that it had reported", status->run);
-        }
         world->reported_successes[status->run] = status->counts->succeeded;
     }
 }
@@ -77,12 +72,10 @@ static const sim_job *stored_job(const sim_world *world, store_job_id id, const 
 static void check_live_pair(sim_world *world, const store_attempt *a, const store_attempt *b,
                             const uint32_t *graphs) {
     const sim_job *job = stored_job(world, a->job, graphs);
-    if (strcmp(a->host, b->host) == 0 && (job->exclusive || stored_job(world, b->job, graphs)->exclusive)) {
+    if (strcmp(a->host, b->host) == 0 && (job->exclusive || stored_job(world, b->job, graphs)->exclusive))
         sim_fail(world, "a timing job shares the host %s", a->host);
-    }
-    if (a->job.run == b->job.run && a->job.index == b->job.index && !job->may_duplicate) {
+    if (a->job.run == b->job.run && a->job.index == b->job.index && !job->may_duplicate)
         sim_fail(world, "job %" PRIu64 "/%u has two live attempts", a->job.run, a->job.index);
-    }
 }
 
 /* Only while no batch is open, when the store shows just what would outlast a crash. */
@@ -92,9 +85,8 @@ void sim_check_durable_state(sim_world *world) {
     buffer live = {0};
     for (uint64_t id = 1; id <= world->run_count; id++) {
         const store_run *run = store_read_run(world->store, id, &memory);
-        if (world->promised_token[id] && (!run || run->token != world->promised_token[id])) {
+        if (world->promised_token[id] && (!run || run->token != world->promised_token[id]))
             sim_fail(world, "run %" PRIu64 " was promised and is not stored", id);
-        }
         size_t count;
         const store_attempt *attempts = store_read_attempts(world->store, id, true, &memory, &count);
         if (run && count > 0) {
@@ -106,12 +98,10 @@ void sim_check_durable_state(sim_world *world) {
     for (size_t i = 0; i < BUFFER_COUNT(&live, store_attempt); i++) {
         sim_promise *promise = promise_of(world, attempts[i].id);
         promise->outlived_a_crash |= !world->service;
-        if (promise->released) {
+        if (promise->released)
             sim_fail(world, "attempt %" PRIx64 " was released and is still stored as live", attempts[i].id);
-        }
-        for (size_t j = 0; j < i; j++) {
+        for (size_t j = 0; j < i; j++)
             check_live_pair(world, &attempts[i], &attempts[j], graphs);
-        }
     }
     world->audit_due = false;
     buffer_free(&live);
@@ -120,9 +110,8 @@ void sim_check_durable_state(sim_world *world) {
 
 static size_t count_outcomes(const aggregate_job *job, const char *outcome) {
     size_t count = 0;
-    for (size_t i = 0; i < job->attempt_count; i++) {
+    for (size_t i = 0; i < job->attempt_count; i++)
         count += strcmp(job->attempts[i].outcome, outcome) == 0;
-    }
     return count;
 }
 
@@ -149,9 +138,8 @@ void sim_check_outputs(sim_world *world, const aggregate_input *input) {
             /* Twice, because the client retries the run once. */
             broken = "was retried too often";
         }
-        if (broken) {
+        if (broken)
             sim_fail(world, "job %" PRIu64 "/%zu %s", input->status->run, i, broken);
-        }
     }
 }
 
@@ -163,9 +151,8 @@ static void check_attempts(sim_world *world, const store_job *jobs, const store_
         store_bytes bytes = jobs[attempt->job.index].outcome.result;
         if (attempt->ending == CORE_END_SUCCEEDED &&
             sim_note(codec_unpack(&drover__result__descriptor, bytes.data, bytes.size, memory, &err), 1) !=
-                attempt->id) {
+                attempt->id)
             sim_fail(world, "attempt %" PRIx64 " was credited with the result of another", attempt->id);
-        }
         world->tallies->attempts_lost += attempt->ending == CORE_END_LOST;
         world->tallies->attempts_revoked += attempt->ending == CORE_END_REVOKED;
         world->tallies->results_refused += attempt->ending != CORE_END_SUCCEEDED && promise->delivered_result;
@@ -195,9 +182,8 @@ void sim_check_ending(sim_world *world) {
             world->tallies->jobs_cached += jobs[i].record.cached;
         }
         const store_attempt *attempts = store_read_attempts(world->store, run->id, false, &memory, &count);
-        if (count > 0) {
+        if (count > 0)
             check_attempts(world, jobs, attempts, count, &memory);
-        }
     }
     arena_free(&memory);
 }

@@ -24,9 +24,8 @@ TEST(no_seed_breaks_an_invariant) {
     for (uint64_t seed = first; seed < first + count; seed++) {
         uint64_t trace;
         char failure[512];
-        if (!sim_run_seed(seed, &tallies, &trace, failure)) {
+        if (!sim_run_seed(seed, &tallies, &trace, failure))
             ck_abort_msg("seed %" PRIu64 " %s", seed, failure);
-        }
     }
     printf("%" PRIu64 " seeds from %" PRIu64 " broke no invariant\n", count, first);
 #define REPORT(name)                                                                                         \

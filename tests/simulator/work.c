@@ -17,9 +17,8 @@ const sim_job *sim_job_of(const sim_world *world, const Drover__Job *job) {
 
 static void choose_kind(sim_world *world, sim_job *job, bool mostly_brief) {
     *job = (sim_job){.steps = 1, .step_ms = sim_between(world, 0, 10)};
-    if (mostly_brief && sim_chance(world, 0.85)) {
+    if (mostly_brief && sim_chance(world, 0.85))
         return;
-    }
     job->step_ms = sim_between(world, 200, 2500);
     switch (sim_between(world, 0, 3)) {
     case 0: /* like a stage */

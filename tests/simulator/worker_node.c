@@ -17,20 +17,17 @@ static void begin_step(sim_world *world, int node) {
 
 static void begin(sim_world *world, int node, const Drover__Assignment *assignment) {
     sim_worker *worker = &world->workers[node];
-    if (worker->running) {
+    if (worker->running)
         sim_fail(world, "worker %d started two attempts at once", node);
-    }
-    if (assignment->job->needs->threads > worker->info.threads) {
+    if (assignment->job->needs->threads > worker->info.threads)
         sim_fail(world, "worker %d got a job that needs more threads", node);
-    }
     worker->running = assignment;
     worker->ending = false;
     worker->started_ms = world->now_ms;
     worker->step = assignment->checkpoint ? (uint32_t)assignment->checkpoint->step : 0;
     world->tallies->resumptions += worker->step > 0;
-    if (!assignment->leader) {
+    if (!assignment->leader)
         begin_step(world, node);
-    }
 }
 
 void sim_worker_kill(sim_world *world, int node) {
@@ -54,16 +51,14 @@ static void step(sim_world *world, int node, agent_event event) {
         sim_fail(world, "worker %d failed: %s", node, err.message);
         return;
     }
-    if (effects.send) {
+    if (effects.send)
         sim_send(world, node, effects.send);
-    }
     if (effects.leave) {
         sim_worker_kill(world, node);
         return;
     }
-    if (effects.start) {
+    if (effects.start)
         begin(world, node, effects.start);
-    }
     if ((effects.abort || effects.suspend) && worker->running) {
         worker->ending = true;
         wake_executor(world, node, sim_between(world, 0, 50));
@@ -95,9 +90,8 @@ static void end(sim_world *world, int node, Drover__AttemptOutcome__Kind kind, D
 static void succeed(sim_world *world, int node) {
     const Drover__Assignment *assignment = world->workers[node].running;
     uint64_t value = assignment->job->noop->index + 1;
-    for (size_t i = 0; i < assignment->n_parents; i++) {
+    for (size_t i = 0; i < assignment->n_parents; i++)
         value = sim_combine(value, sim_note(assignment->parents[i], 0));
-    }
     char notes[2][24];
     snprintf(notes[0], sizeof notes[0], "%" PRIu64, value);
     snprintf(notes[1], sizeof notes[1], "%" PRIu64, assignment->attempt);
@@ -136,9 +130,8 @@ static void receive(sim_world *world, const sim_event *event) {
     const Drover__Envelope *message =
         codec_unpack(&drover__envelope__descriptor, event->data, event->size, &memory, &err);
     /* A new process has a new connection, and never sees what was sent to the old one. */
-    if (message && message->session == world->workers[event->node].session) {
+    if (message && message->session == world->workers[event->node].session)
         step(world, event->node, (agent_event){.kind = AGENT_MESSAGE, .message = message});
-    }
     arena_free(&memory);
 }
 
@@ -150,15 +143,13 @@ void sim_worker_handle(sim_world *world, const sim_event *event) {
             agent_create(&(agent_options){.info = &worker->info, .session = worker->session}, world->now_ms);
         worker->tick_ms = world->now_ms;
     }
-    if (!worker->agent) {
+    if (!worker->agent)
         return;
-    }
     if (event->kind == SIM_MESSAGE) {
         receive(world, event);
     } else if (event->kind == SIM_EXECUTOR) {
-        if (event->number == worker->wake && worker->running) {
+        if (event->number == worker->wake && worker->running)
             finish_step(world, event->node);
-        }
     } else if (world->now_ms >= worker->tick_ms) {
         worker->tick_ms = INT64_MAX;
         step(world, event->node, (agent_event){.kind = AGENT_TICK});

@@ -39,13 +39,11 @@ void sim_schedule(sim_world *world, int64_t delay_ms, sim_event event) {
     event.at_ms = world->now_ms + delay_ms;
     event.order = world->next_order++;
     size_t at = BUFFER_COUNT(&world->events, sim_event);
-    if (!BUFFER_PUSH(&world->events, sim_event)) {
+    if (!BUFFER_PUSH(&world->events, sim_event))
         abort();
-    }
     sim_event *heap = BUFFER_ITEMS(&world->events, sim_event);
-    for (; at > 0 && is_earlier(&event, &heap[(at - 1) / 2]); at = (at - 1) / 2) {
+    for (; at > 0 && is_earlier(&event, &heap[(at - 1) / 2]); at = (at - 1) / 2)
         heap[at] = heap[(at - 1) / 2];
-    }
     heap[at] = event;
 }
 
@@ -56,9 +54,8 @@ static sim_event take_earliest(sim_world *world) {
     size_t at = 0;
     for (size_t child = 1; child < count; at = child, child = 2 * at + 1) {
         child += child + 1 < count && is_earlier(&heap[child + 1], &heap[child]);
-        if (!is_earlier(&heap[child], &heap[count])) {
+        if (!is_earlier(&heap[child], &heap[count]))
             break;
-        }
         heap[at] = heap[child];
     }
     heap[at] = heap[count];
@@ -69,9 +66,8 @@ static sim_event take_earliest(sim_world *world) {
 void sim_transmit(sim_world *world, int from, int to, const void *data, size_t size) {
     bool stormy = sim_is_stormy(world);
     world->tallies->messages++;
-    for (size_t i = 0; i < size; i++) {
+    for (size_t i = 0; i < size; i++)
         world->trace = world->trace * 31 + ((const uint8_t *)data)[i];
-    }
     if (stormy && (world->now_ms < world->cut_until_ms[from == SIM_COORDINATOR ? to : from] ||
                    sim_chance(world, world->loss))) {
         world->tallies->lost_messages++;
@@ -83,9 +79,8 @@ void sim_transmit(sim_world *world, int from, int to, const void *data, size_t s
         bool late = stormy && sim_chance(world, world->lateness);
         sim_event event = {
             .kind = SIM_MESSAGE, .node = to, .from = from, .data = malloc(size + 1), .size = size};
-        if (!event.data) {
+        if (!event.data)
             abort();
-        }
         memcpy(event.data, data, size);
         sim_schedule(world, sim_between(world, 1, late ? SIM_LONGEST_DELAY_MS : 4), event);
     }
@@ -177,23 +172,19 @@ static void handle(sim_world *world, sim_event event) {
     } else {
         sim_worker_handle(world, &event);
     }
-    if (event.kind == SIM_MESSAGE) {
+    if (event.kind == SIM_MESSAGE)
         free(event.data);
-    }
 }
 
 static void demolish(sim_world *world) {
     for (size_t i = 0; i < BUFFER_COUNT(&world->events, sim_event); i++) {
         const sim_event *event = &BUFFER_ITEMS(&world->events, sim_event)[i];
-        if (event->kind == SIM_MESSAGE) {
+        if (event->kind == SIM_MESSAGE)
             free(event->data);
-        }
     }
-    for (int i = 0; i < world->worker_count; i++) {
-        if (world->workers[i].agent) {
+    for (int i = 0; i < world->worker_count; i++)
+        if (world->workers[i].agent)
             agent_destroy(world->workers[i].agent);
-        }
-    }
     service_close(world->service);
     store_close(world->store);
     buffer_free(&world->events);
@@ -204,22 +195,19 @@ static void demolish(sim_world *world) {
 bool sim_run_seed(uint64_t seed, sim_tallies *tallies, uint64_t *trace, char failure[512]) {
     sim_world world = {.random.key = random_at(seed, 0), .tallies = tallies};
     drover_error err;
-    if (store_open(STORE_IN_MEMORY, &world.store, &err) != DROVER_OK) {
+    if (store_open(STORE_IN_MEMORY, &world.store, &err) != DROVER_OK)
         sim_fail(&world, "%s", err.message);
-    }
     plan_faults(&world);
     populate(&world);
     while (!world.done && !world.failure[0]) {
         sim_event event = take_earliest(&world);
         world.now_ms = event.at_ms;
         handle(&world, event);
-        if (world.now_ms > world.calm_ms + HEALING_MS) {
+        if (world.now_ms > world.calm_ms + HEALING_MS)
             sim_fail(&world, "the work was never done");
-        }
     }
-    if (!world.failure[0]) {
+    if (!world.failure[0])
         sim_check_ending(&world);
-    }
     demolish(&world);
     *trace = world.trace;
     memcpy(failure, world.failure, sizeof world.failure);

@@ -71,9 +71,8 @@ TEST(only_a_share_of_very_many_logits_is_recorded) {
     sweep_probe *probe = NULL;
     ASSERT_OK(sweep_probe_open(test_path("fp32"), true, &probe, &test_err));
     sweep_probe_expect(probe, SWEEP_PREDICTS_TOKENS, 5000000, WIDTH); /* Ten times what may be recorded. */
-    for (int i = 0; i < SHOWN; i++) {
+    for (int i = 0; i < SHOWN; i++)
         sweep_probe_logits(probe, logits, -1);
-    }
     ASSERT_OK(sweep_probe_finish(probe, &quality, &test_err));
     struct stat file;
     ck_assert_int_eq(stat(test_path("fp32"), &file), 0);

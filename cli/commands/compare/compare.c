@@ -16,17 +16,15 @@ static drover_status read_run(compare_run *run, drover_error *err) {
         return error_input(err, "%s: only runs that succeeded can be compared, and its status is '%s'",
                            run->folder, state);
     }
-    if (json_array_size(json_object_get(run->summary, "variants")) > 0) {
+    if (json_array_size(json_object_get(run->summary, "variants")) > 0)
         return error_input(err, "%s holds a grid; compare the folders of its variants", run->folder);
-    }
     return DROVER_OK;
 }
 
 static size_t count_regressions(const json_t *entries) {
     size_t count = 0;
-    for (size_t i = 0; i < json_array_size(entries); i++) {
+    for (size_t i = 0; i < json_array_size(entries); i++)
         count += json_is_true(json_object_get(json_array_get(entries, i), "regression"));
-    }
     return count;
 }
 
@@ -46,9 +44,8 @@ static drover_status compare_runs(const cli_args *args, const compare_run *a, co
     }
     size_t regressions =
         count_regressions(sweep) + (args_has(args, "fail-on-accuracy") ? count_regressions(validation) : 0);
-    if (json_object_set_new(result, "regressions", json_integer((json_int_t)regressions)) != 0) {
+    if (json_object_set_new(result, "regressions", json_integer((json_int_t)regressions)) != 0)
         return error_memory(err);
-    }
     if (args_has(args, "json")) {
         TRY(output_json(json_incref(result), err));
     } else {
@@ -69,12 +66,10 @@ static drover_status run_compare(const cli_args *args, drover_error *err) {
     json_t *result = json_pack("{so so s[] s[]}", "a", json_from_text(a.folder), "b",
                                json_from_text(b.folder), "validation", "sweep");
     drover_status status = result ? read_run(&a, err) : error_memory(err);
-    if (status == DROVER_OK) {
+    if (status == DROVER_OK)
         status = read_run(&b, err);
-    }
-    if (status == DROVER_OK) {
+    if (status == DROVER_OK)
         status = compare_runs(args, &a, &b, result, err);
-    }
     json_decref(result);
     json_decref(a.summary);
     json_decref(b.summary);

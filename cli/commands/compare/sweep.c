@@ -27,11 +27,9 @@ static bool is_timed(const json_t *row) {
 }
 
 static bool same_work(const json_t *a, const json_t *b) {
-    for (size_t i = 0; i < ARRAY_COUNT(setting_keys); i++) {
-        if (!same(a, b, setting_keys[i])) {
+    for (size_t i = 0; i < ARRAY_COUNT(setting_keys); i++)
+        if (!same(a, b, setting_keys[i]))
             return false;
-        }
-    }
     bool overflowed = figures_get(a, "non_finite") > 0 || figures_get(b, "non_finite") > 0;
     return same(a, b, "input_sha256") && (overflowed || same(a, b, "work_per_round"));
 }
@@ -80,12 +78,10 @@ static drover_status time_interval(const json_t *a, const json_t *b, double rati
 }
 
 static const char *speed_verdict(statistics_interval interval, double threshold) {
-    if (isnan(interval.low)) {
+    if (isnan(interval.low))
         return "timed once";
-    }
-    if (interval.low > 1 + threshold) {
+    if (interval.low > 1 + threshold)
         return "slower";
-    }
     return interval.high < 1 / (1 + threshold) ? "faster" : "within noise";
 }
 
@@ -143,9 +139,8 @@ drover_status compare_sweeps(const compare_run *a, const compare_run *b, double 
             TRY(compare_rows(before, row, threshold, out, err));
         }
     }
-    if (other_cpu) {
+    if (other_cpu)
         log_warning("some settings were timed on different CPU models in the two runs");
-    }
     warn_of_unmatched(a, b);
     warn_of_unmatched(b, a);
     return DROVER_OK;
@@ -179,16 +174,14 @@ static void add_row(output_table *table, const json_t *entry) {
 }
 
 drover_status compare_print_sweeps(const json_t *entries, drover_error *err) {
-    if (json_array_size(entries) == 0) {
+    if (json_array_size(entries) == 0)
         return DROVER_OK;
-    }
     output_table table;
     output_table_begin(
         &table,
         "workload|model|worker|backend|precision|>threads|>batch|>length|>A|>B|>B / A|95% interval|verdict");
-    for (size_t i = 0; i < json_array_size(entries); i++) {
+    for (size_t i = 0; i < json_array_size(entries); i++)
         add_row(&table, json_array_get(entries, i));
-    }
     output_printf("\n");
     return output_table_end(&table, err);
 }

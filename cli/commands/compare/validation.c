@@ -28,9 +28,8 @@ static bool parse_row(const char *text, size_t length, size_t index, validation_
 /* Appends a validation_row for each line. */
 static drover_status read_rows(const compare_run *run, const json_t *entry, buffer *rows, drover_error *err) {
     const char *name = figures_text(entry, "predictions");
-    if (!path_stays_inside(name)) {
+    if (!path_stays_inside(name))
         return error_input(err, "%s/summary.json: '%s' is not a file of that folder", run->folder, name);
-    }
     char path[PATH_MAX];
     TRY(path_join(path, run->folder, name, err));
     buffer text = {0};
@@ -50,17 +49,15 @@ static drover_status read_rows(const compare_run *run, const json_t *entry, buff
     }
     buffer_free(&text);
     json_int_t expected = json_get_integer(entry, "rows", 0);
-    if (status == DROVER_OK && (json_int_t)count != expected) {
+    if (status == DROVER_OK && (json_int_t)count != expected)
         return error_input(err, "%s has %zu rows, and its summary says %lld", path, count, expected);
-    }
     return status;
 }
 
 static bool same_labels(const buffer *a, const buffer *b) {
     bool same = a->size == b->size;
-    for (size_t i = 0; same && i < BUFFER_COUNT(a, validation_row); i++) {
+    for (size_t i = 0; same && i < BUFFER_COUNT(a, validation_row); i++)
         same = BUFFER_ITEMS(a, validation_row)[i].label == BUFFER_ITEMS(b, validation_row)[i].label;
-    }
     return same;
 }
 
@@ -81,9 +78,8 @@ static drover_status compare_pair(const compare_run *a, const json_t *a_entry, c
     buffer a_rows = {0};
     buffer b_rows = {0};
     drover_status status = read_rows(a, a_entry, &a_rows, err);
-    if (status == DROVER_OK) {
+    if (status == DROVER_OK)
         status = read_rows(b, b_entry, &b_rows, err);
-    }
     if (status == DROVER_OK &&
         (!same_text(a_entry, b_entry, "data_sha256") || !same_labels(&a_rows, &b_rows))) {
         status = error_input(err,
@@ -92,10 +88,8 @@ static drover_status compare_pair(const compare_run *a, const json_t *a_entry, c
                              figures_text(b_entry, "split"), a->folder, BUFFER_COUNT(&a_rows, validation_row),
                              b->folder, BUFFER_COUNT(&b_rows, validation_row));
     }
-    if (status == DROVER_OK &&
-        json_array_append_new(out, describe(a_entry, b_entry, &a_rows, &b_rows)) != 0) {
+    if (status == DROVER_OK && json_array_append_new(out, describe(a_entry, b_entry, &a_rows, &b_rows)) != 0)
         status = error_memory(err);
-    }
     buffer_free(&a_rows);
     buffer_free(&b_rows);
     return status;
@@ -109,11 +103,9 @@ static bool is_headline(const json_t *entries, const json_t *entry) {
 
 /* Splits are joined by name or, if one was renamed, by their rows. */
 static bool same_split(const json_t *a_entries, const json_t *a, const json_t *b) {
-    for (size_t i = 0; i < json_array_size(a_entries); i++) {
-        if (same_text(json_array_get(a_entries, i), b, "split")) {
+    for (size_t i = 0; i < json_array_size(a_entries); i++)
+        if (same_text(json_array_get(a_entries, i), b, "split"))
             return same_text(a, b, "split");
-        }
-    }
     return same_text(a, b, "data_sha256");
 }
 
@@ -126,9 +118,8 @@ drover_status compare_validation(const compare_run *a, const compare_run *b, jso
             const json_t *second = json_array_get(b_entries, j);
             bool namesakes = same_text(first, second, "target") && same_text(first, second, "precision");
             if ((namesakes || (is_headline(a_entries, first) && is_headline(b_entries, second))) &&
-                same_split(a_entries, first, second)) {
+                same_split(a_entries, first, second))
                 TRY(compare_pair(a, first, b, second, out, err));
-            }
         }
     }
     if (json_array_size(a_entries) > 0 && json_array_size(b_entries) > 0 && json_array_size(out) == 0) {
@@ -141,12 +132,10 @@ drover_status compare_validation(const compare_run *a, const compare_run *b, jso
 static void print_flipped(const json_t *entry, const char *key, const char *heading) {
     const json_t *rows = json_object_get(json_object_get(entry, "flipped"), key);
     size_t count = json_array_size(rows);
-    for (size_t i = 0; i < count && i < SHOWN_ROWS; i++) {
+    for (size_t i = 0; i < count && i < SHOWN_ROWS; i++)
         output_printf("%s%lld", i ? ", " : heading, json_integer_value(json_array_get(rows, i)));
-    }
-    if (count > SHOWN_ROWS) {
+    if (count > SHOWN_ROWS)
         output_printf(" and %zu more (see --json)", count - SHOWN_ROWS);
-    }
     output_printf("%s", count ? "\n" : "");
 }
 

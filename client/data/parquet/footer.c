@@ -94,12 +94,11 @@ static void find_features(byte_cursor *c, size_t pairs, byte_cursor *features) {
     for (; pairs && !c->failed; pairs--) {
         byte_cursor parts[2] = {*c, *c};
         parts[0].end = parts[1].end = c->at;
-        for (thrift_field f = {0}; thrift_next(c, &f);) {
+        for (thrift_field f = {0}; thrift_next(c, &f);)
             if (f.id == 1 || f.id == 2)
                 parts[f.id - 1] = thrift_bytes(c, &f);
             else
                 thrift_skip(c, &f);
-        }
         if (parts[0].end - parts[0].at == sizeof wanted - 1 &&
             memcmp(parts[0].at, wanted, sizeof wanted - 1) == 0)
             *features = parts[1];
@@ -186,23 +185,21 @@ drover_status parquet_next_row_group(parquet_file *file, uint64_t *rows, drover_
     size_t chunks = 0;
     *rows = 0;
     for (thrift_field f = {0}; thrift_next(c, &f);) {
-        if (f.id == 3) {
+        if (f.id == 3)
             *rows = thrift_count(c, &f);
-        } else if (f.id != 1) {
+        else if (f.id != 1)
             thrift_skip(c, &f);
-        } else if ((chunks = thrift_structs(c, &f)) != file->root.column_count) {
+        else if ((chunks = thrift_structs(c, &f)) != file->root.column_count)
             break;
-        }
         for (size_t i = 0; f.id == 1 && i < chunks; i++) {
             parquet_column *column = &file->columns[i];
             column->values_left = column->page_left = column->dictionary.size = 0;
             column->loaded = false;
-            for (thrift_field part = {0}; thrift_next(c, &part);) {
+            for (thrift_field part = {0}; thrift_next(c, &part);)
                 if (part.id == 3)
                     read_chunk_metadata(file, c, column);
                 else
                     thrift_skip(c, &part);
-            }
         }
     }
     if (c->failed || chunks != file->root.column_count)

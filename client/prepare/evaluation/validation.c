@@ -21,9 +21,8 @@ static drover_status index_split(preparer *p, const config_split *listed, const 
                                  Drover__ValidationSplit **out, drover_error *err) {
     Drover__ValidationSplit *split = CODEC_NEW(p->memory, ValidationSplit, validation_split);
     char **genre_names = ARENA_NEW(p->memory, char *, set->genre_count);
-    if (!split || !genre_names) {
+    if (!split || !genre_names)
         return error_memory(err);
-    }
     split->name = (char *)listed->name;
     split->digest = arena_strdup(p->memory, set->digest);
     split->labels = COPY_ARRAY(p->memory, set->labels, set->count);
@@ -32,9 +31,8 @@ static drover_status index_split(preparer *p, const config_split *listed, const 
     if (set->genres) {
         split->genres = COPY_ARRAY(p->memory, set->genres, set->count);
         split->n_genres = set->count;
-        for (size_t i = 0; i < set->genre_count; i++) {
+        for (size_t i = 0; i < set->genre_count; i++)
             genre_names[i] = arena_strdup(p->memory, set->genre_names[i]);
-        }
         split->genre_names = genre_names;
         split->n_genre_names = set->genre_count;
     }
@@ -53,15 +51,13 @@ static drover_status index_split(preparer *p, const config_split *listed, const 
 static uint32_t *row_costs(arena *memory, const examples *set, bool decoder) {
     uint32_t *costs = COPY_ARRAY(memory, set->lengths, set->count);
     drover_example *last = ARENA_NEW(memory, drover_example, set->group_count);
-    if (!costs || !last) {
+    if (!costs || !last)
         return NULL;
-    }
     const int32_t *tokens = set->tokens;
     for (size_t i = 0; decoder && i < set->count; tokens += set->lengths[i++]) {
         drover_example *before = &last[set->groups[i]];
-        for (uint32_t j = 0; j < before->length && costs[i] > 1 && before->tokens[j] == tokens[j]; j++) {
+        for (uint32_t j = 0; j < before->length && costs[i] > 1 && before->tokens[j] == tokens[j]; j++)
             costs[i]--;
-        }
         *before = (drover_example){.tokens = tokens, .length = set->lengths[i]};
     }
     return costs;
@@ -71,9 +67,8 @@ static drover_status make_input(preparer *p, const validation_target *target, co
                                 Drover__ValidationInput **out, drover_error *err) {
     Drover__ValidationInput *input = CODEC_NEW(p->memory, ValidationInput, validation_input);
     uint32_t *costs = row_costs(p->memory, set, is_decoder(target));
-    if (!input || !costs) {
+    if (!input || !costs)
         return error_memory(err);
-    }
     input->costs = costs;
     input->n_costs = set->count;
     input->truncated = (uint32_t)set->truncated;
@@ -89,9 +84,8 @@ static drover_status preview(preparer *p, const validation_target *target, const
                   split, target->message->scorer->n_head_rows ? "head" : "prompt", set->count,
                   set->token_count);
     char warning[256];
-    if (examples_warning(set, warning, sizeof warning)) {
+    if (examples_warning(set, warning, sizeof warning))
         buffer_printf(p->preview, "%s\n", warning);
-    }
     buffer_printf(p->preview, "%s\n\n", first);
     free(first);
     return DROVER_OK;
@@ -111,17 +105,14 @@ static drover_status read_split(preparer *p, const validation_target *target, si
     examples set;
     TRY(examples_load(&listed->dataset, &options, &set, err));
     drover_status status = DROVER_OK;
-    if (!*split) {
+    if (!*split)
         status = index_split(p, listed, &set, split, err);
-    } else if (strcmp((*split)->digest, set.digest) != 0) {
+    else if (strcmp((*split)->digest, set.digest) != 0)
         status = error_input(err, "%s changed while it was being read", listed->dataset.path);
-    }
-    if (status == DROVER_OK) {
+    if (status == DROVER_OK)
         status = make_input(p, target, &set, &target->message->inputs[index], err);
-    }
-    if (status == DROVER_OK && p->preview) {
+    if (status == DROVER_OK && p->preview)
         status = preview(p, target, listed->name, &set, err);
-    }
     examples_free(&set);
     return status;
 }
@@ -143,21 +134,18 @@ static drover_status add_inputs(preparer *p, const validation_target *targets, s
         }
     }
     message->inputs = ARENA_NEW(p->memory, Drover__ValidationInput *, message->n_inputs);
-    if (!message->inputs) {
+    if (!message->inputs)
         return error_memory(err);
-    }
-    for (size_t split = 0; split < message->n_inputs; split++) {
+    for (size_t split = 0; split < message->n_inputs; split++)
         TRY(read_split(p, &targets[index], split, err));
-    }
     return DROVER_OK;
 }
 
 static drover_status estimate_memory(preparer *p, const validation_target *target, drover_error *err) {
     const config_precisions *precisions = &p->config->validation->precisions;
     uint64_t *bytes = ARENA_NEW(p->memory, uint64_t, precisions->count);
-    if (!bytes) {
+    if (!bytes)
         return error_memory(err);
-    }
     for (size_t i = 0; i < precisions->count; i++) {
         bytes[i] = drover_model_memory_bytes(target->model->info, precisions->items[i], max_length(p, target),
                                              false);
@@ -170,9 +158,8 @@ static drover_status estimate_memory(preparer *p, const validation_target *targe
 drover_status prepare_validation(preparer *p, drover_error *err) {
     const config_validation *section = p->config->validation;
     Drover__ValidationSpec *spec = CODEC_NEW(p->memory, ValidationSpec, validation_spec);
-    if (!spec) {
+    if (!spec)
         return error_memory(err);
-    }
     p->variant->validation = spec;
     spec->backend = (Drover__Backend)p->config->experiment.backend;
     spec->shard_rows = section->shard_rows;
@@ -182,12 +169,10 @@ drover_status prepare_validation(preparer *p, drover_error *err) {
     spec->targets = ARENA_NEW(p->memory, Drover__ValidationTarget *, spec->n_targets);
     spec->splits = ARENA_NEW(p->memory, Drover__ValidationSplit *, spec->n_splits);
     spec->precisions = ARENA_NEW(p->memory, Drover__Precision, spec->n_precisions);
-    if (!spec->targets || !spec->splits || !spec->precisions) {
+    if (!spec->targets || !spec->splits || !spec->precisions)
         return error_memory(err);
-    }
-    for (size_t i = 0; i < spec->n_precisions; i++) {
+    for (size_t i = 0; i < spec->n_precisions; i++)
         spec->precisions[i] = (Drover__Precision)section->precisions.items[i];
-    }
 
     validation_target *targets = NULL;
     TRY(validation_targets_resolve(p, &targets, err));

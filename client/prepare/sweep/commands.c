@@ -10,9 +10,8 @@
 
 /* The last parameter changes fastest. */
 static const config_value *value_in(const config_parameters *parameters, size_t index, size_t combination) {
-    for (size_t i = parameters->count - 1; i > index; i--) {
+    for (size_t i = parameters->count - 1; i > index; i--)
         combination /= parameters->items[i].values.count;
-    }
     const config_values *values = &parameters->items[index].values;
     return &values->items[combination % values->count];
 }
@@ -33,9 +32,8 @@ static char *fill_argument(arena *memory, const char *text, const config_paramet
         const config_value *value = NULL;
         for (size_t i = 0; length && text[length + 1] == '}' && i < parameters->count; i++) {
             const char *name = parameters->items[i].name;
-            if (strlen(name) == length && memcmp(name, text + 1, length) == 0) {
+            if (strlen(name) == length && memcmp(name, text + 1, length) == 0)
                 value = value_in(parameters, i, combination);
-            }
         }
         if (value) {
             buffer_append_text(&filled, value->text);
@@ -64,19 +62,16 @@ static drover_status add_files(preparer *p, Drover__SweepCommand *command, Drove
     const config_strings *paths = &p->config->sweep->command->files;
     command->files = ARENA_NEW(p->memory, Drover__File *, paths->count);
     job->executables = ARENA_NEW(p->memory, char *, paths->count);
-    if (!command->files || !job->executables) {
+    if (!command->files || !job->executables)
         return error_memory(err);
-    }
     for (size_t i = 0; i < paths->count; i++) {
         const char *path = paths->items[i];
         Drover__Blob *blob = NULL;
-        if (preparer_add_file(p, path, &blob, err) != DROVER_OK) {
+        if (preparer_add_file(p, path, &blob, err) != DROVER_OK)
             return error_input(err, "%s: %s", config_where(p->config, &paths->items[i]), err->message);
-        }
         command->files[command->n_files++] = codec_new_file(p->memory, path_name(path), blob);
-        if (access(path, X_OK) == 0) {
+        if (access(path, X_OK) == 0)
             job->executables[job->n_executables++] = (char *)path_name(path);
-        }
     }
     return arena_status(p->memory, err);
 }
@@ -104,9 +99,8 @@ drover_status sweep_prepare_commands(preparer *p, config_workload workload, drov
         Drover__SweepCommand *command = arena_copy(p->memory, &shared, sizeof shared);
         Drover__CommandJob *job = arena_copy(p->memory, &shared_job, sizeof shared_job);
         char **argv = ARENA_NEW(p->memory, char *, section->argv.count);
-        if (!command || !job || !argv) {
+        if (!command || !job || !argv)
             return error_memory(err);
-        }
         for (; job->n_argv < section->argv.count; job->n_argv++) {
             argv[job->n_argv] =
                 fill_argument(p->memory, section->argv.items[job->n_argv], &section->parameters, i);

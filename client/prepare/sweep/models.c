@@ -41,9 +41,8 @@ static drover_status add_case(preparer *p, const sweep_source *source, const cha
                            config_where(p->config, length), *length, name, info->max_positions);
     }
     Drover__SweepCase *work = sweep_add_case(p, source->workload, batch_size);
-    if (!work) {
+    if (!work)
         return error_memory(err);
-    }
     work->model_name = (char *)name;
     work->model = source->model->folder;
     work->sequence_length = *length;
@@ -68,9 +67,8 @@ static drover_status add_model(preparer *p, config_workload workload, const char
     const config_sweep *section = p->config->sweep;
     sweep_source source = {workload, model, section->dataset, classifies(workload, model->info)};
     bool mnli = source.classifies;
-    if (source.dataset) {
+    if (source.dataset)
         TRY(dataset_is_mnli(p, &mnli, err));
-    }
     if (mnli != source.classifies) {
         sweep_note(p, "%s on %s uses the built-in input, since %s is read as %s",
                    config_workload_name(workload), name, path_name(source.dataset->path),

@@ -23,11 +23,9 @@
 
 static bool is_plain_text(const config_dataset *dataset) {
     static const char *const patterns[] = {"*.txt", "*.raw", "*.txt.gz", "*.raw.gz"};
-    for (size_t i = 0; dataset->format == CONFIG_FORMAT_AUTO && i < ARRAY_COUNT(patterns); i++) {
-        if (fnmatch(patterns[i], dataset->path, FNM_CASEFOLD) == 0) {
+    for (size_t i = 0; dataset->format == CONFIG_FORMAT_AUTO && i < ARRAY_COUNT(patterns); i++)
+        if (fnmatch(patterns[i], dataset->path, FNM_CASEFOLD) == 0)
             return true;
-        }
-    }
     return dataset->format == CONFIG_FORMAT_TEXT;
 }
 
@@ -79,12 +77,10 @@ static void fill_row(const passage *from, uint32_t vocab_size, uint64_t seed, si
         tokens[i] = size ? from->text.ids[(start + i) % size]
                          : (int32_t)(random_at(seed, row * length + i) % vocab_size);
     }
-    if (from->frame.count > 0) {
+    if (from->frame.count > 0)
         tokens[0] = from->frame.ids[0];
-    }
-    if (from->frame.count > 1) {
+    if (from->frame.count > 1)
         tokens[length - 1] = from->frame.ids[from->frame.count - 1];
-    }
 }
 
 /* Real text gives a model sharp predictions, as random tokens do not; those serve only without a tokenizer.
@@ -112,9 +108,8 @@ static drover_status make_built_in(preparer *p, const sweep_source *source, cons
     for (size_t i = 0; status == DROVER_OK && i < set->count; i++) {
         fill_row(&from, source->model->info->vocab_size, seed, i, length, set->tokens + i * length);
         set->lengths[i] = (uint32_t)length;
-        if (set->labels) {
+        if (set->labels)
             set->labels[i] = (int32_t)(random_at(~seed, i) % MNLI_LABELS);
-        }
     }
     drover_tokens_free(&from.text);
     drover_tokens_free(&from.frame);
@@ -131,9 +126,8 @@ static drover_status encode_file(preparer *p, const sweep_source *source, size_t
     buffer text = {0};
     drover_status status = data_read_whole(&(data_request){.path = path, .dataset = source->dataset},
                                            wanted ? wanted * MAX_TOKEN_BYTES : MAX_TEXT_BYTES, &text, err);
-    if (status == DROVER_OK && !wanted && text.size >= MAX_TEXT_BYTES) {
+    if (status == DROVER_OK && !wanted && text.size >= MAX_TEXT_BYTES)
         status = error_input(err, "%s has over 256 MiB of text; take less with max_tokens", path);
-    }
     if (status == DROVER_OK) {
         status = drover_tokenizer_encode(source->model->tokenizer, buffer_text(&text), text.size, true,
                                          tokens, err);
@@ -154,18 +148,16 @@ static drover_status make_windows(preparer *p, const sweep_source *source, const
     drover_status status = encode_file(p, source, most, &tokens, err);
     size_t count = most ? smaller(tokens.count, most) : tokens.count;
     set->token_count = count - (count % length == 1);
-    if (status == DROVER_OK && set->token_count == 0) {
+    if (status == DROVER_OK && set->token_count == 0)
         status = error_input(err, "%s gives fewer than two tokens", source->dataset->path);
-    }
     if (status == DROVER_OK) {
         set->count = (set->token_count + length - 1) / length;
         set->tokens = arena_copy(memory, tokens.ids, set->token_count * sizeof *tokens.ids);
         set->lengths = ARENA_NEW(memory, uint32_t, set->count);
         status = arena_status(memory, err);
     }
-    for (size_t i = 0; status == DROVER_OK && i < set->count; i++) {
+    for (size_t i = 0; status == DROVER_OK && i < set->count; i++)
         set->lengths[i] = (uint32_t)smaller(length, set->token_count - i * length);
-    }
     drover_tokens_free(&tokens);
     return status == DROVER_OK ? DROVER_OK : error_wrap(err, "%s", source->dataset->where);
 }
@@ -185,19 +177,16 @@ static drover_status load_rows(const sweep_source *source, uint32_t length, exam
 /* The first rows that hold `tokens`, or all if that is 0. */
 static size_t rows_holding(const examples *set, size_t tokens) {
     size_t count = 0;
-    for (size_t held = 0; count < set->count && (tokens == 0 || held < tokens); count++) {
+    for (size_t held = 0; count < set->count && (tokens == 0 || held < tokens); count++)
         held += set->lengths[count];
-    }
     return count;
 }
 
 static size_t quality_rows(const preparer *p, const sweep_source *source, const examples *set) {
-    if (source->dataset && source->workload == CONFIG_WORKLOAD_PERPLEXITY) {
+    if (source->dataset && source->workload == CONFIG_WORKLOAD_PERPLEXITY)
         return rows_holding(set, p->config->sweep->max_tokens);
-    }
-    if (source->dataset && source->workload == CONFIG_WORKLOAD_CLASSIFY) {
+    if (source->dataset && source->workload == CONFIG_WORKLOAD_CLASSIFY)
         return set->count;
-    }
     return source->classifies ? smaller(set->count, QUALITY_LABELS) : rows_holding(set, QUALITY_TOKENS);
 }
 
@@ -207,9 +196,8 @@ static drover_status choose_answers(preparer *p, const sweep_source *source, Dro
     int32_t answers[MNLI_LABELS];
     drover_tokenizer *tokenizer = source->model->tokenizer;
     if (!tokenizer || examples_mnli_answers(tokenizer, NULL, answers, err) != DROVER_OK) {
-        if (source->dataset) {
+        if (source->dataset)
             return error_wrap(err, "%s", source->dataset->where);
-        }
         memcpy(answers, (int32_t[]){0, 1, 2}, sizeof answers);
     }
     work->answer_tokens = arena_copy(p->memory, answers, sizeof answers);
@@ -244,9 +232,8 @@ static drover_status send_rows(preparer *p, const sweep_source *source, examples
         set.token_count += set.lengths[i];
         *longest = (uint32_t)larger(*longest, set.lengths[i]);
     }
-    if (source->workload == CONFIG_WORKLOAD_CLASSIFY) {
+    if (source->workload == CONFIG_WORKLOAD_CLASSIFY)
         TRY(join_labels(p, source, work, &set, err));
-    }
     return preparer_add_examples(p, &set, &work->examples, err);
 }
 
@@ -277,9 +264,8 @@ static drover_status read_dataset(preparer *p, const sweep_source *source, const
     TRY(!source->classifies && is_one_text(dataset) ? make_windows(p, source, work, memory, set, err)
                                                     : load_rows(source, length, set, err));
     char warning[256];
-    if (examples_warning(set, warning, sizeof warning)) {
+    if (examples_warning(set, warning, sizeof warning))
         sweep_note(p, "%s, at sequence_length %u: %s", path_name(dataset->path), length, warning);
-    }
     return preparer_note_source(p, dataset, err);
 }
 
@@ -289,15 +275,12 @@ drover_status sweep_rows_add(preparer *p, const sweep_source *source, Drover__Sw
     examples set = {0};
     drover_status status = source->dataset ? read_dataset(p, source, work, &memory, &set, err)
                                            : make_built_in(p, source, work, &memory, &set, err);
-    if (status == DROVER_OK && source->workload == CONFIG_WORKLOAD_GENERATE) {
+    if (status == DROVER_OK && source->workload == CONFIG_WORKLOAD_GENERATE)
         status = check_room_for_reply(p, source, &set, work->batch_size, err);
-    }
-    if (status == DROVER_OK) {
+    if (status == DROVER_OK)
         status = send_rows(p, source, set, work, longest, err);
-    }
-    if (set.memory) {
+    if (set.memory)
         examples_free(&set);
-    }
     arena_free(&memory);
     return status;
 }

@@ -15,9 +15,8 @@ static drover_status (*const preparers[])(preparer *p, config_workload workload,
 
 /* An array of pointers with room for one more. It doubles whenever its count is a power of two. */
 static void *with_room(arena *memory, void *items, size_t count) {
-    if (count & (count - 1)) {
+    if (count & (count - 1))
         return items;
-    }
     void *larger = ARENA_NEW(memory, void *, count ? 2 * count : 1);
     return larger && count ? memcpy(larger, items, count * sizeof(void *)) : larger;
 }
@@ -29,11 +28,9 @@ void sweep_note(preparer *p, const char *format, ...) {
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    for (size_t i = 0; i < spec->n_notes; i++) {
-        if (strcmp(spec->notes[i], text) == 0) {
+    for (size_t i = 0; i < spec->n_notes; i++)
+        if (strcmp(spec->notes[i], text) == 0)
             return;
-        }
-    }
     char *note = arena_strdup(p->memory, text);
     char **notes = with_room(p->memory, spec->notes, spec->n_notes);
     if (note && notes) {
@@ -58,9 +55,8 @@ Drover__SweepCase *sweep_add_case(preparer *p, config_workload workload, uint32_
     Drover__SweepCase *work = CODEC_NEW(p->memory, SweepCase, sweep_case);
     Drover__SweepCase **cases = with_room(p->memory, spec->cases, spec->n_cases);
     Drover__SweepPrecision **precisions = ARENA_NEW(p->memory, Drover__SweepPrecision *, listed->count + 1);
-    if (!work || !cases || !precisions) {
+    if (!work || !cases || !precisions)
         return NULL;
-    }
     work->workload = (char *)config_workload_name(workload);
     work->batch_size = batch_size;
     work->precisions = precisions;
@@ -69,9 +65,8 @@ Drover__SweepCase *sweep_add_case(preparer *p, config_workload workload, uint32_
         drover_precision precision = listed->items[i];
         Drover__SweepPrecision *added =
             precision == DROVER_PRECISION_FP32 ? fp32 : add_precision(p, work, precision);
-        if (!fp32 || !added) {
+        if (!fp32 || !added)
             return NULL;
-        }
         added->reported = true;
     }
     spec->cases = cases;
@@ -85,13 +80,11 @@ static drover_status copy_settings(preparer *p, Drover__SweepSpec *spec, drover_
     spec->bounds = CODEC_NEW(p->memory, SweepBounds, sweep_bounds);
     spec->backends = ARENA_NEW(p->memory, Drover__Backend, section->backends.count);
     spec->threads = section->threads.count ? section->threads.items : ARENA_NEW(p->memory, uint32_t, 1);
-    if (!spec->rounds || !spec->bounds || !spec->backends || !spec->threads) {
+    if (!spec->rounds || !spec->bounds || !spec->backends || !spec->threads)
         return error_memory(err);
-    }
     spec->n_threads = section->threads.count ? section->threads.count : 1;
-    for (; spec->n_backends < section->backends.count; spec->n_backends++) {
+    for (; spec->n_backends < section->backends.count; spec->n_backends++)
         spec->backends[spec->n_backends] = (Drover__Backend)section->backends.items[spec->n_backends];
-    }
     spec->placement = (Drover__SweepSpec__Placement)section->placement;
 
     spec->rounds->warmup = section->warmup;
@@ -114,9 +107,8 @@ static void preview(const Drover__SweepSpec *spec, buffer *out) {
         const Drover__SweepCase *work = spec->cases[i];
         buffer_printf(out, "Sweep of %s%s%s, batch %u", work->workload, *work->model_name ? " on " : "",
                       work->model_name, work->batch_size);
-        if (work->sequence_length) {
+        if (work->sequence_length)
             buffer_printf(out, ", length %u", work->sequence_length);
-        }
         for (size_t j = 0; j < work->n_precisions; j++) {
             buffer_printf(out, "%s %s", j ? "," : ":",
                           drover_precision_name((drover_precision)work->precisions[j]->precision));
@@ -125,14 +117,12 @@ static void preview(const Drover__SweepSpec *spec, buffer *out) {
     }
     for (size_t i = 0; i < spec->n_commands; i++) {
         buffer_append_text(out, "Command:");
-        for (size_t j = 0; j < spec->commands[i]->job->n_argv; j++) {
+        for (size_t j = 0; j < spec->commands[i]->job->n_argv; j++)
             buffer_printf(out, " %s", spec->commands[i]->job->argv[j]);
-        }
         buffer_append_byte(out, '\n');
     }
-    for (size_t i = 0; i < spec->n_notes; i++) {
+    for (size_t i = 0; i < spec->n_notes; i++)
         buffer_printf(out, "%s\n", spec->notes[i]);
-    }
     buffer_append_byte(out, '\n');
 }
 
@@ -158,17 +148,15 @@ drover_status prepare_sweep(preparer *p, drover_error *err) {
     const config_sweep *section = p->config->sweep;
     TRY(check_size(section, err));
     Drover__SweepSpec *spec = CODEC_NEW(p->memory, SweepSpec, sweep_spec);
-    if (!spec) {
+    if (!spec)
         return error_memory(err);
-    }
     p->variant->sweep = spec;
     TRY(copy_settings(p, spec, err));
     for (size_t i = 0; i < section->workloads.count; i++) {
         config_workload workload = section->workloads.items[i];
         TRY(preparers[workload](p, workload, err));
     }
-    if (p->preview) {
+    if (p->preview)
         preview(spec, p->preview);
-    }
     return arena_status(p->memory, err);
 }

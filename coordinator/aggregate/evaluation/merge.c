@@ -20,18 +20,15 @@ static drover_status place_rows(const Drover__ValidationScores *scores, validati
                                 drover_error *err) {
     for (size_t i = 0; i < scores->n_rows; i++) {
         uint32_t index = scores->rows[i];
-        if (index >= count) {
+        if (index >= count)
             return error_input(err, "a shard holds row %u, but the split has %zu rows", index, count);
-        }
         validation_row *row = &rows[index];
-        if (row->prediction != NOT_SCORED) {
+        if (row->prediction != NOT_SCORED)
             return error_input(err, "row %u was scored twice", index);
-        }
         for (size_t j = 0; j < MNLI_LABELS; j++) {
             row->logits[j] = scores->logits[i * MNLI_LABELS + j];
-            if (!isfinite(row->logits[j])) {
+            if (!isfinite(row->logits[j]))
                 return error_input(err, "row %u has a logit that is not finite", index);
-            }
         }
         row->prediction = validation_predict(row->logits);
     }
@@ -46,19 +43,16 @@ drover_status validation_merge(const Drover__ValidationSplit *split, const valid
                                    .genre = split->n_genres ? split->genres[i] : 0};
     }
     for (size_t i = 0; i < shard_count; i++) {
-        if (!answers_its_job(&shards[i])) {
+        if (!answers_its_job(&shards[i]))
             return error_input(err, "shard %zu is foreign: it was scored for another job", i + 1);
-        }
         if (!same_bytes(shards[i].scores->parent_hash, shards[0].scores->parent_hash)) {
             return error_input(err, "shard %zu is foreign: it was scored with another adapter than shard 1",
                                i + 1);
         }
         TRY(place_rows(shards[i].scores, rows, split->n_labels, err));
     }
-    for (size_t i = 0; i < split->n_labels; i++) {
-        if (rows[i].prediction == NOT_SCORED) {
+    for (size_t i = 0; i < split->n_labels; i++)
+        if (rows[i].prediction == NOT_SCORED)
             return error_input(err, "row %zu is missing: no shard scored it", i);
-        }
-    }
     return DROVER_OK;
 }

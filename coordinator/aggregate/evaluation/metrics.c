@@ -22,28 +22,24 @@ const char *validation_class_name(int32_t index) {
 }
 
 int32_t validation_class_index(const char *name) {
-    for (int32_t i = 0; name && i < MNLI_LABELS; i++) {
-        if (strcmp(name, mnli_label_names[i]) == 0) {
+    for (int32_t i = 0; name && i < MNLI_LABELS; i++)
+        if (strcmp(name, mnli_label_names[i]) == 0)
             return i;
-        }
-    }
     return VALIDATION_UNLABELLED;
 }
 
 int32_t validation_predict(const float logits[MNLI_LABELS]) {
     int32_t best = 0;
-    for (int32_t i = 1; i < MNLI_LABELS; i++) {
+    for (int32_t i = 1; i < MNLI_LABELS; i++)
         best = logits[i] > logits[best] ? i : best;
-    }
     return best;
 }
 
 static double log_probability(const validation_row *row, int32_t index) {
     double top = row->logits[row->prediction];
     double others = 0;
-    for (int32_t i = 0; i < MNLI_LABELS; i++) {
+    for (int32_t i = 0; i < MNLI_LABELS; i++)
         others += i == row->prediction ? 0 : exp(row->logits[i] - top);
-    }
     return row->logits[index] - top - log1p(others);
 }
 
@@ -113,17 +109,15 @@ static json_t *by_class(const confusion *counts) {
 
 static int32_t majority_class(const confusion *counts) {
     int32_t best = 0;
-    for (int32_t i = 1; i < MNLI_LABELS; i++) {
+    for (int32_t i = 1; i < MNLI_LABELS; i++)
         best = counts->labelled[i] > counts->labelled[best] ? i : best;
-    }
     return best;
 }
 
 static double loss_sum(const validation_row *rows, size_t count) {
     double sum = 0;
-    for (const validation_row *row = rows; row < rows + count; row++) {
+    for (const validation_row *row = rows; row < rows + count; row++)
         sum -= row->label == VALIDATION_UNLABELLED ? 0 : log_probability(row, row->label);
-    }
     return sum;
 }
 
@@ -138,22 +132,19 @@ static double calibration_gap(const validation_row *rows, size_t count) {
         }
     }
     double sum = 0;
-    for (int i = 0; i < CALIBRATION_BINS; i++) {
+    for (int i = 0; i < CALIBRATION_BINS; i++)
         sum += fabs(gaps[i]);
-    }
     return sum;
 }
 
 static json_t *by_genre(const validation_row *rows, size_t count, char *const *genres, size_t genre_count) {
-    if (genre_count == 0) {
+    if (genre_count == 0)
         return json_null();
-    }
     struct tally {
         uint64_t scored, correct;
     } *tallies = calloc(genre_count, sizeof *tallies);
-    if (!tallies) {
+    if (!tallies)
         return NULL;
-    }
     for (const validation_row *row = rows; row < rows + count; row++) {
         tallies[row->genre].scored += row->label != VALIDATION_UNLABELLED;
         tallies[row->genre].correct += row->label == row->prediction;
@@ -175,13 +166,11 @@ static json_t *confident_errors(const validation_row *rows, size_t count) {
     const validation_row *worst[VALIDATION_CONFIDENT_ERRORS + 1];
     size_t kept = 0;
     for (const validation_row *row = rows; row < rows + count; row++) {
-        if (row->label == VALIDATION_UNLABELLED || row->label == row->prediction) {
+        if (row->label == VALIDATION_UNLABELLED || row->label == row->prediction)
             continue;
-        }
         size_t place = kept;
-        for (; place > 0 && confidence(worst[place - 1]) < confidence(row); place--) {
+        for (; place > 0 && confidence(worst[place - 1]) < confidence(row); place--)
             worst[place] = worst[place - 1];
-        }
         worst[place] = row;
         kept += kept < VALIDATION_CONFIDENT_ERRORS;
     }
@@ -228,9 +217,8 @@ bool validation_better_order(const validation_row *rows, size_t count, int32_t r
     uint64_t best = 0;
     for (size_t order = 0; order < sizeof orders / sizeof *orders; order++) {
         uint64_t correct = 0;
-        for (int i = 0; i < MNLI_LABELS; i++) {
+        for (int i = 0; i < MNLI_LABELS; i++)
             correct += counts.cells[orders[order][i]][i];
-        }
         if (correct > best) {
             best = correct;
             memcpy(renamed, orders[order], sizeof orders[order]);
@@ -288,11 +276,10 @@ void validation_write_difference(const json_t *difference, const char *a, const 
                       figures_get(difference, "rows"));
         return;
     }
-    if (points == 0) {
+    if (points == 0)
         buffer_printf(out, "%s is level with %s (", b, a);
-    } else {
+    else
         buffer_printf(out, "%s is %.2f points %s %s (", b, fabs(points), points < 0 ? "below" : "above", a);
-    }
     const json_t *interval = json_object_get(difference, "ci95");
     if (json_is_array(interval)) {
         buffer_printf(out, "95%% interval %+.2f to %+.2f; ",

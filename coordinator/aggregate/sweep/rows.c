@@ -25,9 +25,8 @@ static const char *const columns[] = {
 
 json_t *sweep_rows_blank(void) {
     json_t *row = json_object();
-    for (size_t i = 0; i < ARRAY_COUNT(columns); i++) {
+    for (size_t i = 0; i < ARRAY_COUNT(columns); i++)
         figures_set(&row, columns[i], json_null());
-    }
     return row;
 }
 
@@ -49,24 +48,20 @@ static drover_status measure(const json_t *trial, const Drover__SweepRounds *ask
     if (count == 0 || json_array_size(rounds) != asked->warmup + count ||
         !json_is_object(json_object_get(trial, "setup")) ||
         !json_is_object(json_object_get(trial, "quality")) ||
-        !json_is_object(json_object_get(trial, "details"))) {
+        !json_is_object(json_object_get(trial, "details")))
         return error_input(err, "a setting's timings are incomplete");
-    }
     *m = (measured){.trial = trial, .repeats = count, .losses = json_array()};
     m->seconds = ARENA_NEW(memory, double, count);
     double *first_tokens = ARENA_NEW(memory, double, count);
-    if (!m->seconds || !first_tokens) {
+    if (!m->seconds || !first_tokens)
         return error_memory(err);
-    }
     for (size_t i = 0; i < json_array_size(rounds); i++) {
         const json_t *round = json_array_get(rounds, i);
         json_t *losses = json_object_get(round, "losses");
-        if (!(figures_get(round, "seconds") > 0) || !json_is_array(losses)) {
+        if (!(figures_get(round, "seconds") > 0) || !json_is_array(losses))
             return error_input(err, "a round's timing is malformed");
-        }
-        if (json_array_extend(m->losses, losses) != 0) {
+        if (json_array_extend(m->losses, losses) != 0)
             return error_memory(err);
-        }
         m->non_finite += (uint64_t)json_get_integer(round, "non_finite", 0);
         m->units = figures_get(round, "units");
         m->peak_rss_mb = figures_get(round, "peak_rss_mb");
@@ -76,9 +71,8 @@ static drover_status measure(const json_t *trial, const Drover__SweepRounds *ask
         }
     }
     double *sorted = arena_copy(memory, m->seconds, count * sizeof *sorted);
-    if (!sorted) {
+    if (!sorted)
         return error_memory(err);
-    }
     m->median_s = statistics_median(sorted, count);
     m->min_s = sorted[0];
     m->max_s = sorted[count - 1];
@@ -92,9 +86,8 @@ static void set_number(json_t **row, const char *key, double value) {
 
 static void set_speed(json_t **row, const measured *m, const char *unit, uint32_t batch_size) {
     json_t *times = json_array();
-    for (size_t i = 0; i < m->repeats; i++) {
+    for (size_t i = 0; i < m->repeats; i++)
         figures_append(&times, json_real(m->seconds[i]));
-    }
     figures_set(row, "times_s", times);
     set_number(row, "median_s", m->median_s);
     set_number(row, "min_s", m->min_s);
@@ -112,15 +105,13 @@ static void set_speed(json_t **row, const measured *m, const char *unit, uint32_
 
 static void set_speedup(json_t **row, const measured *m, const measured *fp32) {
     /* A reply that overflowed ended early, so its time says nothing. */
-    if (m->units != fp32->units) {
+    if (m->units != fp32->units)
         return;
-    }
     double speedup = fp32->median_s / m->median_s;
     set_number(row, "speedup_vs_fp32", speedup);
     statistics_interval interval = statistics_paired_ratio(fp32->seconds, m->seconds, m->repeats);
-    if (m == fp32 || isnan(interval.low)) {
+    if (m == fp32 || isnan(interval.low))
         return;
-    }
     /* The interval is of the rounds' mean ratio, which the ratio of the medians may lie outside. */
     interval = (statistics_interval){fmin(interval.low, speedup), fmax(interval.high, speedup)};
     figures_set(row, "speedup_ci95", figures_interval(interval));
@@ -136,9 +127,8 @@ static double loss_drift(const json_t *losses, const json_t *reference) {
     for (size_t i = 0; i < json_array_size(losses); i++) {
         const json_t *ours = json_array_get(losses, i);
         const json_t *theirs = json_array_get(reference, i);
-        if (!json_is_number(ours) || !json_is_number(theirs)) {
+        if (!json_is_number(ours) || !json_is_number(theirs))
             return NAN;
-        }
         double gap = fabs(json_number_value(ours) - json_number_value(theirs));
         drift = fmax(drift, gap == 0 ? 0 : gap / fabs(json_number_value(theirs)));
     }
@@ -148,9 +138,8 @@ static double loss_drift(const json_t *losses, const json_t *reference) {
 static json_t *first_layer_over(const json_t *errors, double tolerance) {
     for (size_t i = 0; i < json_array_size(errors); i++) {
         const json_t *error = json_array_get(errors, i);
-        if (!json_is_number(error) || json_number_value(error) > tolerance) {
+        if (!json_is_number(error) || json_number_value(error) > tolerance)
             return figures_count(i);
-        }
     }
     return json_null();
 }
@@ -176,12 +165,10 @@ static json_t *bound_missed(const json_t *row, const Drover__SweepBounds *bounds
     double agreement = figures_get(row, "top1_agreement");
     double increase = figures_get(row, "perplexity_increase");
     double drift = figures_get(row, "loss_drift");
-    if (figures_get(row, "non_finite") > 0) {
+    if (figures_get(row, "non_finite") > 0)
         return json_string("it gave values that are not finite");
-    }
-    if (kl > bounds->max_kl) {
+    if (kl > bounds->max_kl)
         return json_sprintf("its KL divergence is %.2g, above %g", kl, bounds->max_kl);
-    }
     if (agreement < bounds->min_top1_agreement) {
         return json_sprintf("its top-1 agreement is %.1f%%, below %g%%", 100 * agreement,
                             100 * bounds->min_top1_agreement);
@@ -224,9 +211,8 @@ static drover_status append_rows(const Drover__SweepJob *job, const Drover__Swee
     for (size_t i = 0; i < job->n_settings; i++) {
         const measured *m = &all[i];
         fp32 = job->settings[i]->precision == DROVER__PRECISION__PRECISION_FP32 ? m : fp32;
-        if (!job->settings[i]->reported) {
+        if (!job->settings[i]->reported)
             continue;
-        }
         json_t *row = name_row(job->work, job->settings[i], timings);
         figures_merge(&row, json_incref(json_object_get(m->trial, "setup")));
         figures_merge(&row, json_incref(json_object_get(m->trial, "details")));
@@ -235,9 +221,8 @@ static drover_status append_rows(const Drover__SweepJob *job, const Drover__Swee
         set_quality(&row, m, fp32, bounds->layer_tolerance);
         figures_set(&row, "bound_missed", bound_missed(row, bounds));
         figures_set(&row, "within_bounds", json_boolean(json_is_null(json_object_get(row, "bound_missed"))));
-        if (json_array_append_new(rows, row) != 0) {
+        if (json_array_append_new(rows, row) != 0)
             return error_memory(err);
-        }
     }
     return DROVER_OK;
 }
@@ -245,24 +230,19 @@ static drover_status append_rows(const Drover__SweepJob *job, const Drover__Swee
 drover_status sweep_rows_append(const Drover__SweepJob *job, const Drover__SweepBounds *bounds,
                                 const json_t *timings, json_t *rows, drover_error *err) {
     const json_t *trials = json_object_get(timings, "trials");
-    if (json_array_size(trials) != job->n_settings) {
+    if (json_array_size(trials) != job->n_settings)
         return error_input(err, "%zu settings were timed, of %zu", json_array_size(trials), job->n_settings);
-    }
     arena memory = {0};
     measured *all = ARENA_NEW(&memory, measured, job->n_settings);
-    if (!all) {
+    if (!all)
         return error_memory(err);
-    }
     drover_status status = DROVER_OK;
-    for (size_t i = 0; status == DROVER_OK && i < job->n_settings; i++) {
+    for (size_t i = 0; status == DROVER_OK && i < job->n_settings; i++)
         status = measure(json_array_get(trials, i), job->rounds, &memory, &all[i], err);
-    }
-    if (status == DROVER_OK) {
+    if (status == DROVER_OK)
         status = append_rows(job, bounds, timings, all, rows, err);
-    }
-    for (size_t i = 0; i < job->n_settings; i++) {
+    for (size_t i = 0; i < job->n_settings; i++)
         json_decref(all[i].losses);
-    }
     arena_free(&memory);
     return status;
 }
@@ -282,9 +262,8 @@ static void write_cell(const json_t *value, buffer *out) {
 }
 
 void sweep_rows_write_csv(const json_t *rows, buffer *out) {
-    for (size_t i = 0; i < ARRAY_COUNT(columns); i++) {
+    for (size_t i = 0; i < ARRAY_COUNT(columns); i++)
         buffer_printf(out, "%s%c", columns[i], i + 1 < ARRAY_COUNT(columns) ? ',' : '\n');
-    }
     for (size_t row = 0; row < json_array_size(rows); row++) {
         for (size_t i = 0; i < ARRAY_COUNT(columns); i++) {
             write_cell(json_object_get(json_array_get(rows, row), columns[i]), out);

@@ -12,9 +12,8 @@ static drover_status add_timings(aggregator *a, const aggregate_job *job, json_t
     TRY(aggregator_read_json(a, job, "timings.json", &timings, err));
     drover_status status = sweep_rows_append(job->job->sweep, a->variant->sweep->bounds, timings, rows, err);
     json_decref(timings);
-    if (status != DROVER_OK) {
+    if (status != DROVER_OK)
         return error_wrap(err, "%s", job->job->name);
-    }
     return aggregator_read_lines(a, job, windows, err);
 }
 
@@ -23,14 +22,11 @@ static drover_status add_timing_jobs(aggregator *a, json_t *rows, drover_error *
     const aggregate_use *uses = aggregator_uses(a, DROVER__JOB__KIND_SWEEP, &count);
     buffer windows = {0};
     drover_status status = DROVER_OK;
-    for (size_t i = 0; status == DROVER_OK && i < count; i++) {
-        if (uses[i].job->result) {
+    for (size_t i = 0; status == DROVER_OK && i < count; i++)
+        if (uses[i].job->result)
             status = add_timings(a, uses[i].job, rows, &windows, err);
-        }
-    }
-    if (status == DROVER_OK && windows.size > 0) {
+    if (status == DROVER_OK && windows.size > 0)
         status = aggregator_add_file(a, "sweep_metrics.jsonl", &windows, err);
-    }
     buffer_free(&windows);
     return status;
 }
@@ -38,14 +34,12 @@ static drover_status add_timing_jobs(aggregator *a, json_t *rows, drover_error *
 static drover_status add_advice(aggregator *a, const json_t *rows, drover_error *err) {
     json_t *advice =
         sweep_advise(rows, a->variant->sweep->placement == DROVER__SWEEP_SPEC__PLACEMENT__EVERY_WORKER);
-    if (json_object_set_new(a->summary, "recommendations", advice) != 0) {
+    if (json_object_set_new(a->summary, "recommendations", advice) != 0)
         return error_memory(err);
-    }
     for (size_t i = 0; i < json_array_size(advice); i++) {
         const json_t *entry = json_array_get(advice, i);
-        if (*figures_text(entry, "ratios")) {
+        if (*figures_text(entry, "ratios"))
             aggregator_find(a, "%s", figures_text(entry, "ratios"));
-        }
         aggregator_find(a, "%s", figures_text(entry, "sentence"));
     }
     return DROVER_OK;
@@ -62,9 +56,8 @@ static drover_status read_metrics(aggregator *a, const aggregate_job *job, json_
     drover_status status = find_file(job, "metrics.json")
                                ? aggregator_read_json(a, job, "metrics.json", metrics, err)
                                : DROVER_OK;
-    if (status != DROVER_ERROR_INPUT) {
+    if (status != DROVER_ERROR_INPUT)
         return status;
-    }
     aggregator_warn(a, "%s", err->message);
     *metrics = json_null();
     return DROVER_OK;
@@ -75,15 +68,13 @@ static drover_status add_command(aggregator *a, const aggregate_use *use, size_t
     const aggregate_job *job = use->job;
     const Drover__Blob *output = find_file(job, "output.txt");
     const char *output_name = output ? arena_printf(a->memory, "commands/%zu.txt", number) : NULL;
-    if (output_name) {
+    if (output_name)
         TRY(aggregator_add_blob(a, output_name, output, err));
-    }
     json_t *row = sweep_rows_blank();
     figures_set(&row, "workload", json_string("command"));
     figures_set(&row, "output", json_from_text(output_name));
-    if (json_array_append_new(rows, row) != 0) {
+    if (json_array_append_new(rows, row) != 0)
         return error_memory(err);
-    }
     const char *text = a->variant->sweep->commands[use->place[0]]->parameters_json;
     json_t *value = NULL;
     TRY(json_parse("a command's parameters", text, strlen(text), &value, err));
@@ -97,20 +88,17 @@ static drover_status add_command(aggregator *a, const aggregate_use *use, size_t
 
 drover_status aggregate_sweep(aggregator *a, drover_error *err) {
     const Drover__SweepSpec *spec = a->variant->sweep;
-    for (size_t i = 0; i < spec->n_notes; i++) {
+    for (size_t i = 0; i < spec->n_notes; i++)
         aggregator_warn(a, "%s", spec->notes[i]);
-    }
     json_t *rows = json_object_get(a->summary, "sweep");
     TRY(add_timing_jobs(a, rows, err));
     TRY(add_advice(a, rows, err));
 
     size_t count = 0;
     const aggregate_use *uses = aggregator_uses(a, DROVER__JOB__KIND_COMMAND, &count);
-    for (size_t i = 0; i < count; i++) {
-        if (uses[i].job->result) {
+    for (size_t i = 0; i < count; i++)
+        if (uses[i].job->result)
             TRY(add_command(a, &uses[i], i + 1, rows, err));
-        }
-    }
     buffer table = {0};
     sweep_rows_write_csv(rows, &table);
     drover_status status = aggregator_add_file(a, "sweep.csv", &table, err);

@@ -22,9 +22,8 @@ static drover_status check_target(const planner *p, const Drover__ValidationTarg
     bool sound = path_stays_inside(target->name) && target->model && target->scorer &&
                  target->stage <= p->stage_count && target->n_inputs == spec->n_splits &&
                  target->n_memory_bytes == spec->n_precisions;
-    for (size_t i = 0; sound && i < spec->n_splits; i++) {
+    for (size_t i = 0; sound && i < spec->n_splits; i++)
         sound = target->inputs[i]->examples && target->inputs[i]->n_costs == spec->splits[i]->n_labels;
-    }
     return sound ? DROVER_OK : error_input(err, "validation target '%s' is malformed", target->name);
 }
 
@@ -38,9 +37,8 @@ static drover_status add_shard(planner *p, const validation_shards *shards,
                         names_precision(precision), place[VALIDATION_SHARD] + 1);
     Drover__ValidationJob *shard = CODEC_NEW(p->memory, ValidationJob, validation_job);
     Drover__Model *model = CODEC_NEW(p->memory, Model, model);
-    if (!job || !shard || !model) {
+    if (!job || !shard || !model)
         return error_memory(err);
-    }
     model->folder = target->model;
     model->precision = precision;
     model->backend = spec->backend;
@@ -68,29 +66,25 @@ static drover_status add_shard(planner *p, const validation_shards *shards,
 static drover_status add_target(planner *p, uint32_t target, drover_error *err) {
     const Drover__ValidationSpec *spec = p->variant->validation;
     validation_shards *shards = ARENA_NEW(p->memory, validation_shards, spec->n_splits);
-    if (!shards) {
+    if (!shards)
         return error_memory(err);
-    }
     for (uint32_t split = 0; split < spec->n_splits; split++) {
         const Drover__ValidationInput *input = spec->targets[target]->inputs[split];
         TRY(validation_shards_make(spec->splits[split]->groups, input->costs, input->n_costs,
                                    spec->shard_rows, p->memory, &shards[split], err));
     }
     for (uint32_t precision = 0; precision < spec->n_precisions; precision++) {
-        for (uint32_t split = 0; split < spec->n_splits; split++) {
-            for (uint32_t shard = 0; shard < shards[split].count; shard++) {
+        for (uint32_t split = 0; split < spec->n_splits; split++)
+            for (uint32_t shard = 0; shard < shards[split].count; shard++)
                 TRY(add_shard(p, &shards[split], (uint32_t[]){target, split, precision, shard}, err));
-            }
-        }
     }
     return DROVER_OK;
 }
 
 drover_status plan_validation(planner *p, drover_error *err) {
     const Drover__ValidationSpec *spec = p->variant->validation;
-    for (size_t i = 0; i < spec->n_splits; i++) {
+    for (size_t i = 0; i < spec->n_splits; i++)
         TRY(check_split(spec->splits[i], err));
-    }
     for (uint32_t i = 0; i < spec->n_targets; i++) {
         TRY(check_target(p, spec->targets[i], err));
         TRY(add_target(p, i, err));

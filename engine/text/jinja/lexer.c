@@ -82,12 +82,11 @@ static drover_status lex_string(lexer *l) {
     char *text = arena_alloc(l->memory, end - l->at);
     if (!text)
         return error_memory(l->err);
-    for (l->at++; l->at < end;) {
+    for (l->at++; l->at < end;)
         if (l->text[l->at] == '\\')
             TRY(lex_escape(l, text, &size));
         else
             text[size++] = l->text[l->at++];
-    }
     l->at = end + 1;
     emit(l, TOKEN_LITERAL, NULL, jinja_string(text, size));
     return DROVER_OK;

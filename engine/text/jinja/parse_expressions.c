@@ -118,14 +118,13 @@ static jinja_node *parse_postfix(jinja_parser *p) {
         node->kind = NODE_CALL;
         node->list = parse_items(p, ")", ITEMS_ARGUMENTS);
     }
-    for (;;) {
+    for (;;)
         if (parser_accept(p, "."))
             node = parse_member(p, node);
         else if (parser_accept(p, "["))
             node = parse_subscript(p, node);
         else
             return node;
-    }
 }
 
 static jinja_node *parse_signed(jinja_parser *p) {
@@ -152,14 +151,13 @@ static jinja_node *parse_test(jinja_parser *p, jinja_node *subject) {
 
 static jinja_node *parse_filtered(jinja_parser *p) {
     jinja_node *node = parse_signed(p);
-    for (;;) {
+    for (;;)
         if (parser_accept(p, "|"))
             node = parse_application(p, NODE_FILTER, node);
         else if (parser_accept(p, "is"))
             node = parse_test(p, node);
         else
             return node;
-    }
 }
 
 /* The operator of the list, which ends with NULL, that comes next; NULL if none does. */

@@ -38,9 +38,8 @@ static void assert_holds(const json_t *actual, json_t *expected, const char *wha
         }
     } else if (json_is_array(expected)) {
         ck_assert_uint_eq(json_array_size(actual), json_array_size(expected));
-        for (size_t i = 0; i < json_array_size(expected); i++) {
+        for (size_t i = 0; i < json_array_size(expected); i++)
             assert_holds(json_array_get(actual, i), json_array_get(expected, i), what);
-        }
     } else if (json_is_number(expected)) {
         ck_assert_msg(json_is_number(actual), "%s is no number", what);
         assert_close(json_number_value(actual), json_number_value(expected), what);
@@ -52,9 +51,8 @@ static void assert_holds(const json_t *actual, json_t *expected, const char *wha
 static size_t read_rows(const json_t *example, const char *side, validation_row rows[MAX_ROWS]) {
     const json_t *logits = json_object_get(example, side);
     for (size_t i = 0; i < json_array_size(logits); i++) {
-        for (size_t j = 0; j < MNLI_LABELS; j++) {
+        for (size_t j = 0; j < MNLI_LABELS; j++)
             rows[i].logits[j] = (float)at(json_array_get(logits, i), j);
-        }
         rows[i].label = (int32_t)at(json_object_get(example, "labels"), i);
         rows[i].genre = (uint32_t)at(json_object_get(example, "genres"), i);
         rows[i].prediction = validation_predict(rows[i].logits);

@@ -47,9 +47,8 @@ static drover_status merge(size_t shard_count, size_t row_count) {
 TEST(shards_join_in_file_order) {
     score_shards();
     ASSERT_OK(merge(SHARDS, ROWS));
-    for (int32_t i = 0; i < ROWS; i++) {
+    for (int32_t i = 0; i < ROWS; i++)
         ck_assert_int_eq(rows[i].prediction, i / 3);
-    }
     ck_assert_int_eq(rows[3].label, VALIDATION_UNLABELLED);
 }
 

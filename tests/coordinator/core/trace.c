@@ -64,13 +64,11 @@ static const char *keep(buffer *text) {
 }
 
 static void apply(core_event event) {
-    if (!core) {
+    if (!core)
         restart((core_config){0});
-    }
     event.now_ms = now_ms;
-    if (core_step(core, &event, &effects, &test_err) != DROVER_OK) {
+    if (core_step(core, &event, &effects, &test_err) != DROVER_OK)
         ck_abort_msg("%s", test_err.message);
-    }
 }
 
 const char *step(core_event event) {
@@ -122,16 +120,14 @@ const char *tick(void) {
 
 void pass_time(int64_t duration_ms, const char *alive) {
     now_ms += duration_ms;
-    for (; *alive; alive++) {
+    for (; *alive; alive++)
         apply((core_event){.kind = CORE_REPORT, .session = (uint64_t)*alive});
-    }
 }
 
 const char *heartbeat(char worker, const uint64_t *held) {
     size_t count = 0;
-    while (held[count]) {
+    while (held[count])
         count++;
-    }
     return step(
         (core_event){.kind = CORE_HEARTBEAT, .session = (uint64_t)worker, .held = held, .held_count = count});
 }

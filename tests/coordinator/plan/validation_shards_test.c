@@ -57,15 +57,13 @@ TEST(shards_are_balanced_by_tokens_and_keep_premises_together) {
         parted += shard_of[i] != shard_of[groups[i]];
     }
     ck_assert_uint_eq(parted, 0);
-    for (size_t i = 0; i < shards.count; i++) {
+    for (size_t i = 0; i < shards.count; i++)
         ck_assert_double_eq_tol((double)sums[i], (double)total / 12, 300); /* The largest group. */
-    }
 }
 
 TEST(a_premise_with_more_rows_than_a_shard_is_divided) {
-    for (uint32_t i = 0; i < 100; i++) {
+    for (uint32_t i = 0; i < 100; i++)
         costs[i] = 1 + i % 7;
-    }
     ck_assert_uint_eq(divide(100, 25).count, 4);
     ck_assert_uint_eq(divide(100, 1).count, 100);
 }

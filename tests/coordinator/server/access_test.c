@@ -18,9 +18,8 @@ TEST(each_request_is_open_to_its_own_role_alone) {
     ASSERT_REFUSED(send_empty(KEY_ROLE_WORKER, 1, DROVER__ENVELOPE__BODY_RETRY), KEY, "client.join");
     const unsigned workers_only[] = {DROVER__ENVELOPE__BODY_HELLO, DROVER__ENVELOPE__BODY_REPORT,
                                      DROVER__ENVELOPE__BODY_ATTACH, DROVER__ENVELOPE__BODY_RELAY};
-    for (size_t i = 0; i < ARRAY_COUNT(workers_only); i++) {
+    for (size_t i = 0; i < ARRAY_COUNT(workers_only); i++)
         ASSERT_REFUSED(send_empty(KEY_ROLE_CLIENT, 1, workers_only[i]), KEY, "worker.join");
-    }
     ASSERT_REFUSED(send_empty(KEY_ROLE_NONE, 1, DROVER__ENVELOPE__BODY_BLOB_GET), KEY, "revoked");
 }
 
@@ -94,11 +93,9 @@ static keyring ring_at(int64_t later_ms) {
 }
 
 static bool admits(keyring ring, const keyring *holder, key_role role) {
-    for (size_t i = 0; i < ring.grant_count; i++) {
-        if (key_equal(&ring.grants[i].public_key, &holder->pairs[role].public_key)) {
+    for (size_t i = 0; i < ring.grant_count; i++)
+        if (key_equal(&ring.grants[i].public_key, &holder->pairs[role].public_key))
             return ring.grants[i].role == role;
-        }
-    }
     return false;
 }
 
@@ -133,9 +130,8 @@ TEST(a_rotated_key_works_for_its_grace_and_no_longer) {
 TEST(many_rotations_never_crowd_out_a_current_key) {
     boot(false);
     keyring first = ring_at(0);
-    for (uint64_t token = 1; token <= TRANSPORT_MAX_GRANTS + 2; token++) {
+    for (uint64_t token = 1; token <= TRANSPORT_MAX_GRANTS + 2; token++)
         rotate_workers(token, 60);
-    }
     keyring last = ring_at(0);
     ck_assert(admits(last, &last, KEY_ROLE_WORKER) && admits(last, &first, KEY_ROLE_CLIENT));
 }

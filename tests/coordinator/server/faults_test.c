@@ -100,9 +100,8 @@ static drover_status play_step(size_t step) {
 static drover_status play(const char *path, size_t steps, size_t *done) {
     *done = messages_sent = 0;
     drover_status status = open_service(path);
-    while (status == DROVER_OK && *done < steps && (status = play_step(*done)) == DROVER_OK) {
+    while (status == DROVER_OK && *done < steps && (status = play_step(*done)) == DROVER_OK)
         ++*done;
-    }
     return status;
 }
 
@@ -117,9 +116,8 @@ static void prepare(void) {
 
 static int hash_row(void *user, int count, char **values, char **names) {
     (void)names;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i++)
         hasher_add_field(user, values[i], values[i] ? strlen(values[i]) : 0);
-    }
     return 0;
 }
 
@@ -167,9 +165,8 @@ TEST(a_failed_write_commits_nothing_of_its_batch_and_sends_nothing) {
         unlink(path);
         fault_arm(FAULT_WRITE, n);
         drover_status status = play(path, STEPS, &done);
-        if (!fault_disarm()) {
+        if (!fault_disarm())
             break;
-        }
         ck_assert_msg(status == DROVER_ERROR_IO && messages_sent == 0, "write %zu: status %d", n, status);
         ASSERT_CONTAINS(test_err.message, "the disk is full");
         shut_down();
@@ -192,9 +189,8 @@ static void assert_recovers(void) {
     ASSERT_OK(service_open(&options, rig.time, &rig.service, &test_err));
     join('b', 1);
     uint64_t run = submit_with(chain("xy"), 2, true)->run;
-    for (Drover__Assignment *next = assignment_in(last_mail('b')); next;) {
+    for (Drover__Assignment *next = assignment_in(last_mail('b')); next;)
         next = finish('b', next, NULL);
-    }
     ck_assert_int_eq(status_of(run)->state, DROVER__RUN_STATUS__STATE__SUCCEEDED);
 }
 
@@ -211,9 +207,8 @@ TEST(a_failed_allocation_stops_the_service_cleanly_or_refuses_one_request) {
         }
         ck_assert_msg(status == DROVER_OK || (status == DROVER_ERROR_MEMORY && messages_sent == 0),
                       "allocation %zu: %s", n, test_err.message);
-        if (rig.store) {
+        if (rig.store)
             assert_recovers();
-        }
         shut_down();
     }
     ck_assert_uint_gt(n, 50);

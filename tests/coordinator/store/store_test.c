@@ -47,9 +47,8 @@ TEST(only_a_commit_lasts) {
 TEST(one_error_spoils_the_whole_batch) {
     state_store *store = open_store();
     store_write_setting(store, "before", 1);
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 2; i++)
         store_add_job(store, (store_job_id){1, 0}, "twice", (store_bytes){(const uint8_t *)"", 0});
-    }
     store_write_setting(store, "after", 1);
     ck_assert(store_blob_is_used(store, &(hash256){{0}}));
     ASSERT_ERROR(store_commit(store, &test_err), DROVER_ERROR_IO, "UNIQUE");

@@ -30,9 +30,8 @@ static drover_status check_job(const Drover__ValidationJob *spec, drover_error *
     const Drover__ValidationScorer *scorer = spec->scorer;
     bool sound = spec->model && spec->examples && scorer &&
                  (scorer->n_head_rows ? scorer->n_head_rows : scorer->n_answer_tokens) == MNLI_LABELS;
-    for (size_t i = 0; sound && i < scorer->n_head_rows; i++) {
+    for (size_t i = 0; sound && i < scorer->n_head_rows; i++)
         sound = scorer->head_rows[i] < MNLI_LABELS;
-    }
     return sound ? DROVER_OK : error_input(err, "the validation job is malformed");
 }
 
@@ -42,13 +41,11 @@ static drover_status load_rows(shard *s, drover_error *err) {
     TRY(job_open_examples(s->job, s->spec->examples, &all, &count, err));
     s->rows = ARENA_NEW(job_memory(s->job), drover_example, s->spec->n_rows);
     s->logits = ARENA_NEW(job_memory(s->job), float, s->spec->n_rows *MNLI_LABELS);
-    if (!s->rows || !s->logits) {
+    if (!s->rows || !s->logits)
         return error_memory(err);
-    }
     for (size_t i = 0; i < s->spec->n_rows; i++) {
-        if (s->spec->rows[i] >= count) {
+        if (s->spec->rows[i] >= count)
             return error_input(err, "the shard names row %u, of only %zu", s->spec->rows[i], count);
-        }
         s->rows[i] = all[s->spec->rows[i]];
     }
     return DROVER_OK;
@@ -70,9 +67,8 @@ static drover_status attach_adapter(shard *s, drover_error *err) {
     const drover_adapter *frozen = adapter;
     drover_status status = drover_model_attach(s->model, &frozen, 1, NULL, err);
     /* A stage's head may come from an init_adapter, whose labels can be in any order. */
-    if (status == DROVER_OK && stage && s->spec->scorer->n_head_rows && drover_adapter_label_count(adapter)) {
+    if (status == DROVER_OK && stage && s->spec->scorer->n_head_rows && drover_adapter_label_count(adapter))
         status = evaluation_find_labels(adapter, s->head_rows, err);
-    }
     drover_adapter_free(adapter);
     return status;
 }
@@ -84,15 +80,13 @@ static drover_status score_rows(const shard *s, size_t start, size_t count, drov
         return drover_eval_choices(s->model, s->rows + start, count, scorer->answer_tokens, MNLI_LABELS,
                                    logits, err);
     }
-    if (drover_model_label_count(s->model) != MNLI_LABELS) {
+    if (drover_model_label_count(s->model) != MNLI_LABELS)
         return error_input(err, "the target has no three-way head");
-    }
     TRY(drover_eval_classify(s->model, s->rows + start, count, logits, err));
     for (float *row = logits; row < logits + count * MNLI_LABELS; row += MNLI_LABELS) {
         const float head[MNLI_LABELS] = {row[0], row[1], row[2]};
-        for (int i = 0; i < MNLI_LABELS; i++) {
+        for (int i = 0; i < MNLI_LABELS; i++)
             row[i] = head[s->head_rows[i]];
-        }
     }
     return DROVER_OK;
 }
@@ -142,9 +136,8 @@ static size_t piece_end(const shard *s, size_t start) {
     size_t tokens = s->rows[start].length;
     size_t end = start + 1;
     while (end < s->spec->n_rows &&
-           tokens < (start_alike(&s->rows[end - 1], &s->rows[end]) ? most + most / 4 : most)) {
+           tokens < (start_alike(&s->rows[end - 1], &s->rows[end]) ? most + most / 4 : most))
         tokens += s->rows[end++].length;
-    }
     return end;
 }
 
@@ -152,14 +145,12 @@ static drover_status score_shard(shard *s, drover_error *err) {
     double started_s = clock_now_s();
     report(s, 0, started_s);
     for (size_t start = 0, end = 0; start < s->spec->n_rows; start = end) {
-        if (job_stopping(s->job)) {
+        if (job_stopping(s->job))
             return error_set(err, DROVER_ERROR_INTERRUPTED, "stopped");
-        }
         end = piece_end(s, start);
         TRY(score_rows(s, start, end - start, err));
-        for (size_t i = start; i < end; i++) {
+        for (size_t i = start; i < end; i++)
             TRY(count_row(s, i, err));
-        }
         report(s, end, started_s);
     }
     return DROVER_OK;
@@ -188,9 +179,8 @@ static drover_status add_scores(const shard *s, drover_error *err) {
 drover_status job_run_validation(job_context *job, drover_error *err) {
     shard s = {.job = job, .spec = job_spec(job)->validation};
     TRY(check_job(s.spec, err));
-    for (size_t i = 0; i < s.spec->scorer->n_head_rows; i++) {
+    for (size_t i = 0; i < s.spec->scorer->n_head_rows; i++)
         s.head_rows[i] = s.spec->scorer->head_rows[i];
-    }
     TRY(load_rows(&s, err));
     TRY(job_open_model(job, s.spec->model, &s.model, err));
     TRY(attach_adapter(&s, err));

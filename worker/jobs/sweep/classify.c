@@ -10,9 +10,8 @@ typedef struct {
 static drover_status open_classifier(sweep_trial *trial, drover_error *err) {
     classifier *c = trial->state;
     TRY(sweep_model_open(trial, &c->m, err));
-    if (sweep_model_classes(trial, &c->m) == 0) {
+    if (sweep_model_classes(trial, &c->m) == 0)
         TRY(sweep_model_add_adapter(trial, &c->m, err));
-    }
     c->logits =
         ARENA_NEW(job_memory(trial->job), float, trial->work->batch_size *sweep_model_classes(trial, &c->m));
     return arena_status(job_memory(trial->job), err);
@@ -20,9 +19,8 @@ static drover_status open_classifier(sweep_trial *trial, drover_error *err) {
 
 static drover_status classify(sweep_trial *trial, drover_error *err) {
     const classifier *c = trial->state;
-    for (size_t i = 0; i < trial->work->batch_size; i++) {
+    for (size_t i = 0; i < trial->work->batch_size; i++)
         trial->units += c->m.batch[i].length;
-    }
     return sweep_model_classify(trial, &c->m, c->m.batch, trial->work->batch_size, c->logits, err);
 }
 

@@ -60,21 +60,18 @@ static drover_status update(sweep_trial *trial, size_t batch, drover_error *err)
 }
 
 static drover_status train(sweep_trial *trial, drover_error *err) {
-    for (size_t i = 0; i < trial->rounds->train_steps; i++) {
+    for (size_t i = 0; i < trial->rounds->train_steps; i++)
         TRY(update(trial, i, err));
-    }
     return DROVER_OK;
 }
 
 static drover_status probe_training(sweep_trial *trial, sweep_probe *probe, drover_error *err) {
     const training *t = trial->state;
-    if (t->task == DROVER_TASK_CAUSAL_LM) {
+    if (t->task == DROVER_TASK_CAUSAL_LM)
         return sweep_model_probe_tokens(trial, &t->m, probe, err);
-    }
     /* After a few updates a new head has no accuracy worth the name. */
-    for (size_t i = 0; i < t->m.row_count; i++) {
+    for (size_t i = 0; i < t->m.row_count; i++)
         t->m.rows[i].label = -1;
-    }
     return sweep_model_probe_classes(trial, &t->m, probe, err);
 }
 

@@ -6,18 +6,15 @@
 
 drover_status sweep_model_open(sweep_trial *trial, sweep_model *m, drover_error *err) {
     const Drover__SweepCase *work = trial->work;
-    if (!work->model || !work->examples) {
+    if (!work->model || !work->examples)
         return error_input(err, "the sweep job lacks its model or its rows");
-    }
     TRY(inputs_load_examples(trial->job, work->examples, job_memory(trial->job), &m->rows, &m->row_count,
                              err));
-    if (m->row_count == 0 || work->quality_rows > m->row_count) {
+    if (m->row_count == 0 || work->quality_rows > m->row_count)
         return error_input(err, "the sweep job has too few rows");
-    }
     m->batch = ARENA_NEW(job_memory(trial->job), drover_example, work->batch_size);
-    if (!m->batch) {
+    if (!m->batch)
         return error_memory(err);
-    }
     sweep_model_take_batch(trial, m, 0);
 
     TRY(inputs_list_files(trial->job, work->model->files, work->model->n_files, "", &m->files, err));
@@ -30,9 +27,8 @@ drover_status sweep_model_open(sweep_trial *trial, sweep_model *m, drover_error 
 
 void sweep_model_take_batch(const sweep_trial *trial, sweep_model *m, size_t index) {
     size_t size = trial->work->batch_size;
-    for (size_t i = 0; i < size; i++) {
+    for (size_t i = 0; i < size; i++)
         m->batch[i] = m->rows[(index * size + i) % m->row_count];
-    }
 }
 
 drover_status sweep_model_add_adapter(const sweep_trial *trial, const sweep_model *m, drover_error *err) {
@@ -40,9 +36,8 @@ drover_status sweep_model_add_adapter(const sweep_trial *trial, const sweep_mode
     uint64_t seed = trial->rounds->seed;
     drover_adapter *adapter = NULL;
     TRY(drover_adapter_create(info, &(drover_lora_config){.rank = 8, .alpha = 16}, seed, 0, &adapter, err));
-    if (info->kind != DROVER_MODEL_DECODER) {
+    if (info->kind != DROVER_MODEL_DECODER)
         TRY(drover_adapter_add_mnli_head(adapter, m->model, (int32_t[3]){0}, seed, 0, err));
-    }
     return drover_model_attach(m->model, NULL, 0, adapter, err);
 }
 
@@ -90,9 +85,8 @@ drover_status sweep_model_probe_classes(const sweep_trial *trial, const sweep_mo
     size_t count = trial->work->quality_rows;
     size_t classes = sweep_model_classes(trial, m);
     float *logits = ARENA_NEW(job_memory(trial->job), float, count *classes);
-    if (!logits) {
+    if (!logits)
         return error_memory(err);
-    }
     TRY(drover_eval_layers(m->model, m->rows, show_layer, probe, err));
     TRY(sweep_model_classify(trial, m, m->rows, count, logits, err));
     sweep_probe_expect(probe, SWEEP_PREDICTS_CLASSES, count, classes);

@@ -16,9 +16,8 @@ static drover_status open_scorer(sweep_trial *trial, drover_error *err) {
 static drover_status score(sweep_trial *trial, drover_error *err) {
     const scorer *s = trial->state;
     TRY(drover_eval_loss(s->m.model, s->m.batch, trial->work->batch_size, s->losses, err));
-    for (size_t i = 0; i < trial->work->batch_size; i++) {
+    for (size_t i = 0; i < trial->work->batch_size; i++)
         trial->units += s->losses[i].targets;
-    }
     return DROVER_OK;
 }
 

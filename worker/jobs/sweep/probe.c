@@ -30,9 +30,8 @@ struct sweep_probe {
 
 drover_status sweep_probe_open(const char *path, bool record, sweep_probe **out, drover_error *err) {
     sweep_probe *probe = calloc(1, sizeof *probe);
-    if (!probe) {
+    if (!probe)
         return error_memory(err);
-    }
     probe->file = fopen(path, record ? "wbe" : "rbe");
     if (!probe->file) {
         free(probe);
@@ -46,14 +45,12 @@ drover_status sweep_probe_open(const char *path, bool record, sweep_probe **out,
 
 /* Leaves fp32's counterpart of `ours` in `theirs`. */
 static bool exchange(sweep_probe *probe, const void *ours, void *theirs, size_t size) {
-    if (probe->status != DROVER_OK) {
+    if (probe->status != DROVER_OK)
         return false;
-    }
     if (probe->record) {
         memcpy(theirs, ours, size);
-        if (fwrite(ours, size, 1, probe->file) != 1) {
+        if (fwrite(ours, size, 1, probe->file) != 1)
             probe->status = error_errno(&probe->error, "cannot record the outputs of fp32");
-        }
     } else if (fread(theirs, size, 1, probe->file) != 1) {
         probe->status = error_set(&probe->error, DROVER_ERROR_FAILED, "fp32 gave fewer outputs than this");
     }
@@ -65,9 +62,8 @@ void sweep_probe_expect(sweep_probe *probe, sweep_predicts what, uint64_t count,
     probe->width = width;
     probe->sampled_share = RECORDED_LOGITS / ((double)count * (double)width);
     probe->scratch = malloc(width * sizeof *probe->scratch);
-    if (!probe->scratch) {
+    if (!probe->scratch)
         probe->status = error_memory(&probe->error);
-    }
 }
 
 /* -1 if any logit is not finite. */
@@ -75,9 +71,8 @@ static int32_t highest(const float *logits, size_t count) {
     int32_t best = 0;
     float top = logits[0];
     for (size_t i = 0; i < count; i++) {
-        if (!isfinite(logits[i])) {
+        if (!isfinite(logits[i]))
             return -1;
-        }
         if (logits[i] > top) {
             top = logits[i];
             best = (int32_t)i;
@@ -110,9 +105,8 @@ static bool is_sampled(const sweep_probe *probe) {
 void sweep_probe_logits(sweep_probe *probe, const float *logits, int32_t target) {
     int32_t best = highest(logits, probe->width);
     int32_t their_best = -1;
-    if (!exchange(probe, &best, &their_best, sizeof best)) {
+    if (!exchange(probe, &best, &their_best, sizeof best))
         return;
-    }
     if (is_sampled(probe) && exchange(probe, logits, probe->scratch, probe->width * sizeof *logits)) {
         probe->samples++;
         if (best < 0 || their_best < 0) {
@@ -140,9 +134,8 @@ void sweep_probe_layer(sweep_probe *probe, const float *values, size_t count) {
     for (size_t start = 0; start < count; start += LAYER_PIECE) {
         float theirs[LAYER_PIECE];
         size_t piece = count - start < LAYER_PIECE ? count - start : LAYER_PIECE;
-        if (!exchange(probe, values + start, theirs, piece * sizeof *values)) {
+        if (!exchange(probe, values + start, theirs, piece * sizeof *values))
             return;
-        }
         for (size_t i = 0; i < piece; i++) {
             double gap = (double)values[start + i] - theirs[i];
             error += gap * gap;
@@ -150,9 +143,8 @@ void sweep_probe_layer(sweep_probe *probe, const float *values, size_t count) {
         }
     }
     if (json_array_append_new(probe->layer_errors, json_from_double(error == 0 ? 0 : sqrt(error / size))) !=
-        0) {
+        0)
         probe->status = error_memory(&probe->error);
-    }
 }
 
 static double mean(double sum, uint64_t count) {
@@ -171,16 +163,14 @@ static json_t *describe(const sweep_probe *probe) {
 }
 
 drover_status sweep_probe_finish(sweep_probe *probe, json_t **quality, drover_error *err) {
-    if (fclose(probe->file) != 0 && probe->status == DROVER_OK) {
+    if (fclose(probe->file) != 0 && probe->status == DROVER_OK)
         probe->status = error_errno(&probe->error, "cannot record the outputs of fp32");
-    }
     drover_status status = probe->status;
     *quality = status == DROVER_OK ? describe(probe) : NULL;
-    if (status != DROVER_OK) {
+    if (status != DROVER_OK)
         *err = probe->error;
-    } else if (!*quality) {
+    else if (!*quality)
         status = error_memory(err);
-    }
     json_decref(probe->layer_errors);
     free(probe->scratch);
     free(probe);

@@ -39,9 +39,8 @@ static drover_status open_trials(sweep *s, drover_error *err) {
         json_t *setup = NULL;
         TRY(sweep_process_start(&s->processes[i], s->job, s->spec->settings[i], probe_path, err));
         TRY(ask(s, i, SWEEP_OPEN, &setup, err));
-        if (json_array_append_new(s->trials, json_pack("{so s[]}", "setup", setup, "rounds")) != 0) {
+        if (json_array_append_new(s->trials, json_pack("{so s[]}", "setup", setup, "rounds")) != 0)
             return error_memory(err);
-        }
     }
     return DROVER_OK;
 }
@@ -76,13 +75,11 @@ static drover_status log_window(const sweep *s, size_t index, json_t *window, dr
 static drover_status take_turn(sweep *s, size_t index, drover_error *err) {
     json_t *round = NULL;
     TRY(ask(s, index, SWEEP_ROUND, &round, err));
-    if (json_array_append_new(json_object_get(json_array_get(s->trials, index), "rounds"), round) != 0) {
+    if (json_array_append_new(json_object_get(json_array_get(s->trials, index), "rounds"), round) != 0)
         return error_memory(err);
-    }
     const json_t *windows = json_object_get(round, "windows");
-    for (size_t i = 0; s->spec->settings[index]->reported && i < json_array_size(windows); i++) {
+    for (size_t i = 0; s->spec->settings[index]->reported && i < json_array_size(windows); i++)
         TRY(log_window(s, index, json_array_get(windows, i), err));
-    }
     json_object_del(round, "windows");
     return DROVER_OK;
 }
@@ -95,18 +92,15 @@ static drover_status run_trials(sweep *s, drover_error *err) {
     job_progress(s->job, &s->progress);
     TRY(open_trials(s, err));
     /* The order never changes, so that no setting runs twice in a row and finds its weights in the cache. */
-    for (uint64_t round = 0; round < rounds; round++) {
-        for (size_t turn = 0; turn < count; turn++) {
+    for (uint64_t round = 0; round < rounds; round++)
+        for (size_t turn = 0; turn < count; turn++)
             TRY(take_turn(s, turn, err));
-        }
-    }
     for (size_t i = 0; i < count; i++) {
         json_t *answer = NULL;
         TRY(ask(s, i, SWEEP_PROBE, &answer, err));
         sweep_process_end(&s->processes[i]);
-        if (json_object_update_new(json_array_get(s->trials, i), answer) != 0) {
+        if (json_object_update_new(json_array_get(s->trials, i), answer) != 0)
             return error_memory(err);
-        }
     }
     return DROVER_OK;
 }
@@ -123,30 +117,25 @@ static drover_status add_timings(const sweep *s, const sweep_workload *workload,
 drover_status job_run_sweep(job_context *job, drover_error *err) {
     const Drover__SweepJob *spec = job_spec(job)->sweep;
     if (!spec->work || !spec->rounds || spec->work->batch_size == 0 || spec->rounds->repeats == 0 ||
-        spec->n_settings == 0 || spec->settings[0]->precision != DROVER__PRECISION__PRECISION_FP32) {
+        spec->n_settings == 0 || spec->settings[0]->precision != DROVER__PRECISION__PRECISION_FP32)
         return error_input(err, "the sweep job is malformed");
-    }
     const sweep_workload *workload = sweep_find_workload(spec->work->workload);
-    if (!workload) {
+    if (!workload)
         return error_input(err, "this worker has no workload called '%s'", spec->work->workload);
-    }
     sweep s = {.job = job, .spec = spec, .progress = DROVER__PROGRESS__INIT};
     s.processes = ARENA_NEW(job_memory(job), sweep_process, spec->n_settings);
-    if (!s.processes) {
+    if (!s.processes)
         return error_memory(err);
-    }
     /* What is resident here would count towards every trial's peak. */
     job_unload(job);
     malloc_trim(0);
 
     s.trials = json_array();
     drover_status status = run_trials(&s, err);
-    for (size_t i = 0; i < spec->n_settings; i++) {
+    for (size_t i = 0; i < spec->n_settings; i++)
         sweep_process_end(&s.processes[i]);
-    }
-    if (status == DROVER_OK) {
+    if (status == DROVER_OK)
         status = add_timings(&s, workload, err);
-    }
     json_decref(s.trials);
     return status;
 }

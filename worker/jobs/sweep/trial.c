@@ -18,11 +18,9 @@ struct sweep_training {
 };
 
 const sweep_workload *sweep_find_workload(const char *name) {
-    for (size_t i = 0; i < ARRAY_COUNT(workloads); i++) {
-        if (strcmp(workloads[i]->name, name) == 0) {
+    for (size_t i = 0; i < ARRAY_COUNT(workloads); i++)
+        if (strcmp(workloads[i]->name, name) == 0)
             return workloads[i];
-        }
-    }
     return NULL;
 }
 
@@ -66,9 +64,8 @@ static drover_status open_trial(sweep_trial *trial, const sweep_workload *worklo
     TRY(drover_context_create(&options, &trial->context, err));
     trial->state = arena_alloc(job_memory(trial->job), workload->state_size);
     trial->details = json_object();
-    if (!trial->state || !trial->details) {
+    if (!trial->state || !trial->details)
         return error_memory(err);
-    }
     double started_s = clock_now_s();
     TRY(workload->open(trial, err));
     double load_s = clock_now_s() - started_s;
@@ -98,9 +95,8 @@ static drover_status run_round(sweep_trial *trial, const sweep_workload *workloa
     double started_s = clock_now_s();
     TRY(workload->round(trial, err));
     double seconds = clock_now_s() - started_s;
-    if (training->failed) {
+    if (training->failed)
         return error_memory(err);
-    }
     *answer = json_pack("{sf sf sI sI sf so so}", "seconds", seconds, "first_token_s", trial->first_token_s,
                         "units", (json_int_t)trial->units, "non_finite", (json_int_t)trial->non_finite,
                         "peak_rss_mb", resident_peak_mb(), "losses", training->losses, "windows",
@@ -152,11 +148,9 @@ void sweep_trial_serve(job_context *job, const Drover__SweepSetting *setting, co
             bool record = setting->precision == DROVER__PRECISION__PRECISION_FP32;
             status = run_probe(&trial, workload, record, probe_path, &answer, &err);
         }
-        if (status != DROVER_OK) {
+        if (status != DROVER_OK)
             answer = json_pack("{si so}", "status", (int)status, "error", json_from_text(err.message));
-        }
-        if (!send_answer(socket, answer)) {
+        if (!send_answer(socket, answer))
             return;
-        }
     }
 }
