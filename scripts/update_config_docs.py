@@ -1,4 +1,4 @@
-"""Rewrite the tables of keys in docs/config.md from the schema, after a change to client/config/keys.c.
+"""Rewrite the tables of keys in docs/config.md from the schema, after a change to client/config/sections.
 
 Usage: python3 scripts/update_config_docs.py [PATH_TO_DROVER]
 """

@@ -1,5 +1,5 @@
 /* The one description of a config's keys. The parser, the resolved YAML and the JSON Schema all walk it, so a
- * new key is a field in config.h, a line in keys.c and a row in docs/config.md. All of it is static.
+ * new key is a field and a line in its section's two files, and a row in docs/config.md. All of it is static.
  */
 #ifndef DROVER_CLIENT_CONFIG_KEYS_H
 #define DROVER_CLIENT_CONFIG_KEYS_H

@@ -1,5 +1,5 @@
 /* What the steps of loading a config share. In order: read the YAML (node.h), edit it (edit.c, grid.c), bind
- * it to structs by the table of keys (bind.c, scalar.c), then apply the rules between keys (rules.c).
+ * it to structs by the table of keys (bind.c, scalar.c), then apply the rules between keys (sections/).
  * Everything is allocated in the one arena, which becomes the config_set's.
  */
 #ifndef DROVER_CLIENT_CONFIG_LOADER_H

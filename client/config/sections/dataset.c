@@ -1,0 +1,88 @@
+#include <string.h>
+#include <strings.h>
+
+#include "client/config/sections/section.h"
+#include "common/mnli.h"
+
+/* clang-format off */
+#define OWNER config_dataset
+static const config_key source_keys[] = {
+    {FIELD(path, KEY_PATH, "A file, or hf://datasets/ORG/NAME/FILE."), .flags = KEY_REQUIRED, .elsewhere = "file data_files"},
+    {FIELD(format, KEY_WORD, "The file's format, where its name and content do not tell."), .fallback = "auto",
+     WORDS("auto", "jsonl", "json", "csv", "tsv", "parquet", "text")},
+    {FIELD(encoding, KEY_TEXT, "The file's encoding, by any name that iconv knows."), .flags = KEY_NOT_EMPTY},
+    {FIELD(delimiter, KEY_TEXT, "The character between a table's cells."), .flags = KEY_NOT_EMPTY, .elsewhere = "sep separator"},
+    {FIELD(quotes, KEY_WORD, "Whether quotes enclose a table's cells or are ordinary characters."), .fallback = "auto",
+     WORDS("auto", "csv", "literal"), .elsewhere = "quoting"},
+    {FIELD(columns, KEY_LIST, "Names for the columns of a table that has no header."), OF(KEY_TEXT), .flags = KEY_DISTINCT},
+    {FIELD(offset, KEY_COUNT, "Rows to skip, after sorting."), .fallback = "0", RANGE(0, MANY), .elsewhere = "skip"},
+    {FIELD(limit, KEY_COUNT, "The most rows to take, after offset."), RANGE(1, MANY), .elsewhere = "max_samples max_rows"},
+    {FIELD(sort_by, KEY_TEXT, "COLUMN, length(COLUMN) or lines(COLUMN)."), .flags = KEY_NOT_EMPTY, .elsewhere = "order_by"},
+    {FIELD(descending, KEY_BOOL, "Sort from the highest down."), .fallback = "false", .elsewhere = "reverse"},
+    {FIELD(premise, KEY_TEXT, "MNLI: the column of the premise."), .flags = KEY_NOT_EMPTY},
+    {FIELD(hypothesis, KEY_TEXT, "MNLI: the column of the hypothesis."), .flags = KEY_NOT_EMPTY},
+    {FIELD(label, KEY_TEXT, "MNLI: the column of the label."), .flags = KEY_NOT_EMPTY},
+    {FIELD(label_names, KEY_LIST, "MNLI: what the labels 0, 1 and 2 mean in this file."), OF(KEY_TEXT)},
+    {0}};
+static const config_key text_keys[] = {
+    {FIELD(prompt, KEY_TEXT, "A template for the text that is not graded, with {column} fields.")},
+    {FIELD(completion, KEY_TEXT, "A template for the text that is graded."), .elsewhere = "response output answer"},
+    {FIELD(text, KEY_TEXT, "A template for a text that is graded whole."), .flags = KEY_NOT_EMPTY, .elsewhere = "dataset_text_field"},
+    {FIELD(messages, KEY_TEXT, "The column that holds a chat."), .flags = KEY_NOT_EMPTY},
+    {FIELD(system, KEY_TEXT, "A template for a chat's system turn.")},
+    {FIELD(chat, KEY_BOOL, "Make prompt and completion a user's and an assistant's turn."), .fallback = "false"},
+    {FIELD(stop_token, KEY_TEXT, "The token that ends a reply, in place of the tokenizer's."), .flags = KEY_NOT_EMPTY, .elsewhere = "eos_token"},
+    {0}};
+static const config_key eval_keys[] = {
+    {FIELD(exact_match, KEY_BOOL, "Generate a reply to each row and compare it with the completion."), .fallback = "false"},
+    {FIELD(answer_pattern, KEY_TEXT, "A regex whose first group is the answer to compare."), .flags = KEY_NOT_EMPTY},
+    {FIELD(max_new_tokens, KEY_COUNT, "The longest generated reply."), .fallback = "64", RANGE(1, MAX_TOKENS)},
+    {FIELD(samples, KEY_COUNT, "Replies to show before and after each stage."), .fallback = "3", RANGE(0, 1000)},
+    {0}};
+const config_section config_split_section = {sizeof(OWNER), source_keys, NULL, "path"};
+const config_section config_dataset_section = {sizeof(OWNER), text_keys, &config_split_section, "path"};
+const config_section config_eval_dataset_section = {sizeof(OWNER), eval_keys, &config_dataset_section, "path"};
+#undef OWNER
+/* clang-format on */
+
+drover_status config_finish_labels(config_loader *l, config_strings *labels, const char *key) {
+    unsigned seen = 0;
+    for (size_t i = 0; i < labels->count; i++) {
+        for (unsigned n = 0; n < MNLI_LABELS; n++) {
+            if (strcasecmp(labels->items[i], mnli_label_names[n]) == 0) {
+                labels->items[i] = mnli_label_names[n];
+                seen |= 1U << n;
+            }
+        }
+    }
+    if (labels->count && (labels->count != MNLI_LABELS || seen != 7))
+        return REFUSE(l, labels, "%s must hold entailment, neutral and contradiction, once each", key);
+    return DROVER_OK;
+}
+
+drover_status config_finish_dataset(config_loader *l, const config_dataset *bound, bool mnli) {
+    config_dataset *d = (config_dataset *)bound;
+    if (!d)
+        return DROVER_OK;
+    d->chat_template = l->variant->experiment.chat_template;
+    d->chat_date = l->variant->experiment.chat_date;
+    d->exact_match |= d->answer_pattern != NULL;
+    if (d->delimiter && (!strcmp(d->delimiter, "\\t") || !strcasecmp(d->delimiter, "tab")))
+        d->delimiter = "\t";
+    if (d->delimiter && (d->delimiter[1] || strchr("\"\r\n", d->delimiter[0])))
+        return REFUSE(l, &d->delimiter, "delimiter must be one ASCII character, and no quote or line end");
+    if (d->descending && !d->sort_by)
+        return REFUSE(l, &d->descending, "descending needs sort_by");
+    if ((d->prompt || d->completion) + !!d->text + !!d->messages > 1)
+        return REFUSE(l, d->text ? &d->text : &d->messages,
+                      "a dataset takes one of: prompt and completion, text, or messages");
+    if (d->text && (d->chat || d->system))
+        return REFUSE(l, &d->text, "text cannot be a chat; use prompt and completion");
+    if (mnli &&
+        (d->prompt || d->completion || d->text || d->messages || d->system || d->chat || d->exact_match))
+        return error_input(l->err,
+                           "%s: an mnli stage's dataset takes no prompt, completion, text, chat or "
+                           "exact_match; to change the prompt, give the stage a template",
+                           d->where);
+    return config_finish_labels(l, &d->label_names, "label_names");
+}

@@ -1,0 +1,47 @@
+/* A dataset, wherever a config names one. */
+#ifndef DROVER_CLIENT_CONFIG_SECTIONS_DATASET_H
+#define DROVER_CLIENT_CONFIG_SECTIONS_DATASET_H
+
+#include "client/config/types.h"
+
+typedef enum {
+    CONFIG_FORMAT_AUTO,
+    CONFIG_FORMAT_JSONL,
+    CONFIG_FORMAT_JSON,
+    CONFIG_FORMAT_CSV,
+    CONFIG_FORMAT_TSV,
+    CONFIG_FORMAT_PARQUET,
+    CONFIG_FORMAT_TEXT,
+} config_format;
+
+typedef enum { CONFIG_QUOTES_AUTO, CONFIG_QUOTES_CSV, CONFIG_QUOTES_LITERAL } config_quotes;
+
+/* client/examples/examples.h applies all of this but the last group. */
+typedef struct {
+    const char *where;
+    const char *path; /* A file or hf://datasets/... */
+    config_format format;
+    const char *encoding, *delimiter;
+    config_quotes quotes;
+    config_strings columns; /* Names for the columns of a table that has no header. */
+    uint32_t offset, limit; /* Taken after sorting. A limit of 0 is none. */
+    const char *sort_by;    /* COLUMN, length(COLUMN) or lines(COLUMN). */
+    bool descending;
+
+    const char *prompt, *completion, *text, *system; /* Templates with {column} fields. */
+    const char *messages;                            /* The column that holds a chat. */
+    bool chat;
+    const char *stop_token;                /* Follows a completion in place of the tokenizer's eos_token. */
+    const char *chat_template, *chat_date; /* The experiment's: a file of Jinja, and YYYY-MM-DD. */
+
+    const char *premise, *hypothesis, *label; /* MNLI's columns, where they have unusual names. */
+    config_strings label_names;               /* What the labels 0, 1 and 2 mean in this file. */
+
+    /* On an eval_dataset only. */
+    bool exact_match;           /* Implied by answer_pattern. */
+    const char *answer_pattern; /* A regex: its first group, or else all of it, is the answer. */
+    uint32_t max_new_tokens;
+    uint32_t samples; /* Replies to show before and after each stage. */
+} config_dataset;
+
+#endif

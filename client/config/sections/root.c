@@ -1,0 +1,78 @@
+/* The top of a config, and `experiment`. */
+#include <ctype.h>
+#include <string.h>
+#include <time.h>
+
+#include "client/config/sections/section.h"
+#include "common/file.h"
+
+/* clang-format off */
+#define OWNER config_experiment
+static const config_section experiment_section = SECTION(
+    {FIELD(name, KEY_NAME, "The experiment's name; by default the file's stem.")},
+    {FIELD(base_model, KEY_MODEL, "A folder or a hub id."), .elsewhere = "model_name model_name_or_path"},
+    {FIELD(output_dir, KEY_TEXT, "Where results go, from the current folder; by default runs/<name>."), .flags = KEY_NOT_EMPTY},
+    {FIELD(seed, KEY_SEED, "Decides starting weights, row order and dropout."), .fallback = "42"},
+    {FIELD(precision, KEY_WORD, "Of the frozen base, in stages and validation."), .fallback = "fp32", WORDS(FROZEN_PRECISIONS), .elsewhere = "dtype torch_dtype"},
+    {FIELD(backend, KEY_WORD, "Drover's kernels or OpenBLAS."), .fallback = "native", WORDS(BACKENDS)},
+    {FIELD(chat_template, KEY_PATH, "A file of Jinja that replaces the model's chat template.")},
+    {FIELD(chat_date, KEY_TEXT, "The day that a chat template sees, as YYYY-MM-DD.")});
+#undef OWNER
+
+#define OWNER config
+static const config_section root_section = SECTION(
+    {FIELD(experiment, KEY_SECTION, "What all the work shares."), .section = &experiment_section},
+    {RENAMED("precision_sweep", sweep, KEY_SECTION, "Times workloads across precisions; lists are crossed."), .section = &config_sweep_section, .flags = KEY_OPTIONAL},
+    {RENAMED("progressive_stages", stages, KEY_LIST, "LoRA stages, each starting from the one before."), OF(KEY_SECTION, .section = &config_stage_section)},
+    {RENAMED("mnli_validation", validation, KEY_SECTION, "Scores models on MNLI."), .section = &config_validation_section, .flags = KEY_OPTIONAL});
+#undef OWNER
+/* clang-format on */
+
+const config_key config_root_key = {.type = KEY_SECTION, .section = &root_section};
+
+drover_status config_need_base_model(config_loader *l, const void *field, const char *who) {
+    if (!l->variant->experiment.base_model.name)
+        return REFUSE(l, field, "%s needs experiment.base_model", who);
+    return DROVER_OK;
+}
+
+static const char *name_from_path(arena *memory, const char *path) {
+    char *name = arena_strdup(memory, path_name(path));
+    if (!name)
+        return NULL;
+    char *dot = strrchr(name, '.');
+    if (dot)
+        *dot = '\0';
+    for (char *c = name; *c; c++)
+        if (!isalnum((unsigned char)*c) && !strchr("_-.", *c))
+            *c = '_';
+    name += strspn(name, "_-.");
+    return *name && strlen(name) <= 100 ? name : "experiment";
+}
+
+static drover_status finish_experiment(config_loader *l, config_experiment *e) {
+    if (!e->name)
+        e->name = name_from_path(l->memory, l->path);
+    if (!e->output_dir && e->name)
+        e->output_dir = arena_printf(l->memory, "runs/%s", e->name);
+    struct tm day = {0};
+    if (e->chat_date &&
+        (strlen(e->chat_date) != 10 || strptime(e->chat_date, "%Y-%m-%d", &day) != e->chat_date + 10))
+        return REFUSE(l, &e->chat_date, "chat_date must be YYYY-MM-DD, not '%.100s'", e->chat_date);
+    return arena_status(l->memory, l->err);
+}
+
+drover_status config_apply_rules(config_loader *l) {
+    config *c = l->variant;
+    if (!c->sweep && !c->stages.count && !c->validation)
+        return error_input(l->err,
+                           "%s: there is no work to do; add precision_sweep, progressive_stages or "
+                           "mnli_validation (drover init writes a starter config)",
+                           c->where);
+    TRY(finish_experiment(l, &c->experiment));
+    if (c->sweep)
+        TRY(config_finish_sweep(l, (config_sweep *)c->sweep));
+    for (size_t i = 0; i < c->stages.count; i++)
+        TRY(config_finish_stage(l, i));
+    return c->validation ? config_finish_validation(l, (config_validation *)c->validation) : DROVER_OK;
+}
