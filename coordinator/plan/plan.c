@@ -2,18 +2,15 @@
 
 #include <assert.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "common/table.h"
 #include "common/text.h"
 
 struct plan_builder {
     uint32_t numerics, variant_index;
-    buffer jobs;       /* Drover__Job * */
-    buffer identities; /* hash256, one a job */
-    /* Open addressing by identity: a job's index plus 1, or 0. Never more than half full. */
-    uint32_t *slots;
-    size_t slot_count;
+    buffer jobs;           /* Drover__Job * */
+    text_table identities; /* a hash256 for each job, numbered alike */
 };
 
 Drover__Job *planner_new_job(planner *p, const char *format, ...) {
@@ -51,33 +48,6 @@ static hash256 identity_of(const Drover__Job *job) {
     return hasher_end(&h);
 }
 
-static uint32_t *find_slot(const struct plan_builder *b, const hash256 *identity) {
-    size_t at;
-    memcpy(&at, identity->bytes, sizeof at);
-    for (;; at++) {
-        uint32_t *slot = &b->slots[at & (b->slot_count - 1)];
-        if (!*slot || hash_equal(&BUFFER_ITEMS(&b->identities, hash256)[*slot - 1], identity))
-            return slot;
-    }
-}
-
-static drover_status make_room(struct plan_builder *b, size_t count, drover_error *err) {
-    if (!buffer_reserve(&b->jobs, sizeof(Drover__Job *)) || !buffer_reserve(&b->identities, sizeof(hash256)))
-        return error_memory(err);
-    if (2 * count < b->slot_count)
-        return DROVER_OK;
-    size_t slot_count = b->slot_count ? 2 * b->slot_count : 64;
-    uint32_t *slots = calloc(slot_count, sizeof *slots);
-    if (!slots)
-        return error_memory(err);
-    free(b->slots);
-    b->slots = slots;
-    b->slot_count = slot_count;
-    for (size_t i = 0; i < count; i++)
-        *find_slot(b, &BUFFER_ITEMS(&b->identities, hash256)[i]) = (uint32_t)i + 1;
-    return DROVER_OK;
-}
-
 static drover_status add_role(planner *p, Drover__Job *job, const uint32_t *place, size_t place_count,
                               drover_error *err) {
     Drover__Role *role = CODEC_NEW(p->memory, Role, role);
@@ -102,7 +72,7 @@ drover_status planner_add(planner *p, Drover__Job *job, const uint32_t *place, s
     struct plan_builder *b = p->builder;
     if (!job || p->memory->failed)
         return error_memory(err);
-    size_t count = BUFFER_COUNT(&b->identities, hash256);
+    size_t count = text_table_count(&b->identities);
     if (count == PLAN_MAX_JOBS)
         return error_input(err, "the run has more than %d jobs", PLAN_MAX_JOBS);
     for (size_t i = 0; i < job->n_parents; i++)
@@ -110,17 +80,15 @@ drover_status planner_add(planner *p, Drover__Job *job, const uint32_t *place, s
     if (job->kind_case != DROVER__JOB__KIND_NOOP && job->kind_case != DROVER__JOB__KIND_COMMAND)
         job->needs->numerics = b->numerics;
 
-    TRY(make_room(b, count, err));
     hash256 identity = identity_of(job);
-    uint32_t *slot = find_slot(b, &identity);
-    if (!*slot) {
+    uint32_t number = text_table_add(&b->identities, &identity, sizeof identity);
+    if (number == count)
         buffer_append(&b->jobs, &job, sizeof job);
-        buffer_append(&b->identities, &identity, sizeof identity);
-        *slot = (uint32_t)count + 1;
-    }
+    if (number == TABLE_NONE || b->jobs.failed)
+        return error_memory(err);
     if (index)
-        *index = *slot - 1;
-    return p->variant ? add_role(p, BUFFER_ITEMS(&b->jobs, Drover__Job *)[*slot - 1], place, place_count, err)
+        *index = number;
+    return p->variant ? add_role(p, BUFFER_ITEMS(&b->jobs, Drover__Job *)[number], place, place_count, err)
                       : DROVER_OK;
 }
 
@@ -168,8 +136,7 @@ drover_status plan_make(const Drover__Submission *submission, const Drover__Work
         status = plan->count ? arena_status(&plan->memory, err) : error_input(err, "the run has no jobs");
     }
     buffer_free(&b.jobs);
-    buffer_free(&b.identities);
-    free(b.slots);
+    text_table_free(&b.identities);
     if (status != DROVER_OK)
         plan_free(plan);
     return status;
