@@ -1,0 +1,18 @@
+# The engine's layers, from the lowest. Each may use only those that it names.
+add_library(drover_api INTERFACE)
+target_include_directories(drover_api INTERFACE include)
+target_link_libraries(drover_api INTERFACE drover_common ${CMAKE_DL_LIBS})
+add_subdirectory(kernels)
+drover_module(tensor engine/tensor USES drover_kernels)
+drover_module(ops engine/ops USES drover_tensor)
+drover_module(nets engine/nets USES drover_ops)
+# Its loops over channels are plain C, for the compiler to vectorise.
+target_compile_options(drover_nets PRIVATE -O3 -fopenmp-simd -fno-trapping-math)
+drover_module(formats engine/formats USES drover_kernels PkgConfig::libzip PkgConfig::zlib)
+drover_module(text engine/text USES drover_api)
+drover_module(models engine/models USES drover_ops drover_formats)
+drover_module(lora engine/lora USES drover_models)
+drover_module(train engine/train USES drover_lora)
+drover_module(eval engine/eval USES drover_models)
+add_library(drover_engine INTERFACE)
+target_link_libraries(drover_engine INTERFACE drover_train drover_eval drover_nets drover_text)
