@@ -1,6 +1,5 @@
 #include "cli/args.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -100,7 +99,6 @@ void args_print_help(const cli_command *command, FILE *out) {
 
 size_t args_all(const cli_args *args, const char *name, const char *values[CLI_MAX_GIVEN]) {
     const cli_option *option = find_option(args->command, name, strlen(name));
-    assert(option);
     size_t count = 0;
     for (size_t i = 0; i < args->given_count; i++)
         if (args->given[i].option == option)

@@ -48,7 +48,8 @@ drover_status args_parse(const cli_command *command, int argc, char **argv, cli_
                          drover_error *err);
 void args_print_help(const cli_command *command, FILE *out);
 
-/* `name` must be in the command's table. Where an option is repeated, the last counts. */
+/* An option that the command lacks is absent, so that commands can share code. Where an option is repeated,
+ * the last counts. */
 bool args_has(const cli_args *args, const char *name);
 const char *args_text(const cli_args *args, const char *name); /* NULL if absent. */
 drover_status args_require(const cli_args *args, const char *name, const char **text, drover_error *err);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cli/interrupt.h"
 #include "cli/output/output.h"
@@ -11,12 +12,14 @@
 #include "common/log.h"
 #include "common/text.h"
 
-drover_status experiment_load(const cli_args *args, experiment *e, drover_error *err) {
+drover_status experiment_load_text(const cli_args *args, const char *name, const char *text, experiment *e,
+                                   drover_error *err) {
     const char *sets[CLI_MAX_GIVEN];
     config_options options = {.preset = args_text(args, "preset"), .sets = sets};
     options.set_count = args_all(args, "set", sets);
     *e = (experiment){0};
-    TRY(config_load(args->operands[0], &options, &e->configs, err));
+    TRY(text ? config_parse(name, text, strlen(text), &options, &e->configs, err)
+             : config_load(name, &options, &e->configs, err));
     bool dry_run = args_has(args, "dry-run");
     drover_status status = prepare_run(&e->configs, dry_run, &e->prepared, err);
     if (status == DROVER_OK && dry_run && args_has(args, "json"))
@@ -28,6 +31,10 @@ drover_status experiment_load(const cli_args *args, experiment *e, drover_error 
     if (status != DROVER_OK)
         experiment_free(e);
     return status;
+}
+
+drover_status experiment_load(const cli_args *args, experiment *e, drover_error *err) {
+    return experiment_load_text(args, args->operands[0], NULL, e, err);
 }
 
 void experiment_free(experiment *e) {

@@ -24,6 +24,9 @@ typedef struct {
 /* Reads the config that is the command's operand, with its models and data. Under --dry-run it also prints
  * the preview. On failure there is nothing to free. */
 drover_status experiment_load(const cli_args *args, experiment *e, drover_error *err);
+/* The same for a config that a command wrote: `text`, unless NULL, stands for the file `name`. */
+drover_status experiment_load_text(const cli_args *args, const char *name, const char *text, experiment *e,
+                                   drover_error *err);
 void experiment_free(experiment *e);
 
 /* The join file that --join or DROVER_JOIN names. */
