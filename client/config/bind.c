@@ -29,7 +29,7 @@ static bool holds_word(const char *words, const char *word) {
 static const config_key *find_key(const config_section *section, const char *name) {
     const config_key *key;
     for (size_t i = 0; (key = config_section_key(section, i)); i++)
-        if (strcmp(key->name, name) == 0)
+        if (strcmp(key->name, name) == 0 && !(key->flags & KEY_OTHERS))
             break;
     return key;
 }
@@ -108,11 +108,41 @@ static const config_entry *find_given(const config_node *node, const char *key) 
     return entry && entry->value->kind != NODE_NULL ? entry : NULL;
 }
 
+static bool takes_others(const config_section *section) {
+    const config_key *key;
+    for (size_t i = 0; (key = config_section_key(section, i)) && !(key->flags & KEY_OTHERS);)
+        i++;
+    return key != NULL;
+}
+
+static drover_status bind_others(config_loader *l, const config_section *section, const config_node *node,
+                                 const config_node **field) {
+    config_node *others = config_node_new(l->memory, NODE_MAP, node->where, node->count);
+    for (size_t i = 0; others && i < node->count; i++)
+        if (!find_key(section, node->entries[i].key))
+            config_node_add(others, node->entries[i]);
+    *field = others;
+    return record(l, (const void *)field, sizeof *field, node->where, true);
+}
+
+/* Before the section existed, a config could have its name for a place to keep anchors. */
+static bool only_lends(const config_key *key, const config_entry *entry) {
+    const config_key *member;
+    for (size_t i = 0; key->flags & KEY_MAY_LEND && (member = config_section_key(key->section, i)); i++)
+        if (member->flags & KEY_REQUIRED && entry->lends_anchor && !find_given(entry->value, member->name))
+            return true;
+    return false;
+}
+
 static drover_status bind_member(config_loader *l, const config_section *section, const config_key *key,
                                  const char *name, const config_node *node, char *object) {
     const config_entry *entry = find_given(node, key->name);
     double share;
     uint32_t unused;
+    if (key->flags & KEY_OTHERS)
+        return bind_others(l, section, node, (const config_node **)(void *)(object + key->offset));
+    if (entry && only_lends(key, entry))
+        entry = NULL;
     if (key->flags & KEY_NOT_STORED)
         return entry ? bind(l, key, key->name, entry->value, &unused) : DROVER_OK;
     if (entry && key->fraction_key && config_parse_number(entry->value->text, &share) && share > 0 &&
@@ -144,7 +174,7 @@ static drover_status bind_section(config_loader *l, const config_key *key, const
     if (node->kind != NODE_MAP)
         return error_input(l->err, "%s: %s must be a map of keys, not %s", node->where, name,
                            config_node_describe(node));
-    for (size_t i = 0; i < node->count; i++)
+    for (size_t i = 0; i < node->count && !takes_others(section); i++)
         TRY(check_key(l, key, name, &node->entries[i]));
 
     char *object = field;
@@ -191,7 +221,7 @@ static drover_status bind_item(config_loader *l, const config_key *key, const ch
         TRY(config_bind_scalar(l, &name_key, "a key", &name_node, item));
         return bind(l, key->item, entry->key, entry->value, item + sizeof(char *));
     }
-    return bind(l, key->item, key->item->type == KEY_SECTION ? "a stage" : name, entry->value, item);
+    return bind(l, key->item, key->item->help ? key->item->help : name, entry->value, item);
 }
 
 static drover_status bind_items(config_loader *l, const config_key *key, const char *name,
@@ -240,6 +270,7 @@ static drover_status bind(config_loader *l, const config_key *key, const char *n
     case KEY_SECTION: return bind_section(l, key, name, node, field);
     case KEY_LIST:
     case KEY_MAP: return bind_items(l, key, name, node, field);
+    case KEY_NODE: *(const config_node **)field = node; return DROVER_OK;
     case KEY_MODULES: return bind_modules(l, name, node, field);
     default: break;
     }

@@ -48,6 +48,9 @@ static drover_status read_tree(config_loader *l, const char *text, size_t length
     if ((*root)->kind != NODE_MAP)
         return error_input(l->err, "%s: a config must be a map of keys, not %s", (*root)->where,
                            config_node_describe(*root));
+    const config_node *tagged = config_node_find_tag(*root);
+    if (tagged)
+        return error_input(l->err, "%s: the tag %.100s is not supported", tagged->where, tagged->tag);
     if (options->preset)
         TRY(config_apply_preset(l, options->preset, root));
     for (size_t i = 0; i < options->set_count; i++)

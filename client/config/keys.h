@@ -21,6 +21,7 @@ typedef enum {
     KEY_MODEL,   /* config_model */
     KEY_VALUE,   /* config_value */
     KEY_MODULES, /* config_modules */
+    KEY_NODE,    /* const config_node *: any YAML, for another reader */
     KEY_SECTION, /* the struct of `section` */
     KEY_LIST,    /* CONFIG_LIST of `item`; a lone value is a list of one */
     KEY_MAP,     /* CONFIG_LIST of structs that hold a name and then an `item` */
@@ -34,6 +35,10 @@ enum {
     KEY_NAMED = 1 << 4,      /* A map whose keys are held to the rule of KEY_NAME. */
     KEY_BELOW_MAX = 1 << 5,  /* `max` itself is out of range. */
     KEY_NOT_STORED = 1 << 6, /* A word that pasted PEFT configs hold, and that changes nothing. */
+    KEY_LONE = 1 << 7,       /* A list that is written back as a lone value when it has one item. */
+    KEY_OTHERS = 1 << 8, /* A KEY_NODE that is no key: it gets a map of the keys that its section lacks. */
+    KEY_MAY_LEND =
+        1 << 9, /* A top-level section that is let be if it lends anchors and lacks a required key. */
 };
 
 typedef struct config_key config_key;
@@ -49,7 +54,7 @@ struct config_key {
     const char *name;
     size_t offset;
     config_key_type type;
-    const char *help;
+    const char *help;     /* Of a list's item: NULL, or what errors call it, as "a stage". */
     const char *fallback; /* The default as YAML, a list's with commas; NULL leaves the field zero. */
     double min, max;
     const char *const *words; /* Up to NULL. */

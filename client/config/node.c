@@ -46,3 +46,10 @@ const char *config_node_describe(const config_node *node) {
     static const char *const names[] = {"nothing", "a single value", "a list", "a map"};
     return names[node->kind];
 }
+
+const config_node *config_node_find_tag(const config_node *node) {
+    const config_node *found = node->tag ? node : NULL;
+    for (size_t i = 0; !found && i < node->count; i++)
+        found = config_node_find_tag(node->entries[i].value);
+    return found;
+}

@@ -7,7 +7,7 @@
 #define DROVER_CLIENT_CONFIG_NODE_H
 
 #include "common/arena.h"
-#include "common/buffer.h"
+#include "common/json.h"
 
 #define CONFIG_MAX_BYTES ((size_t)1 << 20)
 #define CONFIG_MAX_DEPTH 32
@@ -31,6 +31,7 @@ struct config_node {
     const char *where;
     const char *text;     /* Of a scalar. */
     const char *argument; /* From --set: the text as typed, which a key of a text type takes as it is. */
+    const char *tag;      /* NULL, or a local tag on a scalar: "!function". */
     bool quoted;
     bool from_command_line; /* So a path is relative to the current folder. */
     bool is_path;           /* Set by config_unbind. */
@@ -49,6 +50,11 @@ void config_node_add(config_node *node, config_entry entry);
 config_entry *config_node_find(const config_node *node, const char *key);
 /* "a list", "a map" and so on. */
 const char *config_node_describe(const config_node *node);
+
+/* The value that PyYAML's safe loader gives, but that 1e-4 is a number. NULL if memory runs out. */
+json_t *config_node_to_json(const config_node *node);
+/* The first node at or below this one that has a tag, or NULL. */
+const config_node *config_node_find_tag(const config_node *node);
 
 /* Reads one document, which a NUL follows. Places are "NAME:LINE" or, from the command line, `name` alone. */
 drover_status config_yaml_read(arena *memory, const char *name, bool from_command_line, const char *text,

@@ -35,6 +35,33 @@ static int parse_bool(const char *text) {
     return -1;
 }
 
+static json_t *scalar_to_json(const config_node *node) {
+    const char *text = node->text, *digits = text + (*text == '-' || *text == '+');
+    bool padded = digits[0] == '0' && isdigit((unsigned char)digits[1]); /* 007 is a label. */
+    double number;
+    if (node->quoted || padded)
+        return json_from_text(text);
+    if (!config_parse_number(text, &number))
+        return parse_bool(text) < 0 ? json_from_text(text) : json_boolean(parse_bool(text));
+    return strpbrk(text, ".eE") || fabs(number) > 0x1p53 ? json_real(number)
+                                                         : json_integer((json_int_t)number);
+}
+
+json_t *config_node_to_json(const config_node *node) {
+    if (node->kind == NODE_NULL || node->kind == NODE_SCALAR)
+        return node->kind == NODE_NULL ? json_null() : scalar_to_json(node);
+    json_t *all = node->kind == NODE_MAP ? json_object() : json_array();
+    for (const config_entry *entry = node->entries; entry < node->entries + node->count; entry++) {
+        json_t *value = config_node_to_json(entry->value);
+        if (node->kind == NODE_MAP ? json_object_set_new(all, entry->key, value)
+                                   : json_array_append_new(all, value)) {
+            json_decref(all);
+            return NULL;
+        }
+    }
+    return all;
+}
+
 static drover_status bind_number(config_loader *l, const config_key *key, const char *name,
                                  const config_node *node, void *field) {
     bool whole = key->type == KEY_COUNT, open = key->flags & KEY_BELOW_MAX;

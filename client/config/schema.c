@@ -64,14 +64,17 @@ static json_t *describe_member(const config_key *key) {
 static json_t *describe_section(const config_section *section) {
     json_t *properties = json_object(), *required = json_array();
     const config_key *key;
+    bool open = false;
     for (size_t i = 0; (key = config_section_key(section, i)); i++) {
-        properties = with(properties, key->name, describe_member(key));
+        open |= (key->flags & KEY_OTHERS) != 0;
+        if (!(key->flags & KEY_OTHERS))
+            properties = with(properties, key->name, describe_member(key));
         if (key->flags & KEY_REQUIRED)
             required = append(required, json_string(key->name));
     }
     json_t *type = section->shorthand ? json_pack("[ss]", "object", "string") : json_string("object");
     return json_pack("{so so so sb}", "type", type, "properties", properties, "required", required,
-                     "additionalProperties", false);
+                     "additionalProperties", open);
 }
 
 static json_t *describe_number(const config_key *key) {
@@ -105,6 +108,7 @@ static json_t *describe(const config_key *key) {
     case KEY_TEXT:
     case KEY_VALUE: return json_pack("{s[sss]}", "type", "string", "number", "boolean");
     case KEY_MODULES: return json_pack("{s[ss] s{ss}}", "type", "array", "string", "items", "type", "string");
+    case KEY_NODE: return json_object();
     case KEY_SECTION: return describe_section(key->section);
     case KEY_LIST: return describe_list(key);
     case KEY_MAP:

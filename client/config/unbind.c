@@ -55,7 +55,10 @@ static config_node *unbind_section(const unbinder *u, const config_section *sect
             (u->only_given ? !config_given(u->variant, field) : is_borrowed_adapter(key, object)))
             continue;
         const config_node *value = unbind(u, key, field);
-        if (value)
+        for (size_t j = 0; value && key->flags & KEY_OTHERS && j < value->count; j++)
+            if (map && (map = config_node_copy(u->memory, map, count)))
+                config_node_add(map, value->entries[j]);
+        if (value && !(key->flags & KEY_OTHERS))
             config_node_add(map, (config_entry){.key = key->name, .value = value});
     }
     return map;
@@ -64,6 +67,8 @@ static config_node *unbind_section(const unbinder *u, const config_section *sect
 static config_node *unbind_items(const unbinder *u, const config_key *key, const void *field) {
     config_any_list list;
     memcpy(&list, field, sizeof list);
+    if (list.count == 1 && key->flags & KEY_LONE)
+        return unbind(u, key->item, list.items);
     bool named = key->type == KEY_MAP;
     config_node *node =
         list.count ? config_node_new(u->memory, named ? NODE_MAP : NODE_LIST, "", list.count) : NULL;
@@ -95,6 +100,7 @@ static config_node *unbind(const unbinder *u, const config_key *key, const void 
     case KEY_PATH: return path(u, *(const char *const *)field);
     case KEY_MODEL: return path(u, ((const config_model *)field)->source);
     case KEY_VALUE: return scalar(u, value->text, value->json[0] == '"');
+    case KEY_NODE: return *(config_node *const *)field;
     case KEY_MODULES: return unbind_modules(u, field);
     case KEY_SECTION:
         return unbind_section(u, key->section,

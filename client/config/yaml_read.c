@@ -133,6 +133,7 @@ static drover_status read_scalar(reader *r, const char *tag, const config_node *
     config_node *node = config_node_scalar(r->memory, arena_strdup(r->memory, text), here(r));
     if (!node)
         return error_memory(r->err);
+    node->tag = tag && tag[0] == '!' ? arena_strdup(r->memory, tag) : NULL;
     node->from_command_line = r->from_command_line;
     node->quoted =
         r->event.data.scalar.style != YAML_PLAIN_SCALAR_STYLE || (tag && !strcmp(tag, YAML_STR_TAG));
@@ -244,7 +245,9 @@ static drover_status read_node(reader *r, size_t depth, const config_node **out)
     const char *name = (const char *)(scalar ? e->data.scalar.anchor
                                       : map  ? e->data.mapping_start.anchor
                                              : e->data.sequence_start.anchor);
-    if (tag && (!text_starts_with(tag, "tag:yaml.org,2002:") || strchr(tag, '/') || strstr(tag, "binary")))
+    bool local = tag && scalar && tag[0] == '!'; /* For the tree's user to take or refuse. */
+    if (tag && !local &&
+        (!text_starts_with(tag, "tag:yaml.org,2002:") || strchr(tag, '/') || strstr(tag, "binary")))
         return error_input(r->err, "%s: the tag %.100s is not supported", here(r), tag);
     if (name && !(name = arena_strdup(r->memory, name)))
         return error_memory(r->err);
