@@ -118,3 +118,17 @@ void machine_cpu_name(char name[MACHINE_CPU_NAME_BYTES]) {
     }
     fclose(file);
 }
+
+void machine_kernel(char name[MACHINE_CPU_NAME_BYTES]) {
+    struct utsname system = {0};
+    uname(&system);
+    snprintf(name, MACHINE_CPU_NAME_BYTES, "%.32s %.64s", system.sysname, system.release);
+}
+
+void machine_governor(char name[MACHINE_CPU_NAME_BYTES]) {
+    buffer text = {0};
+    drover_error ignored = {0};
+    file_read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", 64, &text, &ignored);
+    snprintf(name, MACHINE_CPU_NAME_BYTES, "%.*s", (int)strcspn(buffer_text(&text), "\n"), buffer_text(&text));
+    buffer_free(&text);
+}

@@ -21,4 +21,9 @@ void machine_apply_cgroups(const char *membership, const char *mount, machine_li
 /* The CPU's model, or else its architecture. */
 void machine_cpu_name(char name[MACHINE_CPU_NAME_BYTES]);
 
+/* "Linux 6.1.0-18-amd64". */
+void machine_kernel(char name[MACHINE_CPU_NAME_BYTES]);
+/* What sets the first CPU's frequency, such as "performance"; empty if nothing does. */
+void machine_governor(char name[MACHINE_CPU_NAME_BYTES]);
+
 #endif

@@ -27,6 +27,7 @@
 
 typedef struct {
     char host[ADDRESS_HOST_BYTES], cpu[MACHINE_CPU_NAME_BYTES], job_folder[PATH_MAX];
+    char kernel[MACHINE_CPU_NAME_BYTES], governor[MACHINE_CPU_NAME_BYTES];
     Drover__WorkerInfo info;
     Drover__ExecutorSetup setup;
     blob_store store;
@@ -234,6 +235,10 @@ static drover_status describe(worker *self, const worker_options *options, drove
     info->commands = options->allow_commands;
     info->numerics = DROVER_NUMERICS_VERSION;
     info->version = (char *)version_number;
+    info->cores = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
+    info->machine_memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    machine_kernel(info->kernel = self->kernel);
+    machine_governor(info->governor = self->governor);
     return DROVER_OK;
 }
 
