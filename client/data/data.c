@@ -112,7 +112,7 @@ drover_status data_read(const data_request *request, drover_error *err) {
     drover_status status = reader_open(&r);
     if (status == DROVER_OK)
         status = read_any(&r);
-    if (status == DROVER_OK && !r.rows)
+    if (status == DROVER_OK && !r.rows && !request->may_be_empty)
         status = error_input(err, "%s has no rows", r.path);
     if (status == DROVER_OK)
         warn_of_guess(&r);

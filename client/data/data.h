@@ -24,7 +24,9 @@
 typedef enum { DATA_NULL, DATA_TEXT, DATA_NUMBER, DATA_BOOL, DATA_LIST, DATA_OBJECT } data_kind;
 
 typedef struct data_value {
-    data_kind kind;
+    data_kind kind : 8;
+    bool taken;       /* Something uses it: see data_take. */
+    bool untyped;     /* A table's cell: text that may stand for a number or a boolean. */
     uint32_t line;    /* Of a row: where it starts, from 1. In Parquet, its number. */
     const char *name; /* Within an object. */
     const char *text; /* A number's and a boolean's too; "" for the other kinds. */
@@ -40,7 +42,9 @@ typedef struct {
     /* The columns that the caller may ask for. They tell a header from a title, and others may read as null.
      */
     config_strings wanted;
-    size_t max_rows; /* 0: all. */
+    bool whole_rows;   /* Every column is read, wanted or not. */
+    bool may_be_empty; /* As one shard of several may. */
+    size_t max_rows;   /* 0: all. */
     data_visit *visit;
     void *user;
 } data_request;
@@ -55,10 +59,17 @@ drover_status data_read_whole(const data_request *request, size_t enough_bytes, 
 /* Whether two names are equal but for letter case, spaces, _ and -. */
 bool data_same_name(const char *a, const char *b);
 bool data_is_wanted(const data_request *request, const char *name);
+/* Whether it is wanted, or rows are whole. */
+bool data_is_read(const data_request *request, const char *name);
 /* The member with this very name, else one with the same name as above, else NULL. */
 const data_value *data_member(const data_value *object, const char *name);
-/* The same, but "a.b" and "a.0" also lead into objects and lists. */
+/* The same, and marks it as taken. What is never taken can be named to the user: see dataset/unused.h. */
+const data_value *data_take(const data_value *object, const char *name);
+/* As data_take, but "a.b" and "a.0" also lead into objects and lists. */
 const data_value *data_lookup(const data_value *row, const char *path);
+/* As data_lookup, but a missing or null column is an error. */
+drover_status data_need_column(const data_value *row, const char *path, const data_value **value,
+                               drover_error *err);
 /* An input error that says `problem` and lists the row's columns. */
 drover_status data_column_error(const data_value *row, const char *problem, drover_error *err);
 

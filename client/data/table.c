@@ -156,8 +156,10 @@ static drover_status emit_row(table *t) {
     /* Joined files repeat their header. With one column, that cannot be told from a row. */
     bool header = t->width > 1;
     for (size_t i = 0; i < t->width; i++) {
-        cells[i] = (data_value){
-            .kind = DATA_TEXT, .name = t->names[i], .next = i + 1 < t->width ? &cells[i + 1] : NULL};
+        cells[i] = (data_value){.kind = DATA_TEXT,
+                                .untyped = true,
+                                .name = t->names[i],
+                                .next = i + 1 < t->width ? &cells[i + 1] : NULL};
         if (!(cells[i].text =
                   cell_text(&r->row_memory, &t->record.cells[i], t->dialect.windows, &cells[i].length)))
             return error_memory(r->err);

@@ -1,3 +1,4 @@
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,6 +36,10 @@ bool data_is_wanted(const data_request *request, const char *name) {
     return false;
 }
 
+bool data_is_read(const data_request *request, const char *name) {
+    return request->whole_rows || data_is_wanted(request, name);
+}
+
 const data_value *data_member(const data_value *object, const char *name) {
     if (object->kind != DATA_OBJECT)
         return NULL;
@@ -47,9 +52,17 @@ const data_value *data_member(const data_value *object, const char *name) {
     return NULL;
 }
 
+/* The mark is a note beside the value, which stays as it was. */
+const data_value *data_take(const data_value *object, const char *name) {
+    data_value *member = (data_value *)data_member(object, name);
+    if (member)
+        member->taken = true;
+    return member;
+}
+
 static const data_value *child(const data_value *value, const char *name) {
     if (value->kind != DATA_LIST)
-        return data_member(value, name);
+        return data_take(value, name);
     char *end;
     unsigned long index = strtoul(name, &end, 10);
     const data_value *item = end > name && !*end ? value->first : NULL;
@@ -84,6 +97,17 @@ drover_status data_column_error(const data_value *row, const char *problem, drov
     return DROVER_ERROR_INPUT;
 }
 
+drover_status data_need_column(const data_value *row, const char *path, const data_value **value,
+                               drover_error *err) {
+    char problem[160];
+    if ((*value = data_lookup(row, path)))
+        return (*value)->kind == DATA_NULL ? error_input(err, "the column '%.100s' is null", path)
+                                           : DROVER_OK;
+    snprintf(problem, sizeof problem, "there is no column '%.100s'", path);
+    data_column_error(row, problem, err);
+    return DROVER_ERROR_INPUT;
+}
+
 static void append_json(buffer *out, const data_value *value) {
     if (value->kind == DATA_TEXT) {
         json_write_string(out, value->text, value->length);
@@ -114,7 +138,11 @@ data_value *data_copy(arena *memory, const data_value *value) {
     data_value *copy = ARENA_NEW(memory, data_value, 1);
     if (!copy)
         return NULL;
-    *copy = (data_value){.kind = value->kind, .line = value->line, .length = value->length};
+    *copy = (data_value){.kind = value->kind,
+                         .taken = value->taken,
+                         .untyped = value->untyped,
+                         .line = value->line,
+                         .length = value->length};
     copy->name = value->name ? arena_strdup(memory, value->name) : NULL;
     copy->text = arena_copy(memory, value->text, value->length);
     data_value **link = &copy->first;

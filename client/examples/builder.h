@@ -4,27 +4,30 @@
 #ifndef DROVER_CLIENT_EXAMPLES_BUILDER_H
 #define DROVER_CLIENT_EXAMPLES_BUILDER_H
 
-#include "client/data/data.h"
+#include "client/dataset/dataset.h"
 #include "client/examples/examples.h"
 
-#define EXAMPLES_MAX_ROWS 50000000
 #define EXAMPLES_MAX_TOKENS 1000000000
 
 /* The arrays of an `examples`, while they grow and afterwards. */
 struct examples_memory {
-    buffer tokens, flags, lengths, lines, prompt_lengths;
-    buffer labels, groups, genres, genre_names, inputs, references;
+    buffer tokens, flags, lengths, lines, files, prompt_lengths;
+    buffer labels, groups, genres, genre_names, inputs, references, warnings;
     arena text;
 };
 
 typedef struct {
     const config_dataset *dataset;
     const examples_options *options;
-    const char *path;
+    const char *path; /* The dataset's, for errors. */
     examples *set;
     struct examples_memory *arrays;
     arena memory;  /* For what a task needs until the last row. */
     buffer wanted; /* const char *: the columns that the task may ask for. */
+    dataset_reader reader;
+    dataset_unused unused;
+    /* Set where the task recognised the columns, rather than being told them: the rest are then named. */
+    bool names_unused;
     drover_tokens encoded;
     drover_error *err;
 } examples_builder;
@@ -33,6 +36,9 @@ typedef struct {
 drover_status examples_want(examples_builder *b, const char *path);
 /* Visits the rows that sort_by, offset and limit leave. */
 drover_status examples_read_rows(examples_builder *b, data_visit *visit, void *user);
+
+/* Adds to what examples_warning says. */
+void examples_warn(examples_builder *b, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Appends an example. Its flags are zero, for the task to fill. */
 drover_status examples_append(examples_builder *b, const data_value *row, const int32_t *tokens,
@@ -59,9 +65,7 @@ drover_status examples_template_open(examples_builder *b, const char *key, const
 /* Replaces the contents of `out`. A missing or null column is an error. */
 drover_status examples_template_fill(const examples_template *template, const data_value *row, buffer *out,
                                      drover_error *err);
-/* The column, which is there and not null. */
-drover_status examples_need_column(const data_value *row, const char *name, const data_value **value,
-                                   drover_error *err);
+#define examples_need_column data_need_column
 
 /* Appends the turns in `column`, a list or the JSON text of one, to `turns` as drover_message. */
 drover_status examples_read_chat(arena *memory, const data_value *column, buffer *turns, drover_error *err);

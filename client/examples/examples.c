@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "client/examples/builder.h"
-#include "client/hub/hub.h"
 
 #define EACH_ARRAY(m)                                                                                        \
     {                                                                                                        \
-        &(m)->tokens, &(m)->flags, &(m)->lengths, &(m)->lines, &(m)->prompt_lengths, &(m)->labels,           \
-            &(m)->groups, &(m)->genres, &(m)->genre_names, &(m)->inputs, &(m)->references                    \
+        &(m)->tokens, &(m)->flags, &(m)->lengths, &(m)->lines, &(m)->files, &(m)->warnings,                  \
+            &(m)->prompt_lengths, &(m)->labels, &(m)->groups, &(m)->genres, &(m)->genre_names, &(m)->inputs, \
+            &(m)->references                                                                                 \
     }
 
 drover_status examples_want(examples_builder *b, const char *path) {
@@ -24,6 +24,59 @@ drover_status examples_want(examples_builder *b, const char *path) {
     return buffer_status(&b->wanted, b->err);
 }
 
+void examples_warn(examples_builder *b, const char *format, ...) {
+    buffer *warnings = &b->arrays->warnings;
+    va_list args;
+    va_start(args, format);
+    buffer_append_text(warnings, warnings->size ? "; " : "");
+    buffer_vprintf(warnings, format, args);
+    va_end(args);
+}
+
+typedef struct {
+    examples_builder *b;
+    data_visit *visit;
+    void *user;
+} row_visitor;
+
+static drover_status count_and_visit(void *user, const data_value *row, drover_error *err) {
+    const row_visitor *v = user;
+    v->b->set->rows = v->b->reader.rows;
+    return v->visit(v->user, row, err);
+}
+
+drover_status examples_read_rows(examples_builder *b, data_visit *visit, void *user) {
+    dataset_reader_free(&b->reader);
+    b->reader = (dataset_reader){
+        .dataset = b->dataset,
+        .wanted = {BUFFER_ITEMS(&b->wanted, const char *), BUFFER_COUNT(&b->wanted, const char *)},
+        .visit = count_and_visit,
+        .user = &(row_visitor){b, visit, user},
+        .unused = &b->unused};
+    TRY(dataset_read(&b->reader, b->err));
+    b->set->file_rows = b->reader.file_rows;
+    return DROVER_OK;
+}
+
+static void warn_of_rows(examples_builder *b) {
+    for (size_t i = 0; i < b->reader.files.warnings.count; i++)
+        examples_warn(b, "%s", b->reader.files.warnings.items[i]);
+    if (b->names_unused && text_table_count(&b->unused.names)) {
+        examples_warn(b, "%s", "");
+        dataset_unused_describe(&b->unused, &b->arrays->warnings);
+    }
+}
+
+/* Rows of one file mostly follow each other, and share one copy of its name. */
+static void append_file(examples_builder *b) {
+    buffer *files = &b->arrays->files;
+    const char *name = b->reader.files.count ? b->reader.files.items[b->reader.file].name : b->path;
+    const char *last =
+        files->size ? BUFFER_ITEMS(files, const char *)[BUFFER_COUNT(files, char *) - 1] : NULL;
+    name = last && strcmp(last, name) == 0 ? last : arena_strdup(&b->arrays->text, name);
+    buffer_append(files, (const void *)&name, sizeof name);
+}
+
 drover_status examples_append(examples_builder *b, const data_value *row, const int32_t *tokens,
                               size_t length, bool cut, uint8_t **flags) {
     struct examples_memory *m = b->arrays;
@@ -34,6 +87,7 @@ drover_status examples_append(examples_builder *b, const data_value *row, const 
     buffer_append(&m->tokens, tokens, length * sizeof *tokens);
     buffer_append(&m->lengths, &count, sizeof count);
     buffer_append(&m->lines, &row->line, sizeof row->line);
+    append_file(b);
     b->set->count++;
     b->set->token_count += length;
     b->set->truncated += cut;
@@ -59,6 +113,8 @@ static drover_status publish(examples *set, drover_error *err) {
     set->flags = BUFFER_ITEMS(&m->flags, uint8_t);
     set->lengths = BUFFER_ITEMS(&m->lengths, uint32_t);
     set->lines = BUFFER_ITEMS(&m->lines, uint32_t);
+    set->files = BUFFER_ITEMS(&m->files, const char *);
+    set->warnings = buffer_text(&m->warnings);
     set->prompt_lengths = BUFFER_ITEMS(&m->prompt_lengths, uint32_t);
     set->labels = BUFFER_ITEMS(&m->labels, int32_t);
     set->groups = BUFFER_ITEMS(&m->groups, uint32_t);
@@ -72,26 +128,29 @@ static drover_status publish(examples *set, drover_error *err) {
 
 drover_status examples_load(const config_dataset *dataset, const examples_options *options, examples *out,
                             drover_error *err) {
-    char *path = NULL;
-    *out = (examples){0};
-    if (hub_resolve_data(dataset->path, NULL, &path, err) != DROVER_OK)
-        return dataset->where ? error_wrap(err, "%s", dataset->where) : error_status(err);
     *out = (examples){.stop_token = -1, .memory = calloc(1, sizeof *out->memory)};
-    examples_builder b = {
-        .dataset = dataset, .options = options, .path = path, .set = out, .arrays = out->memory, .err = err};
+    examples_builder b = {.dataset = dataset,
+                          .options = options,
+                          .path = dataset->path,
+                          .set = out,
+                          .arrays = out->memory,
+                          .err = err};
     uint64_t dropped_before = drover_tokenizer_dropped_bytes(options->tokenizer);
     drover_status status = !out->memory                        ? error_memory(err)
                            : options->task == CONFIG_TASK_MNLI ? examples_build_mnli(&b)
                                                                : examples_build_causal_lm(&b);
     out->dropped_bytes = drover_tokenizer_dropped_bytes(options->tokenizer) - dropped_before;
-    if (status == DROVER_OK)
+    if (status == DROVER_OK) {
+        warn_of_rows(&b);
         status = publish(out, err);
+    }
     if (status != DROVER_OK)
         examples_free(out);
     drover_tokens_free(&b.encoded);
     buffer_free(&b.wanted);
     arena_free(&b.memory);
-    free(path);
+    dataset_reader_free(&b.reader);
+    dataset_unused_free(&b.unused);
     return status;
 }
 

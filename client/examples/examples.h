@@ -36,10 +36,11 @@ typedef struct {
 typedef struct {
     size_t count;
     size_t token_count;
-    int32_t *tokens;   /* [token_count]: the examples, end to end. */
-    uint8_t *flags;    /* [token_count]. An example's first token is never graded, nor is any in MNLI. */
-    uint32_t *lengths; /* [count], none 0. */
-    uint32_t *lines;   /* [count]: where the row starts in its file, from 1; in Parquet, its number. */
+    int32_t *tokens;    /* [token_count]: the examples, end to end. */
+    uint8_t *flags;     /* [token_count]. An example's first token is never graded, nor is any in MNLI. */
+    uint32_t *lengths;  /* [count], none 0. */
+    uint32_t *lines;    /* [count]: where the row starts in its file, from 1; in Parquet, its number. */
+    const char **files; /* [count]: that file. */
 
     /* causal_lm only, else NULL. [count]: the tokens before the last graded span, which are the prompt to
      * generate a reply from. 0 for plain text, which has no prompt. */
@@ -70,6 +71,8 @@ typedef struct {
     size_t unlabelled;      /* MNLI: rows without a label, kept or not. */
     uint64_t dropped_bytes; /* Of text that the vocabulary cannot encode. */
 
+    const char *warnings; /* On the files, unused columns and the like, with "; " between; or "". */
+
     struct examples_memory *memory;
 } examples;
 
@@ -93,8 +96,10 @@ const char *examples_label_name(int32_t label);
 drover_status examples_render(const examples *set, size_t index, const drover_tokenizer *tokenizer,
                               char **text, drover_error *err);
 
-/* One sentence on what was truncated, dropped or unlabelled. False, and an empty text, if there is nothing to
- * say. */
+#define EXAMPLES_WARNING_BYTES 4096
+
+/* One sentence on what was truncated, dropped, unlabelled or unused. False, and an empty text, if there is
+ * nothing to say. */
 bool examples_warning(const examples *set, char *text, size_t size);
 
 #endif

@@ -1,6 +1,7 @@
 /* Examples, and what became of their rows, in words for people. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/examples/examples.h"
 #include "common/text.h"
@@ -53,5 +54,9 @@ bool examples_warning(const examples *set, char *text, size_t size) {
         snprintf(text + length, size - length,
                  "%sthe vocabulary cannot encode %zu byte%s of the text, which it drops", length ? "; " : "",
                  (size_t)set->dropped_bytes, set->dropped_bytes == 1 ? "" : "s");
+    length = strlen(text);
+    if (set->warnings && set->warnings[0])
+        snprintf(text + length, size - length, "%s%s", length ? "; " : "", set->warnings);
+    text[text_utf8_prefix(text, strlen(text))] = '\0';
     return text[0] != '\0';
 }

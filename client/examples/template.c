@@ -1,4 +1,3 @@
-#include <stdio.h>
 #include <string.h>
 
 #include "client/examples/builder.h"
@@ -49,17 +48,6 @@ drover_status examples_template_open(examples_builder *b, const char *key, const
     for (const examples_template *part = *out; part && part->field; part = part->next)
         TRY(examples_want(b, part->field));
     return DROVER_OK;
-}
-
-drover_status examples_need_column(const data_value *row, const char *name, const data_value **value,
-                                   drover_error *err) {
-    char problem[160];
-    if ((*value = data_lookup(row, name)))
-        return (*value)->kind == DATA_NULL ? error_input(err, "the column '%.100s' is null", name)
-                                           : DROVER_OK;
-    snprintf(problem, sizeof problem, "there is no column '%.100s'", name);
-    data_column_error(row, problem, err);
-    return DROVER_ERROR_INPUT;
 }
 
 drover_status examples_template_fill(const examples_template *template, const data_value *row, buffer *out,

@@ -16,10 +16,13 @@ typedef enum {
 
 typedef enum { CONFIG_QUOTES_AUTO, CONFIG_QUOTES_CSV, CONFIG_QUOTES_LITERAL } config_quotes;
 
-/* client/examples/examples.h applies all of this but the last group. */
+/* client/dataset applies the first group, and client/examples all others but the last. */
 typedef struct {
     const char *where;
-    const char *path; /* A file or hf://datasets/... */
+    /* Files, globs, folders, hf://datasets/... and hub ids; all but the last two are absolute. */
+    config_strings paths;
+    const char *path; /* The one path, or all of them for people. Where `paths` is empty, this is read. */
+    const char *name, *split; /* Of a folder or a hub data set. */
     config_format format;
     const char *encoding, *delimiter;
     config_quotes quotes;

@@ -89,7 +89,9 @@ static drover_status read_leaf(assembler *a, const parquet_node *node, data_valu
     value->kind = DATA_TEXT;
     value->length = (size_t)(bytes.end - bytes.at);
     if (node->type != PARQUET_BYTES) {
-        text = format_scalar(node, cursor_fixed(&bytes, value->length), digits, &value->kind);
+        data_kind kind;
+        text = format_scalar(node, cursor_fixed(&bytes, value->length), digits, &kind);
+        value->kind = kind;
         value->length = strlen(text);
     } else if (value->length > DATA_MAX_ROW_BYTES || text_utf8_prefix(text, value->length) != value->length) {
         return error_input(a->err, "the value is not UTF-8 text of at most 64 MiB");
@@ -157,7 +159,7 @@ static drover_status read_rows(assembler *a, data_reader *r) {
     if (!wanted)
         return error_memory(r->err);
     for (const parquet_node *node = file->root.first; node; node = node->next)
-        wanted[node->first_column] = data_is_wanted(r->request, node->name);
+        wanted[node->first_column] = data_is_read(r->request, node->name);
     for (size_t group = 0; group < file->row_group_count && !r->done; group++) {
         uint64_t rows;
         if (parquet_next_row_group(file, &rows, r->err) != DROVER_OK)
