@@ -12,6 +12,7 @@
 
 #include "client/config/config.h"
 #include "client/examples/examples.h"
+#include "client/prepare/usage.h"
 #include "proto/codec.h"
 #include "proto/schemas/experiment.pb-c.h"
 
@@ -37,6 +38,10 @@ drover_status preparer_model(preparer *p, const config_model *model, const prepa
                              drover_error *err);
 drover_status preparer_adapter(preparer *p, const config_model *adapter, const prepared_model **out,
                                drover_error *err);
+/* How a target is to be used: `base` alone, under an `adapter`, or after the stage of index `stage` (-1:
+ * none), which has been prepared. experiment.chat_template, if given, replaces a remembered one. */
+drover_status preparer_usage(preparer *p, const prepared_model *base, const prepared_model *adapter,
+                             int stage, const model_usage **out, drover_error *err);
 /* The model as a job names it. NULL if memory runs out. */
 Drover__Model *preparer_model_message(preparer *p, const prepared_model *model, drover_precision precision,
                                       drover_backend backend);

@@ -4,7 +4,12 @@
 
 #include "client/config/sections/dataset.h"
 
-typedef enum { CONFIG_TASK_CAUSAL_LM, CONFIG_TASK_MNLI } config_task;
+typedef enum {
+    CONFIG_TASK_CAUSAL_LM,
+    CONFIG_TASK_MNLI,
+    CONFIG_TASK_CLASSIFY,
+    CONFIG_TASK_REGRESS
+} config_task;
 typedef enum { CONFIG_MODE_STACK, CONFIG_MODE_CONTINUE } config_mode;
 typedef enum { CONFIG_SCHEDULER_LINEAR, CONFIG_SCHEDULER_COSINE, CONFIG_SCHEDULER_CONSTANT } config_scheduler;
 typedef enum { CONFIG_INIT_KAIMING, CONFIG_INIT_GAUSSIAN } config_lora_init;
