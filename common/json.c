@@ -41,16 +41,94 @@ json_int_t json_get_integer(const json_t *object, const char *key, json_int_t ot
     return json_is_integer(value) ? json_integer_value(value) : otherwise;
 }
 
+static json_t *number_to_tree(json_reader *r) {
+    int64_t whole;
+    if (json_whole_number(r, &whole))
+        return json_integer(whole);
+    double real;
+    char *text = strndup(r->text, r->length);
+    if (text && !text_to_double(text, &real))
+        json_fail(r, "a number is too large");
+    json_t *value = text && !r->failed ? json_real(real) : NULL;
+    free(text);
+    return value;
+}
+
+/* Adds the value that `token` begins to `parent`, or if that is NULL returns it. An array or object joins
+ * its parent before it is filled, while its key lasts. */
+static json_t *read_tree(json_reader *r, json_token token, json_t *parent, bool unique_keys) {
+    if (unique_keys && parent && r->key && json_object_getn(parent, r->key, r->key_length))
+        token = json_fail(r, "a key is given twice");
+    json_t *value = token == JSON_TOKEN_OBJECT   ? json_object()
+                    : token == JSON_TOKEN_ARRAY  ? json_array()
+                    : token == JSON_TOKEN_STRING ? json_stringn_nocheck(r->text, r->length)
+                    : token == JSON_TOKEN_NUMBER ? number_to_tree(r)
+                    : token == JSON_TOKEN_NULL   ? json_null()
+                    : token > JSON_TOKEN_CLOSE   ? json_boolean(token == JSON_TOKEN_TRUE)
+                                                 : NULL;
+    if (parent && (r->key ? json_object_setn_new_nocheck(parent, r->key, r->key_length, value)
+                          : json_array_append_new(parent, value)) != 0)
+        value = NULL;
+    if (!value)
+        json_fail(r, NULL);
+    for (json_token item; token >= JSON_TOKEN_ARRAY && (item = json_next(r)) > JSON_TOKEN_CLOSE;)
+        read_tree(r, item, value, unique_keys);
+    if (r->failed && !parent)
+        json_decref(value);
+    return r->failed ? NULL : value;
+}
+
+json_t *json_read_tree(json_reader *r, json_token token) {
+    return read_tree(r, token, NULL, false);
+}
+
+drover_status json_reader_error(const json_reader *r, const char *name, const char *text, drover_error *err) {
+    if (!r->problem)
+        return error_memory(err);
+    size_t column = 1;
+    for (const char *c = r->at; text && c > text && c[-1] != '\n'; c--)
+        column += ((unsigned char)c[-1] & 0xc0) != 0x80;
+    return error_input(err, "%s:%u:%zu: not valid JSON: %s", name, r->line, column, r->problem);
+}
+
+json_reader json_reader_over_file(const char *text, size_t length) {
+    size_t skip = length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_reader r = json_reader_over(skip ? text + skip : text, length - skip);
+    const char *invalid = r.at + text_utf8_prefix(r.at, length - skip);
+    if (invalid < r.end) {
+        while (r.at < invalid)
+            r.line += *r.at++ == '\n';
+        json_fail(&r, "it is not UTF-8");
+    }
+    return r;
+}
+
+static drover_status parse(const char *name, const char *text, size_t length, bool unique_keys,
+                           json_t **value, drover_error *err) {
+    json_reader r = json_reader_over_file(text, length);
+    *value = read_tree(&r, json_next(&r), NULL, unique_keys);
+    json_reader_free(&r);
+    if (json_finish(&r))
+        return DROVER_OK;
+    json_decref(*value);
+    *value = NULL;
+    return json_reader_error(&r, name, text, err);
+}
+
 drover_status json_parse(const char *name, const char *text, size_t length, json_t **value,
                          drover_error *err) {
-    size_t skip = length >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_error_t cause;
-    *value = json_loadb(text ? text + skip : "", length - skip, JSON_DECODE_ANY | JSON_ALLOW_NUL, &cause);
-    if (*value)
-        return DROVER_OK;
-    if (!cause.text[0] || json_error_code(&cause) == json_error_out_of_memory)
-        return error_memory(err);
-    return error_input(err, "%s:%d:%d: not valid JSON: %s", name, cause.line, cause.column, cause.text);
+    return parse(name, text, length, false, value, err);
+}
+
+drover_status json_parse_unique(const char *name, const char *text, size_t length, json_t **value,
+                                drover_error *err) {
+    return parse(name, text, length, true, value, err);
+}
+
+json_t *json_try_parse(const char *text, size_t length) {
+    json_t *value;
+    parse("", text, length, false, &value, &(drover_error){0});
+    return value;
 }
 
 drover_status json_read_file(const char *path, size_t max_bytes, json_t **value, drover_error *err) {
@@ -111,7 +189,7 @@ static void write_object(buffer *out, json_t *object, int indent, int depth) {
     bool first = true;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
         begin_item(out, first, indent, depth + 1);
-        json_write_string(out, json_object_iter_key(at), strlen(json_object_iter_key(at)));
+        json_write_string(out, json_object_iter_key(at), json_object_iter_key_len(at));
         buffer_append_text(out, ": ");
         write_value(out, json_object_iter_value(at), indent, depth + 1);
         first = false;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <float.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -82,7 +83,12 @@ bool text_to_double(const char *text, double *value) {
     if (!text[0] || text[strspn(text, "0123456789+-.eE")])
         return false;
     char *end;
-    *value = strtod(text, &end);
+    /* A program that links the engine may have set a locale with a decimal comma. */
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain)
+        return false;
+    *value = strtod_l(text, &end, plain);
+    freelocale(plain);
     return !*end && isfinite(*value);
 }
 

@@ -1,17 +1,14 @@
-/* JSON text to data values. It stands beside Jansson because rows need what that lacks: a value that may be
- * cut off by the end of a piece, Python's NaN, numbers kept as written, and several times the speed.
- */
+/* JSON text to data values, as leniently as rows are written. */
 #ifndef DROVER_CLIENT_DATA_JSON_PARSER_H
 #define DROVER_CLIENT_DATA_JSON_PARSER_H
 
 #include "client/data/data.h"
 
-/* Set the first four and leave the rest zero. A NUL follows the text. */
+/* Set the first four and leave the rest zero. */
 typedef struct {
     arena *memory;
     const char *at, *end;
     uint32_t line;
-    size_t values;
     const char *problem; /* After a failure, which is at `at`, unless memory failed. */
 } json_parser;
 
