@@ -39,6 +39,8 @@ enum {
     KEY_OTHERS = 1 << 8, /* A KEY_NODE that is no key: it gets a map of the keys that its section lacks. */
     KEY_MAY_LEND =
         1 << 9, /* A top-level section that is let be if it lends anchors and lacks a required key. */
+    KEY_NO_DEFAULT =
+        1 << 10, /* Absent is not zero (see config_given), so it is written back only if given. */
 };
 
 typedef struct config_key config_key;

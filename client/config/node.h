@@ -59,6 +59,9 @@ const config_node *config_node_find_tag(const config_node *node);
 /* Reads one document, which a NUL follows. Places are "NAME:LINE" or, from the command line, `name` alone. */
 drover_status config_yaml_read(arena *memory, const char *name, bool from_command_line, const char *text,
                                size_t length, const config_node **out, drover_error *err);
+/* The same for another tool's file, in which, as in PyYAML, the last of a repeated key counts. */
+drover_status config_yaml_read_foreign(arena *memory, const char *name, const char *text, size_t length,
+                                       const config_node **out, drover_error *err);
 /* Writes a map in block style. A scalar that is `quoted` reads back as text in any YAML library. */
 void config_yaml_write(buffer *out, const config_node *root);
 

@@ -89,7 +89,9 @@ static json_t *describe_list(const config_key *key) {
     json_t *list =
         json_pack("{ss so si sb}", "type", "array", "items", describe(key->item), "minItems",
                   key->flags & KEY_NOT_EMPTY ? 1 : 0, "uniqueItems", (key->flags & KEY_DISTINCT) != 0);
-    return key->item->type == KEY_SECTION ? list : json_pack("{s[oo]}", "anyOf", list, describe(key->item));
+    return key->item->type == KEY_SECTION && !key->item->section->shorthand
+               ? list
+               : json_pack("{s[oo]}", "anyOf", list, describe(key->item));
 }
 
 static json_t *describe(const config_key *key) {

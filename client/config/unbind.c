@@ -52,7 +52,8 @@ static config_node *unbind_section(const unbinder *u, const config_section *sect
         const config_key *key = config_section_key(section, i);
         const void *field = object + key->offset;
         if (key->flags & KEY_NOT_STORED ||
-            (u->only_given ? !config_given(u->variant, field) : is_borrowed_adapter(key, object)))
+            (u->only_given || key->flags & KEY_NO_DEFAULT ? !config_given(u->variant, field)
+                                                          : is_borrowed_adapter(key, object)))
             continue;
         const config_node *value = unbind(u, key, field);
         for (size_t j = 0; value && key->flags & KEY_OTHERS && j < value->count; j++)

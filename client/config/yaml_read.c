@@ -18,7 +18,7 @@ typedef struct {
     arena *memory;
     const char *name, *text;
     size_t length;
-    bool from_command_line;
+    bool from_command_line, last_key_wins;
     anchor anchors[CONFIG_MAX_ENTRIES];
     size_t anchor_count;
     size_t top_entry;
@@ -144,7 +144,7 @@ static drover_status read_scalar(reader *r, const char *tag, const config_node *
     return add_weight(r, node->weight);
 }
 
-static const config_entry *find_entry(const buffer *entries, const char *key) {
+static config_entry *find_entry(const buffer *entries, const char *key) {
     config_node map = {.kind = NODE_MAP,
                        .entries = BUFFER_ITEMS(entries, config_entry),
                        .count = BUFFER_COUNT(entries, config_entry)};
@@ -185,7 +185,11 @@ static drover_status read_pair(reader *r, size_t depth, buffer *entries, buffer 
     config_entry entry = {.key = key->text, .where = where, .value = value};
     if (!key->quoted && strcmp(key->text, "<<") == 0)
         return add_entry(r, merges, entry);
-    const config_entry *earlier = find_entry(entries, key->text);
+    config_entry *earlier = find_entry(entries, key->text);
+    if (earlier && r->last_key_wins) {
+        *earlier = entry;
+        return DROVER_OK;
+    }
     if (earlier)
         return error_input(r->err, "%s: '%.100s' is given twice; the first is at %s", where, key->text,
                            earlier->where);
@@ -279,19 +283,26 @@ static drover_status read_stream(reader *r, const config_node **out) {
     return arena_status(r->memory, r->err);
 }
 
+static drover_status read_all(reader *r, const config_node **out) {
+    if (!yaml_parser_initialize(&r->parser))
+        return error_memory(r->err);
+    yaml_parser_set_input_string(&r->parser, (const unsigned char *)r->text, r->length);
+    drover_status status = read_stream(r, out);
+    yaml_event_delete(&r->event);
+    yaml_parser_delete(&r->parser);
+    return status;
+}
+
 drover_status config_yaml_read(arena *memory, const char *name, bool from_command_line, const char *text,
                                size_t length, const config_node **out, drover_error *err) {
-    reader r = {.memory = memory,
-                .name = name,
-                .text = text,
-                .length = length,
-                .from_command_line = from_command_line,
-                .err = err};
-    if (!yaml_parser_initialize(&r.parser))
-        return error_memory(err);
-    yaml_parser_set_input_string(&r.parser, (const unsigned char *)text, length);
-    drover_status status = read_stream(&r, out);
-    yaml_event_delete(&r.event);
-    yaml_parser_delete(&r.parser);
-    return status;
+    reader r = {.memory = memory, .name = name, .text = text, .length = length, .err = err};
+    r.from_command_line = from_command_line;
+    return read_all(&r, out);
+}
+
+drover_status config_yaml_read_foreign(arena *memory, const char *name, const char *text, size_t length,
+                                       const config_node **out, drover_error *err) {
+    reader r = {
+        .memory = memory, .name = name, .text = text, .length = length, .last_key_wins = true, .err = err};
+    return read_all(&r, out);
 }
