@@ -7,6 +7,15 @@
 #include "common/file.h"
 #include "common/text.h"
 
+/* Jansson's integers end at 2^63. One from there to 2^64 is kept as its digits after this byte, which no text
+ * has, and is written as a number again. */
+#define WIDE_INTEGER '\xff'
+
+static const char *wide_digits(const json_t *value) {
+    const char *text = json_string_value(value);
+    return text && text[0] == WIDE_INTEGER ? text + 1 : NULL;
+}
+
 json_t *json_from_double(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }
@@ -28,12 +37,17 @@ json_t *json_from_text(const char *text) {
 
 const char *json_get_text(const json_t *object, const char *key, const char *otherwise) {
     const json_t *value = json_object_get(object, key);
-    return json_is_string(value) ? json_string_value(value) : otherwise;
+    return json_is_string(value) && !wide_digits(value) ? json_string_value(value) : otherwise;
+}
+
+double json_as_double(const json_t *value, double otherwise) {
+    if (wide_digits(value))
+        return strtod(wide_digits(value), NULL);
+    return json_is_number(value) ? json_number_value(value) : otherwise;
 }
 
 double json_get_double(const json_t *object, const char *key, double otherwise) {
-    const json_t *value = json_object_get(object, key);
-    return json_is_number(value) ? json_number_value(value) : otherwise;
+    return json_as_double(json_object_get(object, key), otherwise);
 }
 
 json_int_t json_get_integer(const json_t *object, const char *key, json_int_t otherwise) {
@@ -45,6 +59,9 @@ static json_t *number_to_tree(json_reader *r) {
     int64_t whole;
     if (json_whole_number(r, &whole))
         return json_integer(whole);
+    char wide[TEXT_NUMBER_BYTES] = {WIDE_INTEGER};
+    if (r->length < sizeof wide - 1 && text_to_u64(memcpy(wide + 1, r->text, r->length), &(uint64_t){0}))
+        return json_string_nocheck(wide);
     double real;
     char *text = strndup(r->text, r->length);
     if (text && !text_to_double(text, &real))
@@ -204,6 +221,8 @@ static void write_value(buffer *out, const json_t *value, int indent, int depth)
         write_object(out, (json_t *)value, indent, depth);
     } else if (json_is_array(value)) {
         write_array(out, value, indent, depth);
+    } else if (wide_digits(value)) {
+        buffer_append_text(out, wide_digits(value));
     } else if (json_is_string(value)) {
         json_write_string(out, json_string_value(value), json_string_length(value));
     } else if (json_is_integer(value)) {

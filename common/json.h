@@ -15,6 +15,9 @@ json_t *json_from_float(float value);
 /* NULL becomes null, and bytes that are not UTF-8 become U+FFFD. */
 json_t *json_from_text(const char *text);
 
+/* Any number. Unlike json_number_value it knows the integers from 2^63 to 2^64, which Jansson cannot hold. */
+double json_as_double(const json_t *value, double otherwise);
+
 /* The member `key`, or `otherwise` if it is absent or of another type. `object` may be NULL. */
 const char *json_get_text(const json_t *object, const char *key, const char *otherwise);
 double json_get_double(const json_t *object, const char *key, double otherwise);

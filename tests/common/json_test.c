@@ -49,11 +49,17 @@ TEST_LOOP(an_error_names_the_line_the_column_and_the_cause, ARRAY_COUNT(refused)
 }
 
 TEST(integers_are_exact_to_64_bits_and_reals_beyond) {
-    const char *text = "[-9223372036854775808, 9223372036854775807, 9223372036854775808]";
+    const char *text =
+        "[-9223372036854775808, 9223372036854775807, 18446744073709551615, 18446744073709551616]";
     json_t *value = json_try_parse(text, strlen(text));
     ck_assert(json_integer_value(json_array_get(value, 0)) == INT64_MIN);
     ck_assert(json_integer_value(json_array_get(value, 1)) == INT64_MAX);
-    ck_assert(json_real_value(json_array_get(value, 2)) == 0x1p63);
+    ck_assert(json_as_double(json_array_get(value, 2), 0) == 0x1p64);
+    ck_assert(json_real_value(json_array_get(value, 3)) == 0x1p64);
+    buffer written = {0};
+    json_write(&written, value, 0);
+    ASSERT_CONTAINS(written.data, ", 18446744073709551615, ");
+    buffer_free(&written);
     json_decref(value);
 }
 
