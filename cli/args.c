@@ -1,16 +1,13 @@
 #include "cli/args.h"
 
+#include <assert.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "common/text.h"
 
-static const cli_option *find_option(const cli_command *command, const char *name, size_t length) {
-    for (const cli_option *option = command->options; option && option->name; option++)
-        if (strlen(option->name) == length && strncmp(option->name, name, length) == 0)
-            return option;
-    return NULL;
-}
+enum { MAX_OPTIONS = 64, OPERAND = 1, FIRST_OPTION = 256 }; /* The last two are codes of getopt_long. */
 
 static drover_status refuse_option(const cli_command *command, const char *word, drover_error *err) {
     char name[64];
@@ -23,32 +20,34 @@ static drover_status refuse_option(const cli_command *command, const char *word,
     return error_input(err, "%s has no option %s; see drover %s --help", command->name, word, command->name);
 }
 
-/* Takes the option at argv[*at], and its value. */
-static drover_status take_option(cli_args *args, int argc, char **argv, int *at, drover_error *err) {
-    const char *word = argv[*at], *equals = strchr(word, '=');
-    const cli_option *option =
-        word[1] == '-' ? find_option(args->command, word + 2, strcspn(word + 2, "=")) : NULL;
-    if (!option)
+/* `code` is what getopt_long made of `word`. */
+static drover_status take_option(cli_args *args, const char *word, int code, drover_error *err) {
+    bool refused = code == '?' || code == ':';
+    int index = (refused ? optopt : code) - FIRST_OPTION;
+    const cli_option *option = index < 0 ? NULL : &args->command->options[index];
+    /* It also takes the start of a name, which a later option would make ambiguous. */
+    if (!option || strcspn(word + 2, "=") != strlen(option->name))
         return refuse_option(args->command, word, err);
-    if (!option->value && equals)
+    if (code == '?')
         return error_input(err, "--%s takes no value", option->name);
-    if (option->value && !equals && *at + 1 == argc)
+    if (code == ':')
         return error_input(err, "--%s needs a value: --%s %s", option->name, option->name, option->value);
-    const char *value = "";
-    if (option->value)
-        value = equals ? equals + 1 : argv[++*at];
+    if (args->given_count == CLI_MAX_GIVEN)
+        return error_input(err, "more than %d options", CLI_MAX_GIVEN);
     args->given[args->given_count].option = option;
-    args->given[args->given_count++].value = value;
+    args->given[args->given_count++].value = optarg ? optarg : "";
     return DROVER_OK;
 }
 
 static drover_status check_operands(const cli_args *args, drover_error *err) {
     const cli_command *command = args->command;
     size_t least = 0, most = 0;
+    bool optional = false;
     for (const char *c = command->operands; *c; c++) {
         bool starts_word = c == command->operands || c[-1] == ' ';
         most += starts_word;
-        least += starts_word && *c != '[';
+        optional |= *c == '[';
+        least += starts_word && !optional;
     }
     if (args->operand_count < least)
         return error_input(err, "%s needs %s, as in: %s", command->name, command->operands, command->example);
@@ -60,21 +59,24 @@ static drover_status check_operands(const cli_args *args, drover_error *err) {
 
 drover_status args_parse(const cli_command *command, int argc, char **argv, cli_args *args,
                          drover_error *err) {
-    *args = (cli_args){.command = command};
-    bool options_ended = false;
-    for (int at = 0; at < argc; at++) {
-        const char *word = argv[at];
-        if (args->operand_count + args->given_count + 1 == CLI_MAX_GIVEN)
-            return error_input(err, "more than %d arguments", CLI_MAX_GIVEN - 1);
-        if (options_ended || word[0] != '-' || !word[1])
-            args->operands[args->operand_count++] = word;
-        else if (strcmp(word, "--") == 0)
-            options_ended = true;
-        else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+    struct option known[MAX_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
+    for (int i = 0; command->options && command->options[i].name; i++) {
+        assert(i < MAX_OPTIONS);
+        known[i + 1] =
+            (struct option){command->options[i].name, !!command->options[i].value, NULL, FIRST_OPTION + i};
+    }
+    /* Operands are gathered at the front of argv, over words that have been read. */
+    *args = (cli_args){.command = command, .operands = (const char *const *)argv};
+    for (int code, at = 1; (code = getopt_long(argc, argv, "-:h", known, NULL)) != -1; at = optind)
+        if (code == OPERAND)
+            argv[args->operand_count++] = optarg;
+        else if (code == 'h')
             args->help = true;
         else
-            TRY(take_option(args, argc, argv, &at, err));
-    }
+            TRY(take_option(args, argv[at], code, err));
+    while (optind < argc)
+        argv[args->operand_count++] = argv[optind++];
+    argv[args->operand_count] = NULL;
     return args->help ? DROVER_OK : check_operands(args, err);
 }
 
@@ -98,10 +100,9 @@ void args_print_help(const cli_command *command, FILE *out) {
 }
 
 size_t args_all(const cli_args *args, const char *name, const char *values[CLI_MAX_GIVEN]) {
-    const cli_option *option = find_option(args->command, name, strlen(name));
     size_t count = 0;
     for (size_t i = 0; i < args->given_count; i++)
-        if (args->given[i].option == option)
+        if (strcmp(args->given[i].option->name, name) == 0)
             values[count++] = args->given[i].value;
     return count;
 }

@@ -21,7 +21,7 @@ typedef struct cli_args cli_args;
 
 typedef struct {
     const char *name;     /* "run", or two words: "adapter diff". */
-    const char *operands; /* "CONFIG", "[RUN]", "A B" or "": the count is checked against it. */
+    const char *operands; /* "CONFIG", "[RUN]", "A B", "DIR..." or "": the count is checked against it. */
     const char *summary;  /* One line. NULL hides the command. */
     const char *details;  /* NULL, or more lines for its help. */
     const char *example;
@@ -33,7 +33,7 @@ typedef struct {
 
 struct cli_args {
     const cli_command *command;
-    const char *operands[CLI_MAX_GIVEN]; /* NULL past the last. */
+    const char *const *operands; /* NULL follows the last. */
     size_t operand_count;
     struct {
         const cli_option *option;
@@ -43,7 +43,8 @@ struct cli_args {
     bool help;
 };
 
-/* `argv` starts after the command's name. Takes "--name value", "--name=value" and "--". */
+/* `argv` starts with the last word of the command's name, and is overwritten. Call it once. Takes "--name
+ * value", "--name=value" and "--". */
 drover_status args_parse(const cli_command *command, int argc, char **argv, cli_args *args,
                          drover_error *err);
 void args_print_help(const cli_command *command, FILE *out);

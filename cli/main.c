@@ -85,7 +85,7 @@ static drover_status dispatch(int argc, char **argv, drover_error *err) {
     if (!command)
         return explain_unknown(argc, argv, err);
     cli_args args;
-    TRY(args_parse(command, argc - words, argv + words, &args, err));
+    TRY(args_parse(command, argc - words + 1, argv + words - 1, &args, err));
     if (!args.help)
         return command->run(&args, err);
     args_print_help(command, stdout);
