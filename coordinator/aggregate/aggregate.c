@@ -51,6 +51,14 @@ static json_t *sources_json(const Drover__Submission *submission) {
     return list;
 }
 
+static json_t *git_json(const Drover__Submission *submission) {
+    if (!submission->git_commit[0])
+        return json_null();
+    return json_pack("{so so sb}", "commit", json_from_text(submission->git_commit), "tag",
+                     json_from_text(submission->git_tag[0] ? submission->git_tag : NULL), "dirty",
+                     submission->git_dirty);
+}
+
 /* The keys that every summary has, in their order. The status and the counts are the whole run's. */
 static json_t *new_summary(const aggregate_input *input) {
     const Drover__RunStatus *run = input->status;
@@ -64,8 +72,9 @@ static json_t *new_summary(const aggregate_input *input) {
 static drover_status add_summary(aggregator *a, const aggregate_input *input, drover_error *err) {
     const Drover__Submission *submission = input->submission;
     const char *refusal = a->builder->output->refusal;
-    json_t *ending = json_pack("{so si so}", "version", json_from_text(submission->version), "numerics",
-                               submission->numerics, "inputs", sources_json(submission));
+    json_t *ending =
+        json_pack("{so si so so}", "version", json_from_text(submission->version), "numerics",
+                  submission->numerics, "git", git_json(submission), "inputs", sources_json(submission));
     if (json_object_update_new(a->summary, ending) != 0 ||
         (refusal && json_object_update_new(a->summary, json_pack("{ss so}", "status", "failed", "error",
                                                                  json_from_text(refusal))) != 0))
@@ -102,8 +111,9 @@ static drover_status fill_variant(aggregator *a, drover_error *err) {
                             json_from_text(variant->base_model[0] ? variant->base_model : NULL)) != 0)
         return error_memory(err);
     if (variant->name[0] &&
-        json_object_update_new(a->summary, json_pack("{ss so?}", "variant", variant->name, "grid",
-                                                     json_loads(variant->grid_json, 0, NULL))) != 0)
+        json_object_update_new(
+            a->summary, json_pack("{ss so?}", "variant", variant->name, "grid",
+                                  json_try_parse(variant->grid_json, strlen(variant->grid_json)))) != 0)
         return error_memory(err);
     pass_on_notes(a);
     if (variant->sweep)

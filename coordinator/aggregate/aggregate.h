@@ -17,6 +17,7 @@ typedef struct {
     Drover__JobStatus__State state;
     bool cached;
     const Drover__Result *result;         /* Not NULL exactly when it succeeded. */
+    const Drover__Result *remains;        /* What a failed job had added before it failed, or NULL. */
     const Drover__Checkpoint *checkpoint; /* The last of a job that has not succeeded, or NULL. */
     const char *error;                    /* Or NULL. */
     const aggregate_attempt *attempts;

@@ -71,13 +71,17 @@ double statistics_mcnemar(uint64_t gained, uint64_t lost) {
     return fmin(1, 2 * regularised_beta(more, fewer + 1, 0.5));
 }
 
+double statistics_t_p(double t, double degrees_of_freedom) {
+    double x = degrees_of_freedom / (degrees_of_freedom + t * t);
+    return t == 0 ? 1 : regularised_beta(degrees_of_freedom / 2, 0.5, x);
+}
+
 double statistics_t_critical(double degrees_of_freedom) {
     double low = NORMAL_CRITICAL;
     double high = 13; /* Above the value for one degree of freedom. */
     for (int i = 0; i < BISECTIONS && high - low > 1e-13; i++) {
         double t = (low + high) / 2;
-        double x = degrees_of_freedom / (degrees_of_freedom + t * t);
-        if (regularised_beta(degrees_of_freedom / 2, 0.5, x) > STATISTICS_ALPHA)
+        if (statistics_t_p(t, degrees_of_freedom) > STATISTICS_ALPHA)
             low = t;
         else
             high = t;

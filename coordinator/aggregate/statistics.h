@@ -25,6 +25,9 @@ statistics_interval statistics_paired_change(uint64_t gained, uint64_t lost, uin
 /* The value that Student's t exceeds, in either direction, with probability STATISTICS_ALPHA. */
 double statistics_t_critical(double degrees_of_freedom);
 
+/* The probability that Student's t is further from 0 than `t`. */
+double statistics_t_p(double t, double degrees_of_freedom);
+
 /* Sorts `values`, of which there must be at least one. */
 double statistics_median(double *values, size_t count);
 

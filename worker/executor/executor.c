@@ -9,20 +9,7 @@
 
 #include "common/log.h"
 #include "worker/executor/context.h"
-
-typedef drover_status job_runner(job_context *job, drover_error *err);
-
-static job_runner *find_runner(const Drover__Job *job) {
-    switch (job->kind_case) {
-    case DROVER__JOB__KIND_NOOP: return job_run_noop;
-    case DROVER__JOB__KIND_COMMAND: return job_run_command;
-    case DROVER__JOB__KIND_STAGE: return job_run_stage;
-    case DROVER__JOB__KIND_EVALUATION: return job_run_evaluation;
-    case DROVER__JOB__KIND_VALIDATION: return job_run_validation;
-    case DROVER__JOB__KIND_SWEEP: return job_run_sweep;
-    default: return NULL;
-    }
-}
+#include "worker/jobs/runners.h"
 
 static volatile sig_atomic_t signalled;
 static pid_t serving_process;
@@ -56,7 +43,7 @@ static Drover__AttemptOutcome__Kind outcome_kind(drover_status status) {
 }
 
 static drover_status run(job_context *job, Drover__Result **result, drover_error *err) {
-    job_runner *runner = find_runner(job_spec(job));
+    job_runner *runner = runners_find(job_spec(job));
     if (!runner)
         return error_set(err, DROVER_ERROR_IO,
                          "this worker's version of drover does not know the kind of job");
@@ -82,6 +69,10 @@ static void serve(executor *host, const Drover__Assignment *assignment) {
     if (status != DROVER_OK) {
         outcome.result = NULL;
         outcome.error = err.message;
+        drover_error ignored; /* What a failed job added is kept, as its remains. */
+        if (outcome.kind == DROVER__ATTEMPT_OUTCOME__KIND__REJECTED && job.files.size > 0 &&
+            job_make_result(&job, &outcome.result, &ignored) != DROVER_OK)
+            outcome.result = NULL;
     }
     /* The engine keeps its first error, and the model may have been read from a corrupt file. */
     if (status != DROVER_OK && status != DROVER_ERROR_INTERRUPTED)

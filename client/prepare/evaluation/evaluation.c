@@ -12,7 +12,7 @@ static Drover__EvaluationJob *new_job(const stage_draft *draft, size_t rows) {
         return NULL;
     const Drover__StageJob *stage = draft->spec->job;
     job->model = stage->model;
-    job->task = stage->task;
+    job->mnli = stage->task == DROVER__STAGE_TASK__STAGE_TASK_MNLI;
     job->answer_tokens = stage->answer_tokens;
     job->n_answer_tokens = stage->n_answer_tokens;
     job->rows = (uint32_t)rows;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "client/examples/blob.h"
-#include "client/prepare/evaluation/targets.h"
+#include "client/prepare/evaluation/old_targets.h"
 
 #define COPY_ARRAY(memory, items, count) arena_copy((memory), (items), (count) * sizeof *(items))
 

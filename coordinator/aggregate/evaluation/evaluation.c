@@ -80,7 +80,7 @@ static drover_status add_loss(aggregator *a, cell *c, drover_error *err) {
         aggregator_warn(a, "the loss of %s on the eval_dataset of %s is not finite", c->after_name,
                         c->dataset_name);
     figures_set(&c->entry, "loss", json_from_double(total / targets));
-    if (c->spec->loss->task == DROVER__STAGE_TASK__STAGE_TASK_MNLI && isfinite(total))
+    if (c->spec->loss->mnli && isfinite(total))
         figures_set(&c->entry, "accuracy", json_from_double(correct / c->spec->loss->rows));
     return DROVER_OK;
 }

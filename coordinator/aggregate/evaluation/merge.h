@@ -4,7 +4,7 @@
 
 #include "coordinator/aggregate/evaluation/metrics.h"
 #include "proto/codec.h"
-#include "proto/schemas/validation.pb-c.h"
+#include "proto/schemas/released.pb-c.h"
 
 typedef struct {
     const Drover__ValidationJob *job; /* What was asked. */

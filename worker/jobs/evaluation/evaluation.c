@@ -39,7 +39,8 @@ static drover_status report_progress(const evaluation *e, size_t done, drover_er
 }
 
 static drover_status choose_scorer(evaluation *e, evaluation_scorer *scorer, drover_error *err) {
-    *scorer = (evaluation_scorer){.model = e->model, .task = stage_task(e->spec->task)};
+    *scorer = (evaluation_scorer){.model = e->model,
+                                  .task = e->spec->mnli ? DROVER_TASK_CLASSIFY : DROVER_TASK_CAUSAL_LM};
     if (scorer->task == DROVER_TASK_CAUSAL_LM)
         return DROVER_OK;
     if (e->adapter && drover_adapter_label_count(e->adapter))
