@@ -110,7 +110,7 @@ adapter_module *adapter_find_module(const drover_adapter *adapter, const char *n
 
 /* Of all the families' heads, only a decoder's has no bias. */
 bool adapter_head_trains(const drover_adapter *adapter) {
-    return adapter->head.out.has_bias;
+    return adapter->head.typed || adapter->head.out.has_bias;
 }
 
 size_t adapter_bias_count(const drover_adapter *adapter) {
@@ -131,6 +131,10 @@ size_t drover_adapter_label_count(const drover_adapter *adapter) {
 
 const char *drover_adapter_label(const drover_adapter *adapter, size_t index) {
     return adapter->head.labels[index];
+}
+
+drover_problem_type drover_adapter_problem_type(const drover_adapter *adapter) {
+    return adapter->head.problem_type;
 }
 
 const char *drover_adapter_base_name(const drover_adapter *adapter) {

@@ -33,6 +33,10 @@ typedef struct {
 typedef struct {
     adapter_dense dense, out;
     const char *const *labels;
+    drover_problem_type problem_type;
+    /* labels.json states the problem type. If not, the head is MNLI's or PEFT's, and a decoder's is frozen.
+     */
+    bool typed;
 } adapter_head;
 
 struct drover_adapter {
@@ -81,6 +85,10 @@ drover_status adapter_shape_head(drover_adapter *adapter, adapter_head head, dro
 adapter_module *adapter_find_module(const drover_adapter *adapter, const char *name);
 bool adapter_head_trains(const drover_adapter *adapter);
 size_t adapter_bias_count(const drover_adapter *adapter);
+/* NULL unless the head is typed. */
+static inline const char *adapter_problem_name(const drover_adapter *adapter) {
+    return adapter->head.typed ? drover_problem_type_name(adapter->head.problem_type) : NULL;
+}
 /* A new "id2label" object for the head. NULL if memory runs out. */
 json_t *adapter_id2label(const drover_adapter *adapter);
 

@@ -10,44 +10,50 @@
 /* transformers' initializer_range. */
 static const double HEAD_DEVIATION = 0.02;
 
-static adapter_head mnli_shape(const model_spec *spec) {
+static adapter_head shape_for(const model_spec *spec, size_t labels) {
     const spec_classifier *classifier = &spec->classifier;
     uint32_t hidden = spec->info.hidden_size;
     adapter_head head = {
-        .out = {classifier->out_name, hidden, MNLI_LABELS, classifier->dense_name != NULL, 0, 0},
-        .labels = mnli_label_names};
+        .out = {classifier->out_name, hidden, (uint32_t)labels, classifier->dense_name != NULL, 0, 0}};
     /* BERT's pooler is part of the base, and stays frozen where the checkpoint has one. */
     if (classifier->dense_name && !(classifier->dense && classifier->dense->place == SPEC_POOLER))
         head.dense = (adapter_dense){classifier->dense_name, hidden, hidden, true, 0, 0};
     return head;
 }
 
+uint64_t drover_head_parameters(const drover_model_info *base, size_t label_count) {
+    adapter_head head = shape_for(spec_of(base), label_count);
+    return ((uint64_t)head.dense.out + head.out.out) * (base->hidden_size + head.out.has_bias);
+}
+
 uint64_t drover_mnli_head_parameters(const drover_model_info *base) {
-    adapter_head head = mnli_shape(spec_of(base));
-    return head.out.has_bias ? ((uint64_t)head.dense.out + head.out.out) * (base->hidden_size + 1) : 0;
+    return base->kind == DROVER_MODEL_DECODER ? 0 : drover_head_parameters(base, MNLI_LABELS);
 }
 
 static void from_answers(const drover_adapter *adapter, const drover_model *model, const int32_t *tokens) {
-    size_t hidden = adapter->head.out.in;
-    float *rows = adapter->values + adapter->head.out.weight_offset;
-    for (size_t label = 0; label < MNLI_LABELS; label++)
+    size_t hidden = adapter->head.out.in, labels = adapter->head.out.out;
+    float *rows = adapter->values + adapter->head.out.weight_offset; /* [labels, hidden] */
+    for (size_t label = 0; label < labels; label++)
         packed_get_output(model_matrix(model, model->spec->lm_head->weight), (size_t)tokens[label],
                           rows + label * hidden);
     for (size_t i = 0; i < hidden; i++) {
-        float mean = (rows[i] + rows[hidden + i] + rows[2 * hidden + i]) / MNLI_LABELS;
-        for (size_t label = 0; label < MNLI_LABELS; label++)
-            rows[label * hidden + i] -= mean;
+        float sum = rows[i];
+        for (size_t label = 1; label < labels; label++)
+            sum += rows[label * hidden + i];
+        for (size_t label = 0; label < labels; label++)
+            rows[label * hidden + i] -= sum / (float)labels;
     }
 }
 
-/* Finds each of our labels among the model's. */
-static bool find_labels(const drover_model_info *info, size_t rows[MNLI_LABELS]) {
-    if (info->label_count != MNLI_LABELS)
+/* Finds each of the head's labels among the model's. */
+static bool find_labels(const drover_model_info *info, const adapter_head *head, size_t *rows) {
+    size_t count = head->out.out;
+    if (info->label_count != count)
         return false;
-    for (size_t label = 0; label < MNLI_LABELS; label++) {
+    for (size_t label = 0; label < count; label++) {
         rows[label] = 0;
-        while (strcasecmp(info->labels[rows[label]], mnli_label_names[label]) != 0)
-            if (++rows[label] == MNLI_LABELS)
+        while (count > 1 && strcasecmp(info->labels[rows[label]], head->labels[label]) != 0)
+            if (++rows[label] == count)
                 return false;
     }
     return true;
@@ -60,25 +66,34 @@ static void copy_part(const drover_adapter *adapter, const adapter_dense *part, 
         size_t row = rows ? rows[i] : i;
         packed_get_output(model_matrix(model, own->weight), row,
                           adapter->values + part->weight_offset + i * part->in);
-        adapter->values[part->bias_offset + i] = model_vector(model, own->bias)[row];
+        if (part->has_bias)
+            adapter->values[part->bias_offset + i] = model_vector(model, own->bias)[row];
     }
 }
 
-drover_status drover_adapter_add_mnli_head(drover_adapter *adapter, const drover_model *model,
-                                           const int32_t answer_tokens[3], uint64_t seed, uint32_t stage,
-                                           drover_error *err) {
+drover_status drover_adapter_add_head(drover_adapter *adapter, const drover_model *model,
+                                      const drover_head_config *config, uint64_t seed, uint32_t stage,
+                                      drover_error *err) {
     const model_spec *spec = model->spec;
-    bool decoder = spec->info.kind == DROVER_MODEL_DECODER;
-    if (decoder) {
+    size_t count = config->label_count, least = config->problem_type == DROVER_PROBLEM_SINGLE_LABEL ? 2 : 1;
+    if (count < least || count > DROVER_MAX_LABELS)
+        return error_input(err, "a head for %s needs from %zu to %d labels, not %zu",
+                           drover_problem_type_name(config->problem_type), least, DROVER_MAX_LABELS, count);
+    bool answers = config->answer_tokens && spec->info.kind == DROVER_MODEL_DECODER;
+    if (answers) {
         TRY(model_check_lm_head(model, err));
-        TRY(model_check_tokens(model, answer_tokens, MNLI_LABELS, err));
+        TRY(model_check_tokens(model, config->answer_tokens, count, err));
     }
-    TRY(adapter_shape_head(adapter, mnli_shape(spec), err));
+    adapter_head shape = shape_for(spec, count);
+    shape.labels = config->labels;
+    shape.problem_type = config->problem_type;
+    shape.typed = true;
+    size_t *rows = ARENA_NEW(&adapter->memory, size_t, count);
+    TRY(adapter_shape_head(adapter, shape, err)); /* which fails if `rows` did */
     const adapter_head *head = &adapter->head;
-    size_t rows[MNLI_LABELS];
-    if (decoder) {
-        from_answers(adapter, model, answer_tokens);
-    } else if (find_labels(&spec->info, rows)) {
+    if (answers) {
+        from_answers(adapter, model, config->answer_tokens);
+    } else if (find_labels(&spec->info, head, rows)) {
         copy_part(adapter, &head->dense, model, spec->classifier.dense, NULL);
         copy_part(adapter, &head->out, model, spec->classifier.out, rows);
     } else {
@@ -86,6 +101,15 @@ drover_status drover_adapter_add_mnli_head(drover_adapter *adapter, const drover
                             adapter->values + adapter->factor_count,
                             head->dense.bias_offset - adapter->factor_count);
     }
+    return DROVER_OK;
+}
+
+drover_status drover_adapter_add_mnli_head(drover_adapter *adapter, const drover_model *model,
+                                           const int32_t answer_tokens[3], uint64_t seed, uint32_t stage,
+                                           drover_error *err) {
+    drover_head_config config = {mnli_label_names, MNLI_LABELS, DROVER_PROBLEM_SINGLE_LABEL, answer_tokens};
+    TRY(drover_adapter_add_head(adapter, model, &config, seed, stage, err));
+    adapter->head.typed = false;
     return DROVER_OK;
 }
 

@@ -168,6 +168,9 @@ static drover_status read_labels(const loader *l, adapter_head *head) {
         head->labels = mnli_label_names;
     else if (!(head->labels = spec_labels(&l->adapter->memory, id2label, head->out.out)))
         status = error_memory(l->err);
+    head->typed = json_get_text(json, "problem_type", NULL) != NULL;
+    if (status == DROVER_OK && !spec_problem_type(json, head->out.out, &head->problem_type))
+        status = error_input(l->err, "%s: " SPEC_BAD_PROBLEM_TYPE, DROVER_ADAPTER_LABELS_FILE);
     json_decref(json);
     return status;
 }
@@ -191,8 +194,8 @@ static drover_status find_head(const loader *l, adapter_head *head) {
                            l->spec ? l->spec->classifier.out_name : "score.weight or classifier");
     if (!head->out.name)
         return DROVER_OK;
-    if (head->out.out > SPEC_MAX_LABELS)
-        return error_input(l->err, "%s has more than %d labels", head->out.name, SPEC_MAX_LABELS);
+    if (head->out.out > DROVER_MAX_LABELS)
+        return error_input(l->err, "%s has more than %d labels", head->out.name, DROVER_MAX_LABELS);
     if (head->out.has_bias)
         TRY(find_head_part(l, denses, &head->dense));
     if (head->dense.name && (head->dense.in != head->out.in || head->dense.out != head->out.in))

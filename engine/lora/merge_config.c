@@ -37,6 +37,9 @@ static int set_classifier(json_t *config, const model_spec *spec, const drover_a
         failed = json_object_set_new(label2id, drover_adapter_label(adapter, i), json_integer((json_int_t)i));
     json_object_del(config, "num_labels");
     json_object_del(config, "_num_labels");
+    if (adapter->head.typed || spec->classifier.problem_type != adapter->head.problem_type)
+        failed |= json_object_set_new(config, "problem_type",
+                                      json_string(drover_problem_type_name(adapter->head.problem_type)));
     failed |= json_object_set_new(config, "id2label", adapter_id2label(adapter));
     return failed | json_object_set_new(config, "architectures",
                                         json_pack("[s+]", spec->class_prefix, "ForSequenceClassification"));

@@ -111,6 +111,8 @@ static drover_status write_card(const drover_adapter *adapter, const char *path,
                   labels ? "SequenceClassification" : "CausalLM");
     if (labels)
         buffer_printf(&card, ", num_labels=%zu", labels);
+    if (adapter->head.typed)
+        buffer_printf(&card, ", problem_type=\"%s\"", adapter_problem_name(adapter));
     buffer_append_text(&card, ")\nmodel = peft.PeftModel.from_pretrained(base, THIS_FOLDER)\n```\n");
     if (labels)
         buffer_append_text(&card, "\n`" DROVER_ADAPTER_LABELS_FILE "` names the logits.\n");
@@ -131,7 +133,9 @@ drover_status drover_adapter_save(const drover_adapter *adapter, const char *bas
     TRY(path_join(path, folder, DROVER_ADAPTER_LABELS_FILE, err));
     if (adapter->head.out.name)
         TRY(write_json(folder, DROVER_ADAPTER_LABELS_FILE,
-                       json_pack("{s:o}", "id2label", adapter_id2label(adapter)), err));
+                       json_pack("{s:o, s:s*}", "id2label", adapter_id2label(adapter), "problem_type",
+                                 adapter_problem_name(adapter)),
+                       err));
     else if (file_exists(path))
         TRY(file_remove_tree(path, err));
     return write_json(folder, DROVER_ADAPTER_CONFIG_FILE, config_json(adapter, base_name), err);

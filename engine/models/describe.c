@@ -13,6 +13,10 @@ void drover_model_info_free(drover_model_info *info) {
     spec_free((model_spec *)info);
 }
 
+drover_problem_type drover_model_info_problem_type(const drover_model_info *info) {
+    return spec_of(info)->classifier.problem_type;
+}
+
 /* ---- Memory ---- */
 
 /* The values that one layer makes for a token: the output of each linear layer, and about as much again

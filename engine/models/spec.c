@@ -97,7 +97,7 @@ static drover_dtype stored_dtype(const weights_tensor *stored) {
 static drover_status build(const struct family *family, const drover_files *files, const json_t *config,
                            const weights *stored, model_spec *spec, drover_error *err) {
     /* Each tensor of a spec is another of the checkpoint's, and so is each module, but for a tied head. */
-    size_t capacity = weights_count(stored) + 1;
+    size_t capacity = stored ? weights_count(stored) + 1 : 1;
     spec_builder b = {.spec = spec,
                       .modules = ARENA_NEW(&spec->memory, drover_module_info, capacity),
                       .config = config,
@@ -116,12 +116,14 @@ static drover_status build(const struct family *family, const drover_files *file
         spec_refuse(&b, "pruned_heads is not supported");
     spec_refuse_flag(&b, "add_cross_attention");
     family->build(&b);
-    TRY(b.status);
+    if (b.status != DROVER_OK || !stored)
+        return b.status;
     spec->info.stored_dtype = stored_dtype(weights_find(stored, spec->body.tokens->stored_name));
     return read_stop_tokens(files, config, spec, err);
 }
 
-drover_status spec_read(const drover_files *files, model_spec **spec, weights **stored, drover_error *err) {
+static drover_status read_spec(const drover_files *files, bool with_weights, model_spec **spec,
+                               weights **stored, drover_error *err) {
     *spec = NULL;
     if (!drover_files_find(files, "config.json") && drover_files_find(files, "adapter_config.json"))
         return error_input(err, "%s: this is an adapter, not a model: it has no config.json",
@@ -133,7 +135,7 @@ drover_status spec_read(const drover_files *files, model_spec **spec, weights **
     model_spec *made = calloc(1, sizeof *made);
     drover_status status =
         made ? find_family(config, drover_files_label(files), &family, err) : error_memory(err);
-    if (status == DROVER_OK)
+    if (status == DROVER_OK && with_weights)
         status = weights_open(files, "model", &opened, err);
     if (status == DROVER_OK)
         status = build(family, files, config, opened, made, err);
@@ -147,6 +149,17 @@ drover_status spec_read(const drover_files *files, model_spec **spec, weights **
     else
         spec_free(made);
     return status;
+}
+
+drover_status spec_read(const drover_files *files, model_spec **spec, weights **stored, drover_error *err) {
+    return read_spec(files, true, spec, stored, err);
+}
+
+drover_status drover_model_check_config(const drover_files *files, drover_error *err) {
+    model_spec *spec;
+    TRY(read_spec(files, false, &spec, NULL, err));
+    spec_free(spec);
+    return DROVER_OK;
 }
 
 void spec_free(model_spec *spec) {

@@ -13,7 +13,7 @@
 #include "engine/formats/weights.h"
 #include "engine/ops/ops.h"
 
-enum { SPEC_MAX_LABELS = 1 << 16, SPEC_SHAPE_BYTES = 24 * WEIGHTS_MAX_RANK };
+enum { SPEC_SHAPE_BYTES = 24 * WEIGHTS_MAX_RANK };
 
 typedef struct {
     const char *name;        /* as transformers names it today */
@@ -75,6 +75,7 @@ typedef struct {
     const char *dense_name, *out_name;
     ops_activation activation;
     const spec_linear *dense, *out; /* those that the checkpoint holds */
+    drover_problem_type problem_type;
 } spec_classifier;
 
 typedef struct {
@@ -120,6 +121,12 @@ ptrdiff_t spec_find_module(const model_spec *spec, const char *name);
 
 /* Names `count` labels from an "id2label" object, which may be NULL. NULL if memory runs out. */
 const char *const *spec_labels(arena *memory, const json_t *id2label, size_t count);
+
+/* The "problem_type" of an object, which may be NULL, for a head of `count` labels. False if it is unknown.
+ */
+bool spec_problem_type(const json_t *object, size_t count, drover_problem_type *type);
+#define SPEC_BAD_PROBLEM_TYPE                                                                                \
+    "problem_type must be single_label_classification, multi_label_classification or regression"
 
 /* Reads one of the small JSON objects beside the weights. An absent file gives NULL unless `required`. */
 drover_status spec_read_json(const drover_files *files, const char *name, bool required, json_t **object,

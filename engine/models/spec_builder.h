@@ -15,7 +15,7 @@ typedef struct {
     model_spec *spec;
     drover_module_info *modules;
     const json_t *config;
-    const weights *stored;
+    const weights *stored; /* NULL where only the config is checked: then nothing is added */
     const char *label;
     const char *base_prefix; /* "transformer.": a checkpoint may leave it out */
     bool conv1d;             /* of the layers' linear weights */

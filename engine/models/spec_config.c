@@ -109,3 +109,18 @@ const char *const *spec_labels(arena *memory, const json_t *id2label, size_t cou
     }
     return memory->failed ? NULL : labels;
 }
+
+const char *drover_problem_type_name(drover_problem_type type) {
+    if (type == DROVER_PROBLEM_REGRESSION)
+        return "regression";
+    return type == DROVER_PROBLEM_MULTI_LABEL ? "multi_label_classification" : "single_label_classification";
+}
+
+bool spec_problem_type(const json_t *object, size_t count, drover_problem_type *type) {
+    const char *name = json_get_text(object, "problem_type", NULL);
+    for (*type = 0; name && *type <= DROVER_PROBLEM_REGRESSION; ++*type)
+        if (strcmp(name, drover_problem_type_name(*type)) == 0)
+            return true;
+    *type = count == 1 ? DROVER_PROBLEM_REGRESSION : DROVER_PROBLEM_SINGLE_LABEL;
+    return !name;
+}

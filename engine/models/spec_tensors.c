@@ -12,13 +12,13 @@ enum { NAME_BYTES = 160, COMPARED_VALUES = 1 << 16 };
 static bool building(spec_builder *b) {
     if (b->status == DROVER_OK)
         b->status = arena_status(&b->spec->memory, b->err);
-    return b->status == DROVER_OK;
+    return b->status == DROVER_OK && b->stored;
 }
 
 bool spec_begin_stack(spec_builder *b, spec_stack *stack, uint32_t layer_count) {
     stack->layers = ARENA_NEW(&b->spec->memory, spec_layer, layer_count);
     stack->layer_count = layer_count;
-    return building(b);
+    return building(b) || b->status == DROVER_OK;
 }
 
 void spec_enter_layer(spec_builder *b, const char *path, uint32_t index) {
@@ -35,6 +35,8 @@ void spec_enter(spec_builder *b, const char *path) {
 
 static const weights_tensor *find_part(const spec_builder *b, const char *name, const char *part) {
     char full[NAME_BYTES];
+    if (!b->stored)
+        return NULL;
     snprintf(full, sizeof full, "%s%s.%s", b->scope, name, part);
     const weights_tensor *found = weights_find(b->stored, full);
     if (!found && text_starts_with(full, b->base_prefix))
@@ -135,7 +137,7 @@ spec_norm spec_add_norm(spec_builder *b, const char *name, uint32_t width) {
 const spec_tensor *spec_add_tokens(spec_builder *b, const char *name, bool tied) {
     const drover_model_info *info = &b->spec->info;
     const weights_tensor *found = find(b, name, "weight");
-    if (!found && tied)
+    if (!found && tied && b->stored)
         found = weights_find(b->stored, "lm_head.weight");
     spec_tensor wanted = {.out = info->vocab_size, .in = info->hidden_size, .role = PACKED_HEAD};
     return add_found(b, name, "weight", wanted, found);
@@ -201,8 +203,10 @@ void spec_add_classifier(spec_builder *b, const char *dense_name, ops_activation
     const weights_tensor *out = find(b, out_name, "weight");
     if (!out || !classifies_sequences(b))
         return;
-    uint32_t labels = out->rows >= 1 && out->rows <= SPEC_MAX_LABELS ? (uint32_t)out->rows : 1;
+    uint32_t labels = out->rows >= 1 && out->rows <= DROVER_MAX_LABELS ? (uint32_t)out->rows : 1;
     classifier->out = add_linear(b, out_name, hidden, labels, dense_name != NULL, SPEC_CLASSIFIER);
     spec->info.labels = spec_labels(&spec->memory, json_object_get(b->config, "id2label"), labels);
     spec->info.label_count = labels;
+    if (!spec_problem_type(b->config, labels, &classifier->problem_type))
+        spec_refuse(b, SPEC_BAD_PROBLEM_TYPE);
 }

@@ -1,4 +1,4 @@
-/* Cross-entropy. A loss is the end of the graph, so its gradient is made at once, in the forward pass. */
+/* Losses. A loss is the end of the graph, so its gradient is made at once, in the forward pass. */
 #include "engine/kernels/portable_math.h"
 #include "engine/ops/tape.h"
 
@@ -57,6 +57,24 @@ static void cross_entropy(drover_context *ctx, tensor *logits, bool consume, con
 void ops_cross_entropy(drover_context *ctx, tensor *logits, const int32_t *targets, float weight,
                        float *losses) {
     cross_entropy(ctx, logits, false, targets, weight, losses);
+}
+
+void ops_mean_loss(drover_context *ctx, tensor *outputs, ops_element_loss *loss, const float *targets,
+                   const int32_t *rows, float weight, float *losses) {
+    size_t cols = outputs->cols;
+    float_rows z = tensor_input(ctx, outputs);
+    float *grad = tape_buffer(ctx, outputs->rows, cols);
+    for (size_t i = 0; i < outputs->rows && !context_failed(ctx); i++) {
+        double sum = 0, slope;
+        for (size_t j = 0; j < cols; j++) {
+            sum += loss(float_row(z, i)[j], targets[(size_t)rows[i] * cols + j], &slope);
+            grad[i * cols + j] = (float)(slope * weight / (double)cols);
+        }
+        losses[i] = (float)(sum / (double)cols);
+    }
+    if (!context_failed(ctx))
+        tape_give(ctx, outputs, grad);
+    context_drop_scratch(ctx);
 }
 
 static void skip_keys(ops_dropout_args *dropout, size_t rows) {

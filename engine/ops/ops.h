@@ -133,6 +133,12 @@ void ops_cross_entropy(drover_context *ctx, tensor *logits, const int32_t *targe
 void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *head,
                               const int32_t *targets, float weight, float *losses);
 
+/* The loss of one output z against its target y, and its derivative by z. */
+typedef double ops_element_loss(double z, double y, double *slope);
+/* Like those, where row i's loss is the mean of `loss` over its columns, against row rows[i] of `targets`. */
+void ops_mean_loss(drover_context *ctx, tensor *outputs, ops_element_loss *loss, const float *targets,
+                   const int32_t *rows, float weight, float *losses);
+
 /* Runs the tape backwards and empties it. Gradients are added to: zero them first. */
 void ops_backward(drover_context *ctx);
 

@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -21,37 +22,63 @@ size_t drover_trainer_state_bytes(const drover_trainer *trainer) {
     return sizeof(state_header) + STATE_VECTORS * trainer->count * sizeof(float);
 }
 
-void drover_trainer_export(const drover_trainer *trainer, void *state) {
+static state_header header_of(const drover_trainer *trainer) {
     state_header header = {
         .version = STATE_VERSION, .count = trainer->count, .steps_done = trainer->steps_done};
     memcpy(header.magic, MAGIC, sizeof MAGIC);
-    memcpy(state, &header, sizeof header);
-    const float *vectors[STATE_VECTORS] = {trainer->parameters, trainer->mean, trainer->variance};
+    return header;
+}
+
+void drover_trainer_export(const drover_trainer *trainer, void *state) {
+    state_header header = header_of(trainer);
     size_t bytes = trainer->count * sizeof(float);
-    for (size_t i = 0; i < STATE_VECTORS; i++)
-        memcpy((char *)state + sizeof header + i * bytes, vectors[i], bytes);
+    state = mempcpy(mempcpy(state, &header, sizeof header), trainer->parameters, bytes);
+    memcpy(state, trainer->mean, 2 * bytes); /* the variance follows the mean */
+}
+
+drover_status drover_trainer_write(const drover_trainer *trainer, FILE *to, drover_error *err) {
+    state_header header = header_of(trainer);
+    size_t count = trainer->count;
+    if (fwrite(&header, sizeof header, 1, to) != 1 ||
+        fwrite(trainer->parameters, sizeof(float), count, to) != count ||
+        fwrite(trainer->mean, sizeof(float), 2 * count, to) != 2 * count)
+        return error_set(err, DROVER_ERROR_FAILED, "cannot write the trainer's state: %s", strerror(errno));
+    return DROVER_OK;
+}
+
+/* `size` is that of the state, as far as the caller knows. */
+static drover_status read_state(drover_trainer *trainer, FILE *from, size_t size, drover_error *err) {
+    state_header header;
+    size_t count = trainer->count;
+    if (fread(&header, sizeof header, 1, from) != 1 || memcmp(header.magic, MAGIC, sizeof MAGIC) != 0)
+        return error_input(err, "this is not a trainer's state");
+    if (header.version != STATE_VERSION)
+        return error_input(err, "the trainer's state has version %" PRIu64 ", and this program reads %d",
+                           header.version, STATE_VERSION);
+    if (header.count != count)
+        return error_input(err, "the trainer's state is for %" PRIu64 " parameters, and the adapter has %zu",
+                           header.count, count);
+    if (size != drover_trainer_state_bytes(trainer))
+        return error_input(err, "the trainer's state has %zu bytes, not %zu", size,
+                           drover_trainer_state_bytes(trainer));
+    if (fread(trainer->parameters, sizeof(float), count, from) != count ||
+        fread(trainer->mean, sizeof(float), 2 * count, from) != 2 * count)
+        return error_input(err, "the trainer's state is cut short");
+    trainer->steps_done = header.steps_done;
+    trainer_drop_pending(trainer);
+    return DROVER_OK;
+}
+
+drover_status drover_trainer_read(drover_trainer *trainer, FILE *from, drover_error *err) {
+    return read_state(trainer, from, drover_trainer_state_bytes(trainer), err);
 }
 
 drover_status drover_trainer_import(drover_trainer *trainer, const void *state, size_t size,
                                     drover_error *err) {
-    state_header header;
-    if (size < sizeof header || memcmp(state, MAGIC, sizeof MAGIC) != 0)
-        return error_input(err, "this is not a trainer's state");
-    memcpy(&header, state, sizeof header);
-    if (header.version != STATE_VERSION)
-        return error_input(err, "the trainer's state has version %" PRIu64 ", and this program reads %d",
-                           header.version, STATE_VERSION);
-    if (header.count != trainer->count)
-        return error_input(err, "the trainer's state is for %" PRIu64 " parameters, and the adapter has %zu",
-                           header.count, trainer->count);
-    if (size != drover_trainer_state_bytes(trainer))
-        return error_input(err, "the trainer's state has %zu bytes, not %zu", size,
-                           drover_trainer_state_bytes(trainer));
-    float *vectors[STATE_VECTORS] = {trainer->parameters, trainer->mean, trainer->variance};
-    size_t bytes = trainer->count * sizeof(float);
-    for (size_t i = 0; i < STATE_VECTORS; i++)
-        memcpy(vectors[i], (const char *)state + sizeof header + i * bytes, bytes);
-    trainer->steps_done = header.steps_done;
-    trainer_drop_pending(trainer);
-    return DROVER_OK;
+    FILE *from = fmemopen((void *)state, size, "r");
+    if (!from)
+        return error_memory(err);
+    drover_status status = read_state(trainer, from, size, err);
+    fclose(from);
+    return status;
 }

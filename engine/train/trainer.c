@@ -22,8 +22,9 @@ static drover_status check_options(const drover_model *model, const drover_train
     for (size_t i = 0; i < ARRAY_COUNT(settings); i++)
         if (!isfinite(settings[i]) || settings[i] < 0)
             return error_input(err, "the learning rate, weight decay and gradient norm must be 0 or more");
-    return options->task == DROVER_TASK_CLASSIFY ? model_check_classifier(model, err)
-                                                 : model_check_lm_head(model, err);
+    if (!objective_for(options->task))
+        return error_input(err, "there is no task %d", (int)options->task);
+    return objective_for(options->task)->check_model(model, err);
 }
 
 drover_status drover_trainer_create(drover_model *model, const drover_train_options *options,
@@ -41,6 +42,7 @@ drover_status drover_trainer_create(drover_model *model, const drover_train_opti
     }
     *made = (drover_trainer){.model = model,
                              .options = *options,
+                             .objective = objective_for(options->task),
                              .count = count,
                              .decayed_count = count - adapter_bias_count(adapter),
                              .parameters = adapter->values,
@@ -56,6 +58,10 @@ void drover_trainer_free(drover_trainer *trainer) {
     if (trainer)
         free(trainer->mean);
     free(trainer);
+}
+
+void drover_trainer_set_targets(drover_trainer *trainer, const float *values, size_t rows) {
+    trainer->targets = (objective_targets){values, rows};
 }
 
 size_t drover_trainer_parameter_count(const drover_trainer *trainer) {

@@ -2,11 +2,13 @@
 #ifndef DROVER_ENGINE_TRAIN_TRAINER_H
 #define DROVER_ENGINE_TRAIN_TRAINER_H
 
-#include <drover/train.h>
+#include "engine/train/objectives/objective.h"
 
 struct drover_trainer {
     drover_model *model;
     drover_train_options options;
+    const objective *objective;
+    objective_targets targets;
     size_t count;
     size_t decayed_count; /* the rest are biases */
     float *parameters;    /* the adapter's */

@@ -72,6 +72,25 @@ void drover_adapter_free(drover_adapter *adapter);
 
 /* ---- Heads. Change an adapter's head only while it is not attached. ---- */
 
+typedef struct {
+    const char *const *labels; /* a name for each logit */
+    size_t label_count;        /* from 1 to DROVER_MAX_LABELS; a single-label head needs 2 */
+    drover_problem_type problem_type;
+    /* Decoders; may be NULL. A token for each label: the head starts as their output embeddings, less their
+     * mean, and so as good as the prompt alone. */
+    const int32_t *answer_tokens;
+} drover_head_config;
+
+/* Gives the adapter a new head that trains, shaped as in transformers' ForSequenceClassification. It starts
+ * as a copy of the model's own if that names the same labels, in any order or case, or if both have one
+ * logit. Otherwise it is drawn from (seed, stage). */
+drover_status drover_adapter_add_head(drover_adapter *adapter, const drover_model *model,
+                                      const drover_head_config *config, uint64_t seed, uint32_t stage,
+                                      drover_error *err);
+
+/* The values that training changes in such a head. */
+uint64_t drover_head_parameters(const drover_model_info *base, size_t label_count);
+
 /* Gives the adapter a new head for entailment, neutral and contradiction. A decoder's is the output
  * embeddings of the three `answer_tokens`, less their mean, and never trains. An encoder ignores
  * the tokens and gets its family's head: a copy of the model's own if that names these labels,
@@ -102,6 +121,8 @@ uint64_t drover_adapter_total_parameters(const drover_adapter *adapter);
  * contradiction; any other has "LABEL_<index>". */
 size_t drover_adapter_label_count(const drover_adapter *adapter);
 const char *drover_adapter_label(const drover_adapter *adapter, size_t index);
+/* From labels.json. Where that has no problem_type, one logit is a regression's. */
+drover_problem_type drover_adapter_problem_type(const drover_adapter *adapter);
 
 /* The base_model_name_or_path that it was loaded with, or NULL. */
 const char *drover_adapter_base_name(const drover_adapter *adapter);

@@ -16,6 +16,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define DROVER_MAX_LABELS 65536
+
 typedef struct drover_model drover_model;
 
 typedef enum {
@@ -23,6 +25,16 @@ typedef enum {
     DROVER_MODEL_ENCODER,        /* classifies and trains with a head */
     DROVER_MODEL_ENCODER_DECODER /* classifies with a head; does not train */
 } drover_model_kind;
+
+/* What a classifier's logits mean: transformers' problem_type. */
+typedef enum {
+    DROVER_PROBLEM_SINGLE_LABEL, /* their softmax gives each label's probability */
+    DROVER_PROBLEM_MULTI_LABEL,  /* each one's sigmoid does */
+    DROVER_PROBLEM_REGRESSION    /* they are the scores themselves */
+} drover_problem_type;
+
+/* As config.json spells it: "single_label_classification", "multi_label_classification", "regression". */
+const char *drover_problem_type_name(drover_problem_type type);
 
 /* A linear layer that an adapter can target. */
 typedef struct {
@@ -63,13 +75,20 @@ typedef struct {
     const uint8_t *graded;
     /* BERT's token types: where the second text of a pair starts, or 0 if there is none. */
     uint32_t second_start;
-    int32_t label; /* classification training: the index of the right logit */
-    uint64_t id;   /* identifies the row to dropout and sampling, whichever batch it is in */
+    /* Training a head: the index of the right logit, or of the row of drover_trainer_set_targets. */
+    int32_t label;
+    uint64_t id; /* identifies the row to dropout and sampling, whichever batch it is in */
 } drover_example;
+
+/* Refuses what drover_model_describe would refuse for config.json's sake. Reads no other file. */
+drover_status drover_model_check_config(const drover_files *files, drover_error *err);
 
 /* Describes a model and checks that every tensor it needs is there, whole and rightly shaped. */
 drover_status drover_model_describe(const drover_files *files, drover_model_info **info, drover_error *err);
 void drover_model_info_free(drover_model_info *info);
+
+/* Of the model's own classifier. Where the config has no problem_type, one logit is a regression's. */
+drover_problem_type drover_model_info_problem_type(const drover_model_info *info);
 
 /* The most tokens of a micro-batch whose activations training holds at once. */
 uint64_t drover_training_tokens(uint64_t micro_batch_tokens, uint64_t longest_row);

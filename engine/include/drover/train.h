@@ -12,9 +12,17 @@
 
 #include <drover/adapter.h>
 
+#include <stdio.h>
+
 typedef struct drover_trainer drover_trainer;
 
-typedef enum { DROVER_TASK_CAUSAL_LM, DROVER_TASK_CLASSIFY } drover_task;
+/* The objective. Each loss is transformers', and a mean over the update's targets. */
+typedef enum {
+    DROVER_TASK_CAUSAL_LM,   /* the cross-entropy of each graded token */
+    DROVER_TASK_CLASSIFY,    /* the cross-entropy of each row's label */
+    DROVER_TASK_MULTI_LABEL, /* binary cross-entropy with logits, averaged over a row's labels */
+    DROVER_TASK_REGRESS      /* the squared error, averaged over a row's scores */
+} drover_task;
 
 typedef enum { DROVER_SCHEDULE_LINEAR, DROVER_SCHEDULE_COSINE, DROVER_SCHEDULE_CONSTANT } drover_schedule;
 
@@ -41,7 +49,11 @@ drover_status drover_trainer_create(drover_model *model, const drover_train_opti
                                     drover_trainer **trainer, drover_error *err);
 void drover_trainer_free(drover_trainer *trainer);
 
-/* The targets that a loss is averaged over: graded tokens, or rows when classifying. */
+/* Multi-label and regression: `values` is [rows, the head's labels], and an example's `label` is the index of
+ * its row there. Borrowed until the next call. Multi-label values are from 0 to 1. */
+void drover_trainer_set_targets(drover_trainer *trainer, const float *values, size_t rows);
+
+/* The targets that a loss is averaged over: graded tokens, or rows when a head is trained. */
 uint64_t drover_count_targets(drover_task task, const drover_example *rows, size_t count);
 
 /* The learning rate of update `step`, counted from 1. */
@@ -79,5 +91,10 @@ size_t drover_trainer_state_bytes(const drover_trainer *trainer);
 void drover_trainer_export(const drover_trainer *trainer, void *state);
 drover_status drover_trainer_import(drover_trainer *trainer, const void *state, size_t size,
                                     drover_error *err);
+
+/* The same bytes at a stream's current place, with no copy in memory. Reading leaves the stream just after
+ * them. One that ends early leaves the trainer's values undefined: free it, and its adapter. */
+drover_status drover_trainer_write(const drover_trainer *trainer, FILE *to, drover_error *err);
+drover_status drover_trainer_read(drover_trainer *trainer, FILE *from, drover_error *err);
 
 #endif

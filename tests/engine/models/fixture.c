@@ -261,8 +261,7 @@ float *next_logits(drover_model *model, const drover_example *rows, size_t count
 }
 
 float *class_logits(drover_model *model, const drover_example *rows, size_t count) {
-    ck_assert_uint_eq(drover_model_label_count(model), LABELS);
-    float *logits = scratch(count * LABELS, sizeof *logits);
+    float *logits = scratch(count * drover_model_label_count(model), sizeof *logits);
     ASSERT_OK(drover_eval_classify(model, rows, count, logits, &test_err));
     return logits;
 }
