@@ -1,10 +1,7 @@
 #include "engine/text/patterns.h"
 
-#include <oniguruma.h>
-#include <pthread.h>
 #include <string.h>
 
-#include "common/error.h"
 #include "engine/text/unicode.h"
 
 #define MODERN_PATTERN(digits)                                                                               \
@@ -19,7 +16,7 @@ static const char *const KNOWN_SOURCES[] = {
 
 /* Every character is in at most one of these. */
 enum { SORTS = UNICODE_LETTER | UNICODE_NUMBER | UNICODE_SPACE };
-enum { MAX_REGEX_BYTES = 4096, MAX_REGEX_RETRIES = 10 * 1000 * 1000 };
+enum { MAX_REGEX_BYTES = 4096 };
 
 typedef struct {
     const char *text;
@@ -120,30 +117,13 @@ static size_t match_modern(const subject *s, size_t at, int max_digits) {
     return leave_last_space(s, at, end);
 }
 
-static drover_status regex_error(int code, OnigErrorInfo *info, drover_error *err) {
-    if (code == ONIGERR_MEMORY)
-        return error_memory(err);
-    OnigUChar message[ONIG_MAX_ERROR_MESSAGE_LEN];
-    onig_error_code_to_str(message, code, info);
-    return error_set(err, DROVER_ERROR_INPUT, "the pre-tokenizer's regex failed: %s", (const char *)message);
-}
-
 static drover_status find_regex(const pattern *p, const subject *s, size_t from, size_t *start, size_t *end,
                                 drover_error *err) {
-    if (s->length > INT32_MAX)
-        return error_set(err, DROVER_ERROR_INPUT, "the text is too long for the pre-tokenizer's regex");
-    const OnigUChar *text = (const OnigUChar *)s->text;
-    int found = onig_search(p->regex, text, text + s->length, text + from, text + s->length, p->region,
-                            ONIG_OPTION_NONE);
-    if (found < ONIG_MISMATCH)
-        return regex_error(found, &(OnigErrorInfo){0}, err);
-    *start = found == ONIG_MISMATCH ? s->length : (size_t)p->region->beg[0];
-    *end = found == ONIG_MISMATCH ? s->length : (size_t)p->region->end[0];
-    /* \K, and escapes for single bytes, could otherwise cut a character or move backwards. */
-    if (*start < from || *end < *start || (*start < s->length && (text[*start] & 0xC0) == 0x80) ||
-        (*end < s->length && (text[*end] & 0xC0) == 0x80))
-        return error_set(err, DROVER_ERROR_INPUT,
-                         "the pre-tokenizer's regex does not match whole characters");
+    bool found;
+    if (regex_search(p->regex, s->text, s->length, from, &found, err) != DROVER_OK)
+        return error_wrap(err, "the tokenizer's regex failed");
+    *start = found ? regex_group(p->regex, 0).start : s->length;
+    *end = found ? regex_group(p->regex, 0).end : s->length;
     return DROVER_OK;
 }
 
@@ -188,12 +168,6 @@ void pattern_init(pattern *p, pattern_kind kind, unsigned character_class) {
         p->ascii_class[code] = (uint16_t)unicode_class(code);
 }
 
-static void start_oniguruma(void) {
-    OnigEncoding encodings[] = {ONIG_ENCODING_UTF8};
-    onig_initialize(encodings, 1);
-    onig_set_retry_limit_in_search(MAX_REGEX_RETRIES);
-}
-
 drover_status pattern_compile(pattern *p, const char *source, size_t length, bool literal,
                               drover_error *err) {
     for (int kind = PATTERN_GPT2; !literal && kind <= PATTERN_LLAMA3; kind++) {
@@ -206,21 +180,11 @@ drover_status pattern_compile(pattern *p, const char *source, size_t length, boo
     if (length > MAX_REGEX_BYTES)
         return error_set(err, DROVER_ERROR_INPUT, "the pre-tokenizer's pattern is longer than %d bytes",
                          MAX_REGEX_BYTES);
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_oniguruma);
-    OnigErrorInfo info = {0};
-    const OnigUChar *text = (const OnigUChar *)source;
-    int code = onig_new(&p->regex, text, text + length, ONIG_OPTION_NONE, ONIG_ENCODING_UTF8,
-                        literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_RUBY, &info);
-    if (code != ONIG_NORMAL)
-        return regex_error(code, &info, err);
-    p->region = onig_region_new();
-    return p->region ? DROVER_OK : error_memory(err);
+    if (regex_compile(source, length, literal ? REGEX_LITERAL : REGEX_RUBY, &p->regex, err) != DROVER_OK)
+        return error_wrap(err, "the tokenizer's regex failed");
+    return DROVER_OK;
 }
 
 void pattern_free(pattern *p) {
-    if (p->region)
-        onig_region_free(p->region, 1);
-    if (p->regex)
-        onig_free(p->regex);
+    regex_free(p->regex);
 }

@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <drover/error.h>
+#include "common/regex.h"
 
 typedef enum {
     PATTERN_GPT2,
@@ -23,8 +23,7 @@ typedef enum {
 typedef struct {
     pattern_kind kind;
     unsigned character_class;
-    struct re_pattern_buffer *regex;
-    struct re_registers *region;
+    regex *regex;
     uint16_t ascii_class[128];
 } pattern;
 
