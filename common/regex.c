@@ -25,8 +25,8 @@ static void start_oniguruma(void) {
     onig_set_retry_limit_in_search(MAX_RETRIES);
     /* Python 3.11 gained a*+ and a{1,2}+, and \v has always been a vertical tab. */
     onig_copy_syntax(&python_syntax, ONIG_SYNTAX_PYTHON);
-    python_syntax.op2 |= ONIG_SYN_OP2_PLUS_POSSESSIVE_REPEAT | ONIG_SYN_OP2_PLUS_POSSESSIVE_INTERVAL |
-                         ONIG_SYN_OP2_ESC_V_VTAB;
+    python_syntax.op2 |=
+        ONIG_SYN_OP2_PLUS_POSSESSIVE_REPEAT | ONIG_SYN_OP2_PLUS_POSSESSIVE_INTERVAL | ONIG_SYN_OP2_ESC_V_VTAB;
 }
 
 static drover_status failure(int code, OnigErrorInfo *info, drover_error *err) {
@@ -152,7 +152,8 @@ static long group_reference(regex *re, const char **at) {
         *at = end + 1;
     }
     if (!isdigit((unsigned char)name[0]))
-        return onig_name_to_backref_number(re->compiled, (const OnigUChar *)name, (const OnigUChar *)end, NULL);
+        return onig_name_to_backref_number(re->compiled, (const OnigUChar *)name, (const OnigUChar *)end,
+                                           NULL);
     size_t number = 0;
     for (; name < end && isdigit((unsigned char)*name) && number <= regex_group_count(re); name++)
         number = 10 * number + (size_t)(*name - '0');

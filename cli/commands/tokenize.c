@@ -19,27 +19,22 @@ typedef struct {
     buffer line, messages, output;
 } session;
 
-static drover_status read_messages(session *s, const json_t *list, drover_error *err) {
-    buffer_resize(&s->messages, 0);
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *message = json_array_get(list, i), *content = json_object_get(message, "content");
-        drover_message turn = {json_get_text(message, "role", NULL), json_string_value(content),
-                               json_string_length(content)};
-        if (!turn.role || !turn.content)
-            return error_input(err, "message %zu needs a \"role\" and a \"content\", both strings", i + 1);
-        buffer_append(&s->messages, &turn, sizeof turn);
-    }
-    return buffer_status(&s->messages, err);
-}
-
 /* With details, `*text` is the rendered conversation. Only then must its assistant's turns be found. */
-static drover_status encode_chat(session *s, const json_t *list, char **text, size_t *length,
+static drover_status encode_chat(session *s, const json_t *row, char **text, size_t *length,
                                  drover_error *err) {
-    TRY(read_messages(s, list, err));
-    const drover_message *messages = BUFFER_ITEMS(&s->messages, drover_message);
-    size_t count = json_array_size(list);
-    TRY(drover_tokenizer_render_chat(s->tokenizer, messages, count, &s->chat, text, length, err));
-    return s->details ? drover_tokenizer_encode_chat(s->tokenizer, messages, count, &s->chat, &s->tokens, err)
+    const json_t *tools = json_object_get(row, "tools");
+    bool has_tools = tools && !json_is_null(tools);
+    buffer_resize(&s->messages, 0);
+    json_write(&s->messages, json_object_get(row, "messages"), 0);
+    buffer_append_byte(&s->messages, 0);
+    size_t tools_at = s->messages.size;
+    if (has_tools)
+        json_write(&s->messages, tools, 0);
+    TRY(buffer_status(&s->messages, err));
+    drover_conversation chat = {.messages_json = s->messages.data,
+                                .tools_json = has_tools ? s->messages.data + tools_at : NULL};
+    TRY(drover_tokenizer_render_conversation(s->tokenizer, &chat, &s->chat, text, length, err));
+    return s->details ? drover_tokenizer_encode_conversation(s->tokenizer, &chat, &s->chat, &s->tokens, err)
                       : drover_tokenizer_encode(s->tokenizer, *text, *length, false, &s->tokens, err);
 }
 
@@ -82,7 +77,7 @@ static drover_status answer(session *s, const json_t *row, drover_error *err) {
     const json_t *messages = json_object_get(row, "messages");
     char *text = NULL;
     size_t length = 0;
-    drover_status status = json_is_array(messages) ? encode_chat(s, messages, &text, &length, err)
+    drover_status status = json_is_array(messages) ? encode_chat(s, row, &text, &length, err)
                                                    : encode_text(s, row, &text, &length, err);
     buffer_resize(&s->output, 0);
     write_list(s, "{\"ids\": [", NULL);
@@ -188,7 +183,7 @@ const cli_command cli_tokenize = {
     .summary = "Turn texts or conversations into token ids",
     .details =
         "Reads JSON Lines from standard input: each {\"text\": ...}, with an optional \"text_pair\", or\n"
-        "{\"messages\": [...]}. Writes {\"ids\": [...]} for each.",
+        "{\"messages\": [...]}, with optional \"tools\". Writes {\"ids\": [...]} for each.",
     .example = "echo '{\"text\": \"Hello world\"}' | drover tokenize --model openai-community/gpt2",
     .options = OPTIONS,
     .run = run_tokenize,

@@ -45,11 +45,13 @@ static void sort_tokens(buffer *tokens, int (*compare)(const void *, const void 
 
 drover_status added_tokens_finish(added_tokens *a, normalizer *n, drover_error *err) {
     sort_tokens(&a->by_id, compare_ids);
+    a->sets[0].tokens.size = a->sets[1].tokens.size = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&a->by_id, added_token); i++) {
         added_token *token = &BUFFER_ITEMS(&a->by_id, added_token)[i];
         if (token->normalized) {
-            text_piece form;
-            TRY(normalizer_run(n, (text_piece){token->text, NULL, token->length}, &form, err));
+            text_piece form = {0};
+            form.text = vocabulary_token(&a->vocabulary, token->id, &form.length);
+            TRY(normalizer_run(n, form, &form, err));
             token->text = arena_copy(&a->memory, form.text, form.length);
             token->length = form.length;
             TRY(arena_status(&a->memory, err));

@@ -1,5 +1,5 @@
 /* Tokens that are recognised in text before the model sees it, such as <|im_end|>. Start from {0}. It owns
- * copies of their spellings. Add them all, then call added_tokens_finish once; after that it never changes.
+ * copies of their spellings. After adding any, call added_tokens_finish before looking for them.
  */
 #ifndef DROVER_ENGINE_TEXT_ADDED_TOKENS_H
 #define DROVER_ENGINE_TEXT_ADDED_TOKENS_H

@@ -154,15 +154,24 @@ drover_status tokenizer_encode_graded(drover_tokenizer *t, text_piece text, drov
     return encode_single(t, text, false, out, err);
 }
 
+static drover_status encode_two(drover_tokenizer *t, const char *first, size_t first_length,
+                                const char *second, size_t second_length, token_range texts[2],
+                                drover_tokens *out, drover_error *err) {
+    start_encoding(t, out);
+    TRY(append_text(t, (text_piece){first, NULL, first_length}, err));
+    texts[0] = (token_range){0, id_count(t)};
+    if (second)
+        TRY(append_text(t, (text_piece){second, NULL, second_length}, err));
+    texts[1] = (token_range){texts[0].count, id_count(t) - texts[0].count};
+    return DROVER_OK;
+}
+
 drover_status drover_tokenizer_encode_pair(drover_tokenizer *tokenizer, const char *first,
                                            size_t first_length, const char *second, size_t second_length,
                                            size_t max_tokens, drover_tokens *out, drover_error *err) {
-    start_encoding(tokenizer, out);
-    TRY(append_text(tokenizer, (text_piece){first, NULL, first_length}, err));
-    token_range a = {0, id_count(tokenizer)};
-    TRY(append_text(tokenizer, (text_piece){second, NULL, second_length}, err));
-    token_range b = {a.count, id_count(tokenizer) - a.count};
-
+    token_range texts[2];
+    TRY(encode_two(tokenizer, first, first_length, second, second_length, texts, out, err));
+    token_range a = texts[0], b = texts[1];
     const token_layout *layout = &tokenizer->postprocessor.pair;
     for (; max_tokens > 0 && laid_out_count(layout, a, b) > max_tokens; out->truncated++) {
         if (a.count == 0 && b.count == 0)
@@ -171,4 +180,26 @@ drover_status drover_tokenizer_encode_pair(drover_tokenizer *tokenizer, const ch
         (a.count > 0 ? &a : &b)->count--;
     }
     return lay_out(tokenizer, layout, true, a, b, out, err);
+}
+
+drover_status drover_tokenizer_encode_truncated(drover_tokenizer *tokenizer, const char *first,
+                                                size_t first_length, const char *second, size_t second_length,
+                                                size_t max_tokens, drover_tokens *out, drover_error *err) {
+    token_range texts[2];
+    TRY(encode_two(tokenizer, first, first_length, second, second_length, texts, out, err));
+    const token_layout *layout = second ? &tokenizer->postprocessor.pair : &tokenizer->postprocessor.single;
+    size_t special = laid_out_count(layout, (token_range){0}, (token_range){0});
+    if (max_tokens > 0 && max_tokens < special)
+        return error_input(err, "a limit of %zu tokens has no room for the special tokens", max_tokens);
+    /* The shorter text, or the first of equals, keeps up to half of the room, and the other has the rest. */
+    size_t room = max_tokens ? max_tokens - special : SIZE_MAX, shorter = texts[1].count < texts[0].count;
+    for (size_t i = 0; i < 2; i++) {
+        token_range *text = &texts[shorter ^ i];
+        size_t most = i == 0 ? room / 2 : room, cut = text->count > most ? text->count - most : 0;
+        text->start += tokenizer->truncates_left ? cut : 0;
+        text->count -= cut;
+        out->truncated += cut;
+        room -= text->count;
+    }
+    return lay_out(tokenizer, layout, true, texts[0], texts[1], out, err);
 }

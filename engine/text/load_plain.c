@@ -65,8 +65,8 @@ static json_t *describe_pipeline(const drover_tokenizer *t, const tokenizer_sett
                      pattern_source(PATTERN_QWEN2), byte_level);
 }
 
-static drover_status add_numbered_tokens(drover_tokenizer *t, const drover_files *files,
-                                         const tokenizer_settings *s, drover_error *err) {
+drover_status tokenizer_add_listed_tokens(drover_tokenizer *t, const drover_files *files,
+                                          const tokenizer_settings *s, drover_error *err) {
     json_t *by_id = json_object_get(s->config, "added_tokens_decoder"), *by_text = NULL, *value;
     const char *key, *path = drover_files_find(files, "added_tokens.json");
     json_object_foreach(by_id, key, value) {
@@ -144,7 +144,7 @@ static drover_status load_described_parts(drover_tokenizer *t, const drover_file
     drover_status status = pipeline ? tokenizer_load_pipeline(t, pipeline, err) : error_memory(err);
     json_decref(pipeline);
     TRY(status);
-    TRY(add_numbered_tokens(t, files, s, err));
+    TRY(tokenizer_add_listed_tokens(t, files, s, err));
     TRY(add_special_tokens(t, s, err));
     return load_postprocessor(t, s, err);
 }

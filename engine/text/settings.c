@@ -122,6 +122,7 @@ static drover_status apply_template(const tokenizer_settings *s, const drover_fi
 drover_status settings_apply(const tokenizer_settings *s, const drover_files *files, drover_tokenizer *t,
                              drover_error *err) {
     apply_roles(s, t);
+    t->truncates_left = strcmp(json_get_text(s->config, "truncation_side", ""), "left") == 0;
     TRY(apply_template(s, files, t, err));
     return arena_status(&t->memory, err);
 }

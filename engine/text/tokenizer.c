@@ -42,6 +42,8 @@ static drover_status load(drover_tokenizer *t, const drover_files *files, tokeni
     if (path) {
         TRY(tokenizer_load_json(t, path, err));
         TRY(settings_apply(settings, files, t, err));
+        if (tokenizer_add_listed_tokens(t, files, settings, err) != DROVER_OK)
+            return error_wrap(err, "%s", t->label);
     } else {
         TRY(tokenizer_load_plain(t, files, settings, err));
     }
@@ -98,6 +100,16 @@ size_t drover_tokenizer_size(const drover_tokenizer *tokenizer) {
     size_t added = vocabulary_id_limit(&tokenizer->added.vocabulary);
     size_t model = vocabulary_id_limit(&tokenizer->vocabulary);
     return added > model ? added : model;
+}
+
+drover_status drover_tokenizer_add_token(drover_tokenizer *tokenizer, const char *token, int32_t *id,
+                                         drover_error *err) {
+    json_t *content = token[0] ? json_string(token) : NULL;
+    drover_status status = content ? tokenizer_add_token(tokenizer, content, -1, false, err)
+                                   : error_input(err, "a token to add is empty, or is not valid UTF-8");
+    json_decref(content);
+    *id = drover_tokenizer_token_id(tokenizer, token);
+    return status == DROVER_OK ? added_tokens_finish(&tokenizer->added, &tokenizer->normalizer, err) : status;
 }
 
 uint64_t drover_tokenizer_dropped_bytes(const drover_tokenizer *tokenizer) {

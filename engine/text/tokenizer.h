@@ -27,12 +27,13 @@ struct drover_tokenizer {
     wordpiece wordpiece;
     bpe bpe;
     postprocessor postprocessor;
-    bool tidy_decoding;
+    bool tidy_decoding, truncates_left;
 
     const char *role_tokens[DROVER_TOKEN_ROLES]; /* NULL where no token has the role. */
     const char *template_source;                 /* NULL if there is none. */
     size_t template_length;
-    struct jinja_template *template; /* Compiled at first use: a bad one fails only the calls that need it. */
+    struct drover_template
+        *template; /* Compiled at first use: a bad one fails only the calls that need it. */
 
     buffer ids, graded; /* Of the text being encoded. */
 };
@@ -80,6 +81,10 @@ drover_status tokenizer_add_token(drover_tokenizer *t, const json_t *spec, int64
 
 drover_status tokenizer_load_plain(drover_tokenizer *t, const drover_files *files,
                                    const tokenizer_settings *s, drover_error *err);
+
+/* Those of added_tokens_decoder, or else of added_tokens.json, that the tokenizer lacks. */
+drover_status tokenizer_add_listed_tokens(drover_tokenizer *t, const drover_files *files,
+                                          const tokenizer_settings *s, drover_error *err);
 
 /* ---- encode.c ---- */
 

@@ -13,16 +13,16 @@ static const char VARIABLES[] = "{\"messages\": [{\"role\": \"system\", \"conten
                                 "[{\"n\": [1, null]}], \"eos_token\": \"</s>\"}";
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static json_t *json;
     static arena memory;
     static jinja_value variables;
     drover_error err;
-    if (!json && (!(json = json_loads(VARIABLES, 0, NULL)) ||
-                  jinja_from_json(json, &memory, &variables, &err) != DROVER_OK))
+    if (!variables.count && jinja_parse_json("", VARIABLES, strlen(VARIABLES), JINJA_DICT, &memory,
+                                             &variables, &err) != DROVER_OK)
         abort();
     jinja_template *template;
     buffer out = {0};
-    if (jinja_compile((const char *)data, size, &template, &err) == DROVER_OK &&
+    if (jinja_compile((const char *)data, size, size % 2 ? JINJA_FOR_CHATS : JINJA_FOR_TASKS, &template,
+                      &err) == DROVER_OK &&
         jinja_render(template, variables, &(struct tm){.tm_mday = 1}, &out, &err) == DROVER_OK &&
         text_utf8_prefix(out.data, out.size) != out.size)
         abort();

@@ -22,7 +22,7 @@ typedef struct {
     int32_t *ids;
     uint8_t *type_ids; /* The segment of each token, as BERT takes it. */
     uint8_t *graded;   /* 1 on the assistant's tokens after drover_tokenizer_encode_chat, else 0. */
-    size_t truncated;  /* Tokens that drover_tokenizer_encode_pair cut. */
+    size_t truncated;  /* Tokens that were cut to fit a limit. */
     size_t capacity;
 } drover_tokens;
 
@@ -43,6 +43,12 @@ drover_status drover_tokenizer_encode(drover_tokenizer *tokenizer, const char *t
 drover_status drover_tokenizer_encode_pair(drover_tokenizer *tokenizer, const char *first,
                                            size_t first_length, const char *second, size_t second_length,
                                            size_t max_tokens, drover_tokens *out, drover_error *err);
+
+/* One text (`second` is NULL) or a pair, with special tokens, cut to `max_tokens` (0: no limit) as
+ * transformers' `truncation=True` cuts: the longer text first, on the tokenizer's `truncation_side`. */
+drover_status drover_tokenizer_encode_truncated(drover_tokenizer *tokenizer, const char *first,
+                                                size_t first_length, const char *second, size_t second_length,
+                                                size_t max_tokens, drover_tokens *out, drover_error *err);
 
 /* `*text` is valid UTF-8 (broken sequences become U+FFFD), ends in NUL, and is the caller's to free().
  * Ids outside the vocabulary give nothing. `length` may be NULL. */
@@ -70,6 +76,9 @@ int32_t drover_tokenizer_token_id(const drover_tokenizer *tokenizer, const char 
 const char *drover_tokenizer_token(const drover_tokenizer *tokenizer, int32_t id);
 /* The highest id plus one, added tokens included. */
 size_t drover_tokenizer_size(const drover_tokenizer *tokenizer);
+/* Adds a token as transformers' add_tokens does. One that is there keeps its id; a new one takes the next. */
+drover_status drover_tokenizer_add_token(drover_tokenizer *tokenizer, const char *token, int32_t *id,
+                                         drover_error *err);
 /* Bytes of text that encoded to nothing so far, because the vocabulary lacks them (SmolLM2's lacks 21). */
 uint64_t drover_tokenizer_dropped_bytes(const drover_tokenizer *tokenizer);
 
@@ -91,6 +100,10 @@ typedef struct {
 } drover_chat_options;
 
 bool drover_tokenizer_has_chat_template(const drover_tokenizer *tokenizer);
+/* The source of the template in use, owned by the tokenizer; NULL if there is none. `length` may be NULL. */
+const char *drover_tokenizer_chat_template(const drover_tokenizer *tokenizer, size_t *length);
+/* Whether the template's code names this variable or key, such as "tools" or "reasoning_content". */
+bool drover_tokenizer_chat_template_reads(drover_tokenizer *tokenizer, const char *name);
 /* Replaces the model's own template, or gives one to a model that has none. */
 drover_status drover_tokenizer_set_chat_template(drover_tokenizer *tokenizer, const char *source,
                                                  size_t length, drover_error *err);
@@ -101,9 +114,29 @@ drover_status drover_tokenizer_render_chat(drover_tokenizer *tokenizer, const dr
                                            size_t *length, drover_error *err);
 
 /* The ids of the rendered text, with no further special tokens. `out->graded` marks each assistant's turn:
- * its content and the token that ends the turn, but not its header. Templates need no `generation` tags. */
+ * from where the generation prompt ends through the token that ends the turn. Templates need no `generation`
+ * tags. */
 drover_status drover_tokenizer_encode_chat(drover_tokenizer *tokenizer, const drover_message *messages,
                                            size_t count, const drover_chat_options *options,
                                            drover_tokens *out, drover_error *err);
+
+/* A conversation whose messages have any keys: tool_calls, reasoning_content, name and so on. */
+typedef struct {
+    const char
+        *messages_json; /* An array of objects, each with a "role". They reach the template as they are. */
+    const char *tools_json; /* NULL, or an array. */
+    const bool *graded;     /* NULL, or a flag for each message: false leaves an assistant's turn ungraded. */
+    bool continue_final_message; /* Stop the text where the last message's content ends. Nothing is graded. */
+} drover_conversation;
+
+/* As the two functions above. A graded turn whose tool calls the template leaves out is an error. */
+drover_status drover_tokenizer_render_conversation(drover_tokenizer *tokenizer,
+                                                   const drover_conversation *chat,
+                                                   const drover_chat_options *options, char **text,
+                                                   size_t *length, drover_error *err);
+drover_status drover_tokenizer_encode_conversation(drover_tokenizer *tokenizer,
+                                                   const drover_conversation *chat,
+                                                   const drover_chat_options *options, drover_tokens *out,
+                                                   drover_error *err);
 
 #endif

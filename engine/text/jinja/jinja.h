@@ -11,10 +11,13 @@
 
 #include "engine/text/jinja/value.h"
 
-typedef struct jinja_template jinja_template;
+typedef struct drover_template jinja_template;
 
-drover_status jinja_compile(const char *source, size_t length, jinja_template **out, drover_error *err);
+drover_status jinja_compile(const char *source, size_t length, jinja_dialect dialect, jinja_template **out,
+                            drover_error *err);
 void jinja_free(jinja_template *template);
+/* Whether a name or a string in its code is `word`. */
+bool jinja_mentions(const jinja_template *template, const char *word);
 
 /* Appends to `out`. `variables` is a dict, in which a later key wins; `today` is what strftime_now sees. */
 drover_status jinja_render(const jinja_template *template, jinja_value variables, const struct tm *today,

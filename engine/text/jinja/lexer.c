@@ -7,6 +7,7 @@ typedef struct {
     size_t length, at;
     size_t counted; /* How far `line` has been brought. */
     int line;
+    bool trims; /* Jinja's trim_blocks and lstrip_blocks. */
     arena *memory;
     buffer *tokens;
     drover_error *err;
@@ -136,7 +137,7 @@ static bool accept_tag_end(lexer *l, const char *end) {
     }
     if (strips)
         skip_space(l);
-    else if (is_block && !keeps)
+    else if (is_block && !keeps && l->trims)
         accept(l, "\n");
     return true;
 }
@@ -172,7 +173,7 @@ static drover_status skip_comment(lexer *l) {
  * or a comment takes its indent, unless it starts with a plus. */
 static size_t end_of_text(const lexer *l, size_t tag) {
     char sign = l->text[tag + 2];
-    if (sign != '-' && (sign == '+' || l->text[tag + 1] == '{'))
+    if (sign != '-' && (!l->trims || sign == '+' || l->text[tag + 1] == '{'))
         return tag;
     size_t end = tag;
     while (end > l->at && (sign == '-' || l->text[end - 1] != '\n') &&
@@ -201,7 +202,8 @@ static drover_status lex_all(lexer *l) {
     return buffer_status(l->tokens, l->err);
 }
 
-drover_status jinja_lex(const char *source, size_t length, arena *memory, buffer *tokens, drover_error *err) {
+drover_status jinja_lex(const char *source, size_t length, jinja_dialect dialect, arena *memory,
+                        buffer *tokens, drover_error *err) {
     if (length > JINJA_MAX_SOURCE_BYTES)
         return error_input(err, "it is longer than %d bytes", JINJA_MAX_SOURCE_BYTES);
     if (text_utf8_prefix(source, length) < length)
@@ -214,8 +216,13 @@ drover_status jinja_lex(const char *source, size_t length, arena *memory, buffer
         if (source[i] != '\n' || i == 0 || source[i - 1] != '\r')
             text[size++] = source[i] == '\r' ? '\n' : source[i];
     /* Jinja drops the file's last line feed. */
-    if (size > 0 && text[size - 1] == '\n')
+    if (dialect == JINJA_FOR_CHATS && size > 0 && text[size - 1] == '\n')
         text[--size] = 0;
-    return lex_all(
-        &(lexer){.text = text, .length = size, .line = 1, .memory = memory, .tokens = tokens, .err = err});
+    return lex_all(&(lexer){.text = text,
+                            .length = size,
+                            .line = 1,
+                            .trims = dialect == JINJA_FOR_CHATS,
+                            .memory = memory,
+                            .tokens = tokens,
+                            .err = err});
 }

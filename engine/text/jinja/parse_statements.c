@@ -186,24 +186,35 @@ static drover_status parse(jinja_template *template, const buffer *tokens, drove
     return p.failed ? DROVER_ERROR_INPUT : DROVER_OK;
 }
 
-drover_status jinja_compile(const char *source, size_t length, jinja_template **out, drover_error *err) {
-    *out = calloc(1, sizeof **out);
-    if (!*out)
+drover_status jinja_compile(const char *source, size_t length, jinja_dialect dialect, jinja_template **out,
+                            drover_error *err) {
+    jinja_template *template = *out = calloc(1, sizeof **out);
+    if (!template)
         return error_memory(err);
-    buffer tokens = {0};
-    drover_status status = jinja_lex(source, length, &(*out)->memory, &tokens, err);
+    template->dialect = dialect;
+    drover_status status = jinja_lex(source, length, dialect, &template->memory, &template->tokens, err);
     if (status == DROVER_OK)
-        status = parse(*out, &tokens, err);
-    buffer_free(&tokens);
+        status = parse(template, &template->tokens, err);
     if (status != DROVER_OK) {
-        jinja_free(*out);
+        jinja_free(template);
         *out = NULL;
     }
     return status;
 }
 
 void jinja_free(jinja_template *template) {
-    if (template)
-        arena_free(&template->memory);
+    if (!template)
+        return;
+    arena_free(&template->memory);
+    buffer_free(&template->tokens);
     free(template);
+}
+
+bool jinja_mentions(const jinja_template *template, const char *word) {
+    const jinja_token *token = BUFFER_ITEMS(&template->tokens, jinja_token);
+    for (; token->kind != TOKEN_END; token++)
+        if (token->kind == TOKEN_NAME ? strcmp(token->spelling, word) == 0
+                                      : token->kind == TOKEN_LITERAL && jinja_is_word(token->value, word))
+            return true;
+    return false;
 }

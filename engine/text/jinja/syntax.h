@@ -24,7 +24,8 @@ typedef struct {
 } jinja_token;
 
 /* Appends jinja_tokens, the last of which is TOKEN_END. */
-drover_status jinja_lex(const char *source, size_t length, arena *memory, buffer *tokens, drover_error *err);
+drover_status jinja_lex(const char *source, size_t length, jinja_dialect dialect, arena *memory,
+                        buffer *tokens, drover_error *err);
 
 /* The comments give the use of `a`, `b`, `c` and `list`. */
 typedef enum {
@@ -64,7 +65,9 @@ typedef struct jinja_node {
     struct jinja_node *next; /* In a list, or among statements. */
 } jinja_node;
 
-struct jinja_template {
+struct drover_template {
+    jinja_dialect dialect;
+    buffer tokens;
     arena memory;
     const jinja_node *body;
 };

@@ -1,5 +1,6 @@
 #include "engine/text/jinja/value.h"
 
+#include "common/json.h"
 #include "engine/text/unicode.h"
 
 bool jinja_is_true(jinja_value v) {
@@ -31,10 +32,17 @@ jinja_value *jinja_dict_find(jinja_value dict, jinja_value key) {
     return NULL;
 }
 
-drover_status jinja_from_json(const json_t *json, arena *memory, jinja_value *out, drover_error *err) {
+jinja_value jinja_member(jinja_value dict, const char *key) {
+    const jinja_value *found = dict.kind == JINJA_DICT ? jinja_dict_find(dict, jinja_word(key)) : NULL;
+    return found ? *found : JINJA_NOTHING;
+}
+
+static drover_status jinja_from_json(const json_t *json, arena *memory, jinja_value *out, drover_error *err) {
     if (json_is_real(json))
         return error_input(err, "numbers with a fraction are not supported");
-    *out = json_is_string(json)    ? jinja_string(json_string_value(json), json_string_length(json))
+    *out = json_is_string(json)
+               ? jinja_string(arena_copy(memory, json_string_value(json), json_string_length(json)),
+                              json_string_length(json))
            : json_is_integer(json) ? jinja_integer(json_integer_value(json))
            : json_is_boolean(json) ? jinja_boolean(json_is_true(json))
                                    : (jinja_value){.kind = JINJA_NONE};
@@ -50,10 +58,22 @@ drover_status jinja_from_json(const json_t *json, arena *memory, jinja_value *ou
     const char *key;
     json_t *member;
     json_object_foreach((json_t *)json, key, member) {
-        *items++ = jinja_word(key);
+        *items++ = jinja_string(arena_strdup(memory, key), strlen(key));
         TRY(jinja_from_json(member, memory, items++, err));
     }
     return DROVER_OK;
+}
+
+drover_status jinja_parse_json(const char *name, const char *text, size_t length, jinja_kind kind,
+                               arena *memory, jinja_value *out, drover_error *err) {
+    json_t *json;
+    TRY(json_parse(name, text, length, &json, err));
+    drover_status status = jinja_from_json(json, memory, out, err);
+    json_decref(json);
+    TRY(status);
+    if (out->kind != kind)
+        return error_input(err, "%s must be a JSON %s", name, kind == JINJA_DICT ? "object" : "array");
+    return arena_status(memory, err);
 }
 
 bool jinja_is_space(const char *text) {

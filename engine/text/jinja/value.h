@@ -9,6 +9,8 @@
 #include "common/arena.h"
 #include "common/buffer.h"
 
+typedef enum { JINJA_FOR_CHATS, JINJA_FOR_TASKS } jinja_dialect;
+
 typedef enum {
     JINJA_UNDEFINED, /* `text` is NULL, or the name that was looked for. */
     JINJA_NONE,
@@ -64,8 +66,12 @@ const char *jinja_kind_name(jinja_kind kind);
 /* The value of a dict's last pair with that key, or NULL. */
 jinja_value *jinja_dict_find(jinja_value dict, jinja_value key);
 
-/* Borrows the strings of `json`. Fractions are refused. */
-drover_status jinja_from_json(const json_t *json, arena *memory, jinja_value *out, drover_error *err);
+/* A dict's value for that key; undefined if it lacks one, or is no dict. */
+jinja_value jinja_member(jinja_value dict, const char *key);
+
+/* Reads JSON text, which must be a list or a dict as `kind` says. Errors start with `name`. */
+drover_status jinja_parse_json(const char *name, const char *text, size_t length, jinja_kind kind,
+                               arena *memory, jinja_value *out, drover_error *err);
 
 /* Whether Python counts the character at `text` as whitespace. */
 bool jinja_is_space(const char *text);

@@ -10,7 +10,32 @@ static const drover_message CHAT[] = {{"user", "say the cat", 0},
                                       {"user", "the cat", 0},
                                       {"assistant", " hat\n", 0}};
 
-/* The text of each run of graded tokens, in brackets. */
+/* The text of each run of graded tokens, in brackets. Frees the tokenizer and the tokens. */
+static void assert_runs(drover_tokenizer *t, drover_tokens *tokens, const char *expected) {
+    buffer runs = {0};
+    for (size_t start = 0, end; start < tokens->count; start = end + 1) {
+        for (end = start; end < tokens->count && tokens->graded[end];)
+            end++;
+        char *text;
+        ASSERT_OK(
+            drover_tokenizer_decode(t, tokens->ids + start, end - start, false, &text, NULL, &test_err));
+        if (end > start)
+            buffer_printf(&runs, "[%s]", text);
+        free(text);
+    }
+    ck_assert_str_eq(buffer_text(&runs), expected);
+    buffer_free(&runs);
+    drover_tokens_free(tokens);
+    drover_tokenizer_free(t);
+}
+
+static drover_tokenizer *with_template(const char *template) {
+    drover_tokenizer *t;
+    ASSERT_OK(tiny_open_changed("bpe.json", "{}", &t));
+    ASSERT_OK(drover_tokenizer_set_chat_template(t, template, strlen(template), &test_err));
+    return t;
+}
+
 static void assert_graded(const char *changes, const char *template, const drover_message *messages,
                           size_t count, const char *expected) {
     drover_tokenizer *t;
@@ -18,20 +43,7 @@ static void assert_graded(const char *changes, const char *template, const drove
     ASSERT_OK(tiny_open_changed("bpe.json", changes, &t));
     ASSERT_OK(drover_tokenizer_set_chat_template(t, template, strlen(template), &test_err));
     ASSERT_OK(drover_tokenizer_encode_chat(t, messages, count, NULL, &tokens, &test_err));
-    buffer runs = {0};
-    for (size_t start = 0, end; start < tokens.count; start = end + 1) {
-        for (end = start; end < tokens.count && tokens.graded[end];)
-            end++;
-        char *text;
-        ASSERT_OK(drover_tokenizer_decode(t, tokens.ids + start, end - start, false, &text, NULL, &test_err));
-        if (end > start)
-            buffer_printf(&runs, "[%s]", text);
-        free(text);
-    }
-    ck_assert_str_eq(buffer_text(&runs), expected);
-    buffer_free(&runs);
-    drover_tokens_free(&tokens);
-    drover_tokenizer_free(t);
+    assert_runs(t, &tokens, expected);
 }
 
 TEST(only_an_assistants_content_and_end_of_turn_are_graded) {
@@ -94,9 +106,82 @@ TEST(a_missing_or_bad_template_fails_only_chats) {
     ASSERT_ERROR(drover_tokenizer_render_chat(t, CHAT, 1, NULL, &text, NULL, &test_err), DROVER_ERROR_INPUT,
                  "has no chat template");
     drover_tokenizer_free(t);
-    test_write("chat_template.jinja", "\n{% macro f() %}{% endmacro %}");
+    test_write("chat_template.jinja", "\n{% include 'a' %}");
     ASSERT_OK(tiny_open(&t));
     ASSERT_ERROR(drover_tokenizer_render_chat(t, CHAT, 1, NULL, &text, NULL, &test_err), DROVER_ERROR_INPUT,
-                 "chat template: line 2: the tag macro is not supported");
+                 "chat template: line 2: the tag include is not supported");
     drover_tokenizer_free(t);
+}
+
+#define PROMPT(text) "{% if add_generation_prompt %}" text "{% endif %}"
+#define CALLS "{% for c in m.tool_calls or [] %}<call>{{ c.function | tojson }}</call>{% endfor %}"
+#define CALL(name)                                                                                           \
+    "{\"type\": \"function\", \"function\": {\"name\": \"" name "\", \"arguments\": {\"n\": 1}}}"
+#define CALLED(name) "<call>{\"name\": \"" name "\", \"arguments\": {\"n\": 1}}</call>"
+
+static const char WITH_CALLS[] =
+    "[{\"role\": \"user\", \"content\": \"go\"},"
+    "{\"role\": \"assistant\", \"content\": \"\", \"reasoning\": \"hm\", \"tool_calls\": [" CALL(
+        "f") "," CALL("g") "]},"
+                           "{\"role\": \"tool\", \"content\": \"1\"}, {\"role\": \"assistant\", \"content\": "
+                           "\"one\"},"
+                           "{\"role\": \"user\", \"content\": \"go\"},"
+                           "{\"role\": \"assistant\", \"content\": \"a\", \"reasoning\": \"so\", "
+                           "\"tool_calls\": [" CALL("f") "]}]";
+
+/* The template, and what is graded of the first and the last turn. */
+static const char *const CALL_CASES[][2] = {
+    {TURNS("<|im_start|>{{ m.role }}\n{{ m.reasoning }}{{ m.content }}" CALLS "<|im_end|>\n")
+         PROMPT("<|im_start|>assistant\n"),
+     "[hm" CALLED("f") CALLED("g") "<|im_end|>][soa" CALLED("f") "<|im_end|>]"},
+    /* Only the last turn keeps its thought, which the generation prompt opens. */
+    {TURNS("<|im_start|>{{ m.role }}\n{{ '<think>\n' + m.reasoning if loop.last and m.reasoning }}{{ "
+           "m.content }}" CALLS "<|im_end|>\n") PROMPT("<|im_start|>assistant\n<think>\n"),
+     "[" CALLED("f") CALLED("g") "<|im_end|>][soa" CALLED("f") "<|im_end|>]"},
+    /* No generation prompt, and a token that only ends a conversation. */
+    {TURNS("{{ '<|im_start|>' if m.role != 'assistant' }}{{ m.content }}" CALLS
+           "<|im_end|>") "{{ eos_token if not add_generation_prompt }}",
+     "[" CALLED("f") CALLED("g") "<|im_end|>][a" CALLED("f") "<|im_end|><|endoftext|>]"},
+};
+
+TEST_LOOP(calls_and_reasoning_are_graded_in_the_turns_that_are_chosen, ARRAY_COUNT(CALL_CASES)) {
+    drover_tokenizer *t = with_template(CALL_CASES[_i][0]);
+    drover_tokens tokens = {0};
+    drover_conversation chat = {.messages_json = WITH_CALLS,
+                                .graded = (bool[]){true, true, true, false, true, true}};
+    ASSERT_OK(drover_tokenizer_encode_conversation(t, &chat, NULL, &tokens, &test_err));
+    assert_runs(t, &tokens, CALL_CASES[_i][1]);
+}
+
+TEST(grading_starts_where_the_generation_prompt_ends) {
+    const drover_message chat[] = {{"user", "sum", 0}, {"assistant", "4", 0}};
+    assert_graded(
+        "{}",
+        TURNS("{{ m.role }}\n{{ '<think></think>' if m.role == 'assistant' }}{{ m.content }}<|im_end|>")
+            PROMPT("assistant\n"),
+        chat, 2, "[<think></think>4<|im_end|>]");
+}
+
+TEST(calls_that_a_template_leaves_out_are_an_error) {
+    drover_tokenizer *t = with_template(CHATML("m.content"));
+    drover_tokens tokens = {0};
+    ASSERT_ERROR(drover_tokenizer_encode_conversation(t, &(drover_conversation){.messages_json = WITH_CALLS},
+                                                      NULL, &tokens, &test_err),
+                 DROVER_ERROR_INPUT, "leaves out the tool calls of message 2");
+    ck_assert(drover_tokenizer_chat_template_reads(t, "content"));
+    ck_assert(!drover_tokenizer_chat_template_reads(t, "tool_calls"));
+    drover_tokenizer_free(t);
+}
+
+TEST(a_final_message_can_be_left_open) {
+    drover_conversation chat = {.messages_json = "[{\"role\": \"assistant\", \"content\": \"So: \"}]",
+                                .continue_final_message = true};
+    for (int trims = 0; trims < 2; trims++) {
+        drover_tokenizer *t = with_template(trims ? CHATML("m.content | trim") : CHATML("m.content"));
+        char *text;
+        ASSERT_OK(drover_tokenizer_render_conversation(t, &chat, NULL, &text, NULL, &test_err));
+        ck_assert_str_eq(text, trims ? "<|im_start|>assistant\nSo:" : "<|im_start|>assistant\nSo: ");
+        free(text);
+        drover_tokenizer_free(t);
+    }
 }

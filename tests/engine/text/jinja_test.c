@@ -5,7 +5,7 @@
 
 static drover_status render(const char *source) {
     jinja_template *template;
-    TRY(jinja_compile(source, strlen(source), &template, &test_err));
+    TRY(jinja_compile(source, strlen(source), JINJA_FOR_CHATS, &template, &test_err));
     buffer out = {0};
     drover_status status =
         jinja_render(template, (jinja_value){.kind = JINJA_DICT}, &(struct tm){0}, &out, &test_err);

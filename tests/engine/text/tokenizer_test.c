@@ -254,3 +254,35 @@ TEST_LOOP(any_allocation_may_fail, 4) {
     }
     drover_files_free(&files);
 }
+
+TEST(texts_are_cut_longest_first_and_keep_their_special_tokens) {
+    drover_tokenizer *t;
+    drover_tokens tokens = {0};
+    ASSERT_OK(tiny_open_changed("wordpiece.json", "{}", &t));
+    ASSERT_OK(drover_tokenizer_encode_truncated(t, "a b c d", 7, "e f g h", 7, 8, &tokens, &test_err));
+    ck_assert_str_eq(tiny_spell(t, &tokens, NULL), "[CLS]|a|b|[SEP]|e|f|g|[SEP]");
+    ASSERT_OK(drover_tokenizer_encode_truncated(t, "a b c d", 7, "e", 1, 7, &tokens, &test_err));
+    ck_assert_str_eq(tiny_spell(t, &tokens, NULL), "[CLS]|a|b|c|[SEP]|e|[SEP]");
+    drover_tokenizer_free(t);
+    test_write("tokenizer_config.json", "{\"truncation_side\": \"left\"}");
+    ASSERT_OK(tiny_open(&t));
+    ASSERT_OK(drover_tokenizer_encode_truncated(t, "a b c d", 7, NULL, 0, 5, &tokens, &test_err));
+    ck_assert_str_eq(tiny_spell(t, &tokens, NULL), "[CLS]|b|c|d|[SEP]");
+    ck_assert_uint_eq(tokens.truncated, 1);
+    drover_tokens_free(&tokens);
+    drover_tokenizer_free(t);
+}
+
+TEST(tokens_are_added_by_the_settings_and_by_the_caller) {
+    drover_tokenizer *t;
+    drover_tokens tokens = {0};
+    int32_t id;
+    test_write("tokenizer_config.json", "{\"added_tokens_decoder\": {\"9000\": {\"content\": \"<plan>\"}}}");
+    ASSERT_OK(tiny_open_changed("bpe.json", "{}", &t));
+    ASSERT_OK(drover_tokenizer_add_token(t, "<sep>", &id, &test_err));
+    ASSERT_OK(drover_tokenizer_encode(t, "<plan><sep>", 11, false, &tokens, &test_err));
+    ck_assert_str_eq(tiny_spell(t, &tokens, NULL), "<plan>|<sep>");
+    ck_assert(id == 9001 && tokens.ids[0] == 9000 && tokens.ids[1] == id);
+    drover_tokens_free(&tokens);
+    drover_tokenizer_free(t);
+}
