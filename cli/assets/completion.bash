@@ -1,7 +1,7 @@
 # Completion for drover. Where it offers nothing, bash completes file names.
 _drover() {
     local -A options=(
-{{commands}}    )
+{{entries}}    )
     local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
     local command=${COMP_WORDS[1]} choices='' name
     ((COMP_CWORD > 2)) && [[ -n ${options[$command ${COMP_WORDS[2]}]-} ]] && command+=" ${COMP_WORDS[2]}"

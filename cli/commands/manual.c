@@ -1,10 +1,12 @@
-/* The man page, bash completion and docs/commands.md, from the tables that parse the command line. */
+/* The man page, bash completion and two pages of the manual, from the tables of commands and of keys. */
 #include <string.h>
 
 #include "assets/commands.md.h"
 #include "assets/completion.bash.h"
 #include "assets/drover.1.h"
+#include "assets/other_tools.md.h"
 #include "cli/commands/commands.h"
+#include "client/config/foreign.h"
 #include "common/page.h"
 #include "common/version.h"
 
@@ -78,37 +80,55 @@ static void write_markdown(const cli_command *command, buffer *out) {
     }
 }
 
+static void add_words(buffer *out, const char *words) {
+    for (const char *at = words; at && *(at += strspn(at, " ")); at += strcspn(at, " "))
+        buffer_printf(out, "%s`%.*s`", at == words ? "" : ", ", (int)strcspn(at, " "), at);
+}
+
+static void write_foreign_keys(buffer *out) {
+    for (const config_foreign_key *key = config_foreign_keys; key->names; key++) {
+        buffer_append_text(out, key == config_foreign_keys ? "| " : "\n| ");
+        add_words(out, key->names);
+        buffer_printf(out, " | %s | ", key->advice);
+        add_words(out, key->harmless);
+        buffer_append_text(out, " |");
+    }
+}
+
 static const struct {
     const char *name, *template;
-    void (*write)(const cli_command *command, buffer *out);
+    void (*write)(const cli_command *command, buffer *out); /* NULL for the page of keys. */
 } formats[] = {{"man", asset_drover_1, write_man},
                {"bash", asset_completion_bash, write_bash},
-               {"markdown", asset_commands_md, write_markdown}};
+               {"markdown", asset_commands_md, write_markdown},
+               {"keys", asset_other_tools_md, NULL}};
 
 static drover_status run(const cli_args *args, drover_error *err) {
     for (size_t i = 0; i < ARRAY_COUNT(formats); i++) {
         if (strcmp(args->operands[0], formats[i].name) != 0)
             continue;
-        buffer commands = {0}, text = {0};
-        for (const cli_command *const *command = cli_commands; *command; command++)
+        buffer entries = {0}, text = {0};
+        if (!formats[i].write)
+            write_foreign_keys(&entries);
+        for (const cli_command *const *command = cli_commands; formats[i].write && *command; command++)
             if ((*command)->summary)
-                formats[i].write(*command, &commands);
-        page_fill(
-            &text, formats[i].template,
-            (const page_slot[]){{"commands", buffer_text(&commands)}, {"version", version_number}, {0}});
+                formats[i].write(*command, &entries);
+        page_fill(&text, formats[i].template,
+                  (const page_slot[]){{"entries", buffer_text(&entries)}, {"version", version_number}, {0}});
         fputs(buffer_text(&text), stdout);
-        drover_status status = commands.failed ? error_memory(err) : buffer_status(&text, err);
-        buffer_free(&commands);
+        drover_status status = entries.failed ? error_memory(err) : buffer_status(&text, err);
+        buffer_free(&entries);
         buffer_free(&text);
         return status;
     }
-    return error_input(err, "FORMAT must be man, bash or markdown, not '%s'", args->operands[0]);
+    return error_input(err, "FORMAT must be man, bash, markdown or keys, not '%s'", args->operands[0]);
 }
 
 const cli_command cli_manual = {
     .name = "manual",
     .operands = "FORMAT",
-    .details = "Prints the man page (man), the completion script (bash) or docs/commands.md (markdown).",
+    .details = "Prints the man page (man), the completion script (bash), docs/commands.md (markdown)\n"
+               "or docs/other-tools.md (keys).",
     .example = "drover manual markdown > docs/commands.md",
     .run = run,
 };

@@ -1,90 +1,10 @@
 /* Walks the YAML tree and the table of keys together, filling the structs. */
 #include <string.h>
-#include <strings.h>
 
 #include "client/config/loader.h"
-#include "common/text.h"
 
 static drover_status bind(config_loader *l, const config_key *key, const char *name, const config_node *node,
                           void *field);
-
-void config_nearest_try(config_nearest *nearest, const char *candidate) {
-    const char *word = nearest->word;
-    size_t distance = strcasecmp(word, candidate) == 0 ? 0 : text_edit_distance(word, candidate);
-    if (distance > 2 && strlen(word) > 3 && strlen(candidate) > 3 &&
-        (strstr(candidate, word) || strstr(word, candidate)))
-        distance = 2;
-    if (!nearest->best || distance < nearest->distance)
-        *nearest = (config_nearest){word, candidate, distance};
-}
-
-static bool holds_word(const char *words, const char *word) {
-    size_t length = strlen(word);
-    for (const char *at = words; at && length && (at = strstr(at, word)); at++)
-        if ((at == words || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
-            return true;
-    return false;
-}
-
-static const config_key *find_key(const config_section *section, const char *name) {
-    const config_key *key;
-    for (size_t i = 0; (key = config_section_key(section, i)); i++)
-        if (strcmp(key->name, name) == 0 && !(key->flags & KEY_OTHERS))
-            break;
-    return key;
-}
-
-static config_nearest nearest_key(const config_section *section, const char *word) {
-    config_nearest nearest = {.word = word};
-    const config_key *key;
-    for (size_t i = 0; (key = config_section_key(section, i)); i++) {
-        if (holds_word(key->elsewhere, word))
-            return (config_nearest){word, key->name, 0};
-        config_nearest_try(&nearest, key->name);
-    }
-    if (section == config_root_key.section) {
-        config_nearest_try(&nearest, "grid");
-        config_nearest_try(&nearest, "presets");
-    }
-    return nearest;
-}
-
-/* The name of a section at or below `parent` that has this key, for one that is merely misplaced. */
-static const char *find_home(const config_key *parent, const char *word) {
-    const config_section *section = parent->item ? parent->item->section : parent->section;
-    if (!section)
-        return NULL;
-    if (parent->name && find_key(section, word))
-        return parent->name;
-    const char *home = NULL;
-    const config_key *key;
-    for (size_t i = 0; !home && (key = config_section_key(section, i)); i++)
-        home = find_home(key, word);
-    return home;
-}
-
-static drover_status check_key(config_loader *l, const config_key *parent, const char *name,
-                               const config_entry *entry) {
-    if (find_key(parent->section, entry->key))
-        return DROVER_OK;
-    config_nearest nearest = nearest_key(parent->section, entry->key);
-    if (parent == &config_root_key) {
-        /* An entry that only holds anchors is let be, unless it may be a section with a slip in its name. */
-        if (!strcmp(entry->key, "grid") || !strcmp(entry->key, "presets") || !strcmp(entry->key, "$schema") ||
-            text_starts_with(entry->key, "x-") || (entry->lends_anchor && nearest.distance > 2))
-            return DROVER_OK;
-    }
-    const char *home = NULL;
-    if (nearest.distance > 1 && !(home = find_home(parent, entry->key)))
-        home = find_home(&config_root_key, entry->key);
-    const char *advice = home ? " (or move it under "
-                         : parent == &config_root_key && nearest.distance > 2
-                             ? " (a key that only holds anchors may start with x-)"
-                             : "";
-    return error_input(l->err, "%s: unknown key '%.100s' in %s; the nearest known key is '%s'%s%s%s",
-                       entry->where, entry->key, name, nearest.best, advice, home ? home : "",
-                       home ? ")" : "");
-}
 
 static drover_status record(config_loader *l, const void *field, size_t size, const char *where, bool given) {
     config_places *place = ARENA_NEW(l->memory, config_places, 1);
@@ -108,30 +28,14 @@ static const config_entry *find_given(const config_node *node, const char *key) 
     return entry && entry->value->kind != NODE_NULL ? entry : NULL;
 }
 
-static bool takes_others(const config_section *section) {
-    const config_key *key;
-    for (size_t i = 0; (key = config_section_key(section, i)) && !(key->flags & KEY_OTHERS);)
-        i++;
-    return key != NULL;
-}
-
 static drover_status bind_others(config_loader *l, const config_section *section, const config_node *node,
                                  const config_node **field) {
     config_node *others = config_node_new(l->memory, NODE_MAP, node->where, node->count);
     for (size_t i = 0; others && i < node->count; i++)
-        if (!find_key(section, node->entries[i].key))
+        if (!config_find_key(section, node->entries[i].key))
             config_node_add(others, node->entries[i]);
     *field = others;
     return record(l, (const void *)field, sizeof *field, node->where, true);
-}
-
-/* Before the section existed, a config could have its name for a place to keep anchors. */
-static bool only_lends(const config_key *key, const config_entry *entry) {
-    const config_key *member;
-    for (size_t i = 0; key->flags & KEY_MAY_LEND && (member = config_section_key(key->section, i)); i++)
-        if (member->flags & KEY_REQUIRED && entry->lends_anchor && !find_given(entry->value, member->name))
-            return true;
-    return false;
 }
 
 static drover_status bind_member(config_loader *l, const config_section *section, const config_key *key,
@@ -141,7 +45,9 @@ static drover_status bind_member(config_loader *l, const config_section *section
     uint32_t unused;
     if (key->flags & KEY_OTHERS)
         return bind_others(l, section, node, (const config_node **)(void *)(object + key->offset));
-    if (entry && only_lends(key, entry))
+    /* Trainer spells an absent max_steps as -1. */
+    if (entry && (config_only_lends(key, entry) ||
+                  (!strcmp(key->name, "max_steps") && !strcmp(entry->value->text, "-1"))))
         entry = NULL;
     if (key->flags & KEY_NOT_STORED)
         return entry ? bind(l, key, key->name, entry->value, &unused) : DROVER_OK;
@@ -151,7 +57,7 @@ static drover_status bind_member(config_loader *l, const config_section *section
         if (other && config_parse_number(other->value->text, &share) && share > 0)
             return error_input(l->err, "%s: give %s or %s, not both", entry->where, key->name,
                                key->fraction_key);
-        key = find_key(section, key->fraction_key);
+        key = config_find_key(section, key->fraction_key);
     }
 
     void *field = object + key->offset;
@@ -174,8 +80,6 @@ static drover_status bind_section(config_loader *l, const config_key *key, const
     if (node->kind != NODE_MAP)
         return error_input(l->err, "%s: %s must be a map of keys, not %s", node->where, name,
                            config_node_describe(node));
-    for (size_t i = 0; i < node->count && !takes_others(section); i++)
-        TRY(check_key(l, key, name, &node->entries[i]));
 
     char *object = field;
     if (key->flags & KEY_OPTIONAL && !(object = *(void **)field = arena_alloc(l->memory, section->size)))
@@ -219,9 +123,9 @@ static drover_status bind_item(config_loader *l, const config_key *key, const ch
         config_key name_key = {.type = key->flags & KEY_NAMED ? KEY_NAME : KEY_TEXT, .flags = KEY_NOT_EMPTY};
         config_node name_node = {.kind = NODE_SCALAR, .where = entry->where, .text = entry->key};
         TRY(config_bind_scalar(l, &name_key, "a key", &name_node, item));
-        return bind(l, key->item, entry->key, entry->value, item + sizeof(char *));
+        item += sizeof(char *);
     }
-    return bind(l, key->item, key->item->help ? key->item->help : name, entry->value, item);
+    return bind(l, key->item, config_item_name(key, name, entry), entry->value, item);
 }
 
 static drover_status bind_items(config_loader *l, const config_key *key, const char *name,
@@ -289,5 +193,6 @@ static drover_status bind(config_loader *l, const config_key *key, const char *n
 }
 
 drover_status config_bind(config_loader *l, const config_node *root) {
+    TRY(config_check_keys(l, root));
     return bind_section(l, &config_root_key, "the config", root, l->variant);
 }

@@ -1,5 +1,7 @@
 #include "client/config/keys.h"
 
+#include <string.h>
+
 static size_t key_count(const config_section *section) {
     size_t count = 0;
     for (; section; section = section->base)
@@ -14,6 +16,34 @@ const config_key *config_section_key(const config_section *section, size_t index
     while (index < key_count(section->base))
         section = section->base;
     return &section->keys[index - key_count(section->base)];
+}
+
+const config_key *config_find_key(const config_section *section, const char *name) {
+    const config_key *key;
+    for (size_t i = 0; (key = config_section_key(section, i)); i++)
+        if (strcmp(key->name, name) == 0 && !(key->flags & KEY_OTHERS))
+            break;
+    return key;
+}
+
+bool config_takes_others(const config_section *section) {
+    const config_key *key;
+    for (size_t i = 0; (key = config_section_key(section, i)) && !(key->flags & KEY_OTHERS);)
+        i++;
+    return key != NULL;
+}
+
+bool config_only_lends(const config_key *key, const config_entry *entry) {
+    const config_key *member;
+    for (size_t i = 0; key->flags & KEY_MAY_LEND && (member = config_section_key(key->section, i)); i++)
+        if (member->flags & KEY_REQUIRED && entry->lends_anchor &&
+            !config_node_find(entry->value, member->name))
+            return true;
+    return false;
+}
+
+const char *config_item_name(const config_key *key, const char *name, const config_entry *item) {
+    return key->type == KEY_MAP && item->key ? item->key : key->item->help ? key->item->help : name;
 }
 
 size_t config_key_size(const config_key *key) {

@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "client/config/config.h"
+#include "client/config/node.h"
 
 /* Each type names the C type of the field that it fills. */
 typedef enum {
@@ -63,7 +64,7 @@ struct config_key {
     const config_section *section;
     const config_key *item;
     unsigned flags;
-    const char *elsewhere;    /* What other tools call it, with spaces between: hints for errors. */
+    const char *elsewhere;    /* What people may call it here, with spaces between; see also foreign.h. */
     const char *fraction_key; /* The sibling that takes a value between 0 and 1. */
 };
 
@@ -74,6 +75,14 @@ extern const config_key config_root_key;
 
 /* The keys of a section by index, its base's first; NULL past the last. */
 const config_key *config_section_key(const config_section *section, size_t index);
+/* NULL if the section has no such key. */
+const config_key *config_find_key(const config_section *section, const char *name);
+/* Whether it has a KEY_OTHERS. */
+bool config_takes_others(const config_section *section);
+/* See KEY_MAY_LEND: before the section existed, a config could keep its anchors under that name. */
+bool config_only_lends(const config_key *key, const config_entry *entry);
+/* What errors call an item of the list or map that they call `name`. */
+const char *config_item_name(const config_key *key, const char *name, const config_entry *item);
 /* The size of the field that `key` fills, and that of one item of a list or map. */
 size_t config_key_size(const config_key *key);
 size_t config_key_stride(const config_key *key);

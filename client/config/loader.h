@@ -6,7 +6,6 @@
 #define DROVER_CLIENT_CONFIG_LOADER_H
 
 #include "client/config/keys.h"
-#include "client/config/node.h"
 
 /* One for each field that was bound, newest first. */
 struct config_places {
@@ -26,12 +25,16 @@ typedef struct {
     drover_error *err;
 } config_loader;
 
+/* Logs every unknown key, if there are several. */
+drover_status config_check_keys(config_loader *l, const config_node *root);
 /* Fills the zeroed `l->variant` from `root`. */
 drover_status config_bind(config_loader *l, const config_node *root);
 /* For the types that take one scalar. `name` is the key's, for errors. */
 drover_status config_bind_scalar(config_loader *l, const config_key *key, const char *name,
                                  const config_node *node, void *field);
 bool config_parse_number(const char *text, double *value);
+/* 1, 0, or -1 if it is neither. */
+int config_parse_bool(const char *text);
 
 /* Fills the defaults that depend on other keys, and refuses keys that contradict each other. */
 drover_status config_apply_rules(config_loader *l);

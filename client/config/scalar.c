@@ -27,7 +27,7 @@ bool config_parse_number(const char *text, double *value) {
     return text_to_double(digits, value);
 }
 
-static int parse_bool(const char *text) {
+int config_parse_bool(const char *text) {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
     for (size_t i = 0; i < ARRAY_COUNT(words); i++)
         if (strcasecmp(text, words[i]) == 0)
@@ -42,7 +42,7 @@ static json_t *scalar_to_json(const config_node *node) {
     if (node->quoted || padded)
         return json_from_text(text);
     if (!config_parse_number(text, &number))
-        return parse_bool(text) < 0 ? json_from_text(text) : json_boolean(parse_bool(text));
+        return config_parse_bool(text) < 0 ? json_from_text(text) : json_boolean(config_parse_bool(text));
     return strpbrk(text, ".eE") || fabs(number) > 0x1p53 ? json_real(number)
                                                          : json_integer((json_int_t)number);
 }
@@ -84,11 +84,12 @@ static drover_status bind_number(config_loader *l, const config_key *key, const 
 
 static drover_status bind_word(config_loader *l, const config_key *key, const char *name,
                                const config_node *node, uint32_t *field) {
-    static const char *const synonyms[][2] = {{"float32", "fp32"}, {"bfloat16", "bf16"}, {"float16", "fp16"}};
+    static const char *const synonyms[][2] = {
+        {"float32", "fp32"}, {"bfloat16", "bf16"}, {"float16", "fp16"}, {"constant_with_warmup", "constant"}};
     const char *text = node->text;
     for (size_t i = 0; i < ARRAY_COUNT(synonyms); i++)
         text = strcasecmp(text, synonyms[i][0]) == 0 ? synonyms[i][1] : text;
-    if (strcmp(key->words[0], "true") == 0 && parse_bool(text) == 1)
+    if (strcmp(key->words[0], "true") == 0 && config_parse_bool(text) == 1)
         text = "true";
     for (uint32_t i = 0; key->words[i]; i++) {
         if (strcasecmp(text, key->words[i]) == 0) {
@@ -133,7 +134,7 @@ static drover_status bind_value(config_loader *l, const config_node *node, confi
     else if (!node->quoted && !padded && config_parse_number(node->text, &number))
         buffer_append_text(&json, text_from_double(number, digits));
     else if (!node->quoted && (!strcasecmp(node->text, "true") || !strcasecmp(node->text, "false")))
-        buffer_append_text(&json, parse_bool(node->text) ? "true" : "false");
+        buffer_append_text(&json, config_parse_bool(node->text) ? "true" : "false");
     else
         json_write_string(&json, node->text, strlen(node->text));
     *value = (config_value){node->text, json.failed ? NULL : arena_strdup(l->memory, buffer_text(&json))};
@@ -148,9 +149,9 @@ drover_status config_bind_scalar(config_loader *l, const config_key *key, const 
         return error_input(l->err, "%s: %s is empty", node->where, name);
     switch (key->type) {
     case KEY_BOOL:
-        if (parse_bool(text) < 0)
+        if (config_parse_bool(text) < 0)
             return error_input(l->err, "%s: %s must be true or false, not '%.100s'", node->where, name, text);
-        *(bool *)field = parse_bool(text);
+        *(bool *)field = config_parse_bool(text);
         break;
     case KEY_SEED:
         if (!text_to_u64(text, field))
