@@ -37,7 +37,7 @@ static drover_status visit_row(dataset_reader *r, const data_value *row, drover_
     TRY(r->visit(r->user, row, err));
     if (r->unused)
         dataset_unused_note(r->unused, NULL, row);
-    return DROVER_OK;
+    return r->unused && r->unused->failed ? error_memory(err) : DROVER_OK;
 }
 
 static drover_status pass_row(void *user, const data_value *row, drover_error *err) {

@@ -5,8 +5,6 @@
 #include "client/config/sections/dataset.h"
 #include "common/arena.h"
 
-#define DATASET_MAX_FILES 100000
-
 typedef struct {
     const char *name; /* For people: the path, or hf://datasets/ORG/NAME/FILE. */
     const char *path; /* On this machine. */
@@ -24,5 +22,9 @@ typedef struct {
  * data set gives its only split, or else `train`. No file is an error. Free `out` after a failure too. */
 drover_status dataset_find_files(const config_dataset *dataset, dataset_files *out, drover_error *err);
 void dataset_files_free(dataset_files *files);
+
+/* Whether `name`, which as a file would be at `path`, is to be looked for on the hub. A missing file with a
+ * data file's ending, or in a folder that exists, is only missing. */
+bool dataset_may_be_hub_id(const char *name, const char *path);
 
 #endif

@@ -20,9 +20,10 @@ void dataset_unused_note(dataset_unused *unused, const char *owner, const data_v
             name = joined;
         }
         size_t length = strnlen(name, NAME_BYTES);
-        if (text_table_find(&unused->names, name, length) == TABLE_NONE)
-            unused->more |= text_table_count(&unused->names) == DATASET_MAX_UNUSED ||
-                            text_table_add(&unused->names, name, length) == TABLE_NONE;
+        if (text_table_count(&unused->names) < DATASET_MAX_UNUSED)
+            unused->failed |= text_table_add(&unused->names, name, length) == TABLE_NONE;
+        else
+            unused->more |= text_table_find(&unused->names, name, length) == TABLE_NONE;
     }
 }
 

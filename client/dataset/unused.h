@@ -9,7 +9,7 @@
 
 typedef struct {
     text_table names;
-    bool more;
+    bool more, failed;
 } dataset_unused;
 
 /* Notes each member of `object` that was not taken, as OWNER.NAME, or as NAME where `owner` is NULL. */

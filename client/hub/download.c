@@ -82,7 +82,7 @@ static drover_status request_rest(hub_http *http, transfer *t, hub_reply *reply,
         TRY(start_over(t, err));
     if (reply->status != 200 && reply->status != 206)
         return error_set(err, reply->status == 416 ? DROVER_ERROR_NETWORK : DROVER_ERROR_FAILED,
-                         "the download was refused with HTTP status %ld", reply->status);
+                         "the download was refused with HTTP status %ld%s", reply->status, reply->message);
     if ((int64_t)t->size < t->download->size)
         return error_set(err, DROVER_ERROR_NETWORK, "the download ended early");
     return DROVER_OK;

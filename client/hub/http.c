@@ -9,6 +9,7 @@
 
 #include "common/clock.h"
 #include "common/file.h"
+#include "common/json.h"
 #include "common/log.h"
 #include "common/text.h"
 
@@ -19,11 +20,6 @@ enum {
     MAX_TIMEOUT_S = 3600,
     MAX_TOKEN_BYTES = 65536
 };
-
-const char *hub_variable(const char *name) {
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
 
 void hub_http_append_escaped(buffer *url, const char *text, const char *kept) {
     for (const unsigned char *c = (const unsigned char *)text; *c; c++)
@@ -64,15 +60,18 @@ static drover_status set_token(hub_http *http, const char *token, drover_error *
 }
 
 static drover_status find_token(hub_http *http, const char *home, drover_error *err) {
-    const char *token = hub_variable("HF_TOKEN"), *path = hub_variable("HF_TOKEN_PATH");
+    const char *token = hub_variable("HF_TOKEN");
+    if ((http->token_withheld = hub_is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")))
+        return DROVER_OK;
     if (token || (token = hub_variable("HUGGING_FACE_HUB_TOKEN")))
         return set_token(http, token, err);
-    char usual[PATH_MAX];
-    TRY(path_join(usual, home, "token", err));
-    if (!file_exists(path ? path : usual))
+    char path[PATH_MAX];
+    const char *given = hub_variable("HF_TOKEN_PATH");
+    TRY(given ? hub_expand_path(path, given, err) : path_join(path, home, "token", err));
+    if (!file_exists(path))
         return DROVER_OK;
     buffer text = {0};
-    drover_status status = file_read(path ? path : usual, MAX_TOKEN_BYTES, &text, err);
+    drover_status status = file_read(path, MAX_TOKEN_BYTES, &text, err);
     if (status == DROVER_OK)
         status = set_token(http, buffer_text(&text), err);
     buffer_free(&text);
@@ -105,12 +104,23 @@ typedef struct {
     hub_receiver *receive;
     void *context;
     bool sized_by_link;
+    char said[2 * HUB_HEADER_BYTES], body[2048]; /* X-Error-Message, and the start of a refusal's body. */
     drover_status status; /* The receiver's. */
     drover_error *err;
 } exchange;
 
 static int64_t leading_number(const char *text) {
     return text && isdigit((unsigned char)*text) ? strtoll(text, NULL, 10) : -1;
+}
+
+/* The number in ;NAME=NUMBER, with any spaces, or -1. */
+static int64_t parameter(const char *value, char name) {
+    for (const char *at = value; (at = strchr(at, ';'));) {
+        at += 1 + strspn(at + 1, " \t");
+        if (*at == name && at[1 + strspn(at + 1, " \t")] == '=')
+            return leading_number(at + 1 + strspn(at + 1, " \t="));
+    }
+    return -1;
 }
 
 static void set_etag(hub_reply *reply, const char *value) {
@@ -135,8 +145,12 @@ static void take_field(exchange *x, const char *name, const char *value) {
         reply->size = leading_number(value);
     } else if (strcasecmp(name, "Content-Range") == 0 && text_starts_with(value, "bytes ")) {
         reply->range_start = leading_number(value + strlen("bytes "));
-    } else if (strcasecmp(name, "RateLimit") == 0 && reply->status == 429 && strstr(value, ";t=")) {
-        reply->wait_s = leading_number(strstr(value, ";t=") + strlen(";t="));
+    } else if (strcasecmp(name, "RateLimit") == 0 && reply->status == 429) {
+        /* t is when the quota renews, which is no reason to wait while r requests remain. */
+        if (parameter(value, 'r') == 0 && parameter(value, 't') >= 0)
+            reply->wait_s = parameter(value, 't');
+    } else if (strcasecmp(name, "X-Error-Message") == 0) {
+        snprintf(x->said, sizeof x->said, "%s", value);
     } else if (strcasecmp(name, "Retry-After") == 0 && reply->wait_s < 0) {
         reply->wait_s = leading_number(value);
     }
@@ -145,6 +159,7 @@ static void take_field(exchange *x, const char *name, const char *value) {
 static void clear_reply(exchange *x, long status) {
     *x->reply = (hub_reply){.status = status, .size = -1, .range_start = -1, .wait_s = -1};
     x->sized_by_link = false;
+    x->said[0] = x->body[0] = '\0';
 }
 
 static size_t take_header(char *data, size_t one, size_t size, void *user) {
@@ -166,6 +181,9 @@ static size_t take_body(char *data, size_t one, size_t size, void *user) {
     exchange *x = user;
     if (size > 0 && (x->reply->status == 200 || x->reply->status == 206))
         x->status = x->receive(x->context, x->reply, data, size, x->err);
+    size_t kept = strlen(x->body);
+    if (x->reply->status >= 400)
+        snprintf(x->body + kept, sizeof x->body - kept, "%.*s", (int)size, data);
     return x->status == DROVER_OK ? one * size : 0;
 }
 
@@ -196,6 +214,22 @@ static void set_options(CURL *curl, const char *url, const char *range, exchange
         curl_easy_setopt(curl, CURLOPT_CAINFO, certificates);
 }
 
+/* From the header, the body's JSON, or a body that is no web page. One that quotes the token is not shown. */
+static void find_message(const hub_http *http, exchange *x) {
+    json_t *body = NULL;
+    const char *text = x->said, *token = strrchr(buffer_text(&http->authorization), ' ');
+    if (!*text && x->body[0] == '{' &&
+        json_parse("", x->body, strlen(x->body), &body, &(drover_error){0}) == DROVER_OK)
+        text = json_get_text(body, "error", "");
+    else if (!*text && !strchr(x->body, '<'))
+        text = x->body;
+    int length = (int)strcspn(text, "\r\n");
+    if (length && !(token && strstr(text, token + 1)))
+        snprintf(x->reply->message, sizeof x->reply->message, "; the hub says: %.*s", length < 400 ? length : 400,
+                 text);
+    json_decref(body);
+}
+
 /* Sends one request to `url`, whose origin is `origin`. */
 static drover_status perform(hub_http *http, const char *url, const char *origin, uint64_t offset,
                              exchange *x) {
@@ -217,8 +251,10 @@ static drover_status perform(hub_http *http, const char *url, const char *origin
                          code == CURLE_PEER_FAILED_VERIFICATION ? DROVER_ERROR_FAILED : DROVER_ERROR_NETWORK,
                          "%s: %s", origin, curl_easy_strerror(code));
     long status = x->reply->status;
+    if (status >= 400)
+        find_message(http, x);
     if (status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504))
-        return error_set(x->err, DROVER_ERROR_NETWORK, "%s answered with HTTP status %ld", origin, status);
+        return error_set(x->err, DROVER_ERROR_NETWORK, "%s answered with HTTP status %ld%s", origin, status, x->reply->message);
     return DROVER_OK;
 }
 
@@ -258,6 +294,7 @@ drover_status hub_http_request(hub_http *http, const char *path, uint64_t offset
 bool hub_http_wait_to_retry(const hub_http *http, int failures, const hub_reply *reply,
                             const drover_error *err) {
     int64_t wait_s = reply->wait_s >= 0 ? reply->wait_s : failures > 3 ? 8 : 1 << (failures - 1);
+    wait_s = wait_s < 1 ? 1 : wait_s;
     if (failures > http->retries || wait_s > MAX_WAIT_S)
         return false;
     log_warning("%s; trying again in %" PRId64 " s", err->message, wait_s);

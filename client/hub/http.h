@@ -7,6 +7,7 @@
 
 #include <stdint.h>
 
+#include "client/hub/environment.h"
 #include "common/buffer.h"
 
 enum { HUB_HEADER_BYTES = 256, HUB_MAX_RETRIES = 5 };
@@ -17,6 +18,7 @@ typedef struct {
     buffer endpoint;      /* With no final slash. */
     buffer origin;        /* Its scheme, host and port. */
     buffer authorization; /* The whole header; empty without a token. */
+    bool token_withheld;  /* By HF_HUB_DISABLE_IMPLICIT_TOKEN. */
     int retries;
 } hub_http;
 
@@ -24,6 +26,7 @@ typedef struct {
 typedef struct {
     long status;
     char commit[HUB_HEADER_BYTES], etag[HUB_HEADER_BYTES], error_code[HUB_HEADER_BYTES];
+    char message[2 * HUB_HEADER_BYTES]; /* The server's reason for a refusal, made to end an error's text. */
     bool linked;         /* `etag` and `size` describe the file that a redirect leads to. */
     int64_t size;        /* Of the file, or of this reply's part of it. */
     int64_t range_start; /* Of a 206. */
@@ -48,8 +51,5 @@ bool hub_http_wait_to_retry(const hub_http *http, int failures, const hub_reply 
 
 /* Percent-encodes `text`, leaving the characters in `kept`. */
 void hub_http_append_escaped(buffer *url, const char *text, const char *kept);
-
-/* The variable's value; NULL if it is unset or empty. */
-const char *hub_variable(const char *name);
 
 #endif

@@ -2,6 +2,8 @@
 #include "client/hub/hub.h"
 
 #include <drover/adapter.h>
+#include <drover/model.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -106,18 +108,37 @@ static drover_status take_weights(choice *c, const char *const *forms, drover_er
     return error_input(err, "it has no weights: neither %s nor PyTorch's .bin", forms[0]);
 }
 
-static drover_status take_tokenizer(choice *c, drover_error *err) {
+static const char *const SENTENCEPIECE_FILES[] = {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model",
+                                                  "spm.model", NULL};
+
+static bool has_vocabulary(const choice *c) {
+    for (const char *const *file = SENTENCEPIECE_FILES; *file; file++)
+        if (has(c, *file))
+            return true;
+    return has(c, "tokenizer.json") || has(c, "merges.txt") || has(c, "vocab.txt");
+}
+
+static drover_status take_vocabulary(choice *c, drover_error *err) {
+    const char *taken;
     TRY(take(c, "tokenizer.json", err));
-    if (!has(c, "tokenizer.json")) {
-        TRY(take(c, "vocab.json", err));
-        TRY(take(c, has(c, "vocab.json") ? "merges.txt" : "vocab.txt", err));
-        if (!has(c, "merges.txt") && !has(c, "vocab.txt"))
-            return DROVER_OK;
-        TRY(take(c, "added_tokens.json", err));
-    }
+    if (has(c, "tokenizer.json"))
+        return DROVER_OK;
+    TRY(take(c, "vocab.json", err));
+    TRY(take(c, has(c, "vocab.json") ? "merges.txt" : "vocab.txt", err));
+    if (!has_vocabulary(c))
+        TRY(take_one(c, SENTENCEPIECE_FILES, &taken, err));
+    return has_vocabulary(c) ? take(c, "added_tokens.json", err) : DROVER_OK;
+}
+
+static drover_status take_tokenizer_settings(choice *c, drover_error *err) {
     TRY(take(c, "tokenizer_config.json", err));
     TRY(take(c, "special_tokens_map.json", err));
     return take(c, "chat_template.jinja", err);
+}
+
+static drover_status take_tokenizer(choice *c, drover_error *err) {
+    TRY(take_vocabulary(c, err));
+    return has_vocabulary(c) ? take_tokenizer_settings(c, err) : DROVER_OK;
 }
 
 static drover_status choose_config(choice *c, drover_error *err) {
@@ -131,6 +152,8 @@ static drover_status choose_model(choice *c, drover_error *err) {
     static const char *const FORMS[] = {"model.safetensors", "model.safetensors.index.json",
                                         "pytorch_model.bin", "pytorch_model.bin.index.json", NULL};
     TRY(choose_config(c, err));
+    if (c->online) /* Before any weights are fetched. */
+        TRY(drover_model_check_config(c->out, err));
     TRY(take(c, "generation_config.json", err));
     TRY(take_tokenizer(c, err));
     return take_weights(c, FORMS, err);
@@ -139,18 +162,21 @@ static drover_status choose_model(choice *c, drover_error *err) {
 static drover_status choose_tokenizer(choice *c, drover_error *err) {
     TRY(take(c, "config.json", err));
     TRY(take_tokenizer(c, err));
-    if (has(c, "tokenizer.json") || has(c, "merges.txt") || has(c, "vocab.txt"))
+    if (has_vocabulary(c))
         return DROVER_OK;
     if (c->repo && !c->repo->commit[0])
         return error_input(err, "the hub has no such repository or revision");
-    return error_input(err, "it has no tokenizer.json, vocab.json with merges.txt, or vocab.txt "
-                            "(SentencePiece's files are not supported)");
+    return error_input(err, "it has no tokenizer.json, vocab.json with merges.txt, vocab.txt or "
+                            "SentencePiece model");
 }
 
 static drover_status choose_adapter(choice *c, drover_error *err) {
     static const char *const FORMS[] = {"adapter_model.safetensors", "adapter_model.bin", NULL};
     TRY(require(c, DROVER_ADAPTER_CONFIG_FILE, err));
     TRY(take(c, DROVER_ADAPTER_LABELS_FILE, err));
+    TRY(take(c, "generation_config.json", err));
+    TRY(take_vocabulary(c, err));
+    TRY(take_tokenizer_settings(c, err));
     return take_weights(c, FORMS, err);
 }
 
@@ -165,10 +191,10 @@ static drover_status choose_data(choice *c, drover_error *err) {
     return require(c, c->file, err);
 }
 
-static bool is_switched_on(const char *variable) {
-    const char *value = hub_variable(variable);
-    return value && (strcmp(value, "1") == 0 || strcasecmp(value, "on") == 0 ||
-                     strcasecmp(value, "yes") == 0 || strcasecmp(value, "true") == 0);
+#define OFFLINE_MESSAGE "the cache lacks it, or part of it, and offline mode (HF_HUB_OFFLINE) forbids asking the hub"
+
+static bool is_offline(void) {
+    return hub_is_switched_on("HF_HUB_OFFLINE") || hub_is_switched_on("TRANSFORMERS_OFFLINE");
 }
 
 /* Chooses from the cache alone, and asks the hub only if that leaves a doubt. */
@@ -176,10 +202,9 @@ static drover_status choose_in_repo(choice *c, chooser *choose, drover_error *er
     drover_status cached = choose(c, err);
     if (!c->unsure || cached == DROVER_ERROR_MEMORY)
         return cached;
-    if (is_switched_on("HF_HUB_OFFLINE") || is_switched_on("TRANSFORMERS_OFFLINE"))
+    if (is_offline())
         return cached == DROVER_OK ? DROVER_OK
-                                   : error_input(err, "the cache lacks it, or part of it, and offline mode "
-                                                      "(HF_HUB_OFFLINE) forbids asking the hub");
+                                   : error_input(err, OFFLINE_MESSAGE);
     /* With a usable copy at hand, a hub that does not answer the first request is not waited for. */
     if (cached == DROVER_OK)
         c->repo->http.retries = 0;
@@ -239,6 +264,40 @@ drover_status hub_resolve_model(const char *name, const char *base_dir, hub_want
     return status;
 }
 
+static drover_status is_hub_id(const char *name, const char *base_dir, bool *out, drover_error *err) {
+    char path[PATH_MAX];
+    TRY(path_join(path, base_dir, name, err));
+    *out = !file_exists(path) && hub_repo_is_name(name);
+    return DROVER_OK;
+}
+
+drover_status hub_model_commit(const char *name, const char *base_dir, char commit[41], drover_error *err) {
+    bool remote;
+    hub_repo repo;
+    commit[0] = '\0';
+    TRY(is_hub_id(name, base_dir, &remote, err));
+    if (!remote) {
+        const char *cached = strstr(name, "models--"), *at = cached ? strstr(cached, "/snapshots/") : NULL;
+        if (at && strspn(at += strlen("/snapshots/"), "0123456789abcdef") == HUB_COMMIT_DIGITS)
+            snprintf(commit, HUB_COMMIT_DIGITS + 1, "%.*s", HUB_COMMIT_DIGITS, at);
+        return DROVER_OK;
+    }
+    drover_status status = hub_repo_open(&repo, false, name, err);
+    memcpy(commit, repo.commit, sizeof repo.commit);
+    hub_repo_close(&repo);
+    return status;
+}
+
+drover_status hub_name_at_revision(const char *name, const char *base_dir, const char *revision,
+                                   char out[PATH_MAX], drover_error *err) {
+    bool remote;
+    TRY(is_hub_id(name, base_dir, &remote, err));
+    if (!remote || !revision || !*revision || strchr(name, '@'))
+        return path_format(out, err, "%s", name);
+    TRY(path_format(out, err, "%s@%s", name, revision));
+    return hub_repo_is_name(out) ? DROVER_OK : error_input(err, "'%.200s' cannot be a revision", revision);
+}
+
 drover_status hub_is_adapter(const char *name, const char *base_dir, bool *out, drover_error *err) {
     drover_files files = {0};
     drover_status status = resolve(name, base_dir, choose_either_config, &files, err);
@@ -260,21 +319,66 @@ static bool split_data_name(const char *text, char repo[PATH_MAX], const char **
         *file += escaped ? 3 : 1;
     }
     repo[length] = 0;
-    return *(*file)++ == '/' && hub_repo_is_name(repo) && path_stays_inside(*file);
+    *file += **file == '/';
+    return hub_repo_is_name(repo) && (!**file || path_stays_inside(*file));
+}
+
+drover_status hub_split_data_name(const char *name, char id[PATH_MAX], const char **file, drover_error *err) {
+    static const char PREFIX[] = "hf://datasets/";
+    if (!text_starts_with(name, PREFIX) || !split_data_name(name + strlen(PREFIX), id, file))
+        return error_input(err, "%s: write it as hf://datasets/ORG/NAME/FILE, or with NAME@REVISION", name);
+    return DROVER_OK;
+}
+
+drover_status hub_fetch_data(const char *id, const char *file, char path[PATH_MAX], drover_error *err) {
+    drover_files files = {0};
+    drover_status status = resolve_repo(id, file, choose_data, &files, err);
+    if (status == DROVER_OK)
+        status = path_format(path, err, "%s", drover_files_find(&files, file));
+    drover_files_free(&files);
+    return status;
+}
+
+static drover_status list_data(hub_repo *repo, arena *memory, const char ***names, size_t *count,
+                               char snapshot[PATH_MAX], drover_error *err) {
+    if (!hub_repo_files(repo)) {
+        TRY(path_format(snapshot, err, "%s/snapshots/%s", repo->folder, repo->commit));
+        bool cached = repo->commit[0] && file_is_folder(snapshot);
+        repo->http.retries = cached ? 0 : repo->http.retries;
+        drover_status status = is_offline() ? error_input(err, OFFLINE_MESSAGE) : hub_repo_list(repo, err);
+        if (status != DROVER_OK)
+            return cached && status != DROVER_ERROR_MEMORY ? DROVER_OK : status;
+    }
+    snapshot[0] = '\0';
+    const char *name;
+    json_t *files = hub_repo_files(repo), *details;
+    if (!(*names = ARENA_NEW(memory, const char *, json_object_size(files))))
+        return error_memory(err);
+    json_object_foreach(files, name, details) {
+        if (path_stays_inside(name))
+            (*names)[(*count)++] = arena_strdup(memory, name);
+    }
+    return arena_status(memory, err);
+}
+
+drover_status hub_list_data(const char *id, arena *memory, const char ***names, size_t *count,
+                            char snapshot[PATH_MAX], drover_error *err) {
+    hub_repo repo;
+    *count = 0;
+    drover_status status = hub_repo_open(&repo, true, id, err);
+    if (status == DROVER_OK)
+        status = list_data(&repo, memory, names, count, snapshot, err);
+    hub_repo_close(&repo);
+    return status;
 }
 
 static drover_status resolve_hub_data(const char *name, char path[PATH_MAX], drover_error *err) {
-    static const char PREFIX[] = "hf://datasets/";
-    char repo[PATH_MAX];
+    char id[PATH_MAX];
     const char *file;
-    if (!text_starts_with(name, PREFIX) || !split_data_name(name + strlen(PREFIX), repo, &file))
-        return error_input(err, "%s: write it as hf://datasets/ORG/NAME/FILE, or with NAME@REVISION", name);
-    drover_files files = {0};
-    drover_status status = resolve_repo(repo, file, choose_data, &files, err) == DROVER_OK
-                               ? path_format(path, err, "%s", drover_files_find(&files, file))
-                               : error_wrap(err, "%s", name);
-    drover_files_free(&files);
-    return status;
+    TRY(hub_split_data_name(name, id, &file, err));
+    if (!*file)
+        return error_input(err, "%s: one file is needed here, as in hf://datasets/ORG/NAME/FILE", name);
+    return hub_fetch_data(id, file, path, err) == DROVER_OK ? DROVER_OK : error_wrap(err, "%s", name);
 }
 
 drover_status hub_resolve_data(const char *name, const char *base_dir, char **path, drover_error *err) {

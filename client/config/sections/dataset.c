@@ -7,7 +7,10 @@
 /* clang-format off */
 #define OWNER config_dataset
 static const config_key source_keys[] = {
-    {FIELD(path, KEY_PATH, "A file, or hf://datasets/ORG/NAME/FILE."), .flags = KEY_REQUIRED, .elsewhere = "file data_files"},
+    {RENAMED("path", paths, KEY_LIST, "A file, a glob, a folder, a hub data set's id or hf://datasets/ORG/NAME/FILE; or a list of them."),
+     OF(KEY_PATH), .flags = KEY_REQUIRED | KEY_NOT_EMPTY | KEY_LONE, .elsewhere = "file data_files"},
+    {FIELD(name, KEY_TEXT, "The subset of a hub data set or a folder."), .flags = KEY_NOT_EMPTY},
+    {FIELD(split, KEY_TEXT, "The split of a hub data set or a folder; by default its only one, or train to train on."), .flags = KEY_NOT_EMPTY},
     {FIELD(format, KEY_WORD, "The file's format, where its name and content do not tell."), .fallback = "auto",
      WORDS("auto", "jsonl", "json", "csv", "tsv", "parquet", "text")},
     {FIELD(encoding, KEY_TEXT, "The file's encoding, by any name that iconv knows."), .flags = KEY_NOT_EMPTY},
@@ -60,10 +63,23 @@ drover_status config_finish_labels(config_loader *l, config_strings *labels, con
     return DROVER_OK;
 }
 
+static bool is_validation_split(const config *variant, const config_dataset *d) {
+    for (size_t i = 0; variant->validation && i < variant->validation->splits.count; i++)
+        if (d == &variant->validation->splits.items[i].dataset)
+            return true;
+    return false;
+}
+
 drover_status config_finish_dataset(config_loader *l, const config_dataset *bound, bool mnli) {
     config_dataset *d = (config_dataset *)bound;
     if (!d)
         return DROVER_OK;
+    if (d->paths.count)
+        d->path = d->paths.count == 1 ? d->paths.items[0]
+                                      : arena_printf(l->memory, "%s and %zu more", d->paths.items[0], d->paths.count - 1);
+    TRY(arena_status(l->memory, l->err));
+    /* Only an eval_dataset has max_new_tokens. */
+    d->evaluates = d->max_new_tokens > 0 || is_validation_split(l->variant, d);
     d->chat_template = l->variant->experiment.chat_template;
     d->chat_date = l->variant->experiment.chat_date;
     d->exact_match |= d->answer_pattern != NULL;

@@ -23,6 +23,7 @@ typedef struct {
     config_strings paths;
     const char *path; /* The one path, or all of them for people. Where `paths` is empty, this is read. */
     const char *name, *split; /* Of a folder or a hub data set. */
+    bool evaluates;           /* So `train` is no default for the split. */
     config_format format;
     const char *encoding, *delimiter;
     config_quotes quotes;
