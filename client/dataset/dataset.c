@@ -27,7 +27,7 @@ typedef struct {
 } picker;
 
 static drover_status count_row(picker *p, drover_error *err) {
-    if (++p->reader->file_rows > DATASET_MAX_ROWS)
+    if (++p->reader->file_rows > DATASET_MAX_ROWS && !p->reader->unlimited)
         return error_input(err, "the dataset has more than 50,000,000 rows; take fewer with limit");
     return DROVER_OK;
 }

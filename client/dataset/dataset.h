@@ -19,6 +19,7 @@ typedef struct {
     /* The columns that the visitor may ask for. They tell a table's header from its title. */
     config_strings wanted;
     bool whole_rows; /* Otherwise a column that is not wanted may read as null. */
+    bool unlimited;  /* The visitor keeps nothing, so DATASET_MAX_ROWS does not apply. */
     data_visit *visit;
     void *user;
     dataset_unused *unused; /* Or NULL. Gets the columns that a visit did not take (see data_take). */

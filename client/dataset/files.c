@@ -94,12 +94,14 @@ static drover_status add_split(finder *f, const place *p) {
     if (choose_split(f, p, &choice) != DROVER_OK)
         return error_wrap(f->err, "%s", p->label);
     if (choice.strays.count == 1)
-        warn(f, arena_printf(f->memory, "%s is not read, being in no split or in another format than the rest",
-                             choice.strays.items[0]));
+        warn(f,
+             arena_printf(f->memory, "%s is not read, being in no split or in another format than the rest",
+                          choice.strays.items[0]));
     else if (choice.strays.count)
-        warn(f, arena_printf(f->memory,
-                             "%s and %zu more are not read, being in no split or in another format than the rest",
-                             choice.strays.items[0], choice.strays.count - 1));
+        warn(f, arena_printf(
+                    f->memory,
+                    "%s and %zu more are not read, being in no split or in another format than the rest",
+                    choice.strays.items[0], choice.strays.count - 1));
     for (size_t i = 0; i < choice.chosen.count; i++)
         TRY(add_member(f, p, choice.chosen.items[i]));
     return DROVER_OK;
@@ -115,7 +117,8 @@ static drover_status list_repo(finder *f, const char *repo, const char *folder, 
     TRY(hub_list_data(repo, f->memory, &p->names.items, &p->names.count, snapshot, f->err));
     if (snapshot[0]) {
         TRY(listing_of_folder(f->memory, snapshot, MAX_DEPTH, &p->names, f->err));
-        warn(f, arena_printf(f->memory, "the hub could not list %s, so only the files in the cache are known", repo));
+        warn(f, arena_printf(f->memory, "the hub could not list %s, so only the files in the cache are known",
+                             repo));
     }
     size_t count = p->names.count, length = strlen(folder);
     p->names.count = 0;
@@ -135,7 +138,8 @@ static drover_status add_hub_path(finder *f, const char *name) {
     TRY(hub_split_data_name(name, repo, &file, f->err));
     bool pattern = listing_is_pattern(file);
     /* The name is tried as a file first, which needs no listing. */
-    drover_status as_file = *file && !strchr(file, '*') ? hub_fetch_data(repo, file, path, f->err) : DROVER_ERROR_INPUT;
+    drover_status as_file =
+        *file && !strchr(file, '*') ? hub_fetch_data(repo, file, path, f->err) : DROVER_ERROR_INPUT;
     if (as_file == DROVER_OK)
         return add_file(f, name, path);
     if (as_file != DROVER_ERROR_INPUT || (!pattern && split_is_data_name(file)) ||
@@ -232,7 +236,8 @@ static drover_status check_shards(finder *f, const char *const *names, size_t co
     const char *checked = NULL;
     for (size_t i = 0; i < count; i++) {
         size_t digits, total;
-        const char *name = names[i], *number = find_shard_number(name, &digits, &total), *file = path_name(name);
+        const char *name = names[i], *number = find_shard_number(name, &digits, &total),
+                   *file = path_name(name);
         if (!number || (checked && strncmp(checked, name, (size_t)(number - name)) == 0))
             continue;
         checked = name;
@@ -245,9 +250,10 @@ static drover_status check_shards(finder *f, const char *const *names, size_t co
                 all = count_shards(file, number, digits, 0, beside.items, beside.count);
         }
         if (have < all)
-            warn(f, arena_printf(f->memory, "only %zu of the %zu shards of %s %s read; %.*s*%s names them all", have,
-                                 all, file, have == 1 ? "is" : "are", (int)(number - file), file,
-                                 total ? "" : number + digits));
+            warn(f,
+                 arena_printf(f->memory, "only %zu of the %zu shards of %s %s read; %.*s*%s names them all",
+                              have, all, file, have == 1 ? "is" : "are", (int)(number - file), file,
+                              total ? "" : number + digits));
     }
     return arena_status(f->memory, f->err);
 }

@@ -48,7 +48,8 @@ drover_status listing_of_folder(arena *memory, const char *folder, int depth, co
     buffer found = {0};
     drover_status status = walk(memory, tree, strlen(folder), depth, &found, err);
     fts_close(tree);
-    *names = (config_strings){arena_copy(memory, buffer_text(&found), found.size), BUFFER_COUNT(&found, char *)};
+    *names =
+        (config_strings){arena_copy(memory, buffer_text(&found), found.size), BUFFER_COUNT(&found, char *)};
     buffer_free(&found);
     TRY(status);
     TRY(arena_status(memory, err));
@@ -61,9 +62,9 @@ bool listing_is_pattern(const char *text) {
 }
 
 static bool describes_data(const char *name) {
-    static const char *const names[] = {"README.md",          "config.json",    "dataset_info.json",
-                                        "dataset_infos.json", "dummy_data.zip", "dataset_dict.json",
-                                        "_SUCCESS"};
+    static const char *const names[] = {
+        "README.md",      "config.json",       "dataset_info.json", "dataset_infos.json",
+        "dummy_data.zip", "dataset_dict.json", "_SUCCESS"};
     for (size_t i = 0; i < ARRAY_COUNT(names); i++)
         if (strcmp(name, names[i]) == 0)
             return true;

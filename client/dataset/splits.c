@@ -67,9 +67,10 @@ static drover_status pick_split(const chooser *c, const char *const *splits, siz
         if (strcmp(splits[*picked], wanted) == 0)
             return DROVER_OK;
     return refuse_among(c,
-                        !d->split ? "give the dataset one of these as its split"
-                                  : arena_printf(c->memory, "it has no split '%.100s'%s; it has", d->split,
-                                                 strchr(d->split, '[') ? " (take rows with offset and limit)" : ""),
+                        !d->split
+                            ? "give the dataset one of these as its split"
+                            : arena_printf(c->memory, "it has no split '%.100s'%s; it has", d->split,
+                                           strchr(d->split, '[') ? " (take rows with offset and limit)" : ""),
                         splits, count);
 }
 
@@ -83,7 +84,8 @@ static bool is_separator(char c) {
 static bool has_word(const char *name, const char *word, bool in_folder) {
     const char *file = path_name(name);
     for (const char *at = in_folder ? name : file; *word && (at = strstr(at, word)); at++)
-        if ((at < file) == in_folder && (at == name || is_separator(at[-1])) && is_separator(at[strlen(word)]))
+        if ((at < file) == in_folder && (at == name || is_separator(at[-1])) &&
+            is_separator(at[strlen(word)]))
             return true;
     return false;
 }
@@ -118,8 +120,10 @@ static const char *split_of(const chooser *c, const char *name, naming rule) {
 static config_strings data_files(const chooser *c) {
     const split_choice *choice = c->choice;
     config_strings files = {ARENA_NEW(c->memory, const char *, choice->names.count), 0};
-    for (int any = 0; files.items && !files.count && any <= (choice->dataset->format != CONFIG_FORMAT_AUTO); any++)
-        for (const char **name = choice->names.items; name < choice->names.items + choice->names.count; name++)
+    for (int any = 0; files.items && !files.count && any <= (choice->dataset->format != CONFIG_FORMAT_AUTO);
+         any++)
+        for (const char **name = choice->names.items; name < choice->names.items + choice->names.count;
+             name++)
             if (text_starts_with(*name, c->folder) && listing_matches("**", *name + strlen(c->folder)) &&
                 (any || split_is_data_name(*name)))
                 add(&files, *name);
@@ -144,8 +148,9 @@ static drover_status choose_by_names(const chooser *c) {
     const char **owners = ARENA_NEW(c->memory, const char *, files.count);
     TRY(arena_status(c->memory, c->err));
     if (!files.count)
-        return error_input(c->err, "it has no data files: none ends in .parquet, .jsonl, .json, .csv, .tsv or "
-                                   ".txt. For a data set that a script builds, try ID@refs/convert/parquet");
+        return error_input(c->err,
+                           "it has no data files: none ends in .parquet, .jsonl, .json, .csv, .tsv or "
+                           ".txt. For a data set that a script builds, try ID@refs/convert/parquet");
     for (naming rule = BY_SHARD; !splits.count; rule++) {
         for (size_t i = 0; i < files.count; i++) {
             owners[i] = split_of(c, files.items[i] + strlen(c->folder), rule);
@@ -181,13 +186,15 @@ static const char *member_text(const config_node *map, const char *key, const ch
 /* `patterns` is one or a list. A file that several match is read once. */
 static drover_status choose_by_patterns(const chooser *c, const config_node *patterns) {
     split_choice *choice = c->choice;
-    bool *taken = ARENA_NEW(c->memory, bool, choice->names.count), list = patterns && patterns->kind == NODE_LIST;
+    bool *taken = ARENA_NEW(c->memory, bool, choice->names.count),
+         list = patterns && patterns->kind == NODE_LIST;
     if (!taken)
         return error_memory(c->err);
     for (size_t p = 0; p < (list ? patterns->count : 1); p++) {
         const config_node *node = list ? patterns->entries[p].value : patterns;
         if (!node || node->kind != NODE_SCALAR)
-            return error_input(c->err, "in README.md, data_files must give each split a path or a list of them");
+            return error_input(c->err,
+                               "in README.md, data_files must give each split a path or a list of them");
         const char *pattern = node->text + (text_starts_with(node->text, "./") ? 2 : 0);
         bool any = false;
         for (size_t i = 0; i < choice->names.count; i++) {
@@ -200,7 +207,8 @@ static drover_status choose_by_patterns(const chooser *c, const config_node *pat
             any = taken[i] = true;
         }
         if (!any)
-            return error_input(c->err, "README.md names %s%.200s, which matches no data file", c->folder, pattern);
+            return error_input(c->err, "README.md names %s%.200s, which matches no data file", c->folder,
+                               pattern);
     }
     return choice->chosen.count ? DROVER_OK : error_input(c->err, "in README.md, the split has no files");
 }
@@ -226,7 +234,8 @@ static drover_status choose_by_data_files(const chooser *c, const config_node *f
 }
 
 static drover_status pick_subset(const chooser *c, const config_node *configs, const config_node **subset) {
-    const char *asked = c->choice->dataset->name, **names = ARENA_NEW(c->memory, const char *, configs->count);
+    const char *asked = c->choice->dataset->name,
+               **names = ARENA_NEW(c->memory, const char *, configs->count);
     if (!names)
         return error_memory(c->err);
     for (size_t i = 0; i < configs->count; i++) {
@@ -237,10 +246,11 @@ static drover_status pick_subset(const chooser *c, const config_node *configs, c
                         strcasecmp(member_text(*subset, "default", ""), "true") == 0)
             return DROVER_OK;
     }
-    return refuse_among(c,
-                        asked ? arena_printf(c->memory, "it has no subset with the name '%.100s'; it has", asked)
-                              : "give the dataset one of these as its name",
-                        names, configs->count);
+    return refuse_among(
+        c,
+        asked ? arena_printf(c->memory, "it has no subset with the name '%.100s'; it has", asked)
+              : "give the dataset one of these as its name",
+        names, configs->count);
 }
 
 /* The list under `configs` in the YAML between the card's first two lines of ---, or NULL. */
@@ -288,8 +298,10 @@ drover_status split_choose(arena *memory, split_choice *choice, drover_error *er
     TRY(enter_folder(&c, name ? name : ""));
     if (name && !data_files(&c).count) {
         if (strcmp(name, "default") != 0)
-            return error_input(err, "it has no subset with the name '%.100s': no README.md lists one, and no "
-                                    "folder of that name holds data", name);
+            return error_input(err,
+                               "it has no subset with the name '%.100s': no README.md lists one, and no "
+                               "folder of that name holds data",
+                               name);
         c.folder = "";
     }
     return choose_by_names(&c);

@@ -13,7 +13,7 @@
 struct examples_memory {
     buffer tokens, flags, lengths, lines, files, prompt_lengths;
     buffer labels, groups, genres, genre_names, inputs, references, warnings;
-    arena text;
+    arena text, row_texts; /* A flush empties the second. */
 };
 
 typedef struct {
@@ -47,7 +47,8 @@ drover_status examples_append(examples_builder *b, const data_value *row, const 
 void examples_append_text(examples_builder *b, const char *input, const char *reference);
 
 drover_status examples_build_causal_lm(examples_builder *b);
-drover_status examples_build_mnli(examples_builder *b);
+drover_status examples_build_classify(examples_builder *b);
+#define examples_build_mnli examples_build_classify
 
 /* Text with {column} fields; {{ and }} are braces. */
 typedef struct examples_template {

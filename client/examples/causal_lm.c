@@ -216,7 +216,7 @@ static drover_status add_system_turn(task *t, const data_value *row) {
 
 static drover_status add_chat_column(task *t, const data_value *row, const char *name) {
     const data_value *column;
-    TRY(examples_need_column(row, name, &column, t->b->err));
+    TRY(data_need_column(row, name, &column, t->b->err));
     if (t->messages || column->kind == DATA_LIST)
         return examples_read_chat(&t->row_memory, column, &t->turns, t->b->err);
     drover_message reply = {"assistant", column->text, column->length};

@@ -39,9 +39,29 @@ typedef struct {
     void *user;
 } row_visitor;
 
+static drover_status publish(examples *set, drover_error *err);
+
+/* Hands the examples on and forgets them. */
+static drover_status flush(examples_builder *b) {
+    struct examples_memory *m = b->arrays;
+    TRY(publish(b->set, b->err));
+    TRY(b->options->flush(b->options->flush_user, b->set, b->err));
+    buffer *arrays[] = EACH_ARRAY(m);
+    for (size_t i = 0; i < ARRAY_COUNT(arrays); i++)
+        if (arrays[i] != &m->genre_names && arrays[i] != &m->warnings)
+            buffer_free(arrays[i]);
+    arena_free(&m->row_texts);
+    b->set->count = b->set->token_count = 0;
+    return DROVER_OK;
+}
+
 static drover_status count_and_visit(void *user, const data_value *row, drover_error *err) {
     const row_visitor *v = user;
-    v->b->set->rows = v->b->reader.rows;
+    examples_builder *b = v->b;
+    /* Before the row, so that the set is never empty when its task has read them all. */
+    if (b->options->flush && b->set->count && b->set->count >= b->options->flush_rows)
+        TRY(flush(b));
+    b->set->rows = b->reader.rows;
     return v->visit(v->user, row, err);
 }
 
@@ -52,7 +72,8 @@ drover_status examples_read_rows(examples_builder *b, data_visit *visit, void *u
         .wanted = {BUFFER_ITEMS(&b->wanted, const char *), BUFFER_COUNT(&b->wanted, const char *)},
         .visit = count_and_visit,
         .user = &(row_visitor){b, visit, user},
-        .unused = &b->unused};
+        .unused = &b->unused,
+        .unlimited = b->options->flush && !b->dataset->sort_by};
     TRY(dataset_read(&b->reader, b->err));
     b->set->file_rows = b->reader.file_rows;
     return DROVER_OK;
@@ -73,7 +94,7 @@ static void append_file(examples_builder *b) {
     const char *name = b->reader.files.count ? b->reader.files.items[b->reader.file].name : b->path;
     const char *last =
         files->size ? BUFFER_ITEMS(files, const char *)[BUFFER_COUNT(files, char *) - 1] : NULL;
-    name = last && strcmp(last, name) == 0 ? last : arena_strdup(&b->arrays->text, name);
+    name = last && strcmp(last, name) == 0 ? last : arena_strdup(&b->arrays->row_texts, name);
     buffer_append(files, (const void *)&name, sizeof name);
 }
 
@@ -98,8 +119,8 @@ drover_status examples_append(examples_builder *b, const data_value *row, const 
 void examples_append_text(examples_builder *b, const char *input, const char *reference) {
     if (!b->options->keep_text)
         return;
-    input = arena_strdup(&b->arrays->text, input);
-    reference = arena_strdup(&b->arrays->text, reference);
+    input = arena_strdup(&b->arrays->row_texts, input);
+    reference = arena_strdup(&b->arrays->row_texts, reference);
     buffer_append(&b->arrays->inputs, (const void *)&input, sizeof input);
     buffer_append(&b->arrays->references, (const void *)&reference, sizeof reference);
 }
@@ -123,6 +144,7 @@ static drover_status publish(examples *set, drover_error *err) {
     set->genre_count = BUFFER_COUNT(&m->genre_names, const char *);
     set->inputs = BUFFER_ITEMS(&m->inputs, const char *);
     set->references = BUFFER_ITEMS(&m->references, const char *);
+    TRY(arena_status(&m->row_texts, err));
     return arena_status(&m->text, err);
 }
 
@@ -136,10 +158,12 @@ drover_status examples_load(const config_dataset *dataset, const examples_option
                           .arrays = out->memory,
                           .err = err};
     uint64_t dropped_before = drover_tokenizer_dropped_bytes(options->tokenizer);
-    drover_status status = !out->memory                        ? error_memory(err)
-                           : options->task == CONFIG_TASK_MNLI ? examples_build_mnli(&b)
-                                                               : examples_build_causal_lm(&b);
+    drover_status status = !out->memory                             ? error_memory(err)
+                           : options->task == CONFIG_TASK_CAUSAL_LM ? examples_build_causal_lm(&b)
+                                                                    : examples_build_classify(&b);
     out->dropped_bytes = drover_tokenizer_dropped_bytes(options->tokenizer) - dropped_before;
+    if (status == DROVER_OK && options->flush && out->count)
+        status = flush(&b);
     if (status == DROVER_OK) {
         warn_of_rows(&b);
         status = publish(out, err);
@@ -160,6 +184,7 @@ void examples_free(examples *set) {
         for (size_t i = 0; i < ARRAY_COUNT(arrays); i++)
             buffer_free(arrays[i]);
         arena_free(&set->memory->text);
+        arena_free(&set->memory->row_texts);
     }
     free(set->memory);
     *set = (examples){0};

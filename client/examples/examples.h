@@ -16,10 +16,13 @@
 #include <drover/tokenizer.h>
 
 #include "client/config/config.h"
+#include "client/examples/classify.h"
 
 enum { EXAMPLES_GRADED = 1, EXAMPLES_SECOND_SEGMENT = 2 }; /* Bits of `flags`. */
 
 enum { EXAMPLES_UNLABELLED = -1, EXAMPLES_ENTAILMENT, EXAMPLES_NEUTRAL, EXAMPLES_CONTRADICTION };
+
+struct examples;
 
 typedef struct {
     config_task task;
@@ -27,13 +30,23 @@ typedef struct {
     uint32_t max_length; /* In tokens, already lowered to the model's positions. 0: no limit. */
     bool keep_text;      /* Fill `inputs` and `references`. */
 
-    /* MNLI only. */
-    bool pair;                 /* An encoder's input: the two texts as the tokenizer joins them. */
+    /* causal_lm only. Rows need no reply, and one that is there is left off: each example is what a reply
+     * would follow, with nothing graded. None is dropped; one over max_length is an error. */
+    bool prompts_only;
+    /* Or NULL. It gets each `flush_rows` examples and then the last, and the set is left without any. Counts
+     * of rows and warnings are whole only in the end. */
+    drover_status (*flush)(void *user, const struct examples *set, drover_error *err);
+    void *flush_user;
+    size_t flush_rows;
+
+    /* Every task but causal_lm. */
+    const classify_labels *head; /* The labels of the head that the rows are for, or NULL; see classify.h. */
+    bool pair;                   /* An encoder's input: the two texts as the tokenizer joins them. */
     const char *template_text; /* Otherwise a prompt with {premise} and {hypothesis}; NULL: the harness's. */
     bool keep_unlabelled;      /* Validation keeps such rows; training drops them. */
 } examples_options;
 
-typedef struct {
+typedef struct examples {
     size_t count;
     size_t token_count;
     int32_t *tokens;    /* [token_count]: the examples, end to end. */
@@ -46,8 +59,14 @@ typedef struct {
      * generate a reply from. 0 for plain text, which has no prompt. */
     uint32_t *prompt_lengths;
 
-    /* MNLI only, else NULL. */
-    int32_t *labels;          /* [count]: EXAMPLES_ENTAILMENT and so on. */
+    /* causal_lm only: the rows were chats, or else had this prompt (NULL for plain text). Alpaca has a
+     * second, for rows with an input. */
+    bool chat;
+    const char *prompt_template, *prompt_template_with_input;
+
+    /* Every task but causal_lm, else NULL. */
+    classify_labelling labelling; /* What `labels` mean. */
+    int32_t *labels;              /* [count]: EXAMPLES_ENTAILMENT and so on. */
     uint32_t *groups;         /* [count]: equal for equal premises, numbered from 0 as they first appear. */
     uint32_t *genres;         /* [count]: indexes into `genre_names`; NULL if the file has no genres. */
     const char **genre_names; /* [genre_count], as they first appear. */

@@ -60,7 +60,7 @@ drover_status examples_template_fill(const examples_template *template, const da
         buffer_append_text(out, template->literal);
         if (!template->field)
             break;
-        TRY(examples_need_column(row, template->field, &value, err));
+        TRY(data_need_column(row, template->field, &value, err));
         data_append(out, value);
         if (out->size > 2 * DATA_MAX_ROW_BYTES)
             return error_input(err, "the filled template is longer than 128 MiB");

@@ -105,7 +105,7 @@ typedef struct {
     void *context;
     bool sized_by_link;
     char said[2 * HUB_HEADER_BYTES], body[2048]; /* X-Error-Message, and the start of a refusal's body. */
-    drover_status status; /* The receiver's. */
+    drover_status status;                        /* The receiver's. */
     drover_error *err;
 } exchange;
 
@@ -225,8 +225,8 @@ static void find_message(const hub_http *http, exchange *x) {
         text = x->body;
     int length = (int)strcspn(text, "\r\n");
     if (length && !(token && strstr(text, token + 1)))
-        snprintf(x->reply->message, sizeof x->reply->message, "; the hub says: %.*s", length < 400 ? length : 400,
-                 text);
+        snprintf(x->reply->message, sizeof x->reply->message, "; the hub says: %.*s",
+                 length < 400 ? length : 400, text);
     json_decref(body);
 }
 
@@ -254,7 +254,8 @@ static drover_status perform(hub_http *http, const char *url, const char *origin
     if (status >= 400)
         find_message(http, x);
     if (status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504))
-        return error_set(x->err, DROVER_ERROR_NETWORK, "%s answered with HTTP status %ld%s", origin, status, x->reply->message);
+        return error_set(x->err, DROVER_ERROR_NETWORK, "%s answered with HTTP status %ld%s", origin, status,
+                         x->reply->message);
     return DROVER_OK;
 }
 

@@ -27,10 +27,10 @@ typedef struct {
     long status;
     char commit[HUB_HEADER_BYTES], etag[HUB_HEADER_BYTES], error_code[HUB_HEADER_BYTES];
     char message[2 * HUB_HEADER_BYTES]; /* The server's reason for a refusal, made to end an error's text. */
-    bool linked;         /* `etag` and `size` describe the file that a redirect leads to. */
-    int64_t size;        /* Of the file, or of this reply's part of it. */
-    int64_t range_start; /* Of a 206. */
-    int64_t wait_s;      /* What the server asks for before another try. */
+    bool linked;                        /* `etag` and `size` describe the file that a redirect leads to. */
+    int64_t size;                       /* Of the file, or of this reply's part of it. */
+    int64_t range_start;                /* Of a 206. */
+    int64_t wait_s;                     /* What the server asks for before another try. */
 } hub_reply;
 
 /* Takes the next bytes of a 200 or a 206, whose headers are in `reply`. */

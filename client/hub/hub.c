@@ -45,6 +45,14 @@ static drover_status take(choice *c, const char *file, drover_error *err) {
     return state == HUB_FILE_PRESENT ? drover_files_add(c->out, file, path, err) : DROVER_OK;
 }
 
+/* A file that few models have is asked for only while the hub is being asked anyway. */
+static drover_status take_if_at_hand(choice *c, const char *file, drover_error *err) {
+    bool unsure = c->unsure;
+    TRY(take(c, file, err));
+    c->unsure = unsure;
+    return DROVER_OK;
+}
+
 static bool has(const choice *c, const char *file) {
     return drover_files_find(c->out, file) != NULL;
 }
@@ -108,8 +116,8 @@ static drover_status take_weights(choice *c, const char *const *forms, drover_er
     return error_input(err, "it has no weights: neither %s nor PyTorch's .bin", forms[0]);
 }
 
-static const char *const SENTENCEPIECE_FILES[] = {"tokenizer.model", "spiece.model", "sentencepiece.bpe.model",
-                                                  "spm.model", NULL};
+static const char *const SENTENCEPIECE_FILES[] = {"tokenizer.model", "spiece.model",
+                                                  "sentencepiece.bpe.model", "spm.model", NULL};
 
 static bool has_vocabulary(const choice *c) {
     for (const char *const *file = SENTENCEPIECE_FILES; *file; file++)
@@ -155,6 +163,7 @@ static drover_status choose_model(choice *c, drover_error *err) {
     if (c->online) /* Before any weights are fetched. */
         TRY(drover_model_check_config(c->out, err));
     TRY(take(c, "generation_config.json", err));
+    TRY(take_if_at_hand(c, "drover_config.json", err));
     TRY(take_tokenizer(c, err));
     return take_weights(c, FORMS, err);
 }
@@ -175,6 +184,7 @@ static drover_status choose_adapter(choice *c, drover_error *err) {
     TRY(require(c, DROVER_ADAPTER_CONFIG_FILE, err));
     TRY(take(c, DROVER_ADAPTER_LABELS_FILE, err));
     TRY(take(c, "generation_config.json", err));
+    TRY(take(c, "drover_config.json", err));
     TRY(take_vocabulary(c, err));
     TRY(take_tokenizer_settings(c, err));
     return take_weights(c, FORMS, err);
@@ -191,7 +201,8 @@ static drover_status choose_data(choice *c, drover_error *err) {
     return require(c, c->file, err);
 }
 
-#define OFFLINE_MESSAGE "the cache lacks it, or part of it, and offline mode (HF_HUB_OFFLINE) forbids asking the hub"
+#define OFFLINE_MESSAGE                                                                                      \
+    "the cache lacks it, or part of it, and offline mode (HF_HUB_OFFLINE) forbids asking the hub"
 
 static bool is_offline(void) {
     return hub_is_switched_on("HF_HUB_OFFLINE") || hub_is_switched_on("TRANSFORMERS_OFFLINE");
@@ -203,8 +214,7 @@ static drover_status choose_in_repo(choice *c, chooser *choose, drover_error *er
     if (!c->unsure || cached == DROVER_ERROR_MEMORY)
         return cached;
     if (is_offline())
-        return cached == DROVER_OK ? DROVER_OK
-                                   : error_input(err, OFFLINE_MESSAGE);
+        return cached == DROVER_OK ? DROVER_OK : error_input(err, OFFLINE_MESSAGE);
     /* With a usable copy at hand, a hub that does not answer the first request is not waited for. */
     if (cached == DROVER_OK)
         c->repo->http.retries = 0;

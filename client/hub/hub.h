@@ -30,7 +30,8 @@ drover_status hub_resolve_model(const char *name, const char *base_dir, hub_want
 /* The commit of a hub id that has been resolved. It is empty for a folder, unless that is a snapshot in the
  * cache. Asks nothing of the network. */
 drover_status hub_model_commit(const char *name, const char *base_dir, char commit[41], drover_error *err);
-/* `name` at `revision`, which may be NULL. A folder, and an id that has a revision already, stay as they are. */
+/* `name` at `revision`, which may be NULL. A folder, and an id that has a revision already, stay as they are.
+ */
 drover_status hub_name_at_revision(const char *name, const char *base_dir, const char *revision,
                                    char out[PATH_MAX], drover_error *err);
 

@@ -135,8 +135,9 @@ static drover_status url_path(const hub_repo *repo, const char *file, char path[
 
 static drover_status explain_refusal(const hub_repo *repo, const hub_reply *reply, drover_error *err) {
     const char *advice = repo->http.authorization.size ? "the token has no access to it"
-                         : repo->http.token_withheld   ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, which withholds the token"
-                                                       : "set HF_TOKEN";
+                         : repo->http.token_withheld
+                             ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, which withholds the token"
+                             : "set HF_TOKEN";
     if (strcmp(reply->error_code, "GatedRepo") == 0)
         return error_input(err, "it is gated: accept its terms on the hub, and %s%s",
                            repo->http.authorization.size ? "check that the token is that account's" : advice,
@@ -161,7 +162,8 @@ static drover_status receive_listing(void *context, const hub_reply *reply, cons
 }
 
 /* A GET into `body`, or a HEAD if that is NULL, tried again while it fails in a way that may pass. */
-static drover_status ask(hub_repo *repo, const char *path, buffer *body, hub_reply *reply, drover_error *err) {
+static drover_status ask(hub_repo *repo, const char *path, buffer *body, hub_reply *reply,
+                         drover_error *err) {
     if (!repo->http.curl)
         TRY(hub_http_open(&repo->http, repo->home, err));
     drover_status status;
@@ -190,16 +192,18 @@ static drover_status keep_listing(hub_repo *repo, const json_t *info, drover_err
     const json_t *siblings = json_object_get(info, "siblings");
     if (!is_hex(commit, HUB_COMMIT_DIGITS) || !json_is_array(siblings) ||
         (repo->commit[0] && strcmp(commit, repo->commit) != 0))
-        return error_set(err, DROVER_ERROR_FAILED,
-                         "%s did not answer as a hub does, with the commit and its files; check HF_ENDPOINT and "
-                         "any proxy",
-                         repo->http.origin.data);
+        return error_set(
+            err, DROVER_ERROR_FAILED,
+            "%s did not answer as a hub does, with the commit and its files; check HF_ENDPOINT and "
+            "any proxy",
+            repo->http.origin.data);
     TRY(learn_commit(repo, commit, err));
     json_decref(repo->listing);
     if (!(repo->listing = json_pack("{si s{}}", "format_version", 1, "files")))
         return error_memory(err);
     for (size_t i = 0; i < json_array_size(siblings); i++)
-        if (json_object_set_new(hub_repo_files(repo), json_get_text(json_array_get(siblings, i), "rfilename", ""),
+        if (json_object_set_new(hub_repo_files(repo),
+                                json_get_text(json_array_get(siblings, i), "rfilename", ""),
                                 json_object()) != 0)
             return error_memory(err);
     TRY(own_listing_path(repo, record, err));
@@ -218,7 +222,8 @@ drover_status hub_repo_list(hub_repo *repo, drover_error *err) {
     drover_status status = url.failed ? error_memory(err) : ask(repo, url.data, &body, &reply, err);
     if (status == DROVER_OK && reply.status != 200)
         status = explain_refusal(repo, &reply, err);
-    if (status == DROVER_OK && json_parse("", buffer_text(&body), body.size, &info, err) == DROVER_ERROR_MEMORY)
+    if (status == DROVER_OK &&
+        json_parse("", buffer_text(&body), body.size, &info, err) == DROVER_ERROR_MEMORY)
         status = DROVER_ERROR_MEMORY;
     if (status == DROVER_OK)
         status = keep_listing(repo, info, err);

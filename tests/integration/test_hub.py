@@ -98,7 +98,7 @@ def test_failures_that_may_pass_are_tried_five_more_times(hub):
     assert "status 503" in tokenize(status=1).stderr
     assert len(hub.requests) == 6
     hub.refusals = [(500, {}), (429, {"RateLimit": '"resolvers";r=0;t=0'})]
-    assert [line[-3:] for line in tokenize().stderr.splitlines()] == ["1 s", "0 s"]
+    assert [line[-3:] for line in tokenize().stderr.splitlines()] == ["1 s", "1 s"]
 
 
 @pytest.mark.parametrize("ranges", [True, False])

@@ -31,9 +31,12 @@ static const config_key text_keys[] = {
     {FIELD(prompt, KEY_TEXT, "A template for the text that is not graded, with {column} fields.")},
     {FIELD(completion, KEY_TEXT, "A template for the text that is graded."), .elsewhere = "response output answer"},
     {FIELD(text, KEY_TEXT, "A template for a text that is graded whole."), .flags = KEY_NOT_EMPTY, .elsewhere = "dataset_text_field"},
+    {FIELD(text_pair, KEY_TEXT, "A template for the second text of a pair."), .flags = KEY_NOT_EMPTY},
     {FIELD(messages, KEY_TEXT, "The column that holds a chat."), .flags = KEY_NOT_EMPTY},
     {FIELD(system, KEY_TEXT, "A template for a chat's system turn.")},
     {FIELD(chat, KEY_BOOL, "Make prompt and completion a user's and an assistant's turn."), .fallback = "false"},
+    {FIELD(tools, KEY_TEXT, "The column that holds a chat's tools; by default tools or functions."), .flags = KEY_NOT_EMPTY},
+    {FIELD(chat_template_kwargs, KEY_NODE, "Variables for the chat template, such as enable_thinking. A row's own come first.")},
     {FIELD(stop_token, KEY_TEXT, "The token that ends a reply, in place of the tokenizer's."), .flags = KEY_NOT_EMPTY, .elsewhere = "eos_token"},
     {0}};
 static const config_key eval_keys[] = {
@@ -70,18 +73,46 @@ static bool is_validation_split(const config *variant, const config_dataset *d) 
     return false;
 }
 
+/* `path` stands for the list, in its place in the config too. */
+static drover_status finish_path(config_loader *l, config_dataset *d) {
+    config_places *place = ARENA_NEW(l->memory, config_places, 1);
+    if (!place || !d->paths.count)
+        return arena_status(l->memory, l->err);
+    *place = (config_places){(const void *)&d->path, sizeof d->path, config_where(l->variant, &d->paths),
+                             true, l->variant->places};
+    l->variant->places = place;
+    d->path = d->paths.count == 1
+                  ? d->paths.items[0]
+                  : arena_printf(l->memory, "%s and %zu more", d->paths.items[0], d->paths.count - 1);
+    return arena_status(l->memory, l->err);
+}
+
+static drover_status finish_chat_variables(config_loader *l, config_dataset *d) {
+    const config_node *node = d->chat_template_kwargs;
+    if (!node)
+        return DROVER_OK;
+    if (node->kind != NODE_MAP)
+        return REFUSE(l, &d->chat_template_kwargs,
+                      "chat_template_kwargs must be a map, as in {enable_thinking: false}");
+    buffer text = {0};
+    json_t *variables = config_node_to_json(node);
+    json_write(&text, variables, 0);
+    json_decref(variables);
+    d->chat_variables = text.failed ? NULL : arena_strdup(l->memory, buffer_text(&text));
+    buffer_free(&text);
+    return d->chat_variables ? DROVER_OK : error_memory(l->err);
+}
+
 drover_status config_finish_dataset(config_loader *l, const config_dataset *bound, bool mnli) {
     config_dataset *d = (config_dataset *)bound;
     if (!d)
         return DROVER_OK;
-    if (d->paths.count)
-        d->path = d->paths.count == 1 ? d->paths.items[0]
-                                      : arena_printf(l->memory, "%s and %zu more", d->paths.items[0], d->paths.count - 1);
-    TRY(arena_status(l->memory, l->err));
+    TRY(finish_path(l, d));
     /* Only an eval_dataset has max_new_tokens. */
     d->evaluates = d->max_new_tokens > 0 || is_validation_split(l->variant, d);
     d->chat_template = l->variant->experiment.chat_template;
     d->chat_date = l->variant->experiment.chat_date;
+    TRY(finish_chat_variables(l, d));
     d->exact_match |= d->answer_pattern != NULL;
     if (d->delimiter && (!strcmp(d->delimiter, "\\t") || !strcasecmp(d->delimiter, "tab")))
         d->delimiter = "\t";

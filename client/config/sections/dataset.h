@@ -33,8 +33,12 @@ typedef struct {
     bool descending;
 
     const char *prompt, *completion, *text, *system; /* Templates with {column} fields. */
-    const char *messages;                            /* The column that holds a chat. */
+    const char *text_pair;
+    const char *messages; /* The column that holds a chat. */
     bool chat;
+    const char *tools; /* The column that holds a chat's tools, if not `tools`. */
+    const struct config_node *chat_template_kwargs; /* A map, as written. */
+    const char *chat_variables;                     /* That map as a JSON object; or NULL. */
     const char *stop_token;                /* Follows a completion in place of the tokenizer's eos_token. */
     const char *chat_template, *chat_date; /* The experiment's: a file of Jinja, and YYYY-MM-DD. */
 
