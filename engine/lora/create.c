@@ -2,7 +2,7 @@
 #include "engine/lora/adapter.h"
 
 #include "engine/kernels/portable_math.h"
-#include "engine/lora/lora_config.h"
+#include "engine/lora/config.h"
 
 #include <math.h>
 #include <string.h>

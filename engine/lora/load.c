@@ -4,7 +4,7 @@
 
 #include "common/mnli.h"
 #include "common/text.h"
-#include "engine/lora/lora_config.h"
+#include "engine/lora/config.h"
 
 #include <stdio.h>
 #include <stdlib.h>

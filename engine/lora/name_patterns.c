@@ -1,33 +1,18 @@
 #include "engine/lora/name_patterns.h"
 
-#include <oniguruma.h>
-#include <pthread.h>
+#include "common/regex.h"
+
 #include <string.h>
 
-enum { MAX_SOURCE_BYTES = 16 << 10, MAX_RETRIES = 1000000 };
+enum { MAX_SOURCE_BYTES = 16 << 10 };
 
 typedef struct {
-    OnigRegex regex;
+    regex *regex;
     double value;
 } name_pattern;
 
-static void start_oniguruma(void) {
-    OnigEncoding encodings[] = {ONIG_ENCODING_ASCII};
-    onig_initialize(encodings, 1);
-}
-
-static drover_status regex_error(int code, OnigErrorInfo *info, drover_error *err) {
-    if (code == ONIGERR_MEMORY)
-        return error_memory(err);
-    OnigUChar message[ONIG_MAX_ERROR_MESSAGE_LEN];
-    onig_error_code_to_str(message, code, info);
-    return error_input(err, "%s", (const char *)message);
-}
-
 drover_status name_patterns_add(name_patterns *patterns, const char *before, const char *source,
                                 const char *after, double value, drover_error *err) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, start_oniguruma);
     if (strlen(source) > MAX_SOURCE_BYTES)
         return error_input(err, "a regex is longer than %d bytes", MAX_SOURCE_BYTES);
     buffer whole = {0};
@@ -35,15 +20,10 @@ drover_status name_patterns_add(name_patterns *patterns, const char *before, con
     name_pattern *pattern = whole.failed ? NULL : BUFFER_PUSH(&patterns->items, name_pattern);
     drover_status status = pattern ? DROVER_OK : error_memory(err);
     if (pattern) {
-        const OnigUChar *text = (const OnigUChar *)whole.data;
-        OnigErrorInfo info = {0};
         pattern->value = value;
-        int code = onig_new(&pattern->regex, text, text + whole.size, ONIG_OPTION_NONE, ONIG_ENCODING_ASCII,
-                            ONIG_SYNTAX_PYTHON, &info);
-        if (code != ONIG_NORMAL) {
-            regex_error(code, &info, err);
+        if (regex_compile(buffer_text(&whole), whole.size, REGEX_PYTHON_BYTES, &pattern->regex, err) !=
+            DROVER_OK)
             status = error_wrap(err, "\"%s\" is not a regex", source);
-        }
     }
     buffer_free(&whole);
     return status;
@@ -52,30 +32,18 @@ drover_status name_patterns_add(name_patterns *patterns, const char *before, con
 drover_status name_patterns_find(const name_patterns *patterns, const char *name, const double **value,
                                  drover_error *err) {
     const name_pattern *items = BUFFER_ITEMS(&patterns->items, name_pattern);
-    size_t count = BUFFER_COUNT(&patterns->items, name_pattern);
     *value = NULL;
-    if (count == 0)
-        return DROVER_OK;
-    OnigMatchParam *limits = onig_new_match_param();
-    if (!limits)
-        return error_memory(err);
-    onig_set_retry_limit_in_match_of_match_param(limits, MAX_RETRIES);
-    const OnigUChar *text = (const OnigUChar *)name, *end = text + strlen(name);
-    int code = ONIG_MISMATCH;
-    for (size_t i = 0; i < count && code == ONIG_MISMATCH; i++) {
-        code = onig_match_with_param(items[i].regex, text, end, text, NULL, ONIG_OPTION_NONE, limits);
-        if (code >= 0)
-            *value = &items[i].value;
+    for (size_t i = 0; !*value && i < BUFFER_COUNT(&patterns->items, name_pattern); i++) {
+        bool found;
+        if (regex_match(items[i].regex, name, strlen(name), &found, err) != DROVER_OK)
+            return error_wrap(err, "a regex cannot be matched against %s", name);
+        *value = found ? &items[i].value : NULL;
     }
-    onig_free_match_param(limits);
-    if (code >= 0 || code == ONIG_MISMATCH)
-        return DROVER_OK;
-    regex_error(code, &(OnigErrorInfo){0}, err);
-    return error_wrap(err, "a regex cannot be matched against %s", name);
+    return DROVER_OK;
 }
 
 void name_patterns_free(name_patterns *patterns) {
     for (size_t i = 0; i < BUFFER_COUNT(&patterns->items, name_pattern); i++)
-        onig_free(BUFFER_ITEMS(&patterns->items, name_pattern)[i].regex);
+        regex_free(BUFFER_ITEMS(&patterns->items, name_pattern)[i].regex);
     buffer_free(&patterns->items);
 }

@@ -4,7 +4,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
-#include "engine/formats/safetensors_write.h"
+#include "engine/formats/safetensors/write.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "engine/models/spec_builder.h"
+#include "engine/models/builder/builder.h"
 
 #include "common/file.h"
 

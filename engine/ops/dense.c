@@ -1,6 +1,6 @@
 /* A linear layer whose weights may train. */
 #include "engine/ops/tape.h"
-#include "engine/tensor/matmul.h"
+#include "engine/tensor/matmul/matmul.h"
 
 #include <assert.h>
 

@@ -1,7 +1,7 @@
 /* A frozen linear layer with its LoRA branches. The branches' second factors, the bias, the activation and
  * the residual are applied to each block of the product while it is in the cache. */
 #include "engine/ops/dropout.h"
-#include "engine/tensor/matmul.h"
+#include "engine/tensor/matmul/matmul.h"
 #include "engine/tensor/packed_layout.h"
 
 #include <assert.h>

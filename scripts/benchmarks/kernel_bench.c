@@ -7,7 +7,7 @@
  */
 #include "common/error.h"
 #include "common/random.h"
-#include "engine/tensor/matmul.h"
+#include "engine/tensor/matmul/matmul.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "common/file.h"
-#include "engine/formats/safetensors_write.h"
+#include "engine/formats/safetensors/write.h"
 #include "tests/support/fault.h"
 #include "tests/support/test.h"
 

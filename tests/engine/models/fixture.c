@@ -4,7 +4,7 @@
 #include "common/file.h"
 #include "common/json.h"
 #include "common/random.h"
-#include "engine/formats/safetensors_write.h"
+#include "engine/formats/safetensors/write.h"
 
 #include <math.h>
 #include <stdlib.h>

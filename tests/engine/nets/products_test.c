@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/random.h"
-#include "engine/nets/layers.h"
+#include "engine/ops/nets.h"
 #include "engine/ops/tape.h"
 #include "tests/support/test.h"
 

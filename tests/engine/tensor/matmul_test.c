@@ -1,7 +1,7 @@
 /* Packing, and products at sizes that cross the limits of a block. */
 #include "common/random.h"
 #include "engine/tensor/dtype.h"
-#include "engine/tensor/matmul.h"
+#include "engine/tensor/matmul/matmul.h"
 #include "tests/support/test.h"
 
 #include <math.h>

@@ -1,0 +1,75 @@
+/* What a family's file uses to turn its config.json into a spec.
+ *
+ * The builder keeps its first error. From then on reading gives harmless values and adding gives NULL, so
+ * a family reads as a list with no checks. Each tensor is found and its shape checked as it is added.
+ */
+#ifndef DROVER_ENGINE_MODELS_BUILDER_BUILDER_H
+#define DROVER_ENGINE_MODELS_BUILDER_BUILDER_H
+
+#include "engine/models/spec.h"
+
+/* Far above any real model, and low enough that no product of two sizes overflows. */
+enum { SPEC_MAX_SIZE = 1 << 24, SPEC_MAX_LAYERS = 512, SPEC_MAX_HEADS = 1024, SPEC_MAX_HEAD_SIZE = 1024 };
+
+typedef struct {
+    model_spec *spec;
+    drover_module_info *modules;
+    const json_t *config;
+    const weights *stored; /* NULL where only the config is checked: then nothing is added */
+    const char *label;
+    const char *base_prefix; /* "transformer.": a checkpoint may leave it out */
+    bool conv1d;             /* of the layers' linear weights */
+    char scope[64];          /* before each name that is added */
+    int32_t layer;           /* that is being added, or -1 */
+    drover_status status;
+    drover_error *err;
+} spec_builder;
+
+void spec_gpt2(spec_builder *b);
+void spec_llama(spec_builder *b); /* and Qwen */
+void spec_bert(spec_builder *b);  /* and RoBERTa */
+void spec_distilbert(spec_builder *b);
+void spec_bart(spec_builder *b);
+
+/* ---- The config (spec_config.c). A key that is absent or null has the value `otherwise`. ---- */
+
+/* Fails the builder with a message about config.json. */
+void spec_refuse(spec_builder *b, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* From 1 to `most`. With `otherwise` 0 the key is required. */
+uint32_t spec_size(spec_builder *b, const char *key, uint32_t otherwise, uint32_t most);
+/* Above 0. With `otherwise` 0 the key is required. */
+double spec_positive(spec_builder *b, const json_t *object, const char *key, double otherwise);
+bool spec_flag(spec_builder *b, const char *key, bool otherwise);
+int32_t spec_token(spec_builder *b, const char *key, int32_t otherwise);
+ops_activation spec_activation(spec_builder *b, const char *key, const char *otherwise);
+/* For options that we lack. */
+void spec_refuse_flag(spec_builder *b, const char *key);
+
+/* The heads of an attention block that is as wide as the hidden state. */
+spec_attention spec_even_heads(spec_builder *b, const char *key, uint32_t otherwise);
+
+/* ---- The tensors (spec_tensors.c) ---- */
+
+/* Makes room for the stack's layers. False once the builder has failed. */
+bool spec_begin_stack(spec_builder *b, spec_stack *stack, uint32_t layer_count);
+/* Names that follow are in the next layer, under PATH.INDEX; or outside the layers, under PATH. */
+void spec_enter_layer(spec_builder *b, const char *path, uint32_t index);
+void spec_enter(spec_builder *b, const char *path);
+
+/* Each takes a module's name, without ".weight". */
+bool spec_has(spec_builder *b, const char *name);
+const spec_tensor *spec_add_table(spec_builder *b, const char *name, uint32_t rows, packed_role role);
+const spec_linear *spec_add_linear(spec_builder *b, const char *name, uint32_t in, uint32_t out, bool bias);
+spec_norm spec_add_norm(spec_builder *b, const char *name, uint32_t width);
+
+/* A decoder's token embeddings and, after its layers, the output head. Tied ones may be stored under
+ * either name; if both are stored and differ, they are not tied. */
+const spec_tensor *spec_add_tokens(spec_builder *b, const char *name, bool tied);
+void spec_add_lm_head(spec_builder *b, bool tied);
+
+/* Names the family's classifier, and adds the parts of it that the checkpoint holds. */
+void spec_add_classifier(spec_builder *b, const char *dense_name, ops_activation activation,
+                         const char *out_name);
+
+#endif

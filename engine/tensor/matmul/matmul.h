@@ -1,0 +1,65 @@
+/* Every matrix product of the engine: blocked for the caches, shared among the threads, on either back end.
+ *
+ * A thread owns whole outputs and takes their terms in order, so on the native back end neither the
+ * blocking nor the sharing changes a byte. Like an op, a product does nothing once the step has failed.
+ */
+#ifndef DROVER_ENGINE_TENSOR_MATMUL_MATMUL_H
+#define DROVER_ENGINE_TENSOR_MATMUL_MATMUL_H
+
+#include "engine/tensor/context.h"
+#include "engine/tensor/packed.h"
+
+/* Element (i, j) is data[i * row + j * col]. One of the two strides is 1. */
+typedef struct {
+    const float *data;
+    size_t row, col;
+} matrix_view;
+
+static inline matrix_view matrix_plain(const float *data, size_t stride) {
+    return (matrix_view){data, stride, 1};
+}
+
+/* The transpose of the matrix whose rows lie `stride` apart. */
+static inline matrix_view matrix_transposed(const float *data, size_t stride) {
+    return (matrix_view){data, 1, stride};
+}
+
+enum { MATMUL_BLOCK_ROWS = 576, MATMUL_BLOCK_COLS = 64 };
+
+/* A finished part of c, no larger than those limits and still in the cache. */
+typedef struct {
+    size_t row, rows, col, cols;
+    size_t thread;
+    float *workspace; /* for matmul_block_product */
+} matmul_block;
+
+typedef void matmul_finish_fn(void *user, const matmul_block *block);
+
+/* c[m, n] = a[m, k] b[k, n], for k > 0. */
+typedef struct {
+    size_t m, n, k;
+    matrix_view a;
+
+    /* Either frozen weights, multiplied as their precision says. Then a is plain, and b is [in, out],
+     * or [out, in] if `backward`. */
+    const packed *weights;
+    bool backward;
+    /* Or any matrix. Both inputs are first rounded to `rounding`; the arithmetic is fp32. */
+    matrix_view b;
+    drover_dtype rounding;
+
+    float_rows c;
+    bool accumulate; /* add to c */
+
+    matmul_finish_fn *finish; /* may be NULL; runs on the thread that made the block */
+    void *user;
+} matmul_args;
+
+void matmul(drover_context *ctx, const matmul_args *args);
+
+/* For a finish function: the block's part of a[m, k] b[k, n], written or added to `c`, which points at
+ * the block's corner. Always native and in fp32. */
+void matmul_block_product(const kernel_set *kernels, const matmul_block *block, float_rows a, matrix_view b,
+                          size_t k, float_rows c, bool accumulate);
+
+#endif
