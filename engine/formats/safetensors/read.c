@@ -1,9 +1,8 @@
-#include "common/json.h"
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/error.h"
+#include "common/json.h"
 #include "engine/formats/directory.h"
 
 enum { MAX_HEADER_BYTES = 100000000, LENGTH_BYTES = 8 };
@@ -107,7 +106,7 @@ drover_status safetensors_list(source *s, directory *d, drover_error *err) {
     json_t *header = NULL;
     drover_status status = source_read(s, SOURCE_WHOLE_FILE, LENGTH_BYTES, text, length, err);
     if (status == DROVER_OK)
-        status = json_parse_unique("its header is not valid", text, length, &header, err);
+        status = json_parse_unique("its header", text, length, &header, err);
     if (status == DROVER_OK)
         status = list_header(header, s, LENGTH_BYTES + length, d, err);
     json_decref(header);

@@ -125,7 +125,7 @@ TEST(bad_headers_are_refused) {
         {"{" BYTES("a", "5", "0,5") "}", "truncated"},
         {"{" BYTES("a", "3", "1,4") "}", "does not start where"},
         {"{" BYTES("a", "3", "0,3") "," BYTES("b", "2", "2,4") "}", "b does not start where"},
-        {"{" BYTES("a", "2", "0,2") "," BYTES("a", "2", "2,4") "}", "duplicate"},
+        {"{" BYTES("a", "2", "0,2") "," BYTES("a", "2", "2,4") "}", "given twice"},
         {"{" BYTES("a", "2", "0,4") "}", "do not fit"},
         {"{" BYTES("a", "4611686018427387905,4", "0,4") "}", "do not fit"},
         {"{" BYTES("a", "-4", "0,4") "}", "whole numbers"},
