@@ -36,6 +36,7 @@ static const config_key text_keys[] = {
     {FIELD(system, KEY_TEXT, "A template for a chat's system turn.")},
     {FIELD(chat, KEY_BOOL, "Make prompt and completion a user's and an assistant's turn."), .fallback = "false"},
     {FIELD(tools, KEY_TEXT, "The column that holds a chat's tools; by default tools or functions."), .flags = KEY_NOT_EMPTY},
+    {FIELD(parse_arguments, KEY_BOOL, "Give the chat template a tool call's arguments as an object, where they are JSON text."), .fallback = "false"},
     {FIELD(chat_template_kwargs, KEY_NODE, "Variables for the chat template, such as enable_thinking. A row's own come first.")},
     {FIELD(stop_token, KEY_TEXT, "The token that ends a reply, in place of the tokenizer's."), .flags = KEY_NOT_EMPTY, .elsewhere = "eos_token"},
     {0}};
