@@ -194,19 +194,12 @@ static uint32_t reply_limit(const generation *g, const drover_example *prompt) {
     return room < g->options->max_new_tokens ? room : g->options->max_new_tokens;
 }
 
-static size_t cache_width(const model_spec *spec) {
-    const spec_attention *attention = &spec->body.layers[0].self;
-    return (size_t)attention->kv_heads * attention->head_size;
-}
-
 static bool begin_group(generation *g, const batch_row *rows, const model_batch *whole) {
     const model_spec *spec = g->model->spec;
-    size_t cache_count = 2 * (size_t)spec->body.layer_count;
     g->states = step_alloc(g->ctx, g->count, sizeof *g->states);
-    g->cache = step_alloc(g->ctx, cache_count, sizeof(tensor *));
     g->logits = step_alloc(g->ctx, spec->info.vocab_size, sizeof *g->logits);
     g->candidates = step_alloc(g->ctx, spec->info.vocab_size, sizeof *g->candidates);
-    if (!g->states || !g->cache || !g->logits || !g->candidates)
+    if (!g->states || !g->logits || !g->candidates)
         return false;
 
     size_t cache_rows = whole->count;
@@ -226,9 +219,8 @@ static bool begin_group(generation *g, const batch_row *rows, const model_batch 
                                      .key_span_count = sequence->key_span_count + 1};
         cache_rows += limit;
     }
-    for (size_t i = 0; i < cache_count; i++)
-        g->cache[i] = tensor_new(g->ctx, DROVER_DTYPE_FP32, cache_rows, cache_width(spec));
-    return true;
+    g->cache = batch_new_cache(g->ctx, spec, cache_rows);
+    return g->cache != NULL;
 }
 
 static drover_status generate_group(generation *g, const batch_row *rows, size_t count, drover_error *err) {
@@ -253,7 +245,7 @@ static size_t next_group(const generation *g, const batch_row *rows, size_t left
     const model_spec *spec = g->model->spec;
     size_t chosen = g->options->batch_size;
     size_t most_rows = chosen ? chosen : GROUP_ROWS;
-    size_t token_bytes = 2 * sizeof(float) * spec->body.layer_count * cache_width(spec);
+    size_t token_bytes = 2 * sizeof(float) * spec->body.layer_count * batch_cache_width(spec);
     size_t most_tokens = chosen ? INT32_MAX : GROUP_CACHE_BYTES / token_bytes;
     size_t tokens = (size_t)rows[0].length + reply_limit(g, rows[0].example);
     size_t count = 1;

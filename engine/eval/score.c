@@ -66,36 +66,6 @@ static void scatter(const scoring_pass *pass, const tensor *results, float *outp
                results->cols * sizeof *values);
 }
 
-/* ---- Loss ---- */
-
-static void finish_loss(const scoring_pass *pass, void *output) {
-    drover_context *ctx = pass->model->ctx;
-    float *token_losses = step_alloc(ctx, pass->reads.count, sizeof *token_losses);
-    tensor *states = forward_states(pass->model, &pass->batch, &pass->reads);
-    ops_linear_args head = forward_lm_head(pass->model, &pass->batch, &pass->reads);
-    ops_linear_cross_entropy(ctx, states, &head, pass->reads.targets, 1, token_losses);
-    drover_error ignored;
-    if (step_status(ctx, &ignored) != DROVER_OK)
-        return;
-    for (size_t row = 0; row < pass->batch.sequence_count; row++) {
-        drover_row_loss *loss = (drover_row_loss *)output + example_index(pass, row);
-        for (uint32_t position = 1; position <= pass->rows[row].length; position++) {
-            if (batch_is_graded(pass->rows[row].example, position)) {
-                loss->loss_sum += *token_losses++;
-                loss->targets++;
-            }
-        }
-    }
-}
-
-drover_status drover_eval_loss(drover_model *model, const drover_example *rows, size_t count,
-                               drover_row_loss *losses, drover_error *err) {
-    TRY(model_check_lm_head(model, err));
-    if (count > 0)
-        memset(losses, 0, count * sizeof *losses);
-    return score(model, rows, count, true, finish_loss, losses, err);
-}
-
 /* ---- Classification ---- */
 
 static void finish_classify(const scoring_pass *pass, void *output) {

@@ -1,13 +1,9 @@
 #include "engine/models/batch.h"
 
-static uint32_t shared_tokens(const batch_row *rows, size_t index) {
-    return index == 0 ? 0 : rows[index].shared;
-}
-
-/* A row's keys: the first `shared` of the row before, then its own. */
-static bool list_keys(drover_context *ctx, const ops_sequence *before, uint32_t shared,
+/* A row's keys: the first `shared` of those `before`, then its own. */
+static bool list_keys(drover_context *ctx, const ops_sequence *before, uint32_t shared, ops_span own,
                       ops_sequence *sequence) {
-    ops_span *keys = step_alloc(ctx, (shared ? before->key_span_count : 0) + 1, sizeof *keys);
+    ops_span *keys = step_alloc(ctx, before->key_span_count + 1, sizeof *keys);
     if (!keys)
         return false;
     size_t count = 0;
@@ -17,17 +13,18 @@ static bool list_keys(drover_context *ctx, const ops_sequence *before, uint32_t 
             keys[count].count = shared;
         shared -= keys[count].count;
     }
-    if (sequence->queries.count > 0)
-        keys[count++] = sequence->queries;
+    if (own.count > 0)
+        keys[count++] = own;
     sequence->keys = keys;
     sequence->key_span_count = count;
     return true;
 }
 
-bool batch_lay_out(drover_context *ctx, const batch_row *rows, size_t count, model_batch *batch) {
-    *batch = (model_batch){.sequence_count = count};
+static bool lay_out(drover_context *ctx, const batch_row *rows, size_t count, uint32_t cached,
+                    model_batch *batch) {
+    *batch = (model_batch){.sequence_count = count, .cached = cached};
     for (size_t i = 0; i < count; i++)
-        batch->count += rows[i].length - shared_tokens(rows, i);
+        batch->count += rows[i].length - (i ? rows[i].shared : cached);
     batch->tokens = step_alloc(ctx, batch->count, sizeof *batch->tokens);
     batch->types = step_alloc(ctx, batch->count, sizeof *batch->types);
     batch->positions = step_alloc(ctx, batch->count, sizeof *batch->positions);
@@ -35,12 +32,14 @@ bool batch_lay_out(drover_context *ctx, const batch_row *rows, size_t count, mod
     if (!batch->tokens || !batch->types || !batch->positions || !batch->sequences)
         return false;
 
+    const ops_sequence stored = {.keys = &(ops_span){0, cached}, .key_span_count = 1};
     uint32_t next = 0;
     for (size_t i = 0; i < count; i++) {
         const drover_example *example = rows[i].example;
-        uint32_t shared = shared_tokens(rows, i);
-        batch->sequences[i].queries = (ops_span){next, rows[i].length - shared};
-        if (!list_keys(ctx, shared ? &batch->sequences[i - 1] : NULL, shared, &batch->sequences[i]))
+        uint32_t shared = i ? rows[i].shared : cached;
+        ops_span own = {cached + next, rows[i].length - shared};
+        batch->sequences[i].queries = (ops_span){next, own.count};
+        if (!list_keys(ctx, i ? &batch->sequences[i - 1] : &stored, shared, own, &batch->sequences[i]))
             return false;
         for (uint32_t position = shared; position < rows[i].length; position++, next++) {
             batch->tokens[next] = example->tokens[position];
@@ -51,11 +50,40 @@ bool batch_lay_out(drover_context *ctx, const batch_row *rows, size_t count, mod
     return true;
 }
 
+bool batch_lay_out(drover_context *ctx, const batch_row *rows, size_t count, model_batch *batch) {
+    return lay_out(ctx, rows, count, 0, batch);
+}
+
+size_t batch_cache_width(const model_spec *spec) {
+    const spec_attention *attention = &spec->body.layers[0].self;
+    return (size_t)attention->kv_heads * attention->head_size;
+}
+
+tensor **batch_new_cache(drover_context *ctx, const model_spec *spec, size_t tokens) {
+    size_t count = 2 * (size_t)spec->body.layer_count;
+    tensor **cache = step_alloc(ctx, count, sizeof(tensor *));
+    for (size_t i = 0; cache && i < count; i++)
+        cache[i] = tensor_new(ctx, DROVER_DTYPE_FP32, tokens, batch_cache_width(spec));
+    return cache;
+}
+
+bool batch_lay_out_cached(drover_context *ctx, const batch_row *rows, size_t count, tensor *const *cache,
+                          uint32_t cached, model_batch *batch) {
+    if (!lay_out(ctx, rows, count, cached, batch))
+        return false;
+    uint32_t *cache_rows = step_alloc(ctx, batch->count, sizeof *cache_rows);
+    for (uint32_t i = 0; cache_rows && i < batch->count; i++)
+        cache_rows[i] = cached + i;
+    batch->cache = cache;
+    batch->cache_rows = cache_rows;
+    return cache_rows != NULL;
+}
+
 uint32_t batch_token(const model_batch *batch, size_t row, uint32_t position) {
     const ops_span *span = batch->sequences[row].keys;
     for (; position >= span->count; span++)
         position -= span->count;
-    return span->first + position;
+    return span->first + position - batch->cached;
 }
 
 uint32_t batch_graded_length(const drover_example *example) {

@@ -36,6 +36,7 @@ typedef struct {
      * token i is stored at cache_rows[i]. */
     tensor *const *cache;
     const uint32_t *cache_rows;
+    uint32_t cached; /* as batch_lay_out_cached was given it */
 
     drover_layer_fn *visit_layer;
     void *visit_user;
@@ -50,6 +51,16 @@ typedef struct {
 
 /* No row may be empty. */
 bool batch_lay_out(drover_context *ctx, const batch_row *rows, size_t count, model_batch *batch);
+
+/* The values of one token's key in one layer of a decoder. */
+size_t batch_cache_width(const model_spec *spec);
+/* A KV cache with room for this many tokens. */
+tensor **batch_new_cache(drover_context *ctx, const model_spec *spec, size_t tokens);
+
+/* As batch_lay_out, for a pass through `cache`, whose first `cached` rows hold the keys and values of the
+ * first row's first tokens. Those are not laid out, and cannot be read; the others are stored after them. */
+bool batch_lay_out_cached(drover_context *ctx, const batch_row *rows, size_t count, tensor *const *cache,
+                          uint32_t cached, model_batch *batch);
 
 /* The index in the batch of a row's token. */
 uint32_t batch_token(const model_batch *batch, size_t row, uint32_t position);

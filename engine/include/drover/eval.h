@@ -23,6 +23,21 @@ typedef struct {
 drover_status drover_eval_loss(drover_model *model, const drover_example *rows, size_t count,
                                drover_row_loss *losses, drover_error *err);
 
+typedef struct {
+    double log_likelihood; /* of the graded tokens, in nats */
+    uint32_t targets;
+    bool greedy; /* each of them was the likeliest token in its place */
+} drover_likelihood;
+
+/* Told how many rows have their results. Returning false ends the call with DROVER_ERROR_INTERRUPTED. */
+typedef bool drover_progress_fn(void *user, size_t done);
+
+/* Decoders. What drover_eval_loss gives, negated, for benchmarks. A row's last token is only predicted, so
+ * it may lie one beyond max_positions. `progress` may be NULL. */
+drover_status drover_eval_likelihood(drover_model *model, const drover_example *rows, size_t count,
+                                     drover_likelihood *results, drover_progress_fn *progress, void *user,
+                                     drover_error *err);
+
 /* By the head in use; `logits` is [count, drover_model_label_count]. A decoder's head reads the
  * last token, an encoder's the first, and BART's the last EOS. */
 drover_status drover_eval_classify(drover_model *model, const drover_example *rows, size_t count,
