@@ -41,7 +41,8 @@ enum {
     KEY_MAY_LEND =
         1 << 9, /* A top-level section that is let be if it lends anchors and lacks a required key. */
     KEY_NO_DEFAULT =
-        1 << 10, /* Absent is not zero (see config_given), so it is written back only if given. */
+        1 << 10,          /* Absent is not zero (see config_given), so it is written back only if given. */
+    KEY_HUB_ID = 1 << 11, /* A path that stays as written where it may be the id of a data set on the hub. */
 };
 
 typedef struct config_key config_key;

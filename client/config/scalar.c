@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "client/config/loader.h"
+#include "client/dataset/files.h"
 #include "common/file.h"
 #include "common/json.h"
 #include "common/text.h"
@@ -117,6 +118,11 @@ static const char *absolute_path(config_loader *l, const config_node *node) {
     return arena_printf(l->memory, "%s/%s", strcmp(dir, "/") == 0 ? "" : dir, path);
 }
 
+static const char *bind_path(config_loader *l, const config_key *key, const config_node *node) {
+    const char *path = absolute_path(l, node);
+    return key->flags & KEY_HUB_ID && path && dataset_may_be_hub_id(node->text, path) ? node->text : path;
+}
+
 static void bind_model(config_loader *l, const config_node *node, config_model *model) {
     const char *path = absolute_path(l, node);
     bool local = node->text[0] == '.' || node->text[0] == '~' || (path && file_is_folder(path));
@@ -163,7 +169,7 @@ drover_status config_bind_scalar(config_loader *l, const config_key *key, const 
     case KEY_WORD: return bind_word(l, key, name, node, field);
     case KEY_VALUE: return bind_value(l, node, field);
     case KEY_MODEL: bind_model(l, node, field); break;
-    case KEY_PATH: *(const char **)field = absolute_path(l, node); break;
+    case KEY_PATH: *(const char **)field = bind_path(l, key, node); break;
     default:
         if (key->type == KEY_NAME && (!text_is_name(text) || strlen(text) > MAX_NAME_BYTES))
             return error_input(
