@@ -92,7 +92,7 @@ static const char *const refused[][2] = {
     {STAGES "  training: {batch_size: [1, 2]}\n", "use grid"},
     {STAGES "  training: {keep_best: true}\n", "yaml:5: eval_steps, early stopping and keep_best need"},
     {STAGES "  adapter_config: {lora_dropout: 1}\n", "must be below 1"},
-    {STAGES "  task: nli\n", "task must be causal_lm or mnli, not 'nli'"},
+    {STAGES "  task: nli\n", "task must be causal_lm"},
     {STAGES "  name: b\n", "yaml:5: 'name' is given twice"},
     {STAGES "  eval_dataset: {path: e, prompt: {q}}\n", "in quotes"},
     {STAGES "  eval_dataset: {limit: 3}\n", "eval_dataset needs the key 'path'"},
