@@ -4,7 +4,8 @@
 
 #include "client/prepare/preparer.h"
 
-/* Reads only the counts, `tokens`, `lengths`, and `flags` and `labels`, which may be NULL. */
+/* Reads only the counts, `tokens`, `lengths`, and `flags`, `labels` and the labelling's `targets`, which may
+ * be NULL. */
 drover_status preparer_add_examples(preparer *p, const examples *set, Drover__Blob **blob, drover_error *err);
 
 #endif
