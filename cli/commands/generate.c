@@ -3,8 +3,8 @@
 
 #include "cli/commands/adapter/input.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/generate_prompt.h"
 #include "cli/output/output.h"
-#include "client/prepare/base_name.h"
 #include "common/log.h"
 #include "common/text.h"
 
@@ -14,10 +14,11 @@
 enum { DEFAULT_NEW_TOKENS = 64, MOST_NEW_TOKENS = 1 << 20 };
 
 typedef struct {
-    drover_files files;
+    adapter_input input;
+    model_usage usage; /* Its tokenizer is owned. */
+    arena memory;
     drover_context *context;
     drover_model *model;
-    drover_tokenizer *tokenizer;
     drover_tokens prompt;
     int32_t *reply;
     size_t reply_length;
@@ -35,53 +36,48 @@ static drover_status read_options(const cli_args *args, drover_generate_options 
     return args_u64(args, "seed", 0, UINT64_MAX, &options->seed, err);
 }
 
-static drover_status encode_prompt(const cli_args *args, const char *text, session *s, drover_error *err) {
-    const char *system = args_text(args, "system");
-    if (args_has(args, "chat") || system) {
-        drover_message turns[] = {{"system", system, 0}, {"user", text, 0}};
-        size_t first = system ? 0 : 1;
-        TRY(drover_tokenizer_encode_chat(s->tokenizer, turns + first, ARRAY_COUNT(turns) - first,
-                                         &(drover_chat_options){.add_generation_prompt = true}, &s->prompt,
-                                         err));
-    } else {
-        TRY(drover_tokenizer_encode(s->tokenizer, text, strlen(text), true, &s->prompt, err));
-    }
-    if (drover_tokenizer_dropped_bytes(s->tokenizer) > 0)
-        log_warning("the prompt has bytes that the model's vocabulary lacks; they are left out");
-    return s->prompt.count > 0 ? DROVER_OK : error_input(err, "the prompt has no tokens");
-}
-
-static drover_status attach_adapter(const char *name, const char *base_name, drover_model *model,
-                                    drover_error *err) {
-    drover_adapter *adapter;
-    TRY(adapter_input_load(name, drover_model_get_info(model), &adapter, err));
-    base_name_check(adapter, name, base_name);
-    const drover_adapter *frozen = adapter;
-    drover_status status = drover_model_attach(model, &frozen, 1, NULL, err);
-    drover_adapter_free(adapter);
-    return status == DROVER_OK ? status : error_wrap(err, "%s", name);
-}
-
 static drover_status open_session(const cli_args *args, session *s, drover_error *err) {
     const char *prompt, *model = args_text(args, "model"), *adapter = args_text(args, "adapter");
     drover_context_options machine = {0};
     drover_precision precision = DROVER_PRECISION_FP32;
     if (!adapter)
         TRY(args_require(args, "model", &model, err));
-    TRY(args_require(args, "prompt", &prompt, err));
+    if (!args_has(args, "field"))
+        TRY(args_require(args, "prompt", &prompt, err));
     TRY(args_u32(args, "threads", 1, DROVER_MAX_THREADS, &machine.threads, err));
     if (args_has(args, "precision"))
         TRY(drover_precision_parse(args_text(args, "precision"), &precision, err));
     if (args_has(args, "backend"))
         TRY(drover_backend_parse(args_text(args, "backend"), &machine.backend, err));
 
-    TRY(adapter_input_base(model, adapter, &s->files, err));
+    TRY(adapter_input_open(model, adapter, &s->input, err));
+    TRY(drover_tokenizer_open(&s->input.side_files, &s->usage.tokenizer, err));
+    TRY(usage_read(&s->input.side_files, &s->memory, &s->usage, err));
+    TRY(generate_encode_prompt(args, &s->usage, &s->prompt, err));
     TRY(drover_context_create(&machine, &s->context, err));
-    TRY(drover_model_open(s->context, &s->files, precision, &s->model, err));
-    if (adapter)
-        TRY(attach_adapter(adapter, model, s->model, err));
-    TRY(drover_tokenizer_open(&s->files, &s->tokenizer, err));
-    return encode_prompt(args, prompt, s, err);
+    TRY(drover_model_open(s->context, &s->input.base, precision, &s->model, err));
+    const drover_adapter *frozen = s->input.adapter;
+    if (frozen && drover_model_attach(s->model, &frozen, 1, NULL, err) != DROVER_OK)
+        return error_wrap(err, "%s", adapter);
+    drover_adapter_free(s->input.adapter);
+    s->input.adapter = NULL;
+    return DROVER_OK;
+}
+
+static bool is_among(int32_t token, const int32_t *tokens, size_t count) {
+    while (count && tokens[count - 1] != token)
+        count--;
+    return count > 0;
+}
+
+/* A stop token is no part of the text, even where it is an ordinary word. */
+static drover_status decode_reply(const session *s, char **text, size_t *length, drover_error *err) {
+    const drover_model_info *info = s->input.info;
+    int32_t last = s->reply_length ? s->reply[s->reply_length - 1] : -1;
+    bool stopped = is_among(last, s->usage.stop_tokens, s->usage.stop_token_count) ||
+                   is_among(last, info->stop_tokens, info->stop_token_count);
+    return drover_tokenizer_decode(s->usage.tokenizer, s->reply, s->reply_length - stopped, true, text,
+                                   length, err);
 }
 
 /* Prints what the reply has gained. A character may span tokens, so until the reply is `complete`, a
@@ -90,7 +86,7 @@ static drover_status print_new_text(session *s, bool complete, drover_error *err
     static const char replacement[] = "\xef\xbf\xbd";
     char *text;
     size_t length;
-    TRY(drover_tokenizer_decode(s->tokenizer, s->reply, s->reply_length, true, &text, &length, err));
+    TRY(decode_reply(s, &text, &length, err));
     if (!complete && text_ends_with(text, replacement))
         length -= strlen(replacement);
     if (length > s->printed_bytes) {
@@ -116,7 +112,7 @@ static bool stream_token(void *user, size_t row, int32_t token) {
 static drover_status print_json(const session *s, drover_error *err) {
     char *text;
     size_t length;
-    TRY(drover_tokenizer_decode(s->tokenizer, s->reply, s->reply_length, true, &text, &length, err));
+    TRY(decode_reply(s, &text, &length, err));
     json_t *ids = json_array();
     json_t *result = json_pack("{s:o, s:s%}", "ids", ids, "text", text, length);
     free(text);
@@ -137,9 +133,8 @@ static drover_status generate(const cli_args *args, session *s, drover_error *er
     if (!s->reply)
         return error_memory(err);
     bool as_json = args_has(args, "json");
-    int32_t end_of_text = drover_tokenizer_special_id(s->tokenizer, DROVER_TOKEN_EOS);
-    options.stop_tokens = &end_of_text;
-    options.stop_token_count = 1;
+    options.stop_tokens = s->usage.stop_tokens;
+    options.stop_token_count = s->usage.stop_token_count;
     options.on_token = as_json ? NULL : stream_token;
     options.user = s;
 
@@ -161,10 +156,11 @@ static drover_status run(const cli_args *args, drover_error *err) {
     drover_status status = generate(args, &s, err);
     free(s.reply);
     drover_tokens_free(&s.prompt);
-    drover_tokenizer_free(s.tokenizer);
+    drover_tokenizer_free(s.usage.tokenizer);
     drover_model_close(s.model);
     drover_context_free(s.context);
-    drover_files_free(&s.files);
+    adapter_input_free(&s.input);
+    arena_free(&s.memory);
     return status;
 }
 
@@ -172,13 +168,18 @@ const cli_command cli_generate = {
     .name = "generate",
     .operands = "",
     .summary = "Continue a prompt, or reply to it",
-    .details = "Greedy, unless --temperature, --top-k or --top-p is given.",
+    .details = "Greedy, unless --temperature, --top-k or --top-p is given. An adapter is used as it was "
+               "trained: with\n"
+               "its tokenizer, its prompt and chat templates, and its stop token.",
     .example = "drover generate --model HuggingFaceTB/SmolLM2-135M-Instruct --chat --prompt 'What is LoRA?'",
     .options =
         (const cli_option[]){
             {"model", "M", "A folder or a hub id; default: the adapter's base"},
             {"adapter", "DIR", "A PEFT folder to apply"},
             {"prompt", "TEXT", "The text to continue"},
+            {"field", "NAME=TEXT",
+             "Fill a field of the prompt template that it was trained with; repeatable"},
+            {"raw", NULL, "Put the prompt in no template that training used"},
             {"chat", NULL, "Make the prompt a user's turn in the model's chat template"},
             {"system", "TEXT", "A system turn before it; implies --chat"},
             {"max-new-tokens", "N", "The longest reply; default: 64"},

@@ -7,8 +7,10 @@
 
 struct prepare_cache {
     preparation *out;
-    buffer models;  /* Private to preparer.c. */
-    buffer sources; /* Drover__Source * */
+    buffer models;     /* Private to preparer.c. */
+    buffer usages;     /* Private to target_usage.c. */
+    buffer tokenizers; /* drover_tokenizer * */
+    buffer sources;    /* Drover__Source * */
 };
 
 void prepare_cache_free(struct prepare_cache *cache);

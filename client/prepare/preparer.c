@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/dataset/files.h"
 #include "client/hub/hub.h"
 #include "client/prepare/file_hash.h"
 #include "common/file.h"
@@ -24,9 +25,11 @@ void prepare_cache_free(struct prepare_cache *cache) {
         drover_files_free(&model->files);
         if (model->info)
             drover_model_info_free(model->info);
-        if (model->tokenizer)
-            drover_tokenizer_free(model->tokenizer);
     }
+    for (size_t i = 0; i < BUFFER_COUNT(&cache->tokenizers, drover_tokenizer *); i++)
+        drover_tokenizer_free(BUFFER_ITEMS(&cache->tokenizers, drover_tokenizer *)[i]);
+    buffer_free(&cache->tokenizers);
+    buffer_free(&cache->usages);
     buffer_free(&cache->models);
     buffer_free(&cache->sources);
 }
@@ -84,6 +87,13 @@ drover_status preparer_add_file(preparer *p, const char *path, Drover__Blob **bl
     return add_named_file(p, path, path, blob, err);
 }
 
+drover_status preparer_add_known_file(preparer *p, const char *path, Drover__Blob **blob, drover_error *err) {
+    hash256 hash;
+    uint64_t size;
+    TRY(file_hash_remembered(path, &hash, &size, err));
+    return add_blob(p, &hash, size, path, NULL, blob, err);
+}
+
 drover_status preparer_add_bytes(preparer *p, const void *data, size_t size, Drover__Blob **blob,
                                  drover_error *err) {
     hash256 hash = hash_bytes(data, size);
@@ -100,22 +110,33 @@ drover_status preparer_add_message(preparer *p, const ProtobufCMessage *message,
     return status;
 }
 
+static drover_status note_path(preparer *p, const char *name, const char *path, drover_error *err) {
+    hash256 hash;
+    uint64_t size;
+    TRY(file_hash_remembered(path, &hash, &size, err));
+    return add_source(p, name, &hash, err);
+}
+
 static drover_status note_file(preparer *p, const char *name, const char *where, const char **path,
                                drover_error *err) {
     char *found = NULL;
-    hash256 hash;
-    uint64_t size;
     drover_status status = hub_resolve_data(name, p->config->dir, &found, err);
     if (status == DROVER_OK)
-        status = file_hash_remembered(found, &hash, &size, err);
+        status = note_path(p, name, found, err);
     if (status == DROVER_OK && path && !(*path = arena_strdup(p->memory, found)))
         status = error_memory(err);
     free(found);
-    return status == DROVER_OK ? add_source(p, name, &hash, err) : error_wrap(err, "%s", where);
+    return status == DROVER_OK ? status : error_wrap(err, "%s", where);
 }
 
 drover_status preparer_note_source(preparer *p, const config_dataset *dataset, drover_error *err) {
-    return has_source(p, dataset->path) ? DROVER_OK : note_file(p, dataset->path, dataset->where, NULL, err);
+    dataset_files files = {0};
+    drover_status status = dataset_find_files(dataset, &files, err);
+    for (size_t i = 0; i < files.count && status == DROVER_OK; i++)
+        if (!has_source(p, files.items[i].name))
+            status = note_path(p, files.items[i].name, files.items[i].path, err);
+    dataset_files_free(&files);
+    return status;
 }
 
 drover_status preparer_note_file(preparer *p, const char *const *field, const char **path,
@@ -136,6 +157,10 @@ static drover_status make_folder(preparer *p, const char *label, prepared_model 
         char name[PATH_MAX];
         Drover__Blob *blob;
         TRY(path_join(name, label, file->name, err));
+        if (!model->info && usage_is_side_file(file->name)) { /* No worker reads an adapter's. */
+            TRY(note_path(p, name, file->path, err));
+            continue;
+        }
         TRY(add_named_file(p, name, file->path, &blob, err));
         files[folder->n_files++] = codec_new_file(p->memory, file->name, blob);
     }
@@ -146,10 +171,15 @@ static drover_status make_folder(preparer *p, const char *label, prepared_model 
 static drover_status read_model(preparer *p, const config_model *name, hub_want want, prepared_model *model,
                                 drover_error *err) {
     TRY(hub_resolve_model(name->source, p->config->dir, want, &model->files, err));
-    if (want == HUB_MODEL)
+    if (want == HUB_MODEL) {
+        drover_files files;
         TRY(drover_model_describe(&model->files, &model->info, err));
-    if (want == HUB_MODEL && drover_tokenizer_present(&model->files))
-        TRY(drover_tokenizer_open(&model->files, &model->tokenizer, err));
+        drover_status status = preparer_side_files(p, model, &files, err);
+        if (status == DROVER_OK)
+            status = preparer_open_tokenizer(p, &files, &model->tokenizer, err);
+        drover_files_free(&files);
+        TRY(status);
+    }
     return make_folder(p, name->name, model, err);
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     /* Not NULL under --dry-run: append what a person would want to check. It is escaped when shown. */
     buffer *preview;
 
+    model_usage *stage_usages; /* One for each stage of the variant. */
     struct prepare_cache *cache;
 } preparer;
 
@@ -38,10 +39,20 @@ drover_status preparer_model(preparer *p, const config_model *model, const prepa
                              drover_error *err);
 drover_status preparer_adapter(preparer *p, const config_model *adapter, const prepared_model **out,
                                drover_error *err);
+/* The base that the adapter names, at its revision; NULL if it names none. */
+drover_status preparer_adapter_base(preparer *p, const prepared_model *adapter, const prepared_model **base,
+                                    drover_error *err);
 /* How a target is to be used: `base` alone, under an `adapter`, or after the stage of index `stage` (-1:
- * none), which has been prepared. experiment.chat_template, if given, replaces a remembered one. */
+ * none), whose training rows have been read. experiment.chat_template replaces the base's template, but not
+ * one that an adapter remembers. */
 drover_status preparer_usage(preparer *p, const prepared_model *base, const prepared_model *adapter,
                              int stage, const model_usage **out, drover_error *err);
+/* usage_list_files of the base, with experiment.chat_template. */
+drover_status preparer_side_files(preparer *p, const prepared_model *base, drover_files *files,
+                                  drover_error *err);
+/* NULL if the files hold none. */
+drover_status preparer_open_tokenizer(preparer *p, const drover_files *files, drover_tokenizer **out,
+                                      drover_error *err);
 /* The model as a job names it. NULL if memory runs out. */
 Drover__Model *preparer_model_message(preparer *p, const prepared_model *model, drover_precision precision,
                                       drover_backend backend);
@@ -52,6 +63,8 @@ drover_status preparer_add_message(preparer *p, const ProtobufCMessage *message,
                                    drover_error *err);
 /* A user's file, as it is. It is listed among the run's sources. */
 drover_status preparer_add_file(preparer *p, const char *path, Drover__Blob **blob, drover_error *err);
+/* One that is listed already, as part of a model or an adapter. */
+drover_status preparer_add_known_file(preparer *p, const char *path, Drover__Blob **blob, drover_error *err);
 /* Lists a data file among the run's sources, without sending it. */
 drover_status preparer_note_source(preparer *p, const config_dataset *dataset, drover_error *err);
 /* The same for the file that a field of the config names. `path`, unless NULL, gets its place on this

@@ -12,8 +12,13 @@
 
 #include "client/examples/classify.h"
 #include "common/arena.h"
+#include "common/json.h"
 
 #define USAGE_FILE "drover_config.json"
+#define USAGE_CHAT_TEMPLATE_FILE "chat_template.jinja"
+#define USAGE_GENERATION_FILE "generation_config.json"
+#define USAGE_TOKENIZER_FILE "tokenizer_config.json"
+#define USAGE_MAX_FILE_BYTES ((size_t)16 << 20) /* Of each of those. */
 
 /* A text is NULL, and a number 0, where nothing is remembered. */
 typedef struct {
@@ -22,17 +27,38 @@ typedef struct {
     const int32_t *stop_tokens;
     size_t stop_token_count;
 
-    classify_labels head; /* The adapter's, else the model's. */
+    classify_labels head; /* The adapter's, else the model's; with the templates of its input. */
     bool labels_assumed;  /* The adapter's folder does not name them. */
 
     /* The stage's settings, under the names of its keys. */
-    const char *text, *text_pair; /* A classifier's input, as templates with {column} fields. */
-    const char *prompt, *system;  /* A decoder's, likewise. */
-    const char *messages;         /* The column that held a chat. */
-    bool chat;                    /* The prompt is a user's turn. */
+    const char *prompt, *system;   /* A decoder's input, as templates with {column} fields. */
+    const char *prompt_with_input; /* Alpaca's second prompt. */
+    const char *messages;          /* The column that held a chat. */
+    bool chat;                     /* The prompt is a user's turn. */
     const char *chat_date, *chat_variables_json;
     const char *mnli_template;
     uint32_t max_length;
 } model_usage;
+
+/* Whether a file of a model or an adapter says how to use it, rather than what its weights are. */
+bool usage_is_side_file(const char *name);
+bool usage_has_side_files(const drover_files *files);
+/* Puts in `files` the side files of `top`, in place of those that they supersede. Start from a base's files.
+ */
+drover_status usage_overlay(drover_files *files, const drover_files *top, drover_error *err);
+/* A base's side files and config.json, under those of `adapter`, which may be NULL. Free `out` either way. */
+drover_status usage_list_files(const drover_files *base, const drover_files *adapter, drover_files *out,
+                               drover_error *err);
+
+/* Reads all but the head from those files. `out->tokenizer` is the caller's to set first. */
+drover_status usage_read(const drover_files *files, arena *memory, model_usage *out, drover_error *err);
+/* Sets the head's kind and names: those of `adapter`, which may be NULL, if it has a head. */
+drover_status usage_read_head(const drover_model_info *base, const drover_adapter *adapter, arena *memory,
+                              model_usage *out, drover_error *err);
+/* The contents of USAGE_FILE. NULL if memory runs out. */
+json_t *usage_to_json(const model_usage *usage);
+/* The object in that file, or an empty one if it is absent. */
+drover_status usage_read_object(const drover_files *files, const char *name, json_t **object,
+                                drover_error *err);
 
 #endif

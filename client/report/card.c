@@ -7,6 +7,7 @@
 #include "assets/card.md.h"
 #include "client/config/node.h"
 #include "client/report/part.h"
+#include "common/mnli.h"
 #include "common/page.h"
 #include "common/text.h"
 
@@ -85,6 +86,12 @@ static void write_results(const card_subject *subject, buffer *out) {
     }
 }
 
+static size_t count_labels(const json_t *stage) {
+    return strcmp(json_get_text(stage, "task", ""), "mnli") == 0
+               ? MNLI_LABELS
+               : json_array_size(json_object_get(stage, "labels"));
+}
+
 /* The hub refuses a card whose base_model is not one of its ids. */
 static void write_metadata(const char *base, bool classifies, buffer *out) {
     const char *slash = strchr(base, '/');
@@ -96,16 +103,36 @@ static void write_metadata(const char *base, bool classifies, buffer *out) {
     buffer_printf(out, "pipeline_tag: %s", classifies ? "text-classification" : "text-generation");
 }
 
-static void write_loading(const char *base, bool classifies, buffer *out) {
+/* A released folder has its revision in the base's name. */
+static void write_loading(const card_subject *subject, const char *base, const char *revision, buffer *out) {
+    size_t labels = count_labels(subject->stage);
     buffer_printf(out, "transformers.AutoModelFor%s.from_pretrained(",
-                  classifies ? "SequenceClassification" : "CausalLM");
-    const char *revision = base[0] == '/' ? NULL : strchr(base, '@');
-    json_write_string(out, base, revision ? (size_t)(revision - base) : strlen(base));
+                  labels ? "SequenceClassification" : "CausalLM");
+    const char *at = base[0] == '/' ? NULL : strchr(base, '@');
+    json_write_string(out, base, at ? (size_t)(at - base) : strlen(base));
+    revision = at ? at + 1 : revision;
     if (revision) {
         buffer_append_text(out, ", revision=");
-        json_write_string(out, revision + 1, strlen(revision + 1));
+        json_write_string(out, revision, strlen(revision));
     }
-    buffer_append_text(out, classifies ? ", num_labels=3)" : ")");
+    if (labels)
+        buffer_printf(out, ", num_labels=%zu", labels);
+    if (json_object_get(subject->stage, "labels")) /* The base may have a head of its own. */
+        buffer_append_text(out, ", ignore_mismatched_sizes=True");
+    buffer_append_byte(out, ')');
+}
+
+static const char *describe_task(const json_t *stage) {
+    const char *task = json_get_text(stage, "task", "");
+    if (strcmp(task, "mnli") == 0)
+        return "natural language inference; `labels.json` names its three logits";
+    if (strcmp(task, "regress") == 0)
+        return "regression; its one logit is the score";
+    if (json_is_true(json_object_get(stage, "multi_label")))
+        return "multi-label classification; `labels.json` names its logits, and a label holds where its "
+               "logit is above 0";
+    return count_labels(stage) ? "classification; `labels.json` names its logits"
+                               : "causal language modelling";
 }
 
 static const char *describe_scope(const card_subject *subject, bool own) {
@@ -128,26 +155,24 @@ static drover_status write_card(const card_subject *subject, bool own, drover_er
     TRY(path_join(name, folder, DROVER_ADAPTER_CONFIG_FILE, err));
     json_t *settings = part_read_json(subject->part, name);
     const char *base = json_get_text(settings, "base_model_name_or_path", "BASE_MODEL");
-    bool classifies = strcmp(json_get_text(subject->stage, "task", ""), "mnli") == 0;
     enum { METADATA, BASE, LOADING, TRAINING, RESULTS, CARD, TEXTS };
     buffer texts[TEXTS] = {0};
-    write_metadata(base, classifies, &texts[METADATA]);
+    write_metadata(base, count_labels(subject->stage) > 0, &texts[METADATA]);
     append_markdown(&texts[BASE], base);
-    write_loading(base, classifies, &texts[LOADING]);
+    write_loading(subject, base, json_get_text(settings, "revision", NULL), &texts[LOADING]);
     write_training(subject, &texts[TRAINING]);
     write_results(subject, &texts[RESULTS]);
     json_decref(settings);
     page_fill(&texts[CARD], asset_card_md,
-              (const page_slot[]){
-                  {"metadata", buffer_text(&texts[METADATA])},
-                  {"base", buffer_text(&texts[BASE])},
-                  {"task", classifies ? "natural language inference; `labels.json` names its three logits"
-                                      : "causal language modelling"},
-                  {"scope", describe_scope(subject, own)},
-                  {"loading", buffer_text(&texts[LOADING])},
-                  {"training", buffer_text(&texts[TRAINING])},
-                  {"results", buffer_text(&texts[RESULTS])},
-                  {0}});
+              (const page_slot[]){{"metadata", buffer_text(&texts[METADATA])},
+                                  {"base", buffer_text(&texts[BASE])},
+                                  {"task", describe_task(subject->stage)},
+                                  {"tokenizer", own ? "PATH/TO/THE/FOLDER/ABOVE" : "PATH/TO/THIS/FOLDER"},
+                                  {"scope", describe_scope(subject, own)},
+                                  {"loading", buffer_text(&texts[LOADING])},
+                                  {"training", buffer_text(&texts[TRAINING])},
+                                  {"results", buffer_text(&texts[RESULTS])},
+                                  {0}});
     for (size_t i = 0; i < CARD; i++) {
         texts[CARD].failed |= texts[i].failed;
         buffer_free(&texts[i]);

@@ -55,13 +55,17 @@ static void take_flags(drover_example *row, uint8_t *flags) {
     row->graded = flags;
 }
 
-drover_status inputs_load_examples(const job_context *job, const Drover__Blob *blob, arena *memory,
-                                   drover_example **rows, size_t *count, drover_error *err) {
+drover_status inputs_load_targets(const job_context *job, const Drover__Blob *blob, size_t width,
+                                  arena *memory, drover_example **rows, size_t *count, const float **targets,
+                                  drover_error *err) {
     Drover__Examples *examples =
         blob_store_read_message(job_store(job), blob, &drover__examples__descriptor, memory, err);
     if (!examples)
         return error_status(err);
     TRY(check_examples(examples, err));
+    if (width && examples->n_targets != examples->n_lengths * width)
+        return error_input(err, "the examples do not have %zu targets each", width);
+    *targets = width ? examples->targets : NULL;
     *count = examples->n_lengths;
     *rows = ARENA_NEW(memory, drover_example, *count);
     if (!*rows)
@@ -69,10 +73,18 @@ drover_status inputs_load_examples(const job_context *job, const Drover__Blob *b
     for (size_t i = 0, start = 0; i < *count; start += examples->lengths[i++]) {
         (*rows)[i] = (drover_example){.tokens = examples->tokens + start,
                                       .length = examples->lengths[i],
-                                      .label = examples->n_labels ? examples->labels[i] : -1,
+                                      .label = width                ? (int32_t)i
+                                               : examples->n_labels ? examples->labels[i]
+                                                                    : -1,
                                       .id = i};
         if (examples->flags.len)
             take_flags(&(*rows)[i], examples->flags.data + start);
     }
     return DROVER_OK;
+}
+
+drover_status inputs_load_examples(const job_context *job, const Drover__Blob *blob, arena *memory,
+                                   drover_example **rows, size_t *count, drover_error *err) {
+    const float *none;
+    return inputs_load_targets(job, blob, 0, memory, rows, count, &none, err);
 }

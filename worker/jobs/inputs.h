@@ -19,4 +19,9 @@ drover_status inputs_load_adapter(const job_context *job, Drover__File *const *f
 drover_status inputs_load_examples(const job_context *job, const Drover__Blob *blob, arena *memory,
                                    drover_example **rows, size_t *count, drover_error *err);
 
+/* The same, with their `targets`: `width` of them a row. Each row's label is then its index. */
+drover_status inputs_load_targets(const job_context *job, const Drover__Blob *blob, size_t width,
+                                  arena *memory, drover_example **rows, size_t *count, const float **targets,
+                                  drover_error *err);
+
 #endif

@@ -1,11 +1,9 @@
-#include <drover/analysis.h>
+#include "cli/commands/adapter/merge.h"
 
-#include "cli/commands/adapter/input.h"
 #include "cli/commands/commands.h"
 #include "cli/output/output.h"
-#include "client/prepare/base_name.h"
+#include "client/prepare/usage.h"
 #include "common/file.h"
-#include "common/text.h"
 
 #include <dirent.h>
 #include <string.h>
@@ -33,16 +31,16 @@ static drover_status check_unused(const char *folder, drover_error *err) {
     return empty ? DROVER_OK : error_input(err, "%s exists and is not an empty folder", folder);
 }
 
-/* The tokenizer and the generation settings: all that Drover reads of a model but its config and weights. */
-static drover_status copy_side_files(const drover_files *base, const char *folder, drover_error *err) {
-    for (size_t i = 0; i < base->count; i++) {
-        const char *name = base->items[i].name;
-        if (strcmp(name, "config.json") == 0 || text_ends_with(name, ".safetensors") ||
-            text_ends_with(name, ".bin") || text_ends_with(name, ".index.json") || strchr(name, '/'))
-            continue;
+drover_status adapter_merge_into(const adapter_input *input, drover_dtype dtype, const char *folder,
+                                 drover_merge_report *report, drover_error *err) {
+    TRY(file_make_folders(folder, err));
+    TRY(drover_adapter_merge(&input->base, input->adapter, dtype, folder, report, err));
+    for (size_t i = 0; i < input->side_files.count; i++) {
+        const drover_file *file = &input->side_files.items[i];
         char path[PATH_MAX];
-        TRY(path_join(path, folder, name, err));
-        TRY(file_copy(base->items[i].path, path, 0666, err));
+        TRY(path_join(path, folder, file->name, err));
+        if (usage_is_side_file(file->name))
+            TRY(file_copy(file->path, path, 0666, err));
     }
     return DROVER_OK;
 }
@@ -78,17 +76,6 @@ static drover_status print_report(const cli_args *args, size_t modules, drover_d
     return DROVER_OK;
 }
 
-static drover_status merge(const cli_args *args, const drover_files *base, const drover_adapter *adapter,
-                           drover_dtype dtype, drover_error *err) {
-    const char *folder = args_text(args, "output");
-    drover_merge_report report;
-    base_name_check(adapter, args->operands[0], args_text(args, "model"));
-    TRY(file_make_folders(folder, err));
-    TRY(drover_adapter_merge(base, adapter, dtype, folder, &report, err));
-    TRY(copy_side_files(base, folder, err));
-    return print_report(args, drover_adapter_module_count(adapter), dtype, &report, err);
-}
-
 static drover_status run(const cli_args *args, drover_error *err) {
     const char *folder;
     drover_dtype dtype;
@@ -96,19 +83,14 @@ static drover_status run(const cli_args *args, drover_error *err) {
     TRY(parse_dtype(args_text(args, "dtype"), &dtype, err));
     TRY(check_unused(folder, err));
 
-    drover_files base = {0};
-    drover_model_info *info = NULL;
-    drover_adapter *adapter = NULL;
-    drover_status status = adapter_input_base(args_text(args, "model"), args->operands[0], &base, err);
+    adapter_input input;
+    drover_merge_report report;
+    drover_status status = adapter_input_open(args_text(args, "model"), args->operands[0], &input, err);
     if (status == DROVER_OK)
-        status = drover_model_describe(&base, &info, err);
+        status = adapter_merge_into(&input, dtype, folder, &report, err);
     if (status == DROVER_OK)
-        status = adapter_input_load(args->operands[0], info, &adapter, err);
-    if (status == DROVER_OK)
-        status = merge(args, &base, adapter, dtype, err);
-    drover_adapter_free(adapter);
-    drover_model_info_free(info);
-    drover_files_free(&base);
+        status = print_report(args, drover_adapter_module_count(input.adapter), dtype, &report, err);
+    adapter_input_free(&input);
     return status;
 }
 

@@ -6,6 +6,12 @@
 #include "client/config/sections/section.h"
 #include "common/log.h"
 
+static const char *const TASK_NAMES[] = {"causal_lm", "mnli", "classify", "regress", NULL};
+
+const char *config_task_name(config_task task) {
+    return TASK_NAMES[task];
+}
+
 /* clang-format off */
 #define OWNER config_adapter
 static const config_section adapter_section = SECTION(
@@ -28,7 +34,7 @@ static const config_section adapter_section = SECTION(
 #define OWNER config_training
 static const config_section training_section = SECTION(
     {FIELD(learning_rate, KEY_NUMBER, "The peak learning rate."), .fallback = "2e-4", RANGE(0, 1e38), .elsewhere = "lr"},
-    {FIELD(num_epochs, KEY_COUNT, "Passes over the data."), .fallback = "1", RANGE(1, 1e6), .elsewhere = "num_train_epochs"},
+    {FIELD(num_epochs, KEY_NUMBER, "Passes over the data; may be a fraction."), .fallback = "1", RANGE(1e-9, 1e6), .elsewhere = "num_train_epochs"},
     {FIELD(max_steps, KEY_COUNT, "Updates in all; replaces num_epochs."), RANGE(1, MANY), .elsewhere = "steps"},
     {FIELD(batch_size, KEY_COUNT, "Examples in an update."), .fallback = "8", RANGE(1, 65536),
      .elsewhere = "gradient_accumulation_steps global_batch_size"},
@@ -52,14 +58,15 @@ static const config_section training_section = SECTION(
 #define OWNER config_stage
 const config_section config_stage_section = SECTION(
     {FIELD(name, KEY_NAME, "The stage's name, and its adapter's folder."), .flags = KEY_REQUIRED},
-    {FIELD(task, KEY_WORD, "What is learnt; mnli adds a three-way head."), .fallback = "causal_lm", WORDS("causal_lm", "mnli")},
+    {FIELD(task, KEY_WORD, "What is learnt: the next token, or by a head MNLI's labels, any labels or a score."), .fallback = "causal_lm", .words = TASK_NAMES},
     {FIELD(mode, KEY_WORD, "Stack a new adapter on the frozen earlier ones, or continue the last."), .fallback = "stack", WORDS("stack", "continue")},
     {FIELD(init_adapter, KEY_MODEL, "A PEFT folder or hub id whose weights and config the new adapter starts from.")},
     {RENAMED("template", template_text, KEY_TEXT, "A decoder's MNLI prompt, with {premise} and {hypothesis}."), .flags = KEY_NOT_EMPTY},
     {FIELD(dataset, KEY_SECTION, "The rows to train on."), .section = &config_dataset_section, .flags = KEY_OPTIONAL, .elsewhere = "data train_dataset"},
     {FIELD(eval_dataset, KEY_SECTION, "The rows to evaluate on, after this stage and every other."), .section = &config_eval_dataset_section, .flags = KEY_OPTIONAL},
     {FIELD(adapter_config, KEY_SECTION, "The new adapter, in PEFT's terms."), .section = &adapter_section, .elsewhere = "lora lora_config peft_config"},
-    {FIELD(training, KEY_SECTION, "The optimiser and its schedule."), .section = &training_section});
+    {FIELD(training, KEY_SECTION, "The optimiser and its schedule."), .section = &training_section},
+    WORKER_LABELS_KEY);
 #undef OWNER
 /* clang-format on */
 
@@ -113,7 +120,6 @@ static drover_status finish_adapter(config_loader *l, config_stage *stage, const
 
 drover_status config_finish_stage(config_loader *l, size_t index) {
     config_stage *stage = &l->variant->stages.items[index];
-    bool mnli = stage->task == CONFIG_TASK_MNLI;
     TRY(config_need_base_model(l, stage, "a stage"));
     if (strcmp(stage->name, "base") == 0)
         return REFUSE(l, &stage->name,
@@ -124,11 +130,14 @@ drover_status config_finish_stage(config_loader *l, size_t index) {
                       l->variant->stages.items[first].where, stage->name);
     if (!stage->dataset && !l->lenient)
         return error_input(l->err, "%s: the stage '%s' needs the key 'dataset'", stage->where, stage->name);
-    if (stage->template_text && !mnli)
-        return REFUSE(l, &stage->template_text,
-                      "template is for task: mnli; here, use the dataset's prompt and completion");
-    TRY(config_finish_dataset(l, stage->dataset, mnli));
-    TRY(config_finish_dataset(l, stage->eval_dataset, mnli));
+    if (stage->template_text && stage->task != CONFIG_TASK_MNLI)
+        return REFUSE(l, &stage->template_text, "template is for task: mnli; here, use the dataset's %s",
+                      stage->task == CONFIG_TASK_CAUSAL_LM ? "prompt and completion" : "text and text_pair");
+    TRY(config_finish_dataset(l, stage->dataset, stage->task == CONFIG_TASK_MNLI));
+    TRY(config_finish_dataset(l, stage->eval_dataset, stage->task == CONFIG_TASK_MNLI));
+    if (stage->task == CONFIG_TASK_CLASSIFY && stage->dataset && stage->eval_dataset &&
+        !stage->eval_dataset->label_names.count)
+        ((config_dataset *)stage->eval_dataset)->label_names = stage->dataset->label_names;
     TRY(finish_training(l, stage));
     return finish_adapter(l, stage, index ? stage - 1 : NULL);
 }

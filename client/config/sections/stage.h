@@ -3,6 +3,7 @@
 #define DROVER_CLIENT_CONFIG_SECTIONS_STAGE_H
 
 #include "client/config/sections/dataset.h"
+#include "client/config/sections/needs.h"
 
 typedef enum {
     CONFIG_TASK_CAUSAL_LM,
@@ -43,7 +44,7 @@ typedef struct {
 typedef struct {
     const char *where;
     double learning_rate;
-    uint32_t num_epochs;
+    double num_epochs;
     uint32_t max_steps; /* If not 0, it replaces num_epochs. */
     uint32_t batch_size;
     uint32_t micro_batch_size; /* Never above batch_size. */
@@ -72,7 +73,11 @@ typedef struct {
     const config_dataset *eval_dataset; /* Or NULL. */
     config_adapter adapter_config;      /* Under `continue`, the earlier stage's. Unused with init_adapter. */
     config_training training;
+    config_worker_labels labels;
 } config_stage;
 typedef CONFIG_LIST(config_stage) config_stages;
+
+/* As the key `task` has it. */
+const char *config_task_name(config_task task);
 
 #endif

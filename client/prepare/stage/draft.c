@@ -4,7 +4,7 @@
 
 #include "common/log.h"
 
-enum { WARNING_BYTES = 512 };
+enum { WARNING_BYTES = EXAMPLES_WARNING_BYTES + 64 };
 
 void stage_draft_warn(stage_draft *draft, const char *format, ...) {
     char text[WARNING_BYTES];
@@ -19,28 +19,50 @@ void stage_draft_warn(stage_draft *draft, const char *format, ...) {
     buffer_append(&draft->warnings, &warning, sizeof warning);
 }
 
-drover_status stage_draft_load(stage_draft *draft, const config_dataset *dataset, bool keep_text,
-                               examples *set, drover_error *err) {
-    const config_stage *stage = draft->config;
-    const drover_model_info *info = draft->base->info;
-    uint32_t max_length = stage->training.max_length;
+uint32_t stage_draft_max_length(const stage_draft *draft) {
+    uint32_t wanted = draft->config->training.max_length, positions = draft->base->info->max_positions;
+    return wanted < positions ? wanted : positions;
+}
+
+drover_status stage_draft_read(const stage_draft *draft, const config_dataset *dataset,
+                               const classify_labels *head, bool keep_text, examples *set,
+                               drover_error *err) {
     const examples_options options = {
-        .task = stage->task,
-        .tokenizer = draft->base->tokenizer,
-        .max_length = max_length < info->max_positions ? max_length : info->max_positions,
+        .task = draft->config->task,
+        .tokenizer = draft->usage->tokenizer,
+        .max_length = stage_draft_max_length(draft),
         .keep_text = keep_text,
-        .pair = info->kind != DROVER_MODEL_DECODER,
-        .template_text = stage->template_text,
+        .pair = draft->base->info->kind != DROVER_MODEL_DECODER,
+        .template_text = draft->config->template_text,
+        .head = head,
     };
-    TRY(examples_load(dataset, &options, set, err));
-    char warning[WARNING_BYTES];
+    return examples_load(dataset, &options, set, err);
+}
+
+drover_status stage_draft_accept(stage_draft *draft, const config_dataset *dataset, const examples *set,
+                                 drover_error *err) {
+    const config_stage *stage = draft->config;
+    uint32_t vocabulary = draft->base->info->vocab_size;
+    char warning[EXAMPLES_WARNING_BYTES];
+    if (set->labelling.logit_classes && (dataset == stage->dataset || stage->training.eval_steps))
+        return error_input(err,
+                           "%s: the rows are labelled entailment and not_entailment, and the stage's head "
+                           "has three labels; to train on two, use task: classify",
+                           dataset->where);
     if (examples_warning(set, warning, sizeof warning))
         stage_draft_warn(draft, "%s: %s", dataset == stage->dataset ? "dataset" : "eval_dataset", warning);
     for (size_t i = 0; i < set->token_count; i++)
-        if ((uint32_t)set->tokens[i] >= info->vocab_size)
+        if ((uint32_t)set->tokens[i] >= vocabulary)
             return error_input(err, "%s: the tokenizer gives token %d, and the model has only %u",
-                               dataset->where, set->tokens[i], info->vocab_size);
+                               dataset->where, set->tokens[i], vocabulary);
     return preparer_note_source(draft->p, dataset, err);
+}
+
+drover_status stage_draft_load(stage_draft *draft, const config_dataset *dataset, bool keep_text,
+                               examples *set, drover_error *err) {
+    bool by_head = draft->spec->job->n_labels > 0;
+    TRY(stage_draft_read(draft, dataset, by_head ? &draft->usage->head : NULL, keep_text, set, err));
+    return stage_draft_accept(draft, dataset, set, err);
 }
 
 uint64_t stage_draft_most_tokens(const examples *set, size_t count) {

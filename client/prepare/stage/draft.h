@@ -1,4 +1,5 @@
-/* One stage while it is being prepared: what stage.c, preview.c and evaluation.c share. */
+/* One stage while it is being prepared: what the files of this folder, and the preparer of its evaluation,
+ * share. */
 #ifndef DROVER_CLIENT_PREPARE_STAGE_DRAFT_H
 #define DROVER_CLIENT_PREPARE_STAGE_DRAFT_H
 
@@ -13,9 +14,14 @@ typedef struct {
     /* The adapter that trains, in its first state. It is owned, and lasts into a stage that continues it. */
     drover_adapter *adapter;
     drover_adapter *whole; /* Owned: that joined to the frozen ones. NULL until a stage stacks on another. */
+    drover_files side_files; /* Owned: the base's, under those of each init_adapter so far. */
 
     const config_stage *config;
     Drover__StageSpec *spec;
+    model_usage *usage; /* Its tokenizer is known before the training rows are read, and the rest after. */
+    /* The head that it could start from: its own adapter's, else the last stage's. */
+    classify_labels offered;
+    bool offered_is_own;
 } stage_draft;
 
 /* Logs it, and keeps it for the summary. The stage's name goes before it. */
@@ -24,6 +30,23 @@ void stage_draft_warn(stage_draft *draft, const char *format, ...) PRINTF_LIKE(2
 /* Reads a dataset as this stage's task and length have it, and warns of rows that were cut or dropped. */
 drover_status stage_draft_load(stage_draft *draft, const config_dataset *dataset, bool keep_text,
                                examples *set, drover_error *err);
+
+/* Its two halves. `head` is that of examples_options. */
+drover_status stage_draft_read(const stage_draft *draft, const config_dataset *dataset,
+                               const classify_labels *head, bool keep_text, examples *set, drover_error *err);
+drover_status stage_draft_accept(stage_draft *draft, const config_dataset *dataset, const examples *set,
+                                 drover_error *err);
+uint32_t stage_draft_max_length(const stage_draft *draft);
+
+/* `start` is its init_adapter, or NULL. */
+drover_status stage_draft_open_tokenizer(stage_draft *draft, const prepared_model *start, drover_error *err);
+/* Reads the training rows, and settles the job's task and the head's labels. */
+drover_status stage_draft_read_training(stage_draft *draft, examples *set, drover_error *err);
+/* Completes the usage, and makes the side files of the stage's folder. */
+drover_status stage_draft_remember(stage_draft *draft, const examples *set, drover_error *err);
+
+/* The rows of each class, in a set whose rows all have labels. NULL if memory runs out. */
+size_t *stage_count_classes(const examples *set, arena *memory);
 
 /* The most tokens that any `count` of the examples hold together. */
 uint64_t stage_draft_most_tokens(const examples *set, size_t count);

@@ -1,5 +1,6 @@
 /* A stage as --dry-run shows it. */
 #include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 
 #include "client/prepare/stage/draft.h"
@@ -65,6 +66,39 @@ static void list_evaluation(buffer *out, const Drover__StageSpec *spec) {
     buffer_append_byte(out, '\n');
 }
 
+static void list_scores(buffer *out, const examples *set) {
+    const float *scores = set->labelling.targets;
+    double least = scores[0], most = scores[0], total = 0;
+    for (size_t i = 0; i < set->count; i++) {
+        least = fmin(least, scores[i]);
+        most = fmax(most, scores[i]);
+        total += scores[i];
+    }
+    buffer_printf(out, "  scores      from %g to %g, with a mean of %.4g\n", least, most,
+                  total / (double)set->count);
+}
+
+static drover_status list_labels(buffer *out, const stage_draft *draft, const examples *set,
+                                 drover_error *err) {
+    enum { MOST_LISTED = 10 };
+    const classify_labels *classes = &set->labelling.classes;
+    const size_t *counts = stage_count_classes(set, draft->p->memory);
+    if (!counts)
+        return error_memory(err);
+    size_t rarest = 0, commonest = 0;
+    for (size_t i = 0; i < classes->count; i++) {
+        rarest = counts[i] < counts[rarest] ? i : rarest;
+        commonest = counts[i] > counts[commonest] ? i : commonest;
+    }
+    buffer_printf(out, "  labels      %zu, %s a row; each has from %zu to %zu rows\n", classes->count,
+                  classes->kind == CLASSIFY_MULTI ? "any number" : "one", counts[rarest], counts[commonest]);
+    for (size_t i = 0; i < classes->count && i < MOST_LISTED; i++)
+        buffer_printf(out, "    %7zu x %s\n", counts[i], classes->names[i]);
+    if (classes->count > MOST_LISTED)
+        buffer_printf(out, "              and %zu more\n", classes->count - MOST_LISTED);
+    return DROVER_OK;
+}
+
 static void list_figures(buffer *out, const stage_draft *draft, const examples *set) {
     const Drover__StageSpec *spec = draft->spec;
     const Drover__StageJob *job = spec->job;
@@ -90,21 +124,24 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
 drover_status stage_draft_preview(const stage_draft *draft, const examples *set, drover_error *err) {
     buffer *out = draft->p->preview;
     const config_stage *stage = draft->config;
-    bool is_mnli = stage->task == CONFIG_TASK_MNLI;
     const char *start = draft->spec->job->continues ? "continuing the last adapter"
                         : draft->spec->job->index   ? "a new adapter over the earlier ones"
                                                     : "a new adapter";
-    buffer_printf(out, "Stage %s: %s, %s", stage->name, is_mnli ? "mnli" : "causal_lm", start);
+    buffer_printf(out, "Stage %s: %s, %s", stage->name, config_task_name(stage->task), start);
     if (stage->init_adapter.name)
         buffer_printf(out, ", starting from %s", stage->init_adapter.name);
     buffer_append_byte(out, '\n');
     list_modules(out, draft->adapter);
     list_figures(out, draft, set);
+    if (draft->spec->job->n_labels && set->labelling.classes.kind == CLASSIFY_SCORE)
+        list_scores(out, set);
+    else if (draft->spec->job->n_labels)
+        TRY(list_labels(out, draft, set, err));
 
     char *first;
-    TRY(examples_render(set, 0, draft->base->tokenizer, &first, err));
-    buffer_printf(out, "  The first example%s:\n%s\n\n", is_mnli ? "" : ", with its graded tokens in [[ ]]",
-                  first);
+    TRY(examples_render(set, 0, draft->usage->tokenizer, &first, err));
+    buffer_printf(out, "  The first example%s:\n%s\n\n",
+                  set->labels ? "" : ", with its graded tokens in [[ ]]", first);
     free(first);
     return buffer_status(out, err);
 }

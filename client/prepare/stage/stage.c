@@ -4,9 +4,8 @@
 
 #include "client/examples/blob.h"
 #include "client/prepare/base_name.h"
-#include "client/prepare/evaluation/targets.h"
+#include "client/prepare/needs.h"
 #include "client/prepare/stage/draft.h"
-#include "common/mnli.h"
 
 /* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and a checkpoint of three of
  * those, exported and then packed. */
@@ -28,20 +27,12 @@ static drover_status check_model(const stage_draft *draft, drover_error *err) {
         return error_input(err, "%s: %s is a %s model, which can be validated but not trained", stage->where,
                            name, info->family);
     if (info->kind == DROVER_MODEL_ENCODER && stage->task == CONFIG_TASK_CAUSAL_LM)
-        return error_input(err, "%s: %s is an encoder, so its stages need task: mnli", stage->where, name);
+        return error_input(err, "%s: %s is an encoder, so its stages need task: mnli, classify or regress",
+                           stage->where, name);
     if (info->kind == DROVER_MODEL_ENCODER && stage->template_text)
         return error_input(err, "%s: %s is an encoder, which reads the pair and takes no template",
                            config_where(draft->p->config, &stage->template_text), name);
     return DROVER_OK;
-}
-
-static bool has_mnli_labels(const drover_adapter *adapter) {
-    if (drover_adapter_label_count(adapter) != MNLI_LABELS)
-        return false;
-    const char *names[] = {drover_adapter_label(adapter, 0), drover_adapter_label(adapter, 1),
-                           drover_adapter_label(adapter, 2)};
-    uint32_t rows[MNLI_LABELS];
-    return validation_join_labels(names, rows);
 }
 
 static drover_status load_init_adapter(stage_draft *draft, drover_error *err) {
@@ -56,14 +47,15 @@ static drover_status load_init_adapter(stage_draft *draft, drover_error *err) {
     if (base_name_warning(draft->adapter, stage->init_adapter.name,
                           draft->p->config->experiment.base_model.source, warning))
         stage_draft_warn(draft, "%s", warning);
-    if (drover_adapter_label_count(draft->adapter) == 0)
-        return DROVER_OK;
-    if (stage->task == CONFIG_TASK_CAUSAL_LM)
-        stage_draft_warn(draft, "the head of %s is left out, as a causal_lm stage has none",
-                         stage->init_adapter.name);
-    else if (!has_mnli_labels(draft->adapter))
-        return error_input(err, "%s: the head of %s is not for entailment, neutral and contradiction", where,
-                           stage->init_adapter.name);
+    base_revision_check(&start->files, &draft->base->files);
+    if (drover_adapter_label_count(draft->adapter) > 0) {
+        model_usage own = {0};
+        TRY(usage_read_head(draft->base->info, draft->adapter, draft->p->memory, &own, err));
+        draft->offered = own.head;
+        draft->offered_is_own = true;
+    }
+    if (stage_draft_open_tokenizer(draft, start, err) != DROVER_OK)
+        return error_wrap(err, "%s", where);
     return drover_adapter_set_head(draft->adapter, NULL, err);
 }
 
@@ -92,7 +84,12 @@ static drover_status stack_on(stage_draft *draft, const drover_adapter *earlier,
 
 /* Leaves in the draft an adapter of the right shapes, without a head. */
 static drover_status prepare_adapter(stage_draft *draft, drover_error *err) {
-    draft->spec->job->continues = draft->config->mode == CONFIG_MODE_CONTINUE;
+    const config_stage *stage = draft->config;
+    draft->spec->job->continues = draft->offered_is_own = stage->mode == CONFIG_MODE_CONTINUE;
+    bool after_head = draft->spec->job->index > 0 && stage[-1].task != CONFIG_TASK_CAUSAL_LM;
+    draft->offered = after_head ? draft->usage[-1].head : (classify_labels){0};
+    if (!stage->init_adapter.name)
+        TRY(stage_draft_open_tokenizer(draft, NULL, err));
     if (draft->spec->job->continues)
         return DROVER_OK;
     drover_adapter *earlier = draft->adapter;
@@ -104,36 +101,15 @@ static drover_status prepare_adapter(stage_draft *draft, drover_error *err) {
     return status;
 }
 
-static drover_status check_mnli_targets(const stage_draft *draft, drover_error *err) {
-    size_t count = drover_adapter_module_count(draft->adapter);
-    for (size_t i = 0; !draft->spec->job->continues && i < count; i++)
-        if (strcmp(drover_adapter_get_module(draft->adapter, i).name, "lm_head") == 0)
-            return error_input(err,
-                               "%s: an mnli stage never runs lm_head, so it cannot train an adapter on it",
-                               draft->config->where);
-    return DROVER_OK;
-}
-
-static drover_status find_answer_tokens(stage_draft *draft, drover_error *err) {
-    Drover__StageJob *job = draft->spec->job;
-    job->answer_tokens = ARENA_NEW(draft->p->memory, int32_t, MNLI_LABELS);
-    job->n_answer_tokens = MNLI_LABELS;
-    TRY(arena_status(draft->p->memory, err));
-    if (draft->base->info->kind == DROVER_MODEL_DECODER &&
-        examples_mnli_answers(draft->base->tokenizer, draft->config->template_text, job->answer_tokens,
-                              err) != DROVER_OK)
-        return error_wrap(err, "%s", draft->config->where);
-    return DROVER_OK;
-}
-
 static void set_schedule(Drover__StageJob *job, const config_training *training, size_t rows) {
     static const Drover__StageSchedule SCHEDULES[] = {
         [CONFIG_SCHEDULER_LINEAR] = DROVER__STAGE_SCHEDULE__STAGE_SCHEDULE_LINEAR,
         [CONFIG_SCHEDULER_COSINE] = DROVER__STAGE_SCHEDULE__STAGE_SCHEDULE_COSINE,
         [CONFIG_SCHEDULER_CONSTANT] = DROVER__STAGE_SCHEDULE__STAGE_SCHEDULE_CONSTANT,
     };
+    double epoch_steps = (double)pieces(rows, training->batch_size);
     job->steps =
-        training->max_steps ? training->max_steps : training->num_epochs * pieces(rows, training->batch_size);
+        training->max_steps ? training->max_steps : (uint64_t)ceil(training->num_epochs * epoch_steps);
     job->batch_size = training->batch_size;
     job->micro_batch_size = training->micro_batch_size;
     job->shuffle = training->shuffle;
@@ -153,6 +129,8 @@ static void set_needs(stage_draft *draft, const examples *set) {
     spec->trainable_parameters = drover_adapter_trainable_parameters(draft->adapter);
     if (draft->config->task == CONFIG_TASK_MNLI)
         spec->trainable_parameters += drover_mnli_head_parameters(info);
+    else if (spec->job->n_labels)
+        spec->trainable_parameters += drover_head_parameters(info, spec->job->n_labels);
     uint64_t tokens = drover_training_tokens(stage_draft_most_tokens(set, training->micro_batch_size),
                                              stage_draft_most_tokens(set, 1));
     spec->memory_bytes =
@@ -174,7 +152,7 @@ static void set_needs(stage_draft *draft, const examples *set) {
 
 /* The check reads the whole output embedding, so a real run skips it for the EOS, which every base learnt. */
 static drover_status check_stop_token(stage_draft *draft, int32_t token, drover_error *err) {
-    const drover_tokenizer *tokenizer = draft->base->tokenizer;
+    const drover_tokenizer *tokenizer = draft->usage->tokenizer;
     if (token < 0 ||
         (!draft->p->preview && token == drover_tokenizer_special_id(tokenizer, DROVER_TOKEN_EOS)))
         return DROVER_OK;
@@ -192,7 +170,8 @@ static drover_status check_stop_token(stage_draft *draft, int32_t token, drover_
 
 static drover_status prepare_training(stage_draft *draft, examples *set, drover_error *err) {
     Drover__StageSpec *spec = draft->spec;
-    TRY(stage_draft_load(draft, draft->config->dataset, false, set, err));
+    TRY(stage_draft_read_training(draft, set, err));
+    TRY(stage_draft_remember(draft, set, err));
     TRY(preparer_add_examples(draft->p, set, &spec->job->examples, err));
     TRY(check_stop_token(draft, set->stop_token, err));
     spec->rows = (uint32_t)set->count;
@@ -218,14 +197,11 @@ static drover_status prepare_stage(stage_draft *draft, uint32_t index, drover_er
     job->model = preparer_model_message(p, draft->base, experiment->precision, experiment->backend);
     job->seed = experiment->seed;
     job->index = index;
+    draft->usage = &p->stage_usages[index];
+    TRY(prepare_worker_labels(p->memory, &stage->labels, &spec->worker_labels, &spec->n_worker_labels, err));
     TRY(arena_status(p->memory, err));
     TRY(check_model(draft, err));
     TRY(prepare_adapter(draft, err));
-    if (stage->task == CONFIG_TASK_MNLI) {
-        job->task = DROVER__STAGE_TASK__STAGE_TASK_MNLI;
-        TRY(check_mnli_targets(draft, err));
-        TRY(find_answer_tokens(draft, err));
-    }
     examples set = {0};
     drover_status status = prepare_training(draft, &set, err);
     examples_free(&set);
@@ -237,7 +213,8 @@ static drover_status prepare_all(stage_draft *draft, drover_error *err) {
     TRY(preparer_model(p, &p->config->experiment.base_model, &draft->base, err));
     Drover__StagesSpec *all = p->variant->stages = CODEC_NEW(p->memory, StagesSpec, stages_spec);
     Drover__StageSpec **stages = ARENA_NEW(p->memory, Drover__StageSpec *, p->config->stages.count);
-    if (!all || !stages)
+    p->stage_usages = ARENA_NEW(p->memory, model_usage, p->config->stages.count);
+    if (!all || !stages || !p->stage_usages)
         return error_memory(err);
     all->stages = stages;
     all->score_base = draft->base->info->kind == DROVER_MODEL_DECODER;
@@ -256,6 +233,7 @@ drover_status prepare_stages(preparer *p, drover_error *err) {
     drover_status status = prepare_all(&draft, err);
     drover_adapter_free(draft.adapter);
     drover_adapter_free(draft.whole);
+    drover_files_free(&draft.side_files);
     buffer_free(&draft.warnings);
     return status;
 }

@@ -8,22 +8,30 @@
 
 #define ADAPTER_CONFIG "adapter_config.json"
 
-/* A result holds no names, so that a renamed model or stage stays cached. The base's goes in here. */
-static drover_status add_adapter_config(aggregator *a, const aggregate_job *job, const char *result_name,
-                                        const char *name, drover_error *err) {
+/* A result holds no names, so that a renamed model or stage stays cached. The base's goes in here, with its
+ * revision apart, as PEFT has them. */
+static drover_status add_adapter_config(aggregator *a, const Drover__StageSpec *spec,
+                                        const aggregate_job *job, const char *result_name, const char *name,
+                                        drover_error *err) {
     json_t *config;
     TRY(aggregator_read_json(a, job, result_name, &config, err));
     if (!json_is_object(config)) {
         json_decref(config);
         return error_input(err, "the result of '%s' has a malformed %s", job->job->name, result_name);
     }
-    figures_set(&config, "base_model_name_or_path", json_from_text(a->variant->base_model));
+    const char *base = a->variant->base_model;
+    bool pinned = spec->base_revision[0] != '\0';
+    figures_set(&config, "base_model_name_or_path",
+                pinned ? json_stringn(base, strcspn(base, "@")) : json_from_text(base));
+    if (pinned)
+        figures_set(&config, "revision", json_from_text(spec->base_revision));
     return aggregator_add_json(a, name, config, err);
 }
 
 /* Puts the result's files that start with `prefix` in `folder`, and names that in the entry if any do. */
-static drover_status add_folder(aggregator *a, const aggregate_job *job, const char *prefix,
-                                const char *folder, json_t **entry, const char *key, drover_error *err) {
+static drover_status add_folder(aggregator *a, const Drover__StageSpec *spec, const aggregate_job *job,
+                                const char *prefix, const char *folder, json_t **entry, const char *key,
+                                drover_error *err) {
     for (size_t i = 0; i < job->result->n_files; i++) {
         const Drover__File *file = job->result->files[i];
         if (!text_starts_with(file->name, prefix))
@@ -31,9 +39,22 @@ static drover_status add_folder(aggregator *a, const aggregate_job *job, const c
         const char *rest = file->name + strlen(prefix);
         char name[PATH_MAX];
         TRY(path_format(name, err, "%s/%s", folder, rest));
-        TRY(strcmp(rest, ADAPTER_CONFIG) == 0 ? add_adapter_config(a, job, file->name, name, err)
+        TRY(strcmp(rest, ADAPTER_CONFIG) == 0 ? add_adapter_config(a, spec, job, file->name, name, err)
                                               : aggregator_add_blob(a, name, file->blob, err));
         figures_set(entry, key, json_string(folder));
+    }
+    return DROVER_OK;
+}
+
+static drover_status add_side_files(aggregator *a, const Drover__StageSpec *spec, const char *folder,
+                                    drover_error *err) {
+    for (size_t i = 0; i < spec->n_side_files; i++) {
+        const Drover__File *file = spec->side_files[i];
+        char name[PATH_MAX];
+        if (!text_is_name(file->name) || !file->blob)
+            return error_input(err, "stage %s has a malformed side file", spec->name);
+        TRY(path_join(name, folder, file->name, err));
+        TRY(aggregator_add_blob(a, name, file->blob, err));
     }
     return DROVER_OK;
 }
@@ -58,9 +79,27 @@ static drover_status add_result(aggregator *a, const Drover__StageSpec *spec, co
     figures_merge(entry, outcome_json(outcome, spec->job));
     char folder[PATH_MAX];
     TRY(path_format(folder, err, "adapters/%s", spec->name));
-    TRY(add_folder(a, job, STAGE_ADAPTER_PREFIX, folder, entry, "adapter", err));
+    TRY(add_folder(a, spec, job, STAGE_ADAPTER_PREFIX, folder, entry, "adapter", err));
+    TRY(add_side_files(a, spec, folder, err));
     TRY(path_format(folder, err, "adapters/%s/own", spec->name));
-    return add_folder(a, job, "own/", folder, entry, "own_adapter", err);
+    return add_folder(a, spec, job, "own/", folder, entry, "own_adapter", err);
+}
+
+static const char *task_name(Drover__StageTask task) {
+    switch (task) {
+    case DROVER__STAGE_TASK__STAGE_TASK_CAUSAL_LM: return "causal_lm";
+    case DROVER__STAGE_TASK__STAGE_TASK_MNLI: return "mnli";
+    case DROVER__STAGE_TASK__STAGE_TASK_REGRESS: return "regress";
+    default: return "classify";
+    }
+}
+
+static json_t *head_json(const Drover__StageJob *job) {
+    json_t *labels = json_array();
+    for (size_t i = 0; i < job->n_labels; i++)
+        figures_append(&labels, json_from_text(job->labels[i]));
+    return json_pack("{so sb}", "labels", labels, "multi_label",
+                     job->task == DROVER__STAGE_TASK__STAGE_TASK_MULTI_LABEL);
 }
 
 /* As it stands for a stage that has no result. */
@@ -71,14 +110,15 @@ static json_t *new_entry(const Drover__StageSpec *spec, const aggregate_job *job
                               "trainable_parameters", figures_count(spec->trainable_parameters), "train_loss",
                               "eval_loss", "adapter", "cached", job->cached);
     figures_merge(&entry,
-                  json_pack("{ss ss so so so so}", "task",
-                            stage->task == DROVER__STAGE_TASK__STAGE_TASK_MNLI ? "mnli" : "causal_lm", "mode",
+                  json_pack("{ss ss so so so so}", "task", task_name(stage->task), "mode",
                             stage->continues ? "continue" : "stack", "rows", figures_count(spec->rows),
                             "truncated", figures_count(spec->truncated), "dropped",
                             figures_count(spec->dropped), "planned_steps", figures_count(stage->steps)));
     figures_merge(&entry, json_pack("{sn sn sn sn sn s[] so}", "stopped_early", "kept_step", "eval_accuracy",
                                     "exact_match", "own_adapter", "evaluations", "error",
                                     json_from_text(job->error && job->error[0] ? job->error : NULL)));
+    if (stage->n_labels)
+        figures_merge(&entry, head_json(stage));
     return entry;
 }
 

@@ -14,7 +14,12 @@ static size_t pieces(size_t count, size_t piece_size) {
 }
 
 drover_task stage_task(Drover__StageTask task) {
-    return task == DROVER__STAGE_TASK__STAGE_TASK_MNLI ? DROVER_TASK_CLASSIFY : DROVER_TASK_CAUSAL_LM;
+    switch (task) {
+    case DROVER__STAGE_TASK__STAGE_TASK_CAUSAL_LM: return DROVER_TASK_CAUSAL_LM;
+    case DROVER__STAGE_TASK__STAGE_TASK_MULTI_LABEL: return DROVER_TASK_MULTI_LABEL;
+    case DROVER__STAGE_TASK__STAGE_TASK_REGRESS: return DROVER_TASK_REGRESS;
+    default: return DROVER_TASK_CLASSIFY;
+    }
 }
 
 drover_status stage_batches_init(stage_batches *batches, const Drover__StageJob *spec,

@@ -1,7 +1,10 @@
 #include "worker/jobs/stage/setup.h"
 
+#include <string.h>
+#include <strings.h>
+
+#include "common/mnli.h"
 #include "proto/conventions.h"
-#include "worker/jobs/evaluation/score.h"
 #include "worker/jobs/inputs.h"
 
 #define OWN "own/"
@@ -34,27 +37,73 @@ static drover_status stack_adapter(stage_setup *stage, const Drover__Result *par
                                       err);
 }
 
-/* An MNLI stage keeps the head that its adapter came with, else takes the last stage's, else makes one. */
+/* Where entailment, neutral and contradiction stand in the adapter's head, if it has just those. */
+static bool find_mnli_labels(const drover_adapter *adapter, int32_t places[MNLI_LABELS]) {
+    if (drover_adapter_label_count(adapter) != MNLI_LABELS)
+        return false;
+    for (size_t label = 0; label < MNLI_LABELS; label++) {
+        size_t place = 0;
+        while (strcasecmp(drover_adapter_label(adapter, place), mnli_label_names[label]) != 0)
+            if (++place == MNLI_LABELS)
+                return false;
+        places[label] = (int32_t)place;
+    }
+    return true;
+}
+
+static drover_problem_type problem_type(const Drover__StageJob *spec) {
+    drover_task task = stage_task(spec->task);
+    return task == DROVER_TASK_REGRESS       ? DROVER_PROBLEM_REGRESSION
+           : task == DROVER_TASK_MULTI_LABEL ? DROVER_PROBLEM_MULTI_LABEL
+                                             : DROVER_PROBLEM_SINGLE_LABEL;
+}
+
+static bool head_fits(const drover_adapter *adapter, const Drover__StageJob *spec) {
+    int32_t places[MNLI_LABELS];
+    if (!adapter || drover_adapter_problem_type(adapter) != problem_type(spec))
+        return false;
+    if (spec->task == DROVER__STAGE_TASK__STAGE_TASK_MNLI)
+        return find_mnli_labels(adapter, places);
+    bool same = drover_adapter_label_count(adapter) == spec->n_labels;
+    for (size_t i = 0; same && i < spec->n_labels; i++)
+        same = strcmp(drover_adapter_label(adapter, i), spec->labels[i]) == 0;
+    return same;
+}
+
+/* A stage keeps the head that its adapter came with, else takes the last stage's, if that is for its labels.
+ */
 static drover_status settle_head(stage_setup *stage, drover_error *err) {
     const Drover__StageJob *spec = stage->spec;
     if (stage_task(spec->task) == DROVER_TASK_CAUSAL_LM)
         return drover_adapter_set_head(stage->own, NULL, err);
-    if (drover_adapter_label_count(stage->own))
+    if (head_fits(stage->own, spec))
         return DROVER_OK;
-    if (!spec->continues && stage->frozen && drover_adapter_label_count(stage->frozen))
+    if (!spec->continues && head_fits(stage->frozen, spec))
         return drover_adapter_set_head(stage->own, stage->frozen, err);
+    const drover_head_config head = {.labels = (const char *const *)spec->labels,
+                                     .label_count = spec->n_labels,
+                                     .problem_type = problem_type(spec)};
+    if (spec->task != DROVER__STAGE_TASK__STAGE_TASK_MNLI)
+        return drover_adapter_add_head(stage->own, stage->model, &head, spec->seed, spec->index, err);
     if (spec->n_answer_tokens != MNLI_LABELS)
         return error_input(err, "the stage lacks the answer tokens for a head");
     return drover_adapter_add_mnli_head(stage->own, stage->model, spec->answer_tokens, spec->seed,
                                         spec->index, err);
 }
 
-static drover_status load_rows(stage_setup *stage, const Drover__Blob *blob, drover_example **rows,
-                               size_t *count, drover_error *err) {
-    TRY(inputs_load_examples(stage->job, blob, job_memory(stage->job), rows, count, err));
-    return stage_task(stage->spec->task) == DROVER_TASK_CLASSIFY
-               ? evaluation_order_labels(stage->own, *rows, *count, err)
-               : DROVER_OK;
+/* MNLI's rows are numbered in its own order, whatever that of the head. */
+static drover_status load_rows(stage_setup *stage, const Drover__Blob *blob, stage_rows *rows,
+                               drover_error *err) {
+    const Drover__StageJob *spec = stage->spec;
+    size_t width = problem_type(spec) == DROVER_PROBLEM_SINGLE_LABEL ? 0 : spec->n_labels;
+    TRY(inputs_load_targets(stage->job, blob, width, job_memory(stage->job), &rows->items, &rows->count,
+                            &rows->targets, err));
+    int32_t places[MNLI_LABELS];
+    bool renumber = spec->task == DROVER__STAGE_TASK__STAGE_TASK_MNLI && find_mnli_labels(stage->own, places);
+    for (drover_example *row = rows->items; renumber && row < rows->items + rows->count; row++)
+        if (row->label >= 0 && row->label < MNLI_LABELS)
+            row->label = places[row->label];
+    return DROVER_OK;
 }
 
 static drover_status start_trainer(stage_setup *stage, drover_error *err) {
@@ -76,6 +125,8 @@ static drover_status start_trainer(stage_setup *stage, drover_error *err) {
     const drover_adapter *frozen = stage->frozen;
     TRY(drover_model_attach(stage->model, &frozen, frozen ? 1 : 0, stage->own, err));
     TRY(drover_trainer_create(stage->model, &options, &stage->trainer, err));
+    if (stage->rows.targets)
+        drover_trainer_set_targets(stage->trainer, stage->rows.targets, stage->rows.count);
     stage->parameter_bytes = drover_trainer_parameter_count(stage->trainer) * sizeof(float);
     return DROVER_OK;
 }
@@ -88,12 +139,11 @@ drover_status stage_setup_open(stage_setup *stage, job_context *job, drover_erro
     TRY(spec->continues ? continue_adapter(stage, parent, err) : stack_adapter(stage, parent, err));
     TRY(settle_head(stage, err));
 
-    drover_example *rows;
-    size_t count;
-    TRY(load_rows(stage, spec->examples, &rows, &count, err));
-    TRY(stage_batches_init(&stage->batches, spec, rows, count, job_memory(job), err));
+    TRY(load_rows(stage, spec->examples, &stage->rows, err));
+    TRY(stage_batches_init(&stage->batches, spec, stage->rows.items, stage->rows.count, job_memory(job),
+                           err));
     if (spec->eval_steps)
-        TRY(load_rows(stage, spec->eval_examples, &stage->eval_rows, &stage->eval_count, err));
+        TRY(load_rows(stage, spec->eval_examples, &stage->eval_rows, err));
     return start_trainer(stage, err);
 }
 

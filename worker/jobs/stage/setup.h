@@ -7,6 +7,12 @@
 #include "worker/jobs/stage/batches.h"
 
 typedef struct {
+    drover_example *items;
+    size_t count;
+    const float *targets; /* [count, labels] for several labels a row, or a score; else NULL. */
+} stage_rows;
+
+typedef struct {
     job_context *job;
     const Drover__StageJob *spec;
     drover_model *model;
@@ -14,9 +20,8 @@ typedef struct {
     drover_adapter *own;
     drover_trainer *trainer;
     size_t parameter_bytes;
+    stage_rows rows, eval_rows;
     stage_batches batches;
-    drover_example *eval_rows;
-    size_t eval_count;
 } stage_setup;
 
 /* Free it after a failure too. */

@@ -4,8 +4,8 @@
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "worker/jobs/evaluation/score.h"
 #include "worker/jobs/resident.h"
+#include "worker/jobs/stage/eval_loss.h"
 #include "worker/jobs/stage/history.h"
 #include "worker/jobs/stage/team.h"
 
@@ -55,10 +55,8 @@ static bool is_evaluated(const Drover__StageJob *spec, uint64_t step) {
 
 static drover_status evaluate(training *t, update *u, drover_error *err) {
     const stage_setup *stage = t->stage;
-    const Drover__StageJob *spec = stage->spec;
     uint64_t step = steps_done(t);
-    const evaluation_scorer scorer = {.model = stage->model, .task = stage_task(spec->task)};
-    TRY(evaluation_mean_loss(stage->job, &scorer, stage->eval_rows, stage->eval_count, &u->eval_loss, err));
+    TRY(stage_eval_loss(stage, &u->eval_loss, err));
     if (!isfinite(u->eval_loss))
         return error_set(err, DROVER_ERROR_FAILED, "the evaluation loss is not finite after step %llu",
                          (unsigned long long)step);
