@@ -1,6 +1,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "client/config/sections/dataset_rules.h"
 #include "client/config/sections/section.h"
 #include "common/mnli.h"
 
@@ -24,13 +25,13 @@ static const config_key source_keys[] = {
     {FIELD(descending, KEY_BOOL, "Sort from the highest down."), .fallback = "false", .elsewhere = "reverse"},
     {FIELD(premise, KEY_TEXT, "MNLI: the column of the premise."), .flags = KEY_NOT_EMPTY},
     {FIELD(hypothesis, KEY_TEXT, "MNLI: the column of the hypothesis."), .flags = KEY_NOT_EMPTY},
-    {FIELD(label, KEY_TEXT, "MNLI: the column of the label."), .flags = KEY_NOT_EMPTY},
-    {FIELD(label_names, KEY_LIST, "MNLI: what the labels 0, 1 and 2 mean in this file."), OF(KEY_TEXT)},
+    {FIELD(label, KEY_TEXT, "The column of the label, the labels or the score."), .flags = KEY_NOT_EMPTY},
+    {FIELD(label_names, KEY_LIST, "The labels in order, which is what a file's numbers mean."), OF(KEY_TEXT), .flags = KEY_DISTINCT},
     {0}};
 static const config_key text_keys[] = {
     {FIELD(prompt, KEY_TEXT, "A template for the text that is not graded, with {column} fields.")},
     {FIELD(completion, KEY_TEXT, "A template for the text that is graded."), .elsewhere = "response output answer"},
-    {FIELD(text, KEY_TEXT, "A template for a text that is graded whole."), .flags = KEY_NOT_EMPTY, .elsewhere = "dataset_text_field"},
+    {FIELD(text, KEY_TEXT, "A template for a text that is graded whole, or for a classifier's input."), .flags = KEY_NOT_EMPTY, .elsewhere = "dataset_text_field"},
     {FIELD(text_pair, KEY_TEXT, "A template for the second text of a pair."), .flags = KEY_NOT_EMPTY},
     {FIELD(messages, KEY_TEXT, "The column that holds a chat."), .flags = KEY_NOT_EMPTY},
     {FIELD(system, KEY_TEXT, "A template for a chat's system turn.")},
@@ -104,7 +105,51 @@ static drover_status finish_chat_variables(config_loader *l, config_dataset *d) 
     return d->chat_variables ? DROVER_OK : error_memory(l->err);
 }
 
+static bool are_two_nli_classes(config_strings *names) {
+    static const char *const two[] = {"entailment", "not_entailment"};
+    for (size_t first = 0; names->count == 2 && first < 2; first++) {
+        if (strcasecmp(names->items[0], two[first]) == 0 &&
+            strcasecmp(names->items[1], two[1 - first]) == 0) {
+            names->items[0] = two[first];
+            names->items[1] = two[1 - first];
+            return true;
+        }
+    }
+    return false;
+}
+
+static drover_status check_labelled_rows(config_loader *l, config_dataset *d, config_task task) {
+    bool replies = d->prompt || d->completion || d->messages || d->system || d->chat || d->exact_match ||
+                   d->tools || d->parse_arguments || d->chat_template_kwargs;
+    if (task == CONFIG_TASK_MNLI && (replies || d->text || d->text_pair))
+        return error_input(l->err,
+                           "%s: an mnli stage's dataset takes no prompt, completion, text, chat or "
+                           "exact_match; to change the prompt, give the stage a template",
+                           d->where);
+    if (task == CONFIG_TASK_MNLI) {
+        if (are_two_nli_classes(&d->label_names) ||
+            config_finish_labels(l, &d->label_names, "label_names") == DROVER_OK)
+            return DROVER_OK;
+        return error_input(l->err, "%s; or else entailment and not_entailment", l->err->message);
+    }
+    if (replies || d->stop_token || d->premise || d->hypothesis)
+        return error_input(
+            l->err,
+            "%s: a classifier's dataset takes text, text_pair and label, and none of the keys for "
+            "prompts, chats, replies or MNLI",
+            d->where);
+    if (d->text_pair && !d->text)
+        return REFUSE(l, &d->text_pair, "text_pair needs text");
+    if (task == CONFIG_TASK_REGRESS && d->label_names.count)
+        return REFUSE(l, &d->label_names, "a score has no label_names");
+    return DROVER_OK;
+}
+
 drover_status config_finish_dataset(config_loader *l, const config_dataset *bound, bool mnli) {
+    return config_finish_task_dataset(l, bound, mnli ? CONFIG_TASK_MNLI : CONFIG_TASK_CAUSAL_LM);
+}
+
+drover_status config_finish_task_dataset(config_loader *l, const config_dataset *bound, config_task task) {
     config_dataset *d = (config_dataset *)bound;
     if (!d)
         return DROVER_OK;
@@ -126,11 +171,9 @@ drover_status config_finish_dataset(config_loader *l, const config_dataset *boun
                       "a dataset takes one of: prompt and completion, text, or messages");
     if (d->text && (d->chat || d->system))
         return REFUSE(l, &d->text, "text cannot be a chat; use prompt and completion");
-    if (mnli &&
-        (d->prompt || d->completion || d->text || d->messages || d->system || d->chat || d->exact_match))
-        return error_input(l->err,
-                           "%s: an mnli stage's dataset takes no prompt, completion, text, chat or "
-                           "exact_match; to change the prompt, give the stage a template",
-                           d->where);
+    if (task != CONFIG_TASK_CAUSAL_LM)
+        return check_labelled_rows(l, d, task);
+    if (d->text_pair)
+        return REFUSE(l, &d->text_pair, "text_pair is for task: classify or regress");
     return config_finish_labels(l, &d->label_names, "label_names");
 }
