@@ -47,7 +47,7 @@ def fields(name, value):
     if isinstance(value, dict):
         return {line for key, item in value.items() for line in fields(f"{name}.{key}", item)}
     if isinstance(value, list):
-        return {name + "[]"} | {line for item in value for line in fields(name + "[]", item)}
+        return {name, name + "[]"} | {line for item in value for line in fields(name + "[]", item)}
     return {name} if value is None else {name, f"{name}: {JSON_TYPES[type(value)]}"}
 
 
