@@ -8,6 +8,7 @@
 #ifndef DROVER_CLIENT_CONFIG_CONFIG_H
 #define DROVER_CLIENT_CONFIG_CONFIG_H
 
+#include "client/config/sections/evaluation.h"
 #include "client/config/sections/stage.h"
 #include "client/config/sections/sweep.h"
 #include "client/config/sections/validation.h"
@@ -20,7 +21,9 @@ typedef struct {
     uint64_t seed;
     drover_precision precision;
     drover_backend backend;
-    const char *chat_template, *chat_date; /* Copied to each dataset. */
+    const char *chat_template, *chat_date;          /* Copied to each dataset. */
+    const struct config_node *chat_template_kwargs; /* A map, as written. */
+    const char *chat_variables;                     /* That map as a JSON object; or NULL. */
 } config_experiment;
 
 typedef struct {
@@ -38,6 +41,7 @@ typedef struct {
     const config_sweep *sweep; /* Or NULL. */
     config_stages stages;
     const config_validation *validation; /* Or NULL. */
+    const config_evaluation *evaluation; /* Or NULL. */
 
     const char *variant;     /* Distinct and safe as a folder's name, as "r-4_seed-1"; NULL without a grid. */
     config_grid_values grid; /* This variant's values. */

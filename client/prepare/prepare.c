@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/prepare/evaluation/tasks.h"
 #include "common/json.h"
 #include "common/version.h"
 
@@ -28,7 +29,7 @@ static char *grid_json(const config *variant, arena *memory) {
     return json;
 }
 
-static drover_status prepare_variant(preparer *p, drover_error *err) {
+static drover_status prepare_variant(preparer *p, task_catalog *task_files, drover_error *err) {
     const config *c = p->config;
     /* Adapters name this as their base, and a path from the config's folder would be of no use there. */
     const char *base_model = c->experiment.base_model.source;
@@ -45,13 +46,15 @@ static drover_status prepare_variant(preparer *p, drover_error *err) {
         TRY(prepare_stages(p, err));
     if (c->validation)
         TRY(prepare_validation(p, err));
+    if (c->evaluation)
+        TRY(prepare_tasks(p, task_files, err));
     if (c->sweep)
         TRY(prepare_sweep(p, err));
     return arena_status(p->memory, err);
 }
 
-static drover_status fill_submission(preparer *p, const config_set *configs, Drover__Submission *submission,
-                                     drover_error *err) {
+static drover_status fill_submission(preparer *p, const config_set *configs, task_catalog *task_files,
+                                     Drover__Submission *submission, drover_error *err) {
     const config_experiment *experiment = &configs->variants[0].experiment;
     submission->name = arena_strdup(p->memory, experiment->name);
     submission->output_dir = arena_strdup(p->memory, experiment->output_dir);
@@ -66,7 +69,7 @@ static drover_status fill_submission(preparer *p, const config_set *configs, Dro
         p->variant = submission->variants[submission->n_variants++] = CODEC_NEW(p->memory, Variant, variant);
         if (!p->variant)
             return error_memory(err);
-        if (prepare_variant(p, err) != DROVER_OK)
+        if (prepare_variant(p, task_files, err) != DROVER_OK)
             return p->config->variant ? error_set(err, error_status(err), "%s (in the variant %s)",
                                                   err->message, p->config->variant)
                                       : error_status(err);
@@ -80,11 +83,13 @@ drover_status prepare_run(const config_set *configs, bool preview, preparation *
     *out = (preparation){0};
     struct prepare_cache cache = {.out = out};
     preparer p = {.memory = &out->memory, .preview = preview ? &out->preview : NULL, .cache = &cache};
+    task_catalog task_files = {.memory = &out->memory};
     out->submission = CODEC_NEW(&out->memory, Submission, submission);
     drover_status status =
-        out->submission ? fill_submission(&p, configs, out->submission, err) : error_memory(err);
+        out->submission ? fill_submission(&p, configs, &task_files, out->submission, err) : error_memory(err);
     if (status == DROVER_OK)
         status = buffer_status(&out->preview, err);
+    task_catalog_free(&task_files);
     prepare_cache_free(&cache);
     if (status != DROVER_OK)
         prepare_free(out);

@@ -30,6 +30,8 @@
     ((list).items = arena_copy((l)->memory, &(item), sizeof(item)), (list).count = (list).items ? 1 : 0)
 
 drover_status config_need_base_model(config_loader *l, const void *field, const char *who);
+/* A chat_template_kwargs as JSON. If it is absent, `*json` stays as it is. */
+drover_status config_chat_variables(config_loader *l, const config_node *const *kwargs, const char **json);
 
 /* Each of the three has the keys of the one before it, and more. */
 extern const config_section config_split_section, config_dataset_section, config_eval_dataset_section;
@@ -38,9 +40,11 @@ drover_status config_finish_dataset(config_loader *l, const config_dataset *boun
 /* Puts the three labels in lower case. */
 drover_status config_finish_labels(config_loader *l, config_strings *labels, const char *key);
 
-extern const config_section config_stage_section, config_validation_section, config_sweep_section;
+extern const config_section config_stage_section, config_validation_section, config_evaluation_section,
+    config_sweep_section;
 drover_status config_finish_stage(config_loader *l, size_t index);
 drover_status config_finish_validation(config_loader *l, config_validation *v);
+drover_status config_finish_evaluation(config_loader *l, config_evaluation *e);
 drover_status config_finish_sweep(config_loader *l, config_sweep *s);
 
 #endif
