@@ -26,7 +26,7 @@ typedef enum { DATA_NULL, DATA_TEXT, DATA_NUMBER, DATA_BOOL, DATA_LIST, DATA_OBJ
 typedef struct data_value {
     data_kind kind : 8;
     bool taken;       /* Something uses it: see data_take. */
-    bool untyped;     /* A table's cell: text that may stand for a number or a boolean. */
+    bool untyped;     /* A table's cell, whose text may stand for a number; or a null that Parquet has for a missing field. */
     uint32_t line;    /* Of a row: where it starts, from 1. In Parquet, its number. */
     const char *name; /* Within an object. */
     const char *text; /* A number's and a boolean's too; "" for the other kinds. */
@@ -42,6 +42,7 @@ typedef struct {
     /* The columns that the caller may ask for. They tell a header from a title, and others may read as null.
      */
     config_strings wanted;
+    config_strings optional; /* Also read, but they tell nothing, and what is not text in them is no error. */
     bool whole_rows;   /* Every column is read, wanted or not. */
     bool may_be_empty; /* As one shard of several may. */
     size_t max_rows;   /* 0: all. */
@@ -59,12 +60,13 @@ drover_status data_read_whole(const data_request *request, size_t enough_bytes, 
 /* Whether two names are equal but for letter case, spaces, _ and -. */
 bool data_same_name(const char *a, const char *b);
 bool data_is_wanted(const data_request *request, const char *name);
-/* Whether it is wanted, or rows are whole. */
+/* Whether it is wanted or optional, or rows are whole. */
 bool data_is_read(const data_request *request, const char *name);
 /* The member with this very name, else one with the same name as above, else NULL. */
 const data_value *data_member(const data_value *object, const char *name);
 /* The same, and marks it as taken. What is never taken can be named to the user: see dataset/unused.h. */
 const data_value *data_take(const data_value *object, const char *name);
+void data_take_all(const data_value *object);
 /* As data_take, but "a.b" and "a.0" also lead into objects and lists. */
 const data_value *data_lookup(const data_value *row, const char *path);
 /* As data_lookup, but a missing or null column is an error. */
@@ -73,8 +75,10 @@ drover_status data_need_column(const data_value *row, const char *path, const da
 /* An input error that says `problem` and lists the row's columns. */
 drover_status data_column_error(const data_value *row, const char *problem, drover_error *err);
 
-/* Text as it is, and anything else as Python's json.dumps writes it. */
+/* Text as it is, and anything else as Python's json.dumps writes it. A member without a name is left out. */
 void data_append(buffer *out, const data_value *value);
+/* Either may be NULL. */
+bool data_equal(const data_value *a, const data_value *b);
 /* A deep copy, without what follows it. NULL if memory fails. */
 data_value *data_copy(arena *memory, const data_value *value);
 /* One JSON value that is all of `text`, which a NUL follows. */

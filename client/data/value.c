@@ -37,6 +37,9 @@ bool data_is_wanted(const data_request *request, const char *name) {
 }
 
 bool data_is_read(const data_request *request, const char *name) {
+    for (size_t i = 0; i < request->optional.count; i++)
+        if (data_same_name(request->optional.items[i], name))
+            return true;
     return request->whole_rows || data_is_wanted(request, name);
 }
 
@@ -58,6 +61,11 @@ const data_value *data_take(const data_value *object, const char *name) {
     if (member)
         member->taken = true;
     return member;
+}
+
+void data_take_all(const data_value *object) {
+    for (data_value *member = object->first; member; member = member->next)
+        member->taken = true;
 }
 
 static const data_value *child(const data_value *value, const char *name) {
@@ -113,13 +121,17 @@ static void append_json(buffer *out, const data_value *value) {
         json_write_string(out, value->text, value->length);
     } else if (value->kind == DATA_LIST || value->kind == DATA_OBJECT) {
         buffer_append_byte(out, value->kind == DATA_LIST ? '[' : '{');
+        const char *separator = "";
         for (const data_value *item = value->first; item; item = item->next) {
+            if (value->kind == DATA_OBJECT && !item->name)
+                continue;
+            buffer_append_text(out, separator);
+            separator = ", ";
             if (value->kind == DATA_OBJECT) {
                 json_write_string(out, item->name, strlen(item->name));
                 buffer_append_text(out, ": ");
             }
             append_json(out, item);
-            buffer_append_text(out, item->next ? ", " : "");
         }
         buffer_append_byte(out, value->kind == DATA_LIST ? ']' : '}');
     } else {
@@ -132,6 +144,15 @@ void data_append(buffer *out, const data_value *value) {
         buffer_append(out, value->text, value->length);
     else
         append_json(out, value);
+}
+
+bool data_equal(const data_value *a, const data_value *b) {
+    if (!a || !b || a->kind != b->kind || a->length != b->length || memcmp(a->text, b->text, a->length) != 0)
+        return a == b;
+    for (a = a->first, b = b->first; a && b; a = a->next, b = b->next)
+        if ((a->name && strcmp(a->name, b->name) != 0) || !data_equal(a, b))
+            return false;
+    return a == b;
 }
 
 data_value *data_copy(arena *memory, const data_value *value) {

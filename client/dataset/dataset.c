@@ -167,7 +167,8 @@ drover_status dataset_read(dataset_reader *reader, drover_error *err) {
     picker p = {.reader = reader};
     p.request = (data_request){.dataset = dataset,
                                .wanted = reader->wanted,
-                               .whole_rows = reader->whole_rows,
+                               .optional = reader->optional,
+.whole_rows = reader->whole_rows,
                                .may_be_empty = reader->files.count > 1,
                                .visit = dataset->sort_by ? hold_row : pass_row,
                                .user = &p};

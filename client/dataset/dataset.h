@@ -18,6 +18,7 @@ typedef struct {
     const config_dataset *dataset; /* Made by hand, it needs only `path`. */
     /* The columns that the visitor may ask for. They tell a table's header from its title. */
     config_strings wanted;
+    config_strings optional; /* Those that it uses if they are there. */
     bool whole_rows; /* Otherwise a column that is not wanted may read as null. */
     bool unlimited;  /* The visitor keeps nothing, so DATASET_MAX_ROWS does not apply. */
     data_visit *visit;

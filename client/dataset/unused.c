@@ -7,24 +7,25 @@
 
 enum { NAME_BYTES = 200 };
 
-void dataset_unused_note(dataset_unused *unused, const char *owner, const data_value *object) {
-    for (const data_value *member = object->kind == DATA_OBJECT ? object->first : NULL; member;
-         member = member->next) {
-        /* A column without a name is the index that pandas writes. */
-        if (member->taken || (!owner && !member->name[0]))
-            continue;
-        char joined[NAME_BYTES];
-        const char *name = member->name;
-        if (owner) {
-            snprintf(joined, sizeof joined, "%s.%s", owner, name);
-            name = joined;
-        }
-        size_t length = strnlen(name, NAME_BYTES);
-        if (text_table_count(&unused->names) < DATASET_MAX_UNUSED)
-            unused->failed |= text_table_add(&unused->names, name, length) == TABLE_NONE;
-        else
-            unused->more |= text_table_find(&unused->names, name, length) == TABLE_NONE;
+void dataset_unused_add(dataset_unused *unused, const char *owner, const char *name) {
+    char joined[NAME_BYTES];
+    if (owner) {
+        snprintf(joined, sizeof joined, "%s.%s", owner, name);
+        name = joined;
     }
+    size_t length = strnlen(name, NAME_BYTES);
+    if (text_table_count(&unused->names) < DATASET_MAX_UNUSED)
+        unused->failed |= text_table_add(&unused->names, name, length) == TABLE_NONE;
+    else
+        unused->more |= text_table_find(&unused->names, name, length) == TABLE_NONE;
+}
+
+void dataset_unused_note(dataset_unused *unused, const char *owner, const data_value *object) {
+    /* A column without a name is the index that pandas writes. */
+    for (const data_value *member = object->kind == DATA_OBJECT ? object->first : NULL; member;
+         member = member->next)
+        if (!member->taken && (owner || member->name[0]))
+            dataset_unused_add(unused, owner, member->name);
 }
 
 void dataset_unused_describe(const dataset_unused *unused, buffer *out) {

@@ -12,7 +12,9 @@ typedef struct {
     bool more, failed;
 } dataset_unused;
 
-/* Notes each member of `object` that was not taken, as OWNER.NAME, or as NAME where `owner` is NULL. */
+/* Notes OWNER.NAME, or NAME where `owner` is NULL. */
+void dataset_unused_add(dataset_unused *unused, const char *owner, const char *name);
+/* Notes each member of `object` that was not taken. */
 void dataset_unused_note(dataset_unused *unused, const char *owner, const data_value *object);
 /* Appends "not used: 'id', 'messages.time'", or nothing if all was used. */
 void dataset_unused_describe(const dataset_unused *unused, buffer *out);

@@ -24,10 +24,12 @@ typedef struct {
     struct examples_memory *arrays;
     arena memory;  /* For what a task needs until the last row. */
     buffer wanted; /* const char *: the columns that the task may ask for. */
+    buffer optional; /* const char *: those that it uses if they are there. */
     dataset_reader reader;
     dataset_unused unused;
     /* Set where the task recognised the columns, rather than being told them: the rest are then named. */
     bool names_unused;
+    bool flushed;
     drover_tokens encoded;
     drover_error *err;
 } examples_builder;
@@ -67,8 +69,5 @@ drover_status examples_template_open(examples_builder *b, const char *key, const
 drover_status examples_template_fill(const examples_template *template, const data_value *row, buffer *out,
                                      drover_error *err);
 #define examples_need_column data_need_column
-
-/* Appends the turns in `column`, a list or the JSON text of one, to `turns` as drover_message. */
-drover_status examples_read_chat(arena *memory, const data_value *column, buffer *turns, drover_error *err);
 
 #endif

@@ -51,6 +51,7 @@ static drover_status flush(examples_builder *b) {
         if (arrays[i] != &m->genre_names && arrays[i] != &m->warnings)
             buffer_free(arrays[i]);
     arena_free(&m->row_texts);
+    b->flushed = true;
     b->set->count = b->set->token_count = 0;
     return DROVER_OK;
 }
@@ -70,6 +71,7 @@ drover_status examples_read_rows(examples_builder *b, data_visit *visit, void *u
     b->reader = (dataset_reader){
         .dataset = b->dataset,
         .wanted = {BUFFER_ITEMS(&b->wanted, const char *), BUFFER_COUNT(&b->wanted, const char *)},
+        .optional = {BUFFER_ITEMS(&b->optional, const char *), BUFFER_COUNT(&b->optional, const char *)},
         .visit = count_and_visit,
         .user = &(row_visitor){b, visit, user},
         .unused = &b->unused,
@@ -172,6 +174,7 @@ drover_status examples_load(const config_dataset *dataset, const examples_option
         examples_free(out);
     drover_tokens_free(&b.encoded);
     buffer_free(&b.wanted);
+    buffer_free(&b.optional);
     arena_free(&b.memory);
     dataset_reader_free(&b.reader);
     dataset_unused_free(&b.unused);

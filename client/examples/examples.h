@@ -72,7 +72,7 @@ typedef struct examples {
     const char **genre_names; /* [genre_count], as they first appear. */
     size_t genre_count, group_count;
 
-    /* With keep_text, else NULL. [count], never cut: the prompt (a chat's last turn before the reply) and
+    /* With keep_text, else NULL. [count], never cut: the prompt (a chat's turns before its last graded one) and
      * the reference reply, or the premise and the hypothesis. */
     const char **inputs, **references;
 
@@ -86,7 +86,7 @@ typedef struct examples {
     size_t rows;        /* Those left after offset and limit: the examples and the dropped. */
     size_t graded_count;
     size_t truncated;       /* Examples with `cut` set. */
-    size_t dropped;         /* causal_lm: rows left out since no graded token fitted, or they had none. */
+    size_t dropped;         /* causal_lm: rows of which no graded token fitted. `warnings` has other causes. */
     size_t unlabelled;      /* MNLI: rows without a label, kept or not. */
     uint64_t dropped_bytes; /* Of text that the vocabulary cannot encode. */
 
