@@ -26,7 +26,8 @@ typedef enum { DATA_NULL, DATA_TEXT, DATA_NUMBER, DATA_BOOL, DATA_LIST, DATA_OBJ
 typedef struct data_value {
     data_kind kind : 8;
     bool taken;       /* Something uses it: see data_take. */
-    bool untyped;     /* A table's cell, whose text may stand for a number; or a null that Parquet has for a missing field. */
+    bool untyped;     /* A table's cell, whose text may stand for a number; or a null that Parquet has for a
+                         missing field. */
     uint32_t line;    /* Of a row: where it starts, from 1. In Parquet, its number. */
     const char *name; /* Within an object. */
     const char *text; /* A number's and a boolean's too; "" for the other kinds. */
@@ -43,9 +44,9 @@ typedef struct {
      */
     config_strings wanted;
     config_strings optional; /* Also read, but they tell nothing, and what is not text in them is no error. */
-    bool whole_rows;   /* Every column is read, wanted or not. */
-    bool may_be_empty; /* As one shard of several may. */
-    size_t max_rows;   /* 0: all. */
+    bool whole_rows;         /* Every column is read, wanted or not. */
+    bool may_be_empty;       /* As one shard of several may. */
+    size_t max_rows;         /* 0: all. */
     data_visit *visit;
     void *user;
 } data_request;

@@ -168,7 +168,7 @@ drover_status dataset_read(dataset_reader *reader, drover_error *err) {
     p.request = (data_request){.dataset = dataset,
                                .wanted = reader->wanted,
                                .optional = reader->optional,
-.whole_rows = reader->whole_rows,
+                               .whole_rows = reader->whole_rows,
                                .may_be_empty = reader->files.count > 1,
                                .visit = dataset->sort_by ? hold_row : pass_row,
                                .user = &p};

@@ -19,8 +19,8 @@ typedef struct {
     /* The columns that the visitor may ask for. They tell a table's header from its title. */
     config_strings wanted;
     config_strings optional; /* Those that it uses if they are there. */
-    bool whole_rows; /* Otherwise a column that is not wanted may read as null. */
-    bool unlimited;  /* The visitor keeps nothing, so DATASET_MAX_ROWS does not apply. */
+    bool whole_rows;         /* Otherwise a column that is not wanted may read as null. */
+    bool unlimited;          /* The visitor keeps nothing, so DATASET_MAX_ROWS does not apply. */
     data_visit *visit;
     void *user;
     dataset_unused *unused; /* Or NULL. Gets the columns that a visit did not take (see data_take). */

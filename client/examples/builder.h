@@ -22,8 +22,8 @@ typedef struct {
     const char *path; /* The dataset's, for errors. */
     examples *set;
     struct examples_memory *arrays;
-    arena memory;  /* For what a task needs until the last row. */
-    buffer wanted; /* const char *: the columns that the task may ask for. */
+    arena memory;    /* For what a task needs until the last row. */
+    buffer wanted;   /* const char *: the columns that the task may ask for. */
     buffer optional; /* const char *: those that it uses if they are there. */
     dataset_reader reader;
     dataset_unused unused;
@@ -50,7 +50,6 @@ void examples_append_text(examples_builder *b, const char *input, const char *re
 
 drover_status examples_build_causal_lm(examples_builder *b);
 drover_status examples_build_classify(examples_builder *b);
-#define examples_build_mnli examples_build_classify
 
 /* Text with {column} fields; {{ and }} are braces. */
 typedef struct examples_template {
@@ -68,6 +67,5 @@ drover_status examples_template_open(examples_builder *b, const char *key, const
 /* Replaces the contents of `out`. A missing or null column is an error. */
 drover_status examples_template_fill(const examples_template *template, const data_value *row, buffer *out,
                                      drover_error *err);
-#define examples_need_column data_need_column
 
 #endif

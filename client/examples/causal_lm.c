@@ -22,8 +22,8 @@
 typedef struct {
     examples_builder *b;
     const examples_template *prompt, *prompt_with_input, *completion, *text, *system;
-    const shape *shape; /* NULL where the dataset gives templates. */
-    shape named_chat;   /* The shape of a dataset that names its column of turns. */
+    const shape *shape;   /* NULL where the dataset gives templates. */
+    shape named_chat;     /* The shape of a dataset that names its column of turns. */
     const char *rejected; /* The column of rejected replies, once a row has had one. */
     sequence sequence;
     chat_reader chat;
@@ -48,14 +48,15 @@ static drover_status recognise(task *t, const data_value *row) {
     set->prompt_template = chat ? "{instruction}" : ALPACA;
     set->prompt_template_with_input = chat ? "{instruction}\n\n{input}" : ALPACA_WITH_INPUT;
     TRY(examples_template_parse(&b->memory, "prompt", set->prompt_template, &t->prompt, b->err));
-    return examples_template_parse(&b->memory, "prompt", set->prompt_template_with_input, &t->prompt_with_input,
-                                   b->err);
+    return examples_template_parse(&b->memory, "prompt", set->prompt_template_with_input,
+                                   &t->prompt_with_input, b->err);
 }
 
 /* ---- A row's parts ---- */
 
 static drover_status keep_filled(task *t, const data_value **out) {
-    data_value *text = value_text(&t->row_memory, arena_copy(&t->row_memory, buffer_text(&t->filled), t->filled.size));
+    data_value *text =
+        value_text(&t->row_memory, arena_copy(&t->row_memory, buffer_text(&t->filled), t->filled.size));
     if (!text || t->filled.failed)
         return error_memory(t->b->err);
     text->length = t->filled.size;
@@ -63,7 +64,8 @@ static drover_status keep_filled(task *t, const data_value **out) {
     return DROVER_OK;
 }
 
-static drover_status fill(task *t, const examples_template *template, const data_value *row, const data_value **out) {
+static drover_status fill(task *t, const examples_template *template, const data_value *row,
+                          const data_value **out) {
     TRY(examples_template_fill(template, row, &t->filled, t->b->err));
     return keep_filled(t, out);
 }
@@ -156,7 +158,8 @@ static const data_value *take_companion(const data_value *row, const char *const
 
 static drover_status add_parts(task *t, const data_value *row, conversation_parts *parts) {
     examples_builder *b = t->b;
-    bool chat = b->dataset->chat || parts->turns || (parts->prompt && chat_holds_turns(&t->chat, parts->prompt)) ||
+    bool chat = b->dataset->chat || parts->turns ||
+                (parts->prompt && chat_holds_turns(&t->chat, parts->prompt)) ||
                 (parts->reply && chat_holds_turns(&t->chat, parts->reply));
     if (t->system)
         TRY(fill(t, t->system, row, &parts->system));
@@ -167,7 +170,8 @@ static drover_status add_parts(task *t, const data_value *row, conversation_part
     if (!chat && parts->history)
         return error_input(b->err, "the row has a history, which needs chat: true");
     if (!chat && parts->system)
-        return error_input(b->err, "a system text needs chat: true, or a place in the dataset's prompt template");
+        return error_input(b->err,
+                           "a system text needs chat: true, or a place in the dataset's prompt template");
     if (!chat)
         return sequence_add_pair(&t->sequence, row, parts->prompt, parts->reply);
     if (t->shape && parts->reply && !chat_holds_turns(&t->chat, parts->reply))
@@ -204,7 +208,8 @@ static drover_status add_shaped_row(task *t, const data_value *row) {
         return add_parts(t, row, &parts);
     }
     if (t->system && !b->dataset->chat)
-        return error_input(b->err, "a system text needs chat: true, or a place in the dataset's prompt template");
+        return error_input(b->err,
+                           "a system text needs chat: true, or a place in the dataset's prompt template");
     TRY(data_need_column(row, t->shape->column, &parts.prompt, b->err));
     if (kind == SHAPE_SEGMENTS) {
         TRY(value_parse(&t->row_memory, &parts.prompt, b->err));
@@ -266,16 +271,21 @@ static drover_status warn_of_unused(task *t) {
     examples_builder *b = t->b;
     const config_dataset *d = b->dataset;
     if (d->tools && b->set->chat && !t->chat.found_tools)
-        return error_input(b->err, "%s: no row of %s has the column '%.100s' that tools names", d->where, b->path, d->tools);
+        return error_input(b->err, "%s: no row of %s has the column '%.100s' that tools names", d->where,
+                           b->path, d->tools);
     if (t->rejected && !b->options->prompts_only)
-        examples_warn(b, "only the chosen replies are learnt: '%.100s' is for preference training (task: dpo)",
+        examples_warn(b,
+                      "only the chosen replies are learnt: '%.100s' is for preference training (task: dpo)",
                       t->rejected);
     if (t->chat.arguments_quoted)
-        examples_warn(b, "the tool calls' arguments are JSON text, which this chat template writes as a quoted "
-                         "string; parse_arguments: true makes them objects");
+        examples_warn(b,
+                      "the tool calls' arguments are JSON text, which this chat template writes as a quoted "
+                      "string; parse_arguments: true makes them objects");
     if (!b->set->chat && (d->chat_template_kwargs || d->tools || d->parse_arguments))
         examples_warn(b, "the rows are not chats, so %s does nothing",
-                      d->tools ? "tools" : d->parse_arguments ? "parse_arguments" : "chat_template_kwargs");
+                      d->tools             ? "tools"
+                      : d->parse_arguments ? "parse_arguments"
+                                           : "chat_template_kwargs");
     if (b->set->chat)
         b->set->prompt_template = b->set->prompt_template_with_input = NULL;
     chat_note_unused(&t->chat);

@@ -6,7 +6,8 @@
 #include "client/examples/chat/values.h"
 
 static bool same_turn(const chat_turn *a, const chat_turn *b) {
-    return strcmp(a->role, b->role) == 0 && data_equal(a->content, b->content) && data_equal(a->calls, b->calls);
+    return strcmp(a->role, b->role) == 0 && data_equal(a->content, b->content) &&
+           data_equal(a->calls, b->calls);
 }
 
 static void remove_turns(chat_reader *c, size_t at, size_t count) {

@@ -30,8 +30,8 @@ typedef struct {
     uint32_t max_length; /* In tokens, already lowered to the model's positions. 0: no limit. */
     bool keep_text;      /* Fill `inputs` and `references`. */
 
-    /* causal_lm only. Rows need no reply, and one that is there is left off: each example is what a reply
-     * would follow, with nothing graded. None is dropped; one over max_length is an error. */
+    /* Labels are not read. Rows need no reply, and one that is there is left off: each example is what a
+     * reply would follow, with nothing graded. None is dropped; one over max_length is an error. */
     bool prompts_only;
     /* Or NULL. It gets each `flush_rows` examples and then the last, and the set is left without any. Counts
      * of rows and warnings are whole only in the end. */
@@ -72,8 +72,8 @@ typedef struct examples {
     const char **genre_names; /* [genre_count], as they first appear. */
     size_t genre_count, group_count;
 
-    /* With keep_text, else NULL. [count], never cut: the prompt (a chat's turns before its last graded one) and
-     * the reference reply, or the premise and the hypothesis. */
+    /* With keep_text, else NULL. [count], never cut: the prompt (a chat's turns before its last graded one)
+     * and the reference reply, or the premise and the hypothesis. */
     const char **inputs, **references;
 
     /* MNLI only: SHA-256, in hex, of the premises, hypotheses and labels. The same rows have the same digest
@@ -85,9 +85,9 @@ typedef struct examples {
     size_t file_rows;   /* Rows read from the file; reading may stop at offset + limit. */
     size_t rows;        /* Those left after offset and limit: the examples and the dropped. */
     size_t graded_count;
-    size_t truncated;       /* Examples with `cut` set. */
-    size_t dropped;         /* causal_lm: rows of which no graded token fitted. `warnings` has other causes. */
-    size_t unlabelled;      /* MNLI: rows without a label, kept or not. */
+    size_t truncated;  /* Examples with `cut` set. */
+    size_t dropped;    /* causal_lm: rows of which no graded token fitted. `warnings` has other causes. */
+    size_t unlabelled; /* MNLI: rows without a label, kept or not. */
     uint64_t dropped_bytes; /* Of text that the vocabulary cannot encode. */
 
     const char *warnings; /* On the files, unused columns and the like, with "; " between; or "". */

@@ -29,8 +29,9 @@ drover_status examples_render(const examples *set, size_t index, const drover_to
         free(decoded);
     }
     if (set->labels) {
-        const char *label = examples_label_name(set->labels[index]);
-        buffer_printf(&out, " [[%s]]", label ? label : "unlabelled");
+        buffer_append_text(&out, " [[");
+        classify_append_label(&set->labelling, set->labels[index], index, &out);
+        buffer_append_text(&out, "]]");
     }
     *text = buffer_take(&out);
     return *text ? DROVER_OK : error_memory(err);

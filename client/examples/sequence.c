@@ -73,16 +73,19 @@ static drover_status finish_row(sequence *s, const data_value *row, bool has_pro
             last_start = (uint32_t)i;
     if (last_start)
         return append(s, row, length, has_prompt ? last_start : 0);
-    ++*(length < all && memchr(graded + length, 1, all - length) ? &b->set->dropped : &s->dropped[DROP_EMPTY]);
+    ++*(length < all && memchr(graded + length, 1, all - length) ? &b->set->dropped
+                                                                 : &s->dropped[DROP_EMPTY]);
     return DROVER_OK;
 }
 
 static drover_status find_stop_token(sequence *s) {
     examples_builder *b = s->b;
-    b->set->stop_token =
-        s->stop_token >= 0 ? s->stop_token : drover_tokenizer_special_id(b->options->tokenizer, DROVER_TOKEN_EOS);
+    b->set->stop_token = s->stop_token >= 0
+                             ? s->stop_token
+                             : drover_tokenizer_special_id(b->options->tokenizer, DROVER_TOKEN_EOS);
     if (b->set->stop_token < 0 && !b->options->prompts_only)
-        return error_input(b->err, "the tokenizer has no eos_token to end a row with; give the dataset a stop_token");
+        return error_input(b->err,
+                           "the tokenizer has no eos_token to end a row with; give the dataset a stop_token");
     return DROVER_OK;
 }
 
@@ -126,7 +129,8 @@ drover_status sequence_add_segments(sequence *s, const data_value *row, const da
     bool any = false;
     begin(s);
     if (b->options->prompts_only || segments->kind != DATA_LIST)
-        return error_input(b->err, "'segments' must be a list of {\"text\", \"label\"}, and is only for training");
+        return error_input(b->err,
+                           "'segments' must be a list of {\"text\", \"label\"}, and is only for training");
     b->set->stop_token = s->stop_token;
     for (const data_value *segment = segments->first; segment; segment = segment->next) {
         const data_value *text = data_take(segment, "text");
@@ -197,8 +201,9 @@ drover_status sequence_add_chat(sequence *s, const data_value *row, chat_reader 
     bool learnt = false, marked = false;
     begin(s);
     if (!drover_tokenizer_has_chat_template(b->options->tokenizer))
-        return error_input(b->err, "the row is a chat, but the model has no chat template; use a chat model, or "
-                                   "give a file of Jinja as experiment.chat_template");
+        return error_input(b->err,
+                           "the row is a chat, but the model has no chat template; use a chat model, or "
+                           "give a file of Jinja as experiment.chat_template");
     b->set->chat = true;
     if (b->options->prompts_only)
         return add_chat_prompt(s, row, chat);
@@ -228,14 +233,16 @@ void sequence_drop_marked(sequence *s, const char *column) {
 
 drover_status sequence_finish(sequence *s) {
     static const char *const causes[] = {[DROP_MARKED_ROW] = "left out, being marked as not to be learnt",
-                                         [DROP_MARKED_TURNS] = "left out, having every reply marked as not to be learnt",
+                                         [DROP_MARKED_TURNS] =
+                                             "left out, having every reply marked as not to be learnt",
                                          [DROP_NO_REPLY] = "dropped, having no reply",
                                          [DROP_EMPTY] = "dropped, being empty"};
     examples_builder *b = s->b;
     for (int cause = 0; cause < DROP_CAUSES; cause++)
         if (s->dropped[cause])
             examples_warn(b, "%zu of %zu rows %s %s%s", s->dropped[cause], b->set->rows,
-                          s->dropped[cause] == 1 ? "was" : "were", causes[cause], cause == DROP_MARKED_ROW ? s->mark : "");
+                          s->dropped[cause] == 1 ? "was" : "were", causes[cause],
+                          cause == DROP_MARKED_ROW ? s->mark : "");
     if (b->set->count || b->flushed)
         return DROVER_OK;
     if (b->set->dropped)

@@ -1,5 +1,5 @@
-/* One row for language modelling as tokens, each graded or not, and what becomes of it: an example, or a count
- * under the reason that it was dropped. Tokens are graded by their position, never by their id. */
+/* One row for language modelling as tokens, each graded or not, and what becomes of it: an example, or a
+ * count under the reason that it was dropped. Tokens are graded by their position, never by their id. */
 #ifndef DROVER_CLIENT_EXAMPLES_SEQUENCE_H
 #define DROVER_CLIENT_EXAMPLES_SEQUENCE_H
 

@@ -27,10 +27,12 @@ static const shape shapes[] = {
     {"segments", SHAPE_SEGMENTS, "segments", NULL},
 };
 
-drover_status shape_recognise(const data_value *row, bool prompts_only, const shape **out, drover_error *err) {
+drover_status shape_recognise(const data_value *row, bool prompts_only, const shape **out,
+                              drover_error *err) {
     for (int needs_reply = 1; needs_reply >= !prompts_only; needs_reply--)
         for (*out = shapes; *out < shapes + ARRAY_COUNT(shapes); ++*out)
-            if (data_member(row, (*out)->column) && (!needs_reply || !(*out)->reply || data_member(row, (*out)->reply)))
+            if (data_member(row, (*out)->column) &&
+                (!needs_reply || !(*out)->reply || data_member(row, (*out)->reply)))
                 return DROVER_OK;
     *out = NULL;
     data_column_error(row,
@@ -50,10 +52,21 @@ drover_status shape_want_all(examples_builder *b) {
 }
 
 drover_status shape_allow_companions(examples_builder *b) {
-    static const char *const names[] = {"system",          "system_prompt",    "history",   "tools",
-                                        "functions",       "chat_template_kwargs", "enable_thinking", "reasoning_effort",
-                                        "documents",       "chosen",           "rejected",  "rejected_messages",
-                                        "reasoning_content", "reasoning", MEDIA};
+    static const char *const names[] = {"system",
+                                        "system_prompt",
+                                        "history",
+                                        "tools",
+                                        "functions",
+                                        "chat_template_kwargs",
+                                        "enable_thinking",
+                                        "reasoning_effort",
+                                        "documents",
+                                        "chosen",
+                                        "rejected",
+                                        "rejected_messages",
+                                        "reasoning_content",
+                                        "reasoning",
+                                        MEDIA};
     buffer_append(&b->optional, (const void *)names, sizeof names);
     for (const char *const *name = MARK_ROW_COLUMNS; *name; name++)
         buffer_append(&b->optional, (const void *)name, sizeof *name);
@@ -64,8 +77,10 @@ drover_status shape_refuse_media(const data_value *row, drover_error *err) {
     for (const char *const *name = NAMES(MEDIA); *name; name++) {
         const data_value *column = data_take(row, *name);
         if (!value_is_empty(column) && strcmp(column->text, "[]") != 0)
-            return error_input(err, "the row has '%s', but only text can be learnt; to use the text alone, take "
-                                    "that column out", column->name);
+            return error_input(err,
+                               "the row has '%s', but only text can be learnt; to use the text alone, take "
+                               "that column out",
+                               column->name);
     }
     return DROVER_OK;
 }

@@ -103,7 +103,8 @@ def test_a_turn_that_should_not_be_learnt_is_not_graded_in_silence():
         return write_jsonl("rows.jsonl", [{"messages": turns}])
 
     dry_run(chat(1))
-    assert "turn 2 of 'messages': a weight" in dry_run(chat(0), status=2).stderr
+    assert "every reply marked as not to be learnt" in dry_run(chat(0), status=2).stderr
+    assert "turn 2 of 'messages': its weight is '0.5'" in dry_run(chat(0.5), status=2).stderr
 
 
 def test_a_prompts_own_assistant_turns_are_not_graded():

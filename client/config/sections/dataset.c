@@ -3,13 +3,14 @@
 
 #include "client/config/sections/dataset_rules.h"
 #include "client/config/sections/section.h"
+#include "client/config/sections/task_keys.h"
 #include "common/mnli.h"
 
 /* clang-format off */
 #define OWNER config_dataset
 static const config_key source_keys[] = {
     {RENAMED("path", paths, KEY_LIST, "A file, a glob, a folder, a hub data set's id or hf://datasets/ORG/NAME/FILE; or a list of them."),
-     OF(KEY_PATH), .flags = KEY_REQUIRED | KEY_NOT_EMPTY | KEY_LONE, .elsewhere = "file data_files"},
+     OF(KEY_PATH, .flags = KEY_HUB_ID), .flags = KEY_REQUIRED | KEY_NOT_EMPTY | KEY_LONE, .elsewhere = "file data_files"},
     {FIELD(name, KEY_TEXT, "The subset of a hub data set or a folder."), .flags = KEY_NOT_EMPTY},
     {FIELD(split, KEY_TEXT, "The split of a hub data set or a folder; by default its only one, or train to train on."), .flags = KEY_NOT_EMPTY},
     {FIELD(format, KEY_WORD, "The file's format, where its name and content do not tell."), .fallback = "auto",
@@ -105,46 +106,6 @@ static drover_status finish_chat_variables(config_loader *l, config_dataset *d) 
     return d->chat_variables ? DROVER_OK : error_memory(l->err);
 }
 
-static bool are_two_nli_classes(config_strings *names) {
-    static const char *const two[] = {"entailment", "not_entailment"};
-    for (size_t first = 0; names->count == 2 && first < 2; first++) {
-        if (strcasecmp(names->items[0], two[first]) == 0 &&
-            strcasecmp(names->items[1], two[1 - first]) == 0) {
-            names->items[0] = two[first];
-            names->items[1] = two[1 - first];
-            return true;
-        }
-    }
-    return false;
-}
-
-static drover_status check_labelled_rows(config_loader *l, config_dataset *d, config_task task) {
-    bool replies = d->prompt || d->completion || d->messages || d->system || d->chat || d->exact_match ||
-                   d->tools || d->parse_arguments || d->chat_template_kwargs;
-    if (task == CONFIG_TASK_MNLI && (replies || d->text || d->text_pair))
-        return error_input(l->err,
-                           "%s: an mnli stage's dataset takes no prompt, completion, text, chat or "
-                           "exact_match; to change the prompt, give the stage a template",
-                           d->where);
-    if (task == CONFIG_TASK_MNLI) {
-        if (are_two_nli_classes(&d->label_names) ||
-            config_finish_labels(l, &d->label_names, "label_names") == DROVER_OK)
-            return DROVER_OK;
-        return error_input(l->err, "%s; or else entailment and not_entailment", l->err->message);
-    }
-    if (replies || d->stop_token || d->premise || d->hypothesis)
-        return error_input(
-            l->err,
-            "%s: a classifier's dataset takes text, text_pair and label, and none of the keys for "
-            "prompts, chats, replies or MNLI",
-            d->where);
-    if (d->text_pair && !d->text)
-        return REFUSE(l, &d->text_pair, "text_pair needs text");
-    if (task == CONFIG_TASK_REGRESS && d->label_names.count)
-        return REFUSE(l, &d->label_names, "a score has no label_names");
-    return DROVER_OK;
-}
-
 drover_status config_finish_dataset(config_loader *l, const config_dataset *bound, bool mnli) {
     return config_finish_task_dataset(l, bound, mnli ? CONFIG_TASK_MNLI : CONFIG_TASK_CAUSAL_LM);
 }
@@ -171,9 +132,5 @@ drover_status config_finish_task_dataset(config_loader *l, const config_dataset 
                       "a dataset takes one of: prompt and completion, text, or messages");
     if (d->text && (d->chat || d->system))
         return REFUSE(l, &d->text, "text cannot be a chat; use prompt and completion");
-    if (task != CONFIG_TASK_CAUSAL_LM)
-        return check_labelled_rows(l, d, task);
-    if (d->text_pair)
-        return REFUSE(l, &d->text_pair, "text_pair is for task: classify or regress");
-    return config_finish_labels(l, &d->label_names, "label_names");
+    return config_finish_task_keys(l, d, task);
 }

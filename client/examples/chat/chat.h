@@ -11,18 +11,18 @@
 #include "client/dataset/unused.h"
 
 typedef struct {
-    data_value *message;       /* An object with these members, and any others: */
-    const char *role;          /* "system", "user", "assistant", "tool" or "ipython". */
-    data_value *content;       /* NULL if there is none. Text, but in a tool's result. */
-    data_value *calls;         /* The list tool_calls, or NULL. */
-    bool learnt;               /* An assistant's turn that is to be graded. */
-    bool marked;               /* The row says that it is not. */
+    data_value *message; /* An object with these members, and any others: */
+    const char *role;    /* "system", "user", "assistant", "tool" or "ipython". */
+    data_value *content; /* NULL if there is none. Text, but in a tool's result. */
+    data_value *calls;   /* The list tool_calls, or NULL. */
+    bool learnt;         /* An assistant's turn that is to be graded. */
+    bool marked;         /* The row says that it is not. */
 } chat_turn;
 
 /* A key of a turn or of a call that only the template can give a meaning. */
 typedef struct {
     data_value *member; /* NULL if its value is null. */
-    const char *label; /* As the user is told of it: messages.name. */
+    const char *label;  /* As the user is told of it: messages.name. */
 } chat_extra;
 
 /* Set the first group and leave the rest zero. */
@@ -38,10 +38,11 @@ typedef struct {
     buffer messages_json, tools_json, variables_json, graded;
 
     /* Of all rows. */
-    text_table keys; /* The labels of extras. */
+    text_table keys;   /* The labels of extras. */
     buffer key_states; /* A byte for each, which says whether any row's text has depended on it. */
     bool found_tools;
-    bool arguments_checked, arguments_quoted; /* The template writes arguments that are JSON text as a string. */
+    bool arguments_checked,
+        arguments_quoted; /* The template writes arguments that are JSON text as a string. */
 } chat_reader;
 
 static inline chat_turn *chat_turns(const chat_reader *c) {
@@ -67,7 +68,8 @@ drover_status chat_add_content(chat_reader *c, const char *role, const data_valu
 
 /* Forgets the last row. */
 void chat_begin_row(chat_reader *c);
-/* Reads the row's tools and variables, and encodes the turns. With `as_prompt`, a reply's header ends them. */
+/* Reads the row's tools and variables, and encodes the turns. With `as_prompt`, a reply's header ends them.
+ */
 drover_status chat_encode(chat_reader *c, const data_value *row, bool as_prompt, drover_tokens *out);
 /* The first `count` turns for people: a lone turn's text, or else a paragraph for each. */
 void chat_describe(const chat_reader *c, size_t count, buffer *out);

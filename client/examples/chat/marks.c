@@ -12,8 +12,8 @@
 /* Axolotl's, for stretches of a turn: [{begin_offset, end_offset, train}]. */
 #define DETAIL_KEYS "train_detail", "train_details", "training_detail", "training_details"
 
-const char *const MARK_ROW_COLUMNS[] = {"label",      "kto_tag",     "weight", "loss",
-                                        "loss_scale", "loss_weight", "train",  "training",
+const char *const MARK_ROW_COLUMNS[] = {"label",      "kto_tag",       "weight", "loss",
+                                        "loss_scale", "loss_weight",   "train",  "training",
                                         "trainable",  "sample_weight", NULL};
 
 /* A table has every value as text. */
@@ -38,7 +38,8 @@ static bool read_member(const data_value *member, mark *out) {
     *out = read_mark(member, true);
     *out = skips ? opposite(*out) : *out;
     /* These words have other meanings too. */
-    return *out != MARK_NONE || value_is_empty(member) || !value_is_one_of(member->name, NAMES("label", "mask"));
+    return *out != MARK_NONE || value_is_empty(member) ||
+           !value_is_one_of(member->name, NAMES("label", "mask"));
 }
 
 static drover_status read_details(const data_value *details, mark *out, drover_error *err) {
@@ -46,8 +47,10 @@ static drover_status read_details(const data_value *details, mark *out, drover_e
         const data_value *train = data_member(stretch, "train");
         mark own = train ? read_mark(train, true) : MARK_NONE;
         if (own == MARK_NONE || (stretch != details->first && own != *out))
-            return error_input(err, "'%s' grades only a part of it, which is not supported: a turn is graded "
-                                    "whole or not at all", details->name);
+            return error_input(err,
+                               "'%s' grades only a part of it, which is not supported: a turn is graded "
+                               "whole or not at all",
+                               details->name);
         *out = own;
     }
     return DROVER_OK;
@@ -55,15 +58,18 @@ static drover_status read_details(const data_value *details, mark *out, drover_e
 
 drover_status marks_of_reply(const data_value *turn, mark *out, drover_error *err) {
     *out = MARK_NONE;
-    for (const data_value *member = turn->kind == DATA_OBJECT ? turn->first : NULL; member; member = member->next) {
+    for (const data_value *member = turn->kind == DATA_OBJECT ? turn->first : NULL; member;
+         member = member->next) {
         mark own = MARK_NONE;
         if (value_is_one_of(member->name, NAMES(DETAIL_KEYS)))
             TRY(read_details(member, &own, err));
         else if (!read_member(member, &own))
             continue;
         if (own == MARK_NONE && !value_is_empty(member))
-            return error_input(err, "its %s is '%.60s', but only 0, 1, false and true are supported: a turn is "
-                                    "graded or it is not", member->name, member->text);
+            return error_input(err,
+                               "its %s is '%.60s', but only 0, 1, false and true are supported: a turn is "
+                               "graded or it is not",
+                               member->name, member->text);
         data_take(turn, member->name);
         *out = own > *out ? own : *out;
     }
@@ -71,10 +77,12 @@ drover_status marks_of_reply(const data_value *turn, mark *out, drover_error *er
 }
 
 void marks_of_other_turn(const data_value *turn) {
-    for (const data_value *member = turn->kind == DATA_OBJECT ? turn->first : NULL; member; member = member->next) {
+    for (const data_value *member = turn->kind == DATA_OBJECT ? turn->first : NULL; member;
+         member = member->next) {
         mark own;
-        if (read_member(member, &own) ? own != MARK_LEARN
-                                      : value_is_empty(member) && value_is_one_of(member->name, NAMES(DETAIL_KEYS)))
+        if (read_member(member, &own)
+                ? own != MARK_LEARN
+                : value_is_empty(member) && value_is_one_of(member->name, NAMES(DETAIL_KEYS)))
             data_take(turn, member->name);
     }
 }

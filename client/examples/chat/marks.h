@@ -1,4 +1,5 @@
-/* The marks by which other tools say that a turn or a row is not to be learnt. What is understood is taken. */
+/* The marks by which other tools say that a turn or a row is not to be learnt. What is understood is taken.
+ */
 #ifndef DROVER_CLIENT_EXAMPLES_CHAT_MARKS_H
 #define DROVER_CLIENT_EXAMPLES_CHAT_MARKS_H
 
@@ -9,7 +10,8 @@ typedef enum { MARK_NONE, MARK_LEARN, MARK_SKIP } mark;
 /* The columns that may mark a row, up to NULL. */
 extern const char *const MARK_ROW_COLUMNS[];
 
-/* Of an assistant's turn, or of a part of one. What cannot be honoured, such as half a weight, is an error. */
+/* Of an assistant's turn, or of a part of one. What cannot be honoured, such as half a weight, is an error.
+ */
 drover_status marks_of_reply(const data_value *turn, mark *out, drover_error *err);
 /* Other turns are never graded, so a mark that says so is taken. */
 void marks_of_other_turn(const data_value *turn);

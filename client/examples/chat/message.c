@@ -51,7 +51,8 @@ drover_status message_add_extra(chat_reader *c, data_value *object, const char *
                                 const data_value *value) {
     if (is_full(object))
         return error_input(c->err, "it has more than 1,000 keys");
-    chat_extra extra = {.label = arena_printf(c->memory, "%s%s%.100s", owner ? owner : "", owner ? "." : "", name)};
+    chat_extra extra = {
+        .label = arena_printf(c->memory, "%s%s%.100s", owner ? owner : "", owner ? "." : "", name)};
     /* A null is most often Parquet's padding, and would make a template's `'tool_calls' in message` true. */
     if (value->kind != DATA_NULL)
         extra.member = value_add(c->memory, object, template_name(c, object, name),
@@ -61,8 +62,10 @@ drover_status message_add_extra(chat_reader *c, data_value *object, const char *
     return buffer_status(&c->extras, c->err);
 }
 
-drover_status message_add_rest(chat_reader *c, data_value *object, const char *owner, const data_value *from) {
-    for (const data_value *member = from->kind == DATA_OBJECT ? from->first : NULL; member; member = member->next) {
+drover_status message_add_rest(chat_reader *c, data_value *object, const char *owner,
+                               const data_value *from) {
+    for (const data_value *member = from->kind == DATA_OBJECT ? from->first : NULL; member;
+         member = member->next) {
         /* Under a name that the object has already, it would replace what was understood. */
         if (!member->taken && data_member(object, member->name))
             dataset_unused_add(c->unused, owner, member->name);

@@ -8,8 +8,8 @@
 drover_status message_begin(chat_reader *c, const char *role, chat_turn *turn);
 /* Adds to the end of its content. */
 drover_status message_add_text(chat_reader *c, chat_turn *turn, const char *text, size_t length);
-/* Appends {"type": "function", "function": {"name", "arguments"}} for a call, a list of them, or the JSON text of
- * either. `owner` names the turn's column. */
+/* Appends {"type": "function", "function": {"name", "arguments"}} for a call, a list of them, or the JSON
+ * text of either. `owner` names the turn's column. */
 drover_status message_add_calls(chat_reader *c, chat_turn *turn, const char *owner, const data_value *calls);
 /* Gives `object` a member that is there for the template alone. Reasoning gets the name that the template has
  * for it. */

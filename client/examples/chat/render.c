@@ -43,7 +43,8 @@ static drover_status read_tools(chat_reader *c, const data_value *row) {
         const data_value *tool = item;
         TRY(value_parse(c->memory, &tool, c->err));
         if (tool->kind != DATA_OBJECT)
-            return error_input(c->err, "'%.100s' must be a list of JSON objects, or the JSON text of one", name);
+            return error_input(c->err, "'%.100s' must be a list of JSON objects, or the JSON text of one",
+                               name);
         if (!(tool = value_without_padding(c->memory, tool)))
             return error_memory(c->err);
         bool bare = wrap && !data_member(tool, "function");
@@ -69,7 +70,8 @@ static void add_variable(chat_reader *c, data_value *all, const char *owner, con
 static drover_status add_variables(chat_reader *c, data_value *all, const data_value *given) {
     TRY(value_parse(c->memory, &given, c->err));
     if (!value_is_empty(given) && given->kind != DATA_OBJECT)
-        return error_input(c->err, "'chat_template_kwargs' must be an object, as in {\"enable_thinking\": false}");
+        return error_input(c->err,
+                           "'chat_template_kwargs' must be an object, as in {\"enable_thinking\": false}");
     for (const data_value *variable = given ? given->first : NULL; variable; variable = variable->next)
         add_variable(c, all, "chat_template_kwargs", variable);
     return DROVER_OK;
@@ -121,7 +123,8 @@ static drover_status try_render(chat_reader *c, const drover_chat_options *optio
     char *rendered;
     *text = NULL;
     TRY(write_conversation(c, &chat));
-    drover_status status = drover_tokenizer_render_conversation(c->tokenizer, &chat, options, &rendered, NULL, c->err);
+    drover_status status =
+        drover_tokenizer_render_conversation(c->tokenizer, &chat, options, &rendered, NULL, c->err);
     if (status != DROVER_OK)
         return status == DROVER_ERROR_INPUT ? DROVER_OK : status;
     *text = arena_strdup(c->memory, rendered);
@@ -178,7 +181,7 @@ static drover_status depends_on(chat_reader *c, const drover_chat_options *optio
     }
     drover_status status = try_render(c, options, &without);
     for (const chat_extra *e = first; e < end; e++)
-        if (names[e - first])
+        if (e->member && names[e - first])
             e->member->name = names[e - first];
     *depends = !without || strcmp(whole, without) != 0;
     return status;
@@ -195,8 +198,9 @@ static drover_status check_extras(chat_reader *c, const drover_chat_options *opt
             c->unused->more = true;
             continue;
         }
-        if (key == TABLE_NONE && ((key = text_table_add(&c->keys, e->label, strlen(e->label))) == TABLE_NONE ||
-                                  !buffer_push(&c->key_states, 1)))
+        if (key == TABLE_NONE &&
+            ((key = text_table_add(&c->keys, e->label, strlen(e->label))) == TABLE_NONE ||
+             !buffer_push(&c->key_states, 1)))
             return error_memory(c->err);
         char state = c->key_states.data[key];
         if (state == KEY_USED || tried[key] || !e->member ||
@@ -258,8 +262,10 @@ drover_status chat_encode(chat_reader *c, const data_value *row, bool as_prompt,
     TRY(write_conversation(c, &chat));
     drover_status status = drover_tokenizer_encode_conversation(c->tokenizer, &chat, &options, out, c->err);
     if (status == DROVER_ERROR_INPUT && find_text_arguments(c))
-        return error_input(c->err, "%s; if the template needs a call's arguments as an object, give the dataset "
-                                   "parse_arguments: true", c->err->message);
+        return error_input(c->err,
+                           "%s; if the template needs a call's arguments as an object, give the dataset "
+                           "parse_arguments: true",
+                           c->err->message);
     return status;
 }
 
@@ -276,7 +282,8 @@ void chat_describe_turn(const chat_turn *turn, buffer *out) {
     bool any = !value_is_empty(turn->content);
     if (any)
         data_append(out, turn->content);
-    for (const data_value *call = turn->calls ? turn->calls->first : NULL; call; call = call->next, any = true) {
+    for (const data_value *call = turn->calls ? turn->calls->first : NULL; call;
+         call = call->next, any = true) {
         buffer_append_text(out, any ? "\n" : "");
         data_append(out, data_member(call, "function"));
     }

@@ -100,8 +100,10 @@ static drover_status read_part(reading *r, const data_value *part) {
     }
     if (part->kind == DATA_OBJECT)
         text = value_take(part, TEXT_KEYS);
-    if (!text || text->kind != DATA_TEXT || !value_is_one_of(kind, NAMES("text", "input_text", "output_text")))
-        return error_input(c->err, "it has a part that is not text%s%.60s", type ? ", but " : "", type ? kind : "");
+    if (!text || text->kind != DATA_TEXT ||
+        !value_is_one_of(kind, NAMES("text", "input_text", "output_text")))
+        return error_input(c->err, "it has a part that is not text%s%.60s", type ? ", but " : "",
+                           type ? kind : "");
     return message_add_text(c, &r->turn, text->text, text->length);
 }
 
@@ -125,7 +127,8 @@ static drover_status read_parts(reading *r, const data_value *parts) {
         dataset_unused_note(c->unused, label, part);
     }
     r->mark = whole == MARK_SKIP ? whole : r->mark;
-    return r->turn.content || (r->gave_results && !r->turn.calls) ? DROVER_OK : message_add_text(c, &r->turn, "", 0);
+    return r->turn.content || (r->gave_results && !r->turn.calls) ? DROVER_OK
+                                                                  : message_add_text(c, &r->turn, "", 0);
 }
 
 /* A tool may also return a list of its own. */
@@ -143,7 +146,8 @@ static drover_status read_content(reading *r, const data_value *content) {
     if (content->kind != DATA_LIST && content->kind != DATA_OBJECT)
         return message_add_text(c, &r->turn, content->text, content->length);
     if (is_result(&r->turn) && (content->kind == DATA_OBJECT || !is_text_parts(content))) {
-        r->turn.content = value_add(c->memory, r->turn.message, "content", value_without_padding(c->memory, content));
+        r->turn.content =
+            value_add(c->memory, r->turn.message, "content", value_without_padding(c->memory, content));
         return arena_status(c->memory, c->err);
     }
     return content->kind == DATA_LIST ? read_parts(r, content)
@@ -175,7 +179,8 @@ static drover_status read_call_text(reading *r, const data_value *text) {
         TRY(message_add_calls(c, &r->turn, r->owner, value_text(c->memory, json)));
         tag = end + strlen("</tool_call>");
     }
-    return *tag ? error_input(c->err, "it has text that is in no pair of tool_call tags: %.60s", tag) : DROVER_OK;
+    return *tag ? error_input(c->err, "it has text that is in no pair of tool_call tags: %.60s", tag)
+                : DROVER_OK;
 }
 
 /* Calls that follow an assistant's turn are part of it, as ms-swift has them. */
@@ -191,8 +196,9 @@ static drover_status read_call_turn(reading *r, const data_value *from) {
         TRY(message_add_text(c, &r->turn, "", 0));
     }
     const data_value *content = value_take(from, NAMES("content", "value"));
-    TRY(content && content->kind == DATA_TEXT ? read_call_text(r, content)
-                                              : message_add_calls(c, &r->turn, r->owner, content ? content : from));
+    TRY(content && content->kind == DATA_TEXT
+            ? read_call_text(r, content)
+            : message_add_calls(c, &r->turn, r->owner, content ? content : from));
     if (!r->turn.calls)
         return error_input(c->err, "it is a call, but names no tool");
     if (content)
@@ -231,8 +237,8 @@ static drover_status read_plain_turn(reading *r, const char *role, const data_va
     return push(c, r->turn, r->mark);
 }
 
-static drover_status add_content(chat_reader *c, const char *owner, const char *role, const data_value *content,
-                                 mark m) {
+static drover_status add_content(chat_reader *c, const char *owner, const char *role,
+                                 const data_value *content, mark m) {
     reading r = {.c = c, .owner = owner, .mark = m};
     TRY(message_begin(c, role, &r.turn));
     TRY(read_content(&r, content));
