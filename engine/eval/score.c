@@ -83,27 +83,13 @@ drover_status drover_eval_classify(drover_model *model, const drover_example *ro
 typedef struct {
     const int32_t *tokens;
     size_t count;
-    packed *head; /* only their rows of the output head */
     float *logits;
 } choice_job;
 
-static const float *chosen_rows_of_b(drover_context *ctx, const ops_lora *branch, const choice_job *job) {
-    float *b = branch->rank ? step_alloc(ctx, job->count * branch->rank, sizeof *b) : NULL;
-    for (size_t i = 0; b && i < job->count; i++)
-        memcpy(b + i * branch->rank, branch->b + (size_t)job->tokens[i] * branch->rank,
-               branch->rank * sizeof *b);
-    return b;
-}
-
 static void finish_choices(const scoring_pass *pass, void *output) {
     const choice_job *job = output;
-    drover_context *ctx = pass->model->ctx;
-    tensor *states = forward_states(pass->model, &pass->batch, &pass->reads);
-    ops_linear_args head = forward_lm_head(pass->model, &pass->batch, &pass->reads);
-    head.weight = job->head;
-    head.frozen.b = chosen_rows_of_b(ctx, &head.frozen, job);
-    head.trainable.b = chosen_rows_of_b(ctx, &head.trainable, job);
-    scatter(pass, ops_linear(ctx, states, &head), job->logits);
+    scatter(pass, forward_chosen_logits(pass->model, &pass->batch, &pass->reads, job->tokens, job->count),
+            job->logits);
 }
 
 drover_status drover_eval_choices(drover_model *model, const drover_example *rows, size_t count,
@@ -116,11 +102,7 @@ drover_status drover_eval_choices(drover_model *model, const drover_example *row
         return error_wrap(err, "choices");
     choice_job job = {.tokens = choices, .count = choice_count};
     job.logits = logits;
-    const packed *head = model_matrix(model, model->spec->lm_head->weight);
-    TRY(packed_select_outputs(head, choices, choice_count, &job.head, err));
-    drover_status status = score(model, rows, count, false, finish_choices, &job, err);
-    packed_free(job.head);
-    return status;
+    return score(model, rows, count, false, finish_choices, &job, err);
 }
 
 /* ---- All logits ---- */

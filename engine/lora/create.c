@@ -16,7 +16,7 @@ static const char *last_part(const char *name) {
 
 /* A model's own classifier gets no factors: training replaces it whole. */
 static bool can_train(const model_spec *spec, size_t index) {
-    return spec->linears[index].place != SPEC_CLASSIFIER;
+    return spec->places[index] != SPEC_CLASSIFIER;
 }
 
 static drover_status refuse_target(const model_spec *spec, const char *target, drover_error *err) {

@@ -16,7 +16,7 @@ static adapter_head shape_for(const model_spec *spec, size_t labels) {
     adapter_head head = {
         .out = {classifier->out_name, hidden, (uint32_t)labels, classifier->dense_name != NULL, 0, 0}};
     /* BERT's pooler is part of the base, and stays frozen where the checkpoint has one. */
-    if (classifier->dense_name && !(classifier->dense && classifier->dense->place == SPEC_POOLER))
+    if (classifier->dense_name && !(classifier->dense && classifier->dense_place == SPEC_POOLER))
         head.dense = (adapter_dense){classifier->dense_name, hidden, hidden, true, 0, 0};
     return head;
 }
@@ -34,8 +34,7 @@ static void from_answers(const drover_adapter *adapter, const drover_model *mode
     size_t hidden = adapter->head.out.in, labels = adapter->head.out.out;
     float *rows = adapter->values + adapter->head.out.weight_offset; /* [labels, hidden] */
     for (size_t label = 0; label < labels; label++)
-        packed_get_output(model_matrix(model, model->spec->lm_head->weight), (size_t)tokens[label],
-                          rows + label * hidden);
+        parameter_get_row(model->spec->lm_head->weight, (size_t)tokens[label], rows + label * hidden);
     for (size_t i = 0; i < hidden; i++) {
         float sum = rows[i];
         for (size_t label = 1; label < labels; label++)
@@ -60,14 +59,13 @@ static bool find_labels(const drover_model_info *info, const adapter_head *head,
 }
 
 /* `rows` may be NULL, to keep their order. */
-static void copy_part(const drover_adapter *adapter, const adapter_dense *part, const drover_model *model,
-                      const spec_linear *own, const size_t *rows) {
+static void copy_part(const drover_adapter *adapter, const adapter_dense *part, const linear_layer *own,
+                      const size_t *rows) {
     for (size_t i = 0; i < part->out; i++) {
         size_t row = rows ? rows[i] : i;
-        packed_get_output(model_matrix(model, own->weight), row,
-                          adapter->values + part->weight_offset + i * part->in);
+        parameter_get_row(own->weight, row, adapter->values + part->weight_offset + i * part->in);
         if (part->has_bias)
-            adapter->values[part->bias_offset + i] = model_vector(model, own->bias)[row];
+            adapter->values[part->bias_offset + i] = own->bias->values[row];
     }
 }
 
@@ -94,8 +92,8 @@ drover_status drover_adapter_add_head(drover_adapter *adapter, const drover_mode
     if (answers) {
         from_answers(adapter, model, config->answer_tokens);
     } else if (find_labels(&spec->info, head, rows)) {
-        copy_part(adapter, &head->dense, model, spec->classifier.dense, NULL);
-        copy_part(adapter, &head->out, model, spec->classifier.out, rows);
+        copy_part(adapter, &head->dense, spec->classifier.dense, NULL);
+        copy_part(adapter, &head->out, spec->classifier.out, rows);
     } else {
         adapter_draw_normal(adapter_random_key(seed, stage, ADAPTER_DRAW_HEAD), HEAD_DEVIATION,
                             adapter->values + adapter->factor_count,

@@ -78,7 +78,7 @@ static drover_status add_modules_of_model(const loader *l) {
         const char *name = l->spec->info.modules[i].name;
         bool targeted;
         TRY(lora_config_targets(&l->config, name, &targeted, l->err));
-        if (targeted && (peft_saw(l, l->spec->linears[i].place) || find(l, name, "lora_A.weight")))
+        if (targeted && (peft_saw(l, l->spec->places[i]) || find(l, name, "lora_A.weight")))
             TRY(add_module(l, name, i));
     }
     return DROVER_OK;

@@ -55,7 +55,7 @@ bool batch_lay_out(drover_context *ctx, const batch_row *rows, size_t count, mod
 }
 
 size_t batch_cache_width(const model_spec *spec) {
-    const spec_attention *attention = &spec->body.layers[0].self;
+    const attention_block *attention = &spec->body.layers[0].self;
     return (size_t)attention->kv_heads * attention->head_size;
 }
 

@@ -28,9 +28,8 @@ typedef struct {
     ops_sequence *sequences; /* one a row, whose queries are the tokens that it adds */
     size_t sequence_count;
 
-    /* Training: a key for each token, and where the trainable adapter's gradient is added. */
+    /* Training: a key for each token. */
     const uint64_t *dropout_keys;
-    float *gradient;
 
     /* Generation: each layer's keys, then its values. The sequences' key spans are rows of these, and
      * token i is stored at cache_rows[i]. */

@@ -45,8 +45,8 @@ uint64_t drover_model_memory_bytes(const drover_model_info *info, drover_precisi
     const model_spec *spec = spec_of(info);
     precision = drover_precision_resolve(precision, info->stored_dtype);
     uint64_t bytes = OVERHEAD_BYTES;
-    for (const spec_tensor *t = spec->tensors; t < spec->tensors + spec->tensor_count; t++)
-        bytes += t->in ? packed_bytes(t->out, t->in, precision, t->role) : t->out * sizeof(float);
+    for (const parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++)
+        bytes += p->is_vector ? p->cols * sizeof(float) : packed_bytes(p->rows, p->cols, precision, p->role);
 
     uint64_t values;
     if (training)
@@ -56,7 +56,7 @@ uint64_t drover_model_memory_bytes(const drover_model_info *info, drover_precisi
     if (spec->lm_head)
         values += at_most(tokens, OPS_LOGIT_ROWS) * info->vocab_size;
     if (spec->lm_head && !training) {
-        const spec_attention *attention = &spec->body.layers[0].self;
+        const attention_block *attention = &spec->body.layers[0].self;
         values += 2 * tokens * info->layers * attention->kv_heads * attention->head_size;
     }
     return bytes + values * sizeof(float);

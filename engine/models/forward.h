@@ -9,9 +9,13 @@
  * and come in any order. The last layer computes nothing else but keys and values. */
 tensor *forward_states(const drover_model *model, const model_batch *batch, const batch_reads *reads);
 
-/* The output head, for ops_linear or ops_linear_cross_entropy on those states. */
+/* The lm_head, for ops_linear or ops_linear_cross_entropy on those states. */
 ops_linear_args forward_lm_head(const drover_model *model, const model_batch *batch,
                                 const batch_reads *reads);
+
+/* [reads, count]: the logits of a few tokens, from only their rows of the lm_head. For inference. */
+tensor *forward_chosen_logits(const drover_model *model, const model_batch *batch, const batch_reads *reads,
+                              const int32_t *tokens, size_t count);
 
 /* [reads, labels], by the classifier in use. */
 tensor *forward_class_logits(const drover_model *model, const model_batch *batch, const batch_reads *reads);

@@ -1,7 +1,8 @@
 #include "engine/models/model.h"
 
+#include "engine/tensor/pages.h"
+
 #include <stdlib.h>
-#include <string.h>
 
 /* ---- Loading ---- */
 
@@ -15,25 +16,19 @@ static drover_status read_rows(void *user, size_t first, size_t count, float *va
     return weights_read_f32(source->stored, source->part, first, count, values, err);
 }
 
-static drover_status load_tensor(const drover_model *model, const weights *stored, const spec_tensor *wanted,
-                                 model_tensor *loaded, drover_error *err) {
-    matrix_source source = {stored, weights_find(stored, wanted->stored_name)};
-    if (wanted->in == 0) {
-        loaded->vector = malloc(wanted->out * sizeof *loaded->vector);
-        return loaded->vector ? read_rows(&source, 0, wanted->out, loaded->vector, err) : error_memory(err);
-    }
-    TRY(packed_create(wanted->out, wanted->in, model->precision, wanted->role, &loaded->matrix, err));
-    return packed_load(model->ctx, loaded->matrix, wanted->conv1d, read_rows, &source, err);
-}
-
-static drover_status load_weights(drover_model *model, const weights *stored, drover_error *err) {
+static drover_status load_weights(const drover_model *model, const weights *stored, drover_error *err) {
     const model_spec *spec = model->spec;
-    model->tensors = calloc(spec->tensor_count, sizeof *model->tensors);
-    model->adapters.branches = calloc(spec->info.module_count, sizeof *model->adapters.branches);
-    if (!model->tensors || !model->adapters.branches)
-        return error_memory(err);
-    for (size_t i = 0; i < spec->tensor_count; i++)
-        TRY(load_tensor(model, stored, &spec->tensors[i], &model->tensors[i], err));
+    for (parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++) {
+        matrix_source source = {stored, weights_find(stored, p->stored_name)};
+        p->activations = precision_activations(model->precision);
+        if (p->is_vector) {
+            p->values = ARENA_NEW(&model->spec->memory, float, p->cols);
+            TRY(p->values ? read_rows(&source, 0, p->cols, p->values, err) : error_memory(err));
+        } else {
+            TRY(packed_create(p->rows, p->cols, model->precision, p->role, &p->packed, err));
+            TRY(packed_load(model->ctx, p->packed, p->conv1d, read_rows, &source, err));
+        }
+    }
     return DROVER_OK;
 }
 
@@ -61,22 +56,40 @@ drover_status drover_model_open(drover_context *context, const drover_files *fil
 void drover_model_close(drover_model *model) {
     if (!model)
         return;
-    for (size_t i = 0; model->tensors && i < model->spec->tensor_count; i++) {
-        packed_free(model->tensors[i].matrix);
-        free(model->tensors[i].vector);
-    }
-    free(model->tensors);
-    free(model->adapters.branches);
-    free(model->adapters.frozen_values);
+    for (size_t i = 0; model->spec && i < model->spec->parameter_count; i++)
+        packed_free(model->spec->parameters[i].packed);
+    pages_free(model->base.values);
+    free(model->frozen_values);
     spec_free(model->spec);
     free(model);
 }
 
 void model_detach(drover_model *model) {
-    model_branches *branches = model->adapters.branches;
-    memset(branches, 0, model->spec->info.module_count * sizeof *branches);
-    free(model->adapters.frozen_values);
-    model->adapters = (model_adapters){.branches = branches};
+    for (size_t i = 0; i < model->spec->info.module_count; i++)
+        model->spec->linears[i].frozen = model->spec->linears[i].trainable = (ops_lora){0};
+    free(model->frozen_values);
+    *model = (drover_model){model->ctx, model->spec, model->precision, .base = model->base};
+}
+
+drover_status model_unfreeze(drover_model *model, drover_error *err) {
+    parameter *all = model->spec->parameters;
+    size_t count = model->spec->parameter_count;
+    if (model->precision == DROVER_PRECISION_INT8)
+        return error_input(err, "weights that train cannot be held in int8");
+    parameter *frozen = arena_copy(&model->spec->memory, all, count * sizeof *all);
+    for (size_t i = 0; i < 2 * count; i++) /* matrices first, since weight decay spares norms and biases */
+        if (all[i % count].is_vector == (i >= count))
+            parameter_set_add(&model->base, &all[i % count]);
+    if (!frozen || !parameter_set_place(&model->base))
+        return error_memory(err);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t row = 0; row < all[i].rows; row++)
+            parameter_get_row(&frozen[i], row, all[i].values + row * all[i].cols);
+        all[i].rounding = precision_format(model->precision, all[i].role)->storage;
+        packed_free(all[i].packed);
+        all[i].packed = NULL;
+    }
+    return DROVER_OK;
 }
 
 const drover_model_info *drover_model_get_info(const drover_model *model) {
@@ -84,8 +97,7 @@ const drover_model_info *drover_model_get_info(const drover_model *model) {
 }
 
 size_t drover_model_label_count(const drover_model *model) {
-    const model_dense *out = &model->adapters.head_out;
-    return out->weight ? out->out : model->spec->info.label_count;
+    return model->head_out.layer.weight ? model->head_out.weight.rows : model->spec->info.label_count;
 }
 
 /* ---- Checks ---- */

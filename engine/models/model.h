@@ -1,53 +1,33 @@
-/* A loaded model: a spec, its weights in one precision, and the adapters that are attached. */
+/* A loaded model: a spec whose parameters have values in one precision, and the adapters that are attached.
+ */
 #ifndef DROVER_ENGINE_MODELS_MODEL_H
 #define DROVER_ENGINE_MODELS_MODEL_H
 
 #include "engine/models/spec.h"
 
+/* A part of the classifier that an adapter replaces. Absent if the layer has no weight. */
 typedef struct {
-    packed *matrix;
-    float *vector;
-} model_tensor;
-
-typedef struct {
-    ops_lora frozen, trainable; /* without gradients or dropout keys, which each pass adds */
-} model_branches;
-
-/* A part of the classifier that an adapter replaces. Absent if `weight` is NULL. */
-typedef struct {
-    const float *weight, *bias;
-    uint32_t out;
-} model_dense;
-
-typedef struct {
-    model_branches *branches; /* one for each linear layer */
-    model_dense head_dense, head_out;
-    float *frozen_values; /* owned: what the frozen branches, and perhaps the head, point into */
-
-    struct drover_adapter *trainable; /* borrowed */
-    const float *trainable_values;    /* a gradient has the same layout as these */
-    bool head_trains;
-} model_adapters;
+    parameter weight, bias;
+    linear_layer layer;
+} model_head_part;
 
 struct drover_model {
     drover_context *ctx;
-    model_spec *spec;
+    model_spec *spec; /* its linear layers hold the adapters' branches */
     drover_precision precision;
-    model_tensor *tensors; /* in the spec's order */
-    model_adapters adapters;
+
+    model_head_part head_dense, head_out;
+    float *frozen_values;  /* owned: what the frozen branches, and perhaps the head, point into */
+    parameter_set adapter; /* of the trainable adapter, whose values are borrowed */
+    parameter_set base;    /* of the model's own, once they are unfrozen */
 };
-
-static inline const packed *model_matrix(const drover_model *model, const spec_tensor *part) {
-    return model->tensors[part - model->spec->tensors].matrix;
-}
-
-/* NULL for NULL. */
-static inline const float *model_vector(const drover_model *model, const spec_tensor *part) {
-    return part ? model->tensors[part - model->spec->tensors].vector : NULL;
-}
 
 /* Leaves the plain base. */
 void model_detach(drover_model *model);
+
+/* Turns every parameter of the base into fp32 values that train, unless an adapter does. The products still
+ * round as the precision says; int8 is refused. Call it once. */
+drover_status model_unfreeze(drover_model *model, drover_error *err);
 
 /* Each says what the model lacks for the work, or what is wrong with a row. */
 drover_status model_check_lm_head(const drover_model *model, drover_error *err);

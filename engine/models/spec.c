@@ -106,8 +106,9 @@ static drover_status build(const struct family *family, const drover_files *file
                       .base_prefix = family->base_prefix,
                       .layer = -1,
                       .err = err};
-    spec->tensors = ARENA_NEW(&spec->memory, spec_tensor, capacity);
-    spec->linears = ARENA_NEW(&spec->memory, spec_linear, capacity);
+    spec->parameters = ARENA_NEW(&spec->memory, parameter, capacity);
+    spec->linears = ARENA_NEW(&spec->memory, linear_layer, capacity);
+    spec->places = ARENA_NEW(&spec->memory, spec_place, capacity);
     spec->info = (drover_model_info){.family = family->model_type, .modules = b.modules};
     spec->class_prefix = family->class_prefix;
     spec->unnumbered_token = -1;

@@ -1,7 +1,7 @@
-/* What a checkpoint is: its tensors, and how one configurable transformer wires them together.
+/* What a checkpoint is: its parameters, and the blocks that they make up.
  *
- * A family's file reads its config into a spec (spec_builder.h), and forward.c runs any spec. A spec
- * holds no weights, owns all that it points to and never changes. A NULL part is an absent one.
+ * A family's file reads its config into a spec (builder/builder.h), and forward.c runs any spec. A spec owns
+ * all that it points to but the parameters' values, which only a model's own spec has. A NULL part is absent.
  */
 #ifndef DROVER_ENGINE_MODELS_SPEC_H
 #define DROVER_ENGINE_MODELS_SPEC_H
@@ -11,17 +11,9 @@
 #include "common/arena.h"
 #include "common/json.h"
 #include "engine/formats/weights.h"
-#include "engine/ops/ops.h"
+#include "engine/layers/transformer.h"
 
 enum { SPEC_SHAPE_BYTES = 24 * WEIGHTS_MAX_RANK };
-
-typedef struct {
-    const char *name;        /* as transformers names it today */
-    const char *stored_name; /* as the checkpoint does */
-    uint32_t out, in;        /* a vector has `out` values, and `in` is 0 */
-    packed_role role;
-    bool conv1d; /* stored as [in, out] */
-} spec_tensor;
 
 typedef enum {
     SPEC_IN_LAYER,
@@ -30,51 +22,22 @@ typedef enum {
     SPEC_CLASSIFIER /* of the model's own head */
 } spec_place;
 
-/* linears[i] is info.modules[i]. */
 typedef struct {
-    const spec_tensor *weight, *bias;
-    spec_place place;
-} spec_linear;
-
-typedef struct {
-    const spec_tensor *gain, *bias;
-} spec_norm;
-
-typedef struct {
-    spec_norm norm;
-    const spec_linear *qkv; /* or else the next three */
-    const spec_linear *q, *k, *v;
-    const spec_linear *out;
-    spec_norm q_norm, k_norm; /* over each head */
-    uint32_t heads, kv_heads, head_size;
-    float scale;
-} spec_attention;
-
-typedef struct {
-    spec_norm norm;
-    const spec_linear *gate, *up, *down;
-} spec_mlp;
-
-typedef struct {
-    spec_attention self, cross;
-    spec_mlp mlp;
-} spec_layer;
-
-typedef struct {
-    const spec_tensor *tokens, *positions, *types;
+    const parameter *tokens, *positions, *types;
     uint32_t position_offset;
-    spec_norm embedding_norm;
-    spec_layer *layers;
+    norm_layer embedding_norm;
+    transformer_layer *layers;
     uint32_t layer_count;
     bool causal;
-    spec_norm final_norm;
+    norm_layer final_norm;
 } spec_stack;
 
 /* A family's classifier is out(activation(dense(x))). A decoder's is `out` alone, without a bias. */
 typedef struct {
     const char *dense_name, *out_name;
     ops_activation activation;
-    const spec_linear *dense, *out; /* those that the checkpoint holds */
+    const linear_layer *dense, *out; /* those that the checkpoint holds */
+    spec_place dense_place;
     drover_problem_type problem_type;
 } spec_classifier;
 
@@ -82,19 +45,17 @@ typedef struct {
     drover_model_info info; /* first, so that spec_of can go back from it */
     arena memory;
 
-    spec_tensor *tensors;
-    size_t tensor_count;
-    spec_linear *linears;
+    parameter *parameters; /* named as transformers names them today */
+    size_t parameter_count;
+    linear_layer *linears; /* these two have one for each of info.modules */
+    spec_place *places;
 
     spec_stack body;
     spec_stack encoder; /* what the body's cross-attention reads */
-    const spec_linear *lm_head;
+    layer_fn *layer;
+    const linear_layer *lm_head;
     spec_classifier classifier;
 
-    bool norm_first; /* each block normalises its input; otherwise the sum that it leaves */
-    bool rms_norm;
-    float norm_epsilon;
-    ops_activation activation;
     float embedding_scale;                     /* 0: none */
     const float *rope_frequencies;             /* head_size / 2 of them */
     int32_t unnumbered_token;                  /* RoBERTa gives its padding token no position; otherwise -1 */

@@ -1,15 +1,16 @@
-/* A frozen linear layer with its LoRA branches. The branches' second factors, the bias, the activation and
+/* A linear layer with its LoRA branches. The branches' second factors, the bias, the activation and
  * the residual are applied to each block of the product while it is in the cache. */
 #include "engine/ops/dropout.h"
 #include "engine/tensor/matmul/matmul.h"
-#include "engine/tensor/packed_layout.h"
 
 #include <assert.h>
 
 enum { BRANCHES = 2 };
 
 typedef struct {
-    ops_lora lora;
+    const ops_lora *lora;
+    size_t rank;
+    ops_dropout_args dropout;
     bool drops;
     float *low;      /* [rows, rank]: scale * A dropout(x) */
     float *low_grad; /* [rows, rank]: the gradient of A dropout(x) */
@@ -17,8 +18,7 @@ typedef struct {
 
 typedef struct {
     tensor *x, *residual;
-    const packed *weight;
-    const float *bias;
+    const parameter *weight, *bias;
     kernel_activation activation;
     branch branches[BRANCHES];
     size_t branch_count;
@@ -39,21 +39,34 @@ static float_rows branch_input(drover_context *ctx, const branch *b, const tenso
     if (!b->drops)
         return values;
     float_rows dropped = {context_scratch(ctx, x->rows, x->cols * sizeof(float)), x->cols};
-    dropout_rows(ctx, &b->lora.dropout, values, dropped, x->rows, x->cols);
+    dropout_rows(ctx, &b->dropout, values, dropped, x->rows, x->cols);
     return dropped;
 }
 
-/* scale * a[rows, k] b[k, rank], into `out`. */
-static void project_down(drover_context *ctx, const ops_lora *lora, float_rows a, size_t rows, size_t k,
-                         matrix_view b, float *out) {
-    matmul(ctx, &(matmul_args){.m = rows,
-                               .n = lora->rank,
-                               .k = k,
-                               .a = matrix_plain(a.data, a.stride),
-                               .b = b,
-                               .c = {out, lora->rank}});
+/* out [rows, rank] = scale * a[rows, k] factor[k, rank]. */
+static void project_down(drover_context *ctx, const branch *b, float_rows a, size_t rows, size_t k,
+                         matrix_view factor, float *out) {
+    matmul(ctx, &(matmul_args){rows, b->rank, k, matrix_plain(a.data, a.stride), .b = factor,
+                               .c = {out, b->rank}});
     if (!context_failed(ctx))
-        ctx->kernels.scale(out, lora->scale, out, rows * lora->rank);
+        ctx->kernels.scale(out, b->lora->scale, out, rows * b->rank);
+}
+
+/* op->c = a W', or `backward`, a W. Each block is then finished while it is in the cache. */
+static void multiply(drover_context *ctx, linear *op, float_rows a, bool backward, matmul_finish_fn *finish) {
+    const parameter *w = op->weight;
+    matmul(ctx, &(matmul_args){.m = op->x->rows,
+                               .n = backward ? w->cols : w->rows,
+                               .k = backward ? w->rows : w->cols,
+                               .a = matrix_plain(a.data, a.stride),
+                               .weights = w->packed,
+                               .backward = backward,
+                               .b = (backward ? matrix_plain : matrix_transposed)(w->values, w->cols),
+                               .rounding = w->rounding,
+                               .c = op->c,
+                               .accumulate = backward && !w->packed,
+                               .finish = finish,
+                               .user = op});
 }
 
 /* ---- Backward ---- */
@@ -80,8 +93,8 @@ static void add_transposed_block(void *user, const matmul_block *block) {
 
 static void factors_backward(drover_context *ctx, const linear *op, const branch *b, const float *dy) {
     size_t rows = op->x->rows;
-    size_t rank = b->lora.rank;
-    size_t out = op->weight->out;
+    size_t rank = b->rank;
+    size_t out = op->weight->rows;
     /* B's gradient is made transposed, which puts its long side along the vectors. */
     float *transposed = context_scratch(ctx, rank, out * sizeof(float));
     matmul(ctx, &(matmul_args){.m = rank,
@@ -91,15 +104,9 @@ static void factors_backward(drover_context *ctx, const linear *op, const branch
                                .b = matrix_plain(dy, out),
                                .c = {transposed, out},
                                .finish = add_transposed_block,
-                               .user = &(factor_grad){transposed, b->lora.b_grad, out, rank}});
+                               .user = &(factor_grad){transposed, b->lora->b.gradient, out, rank}});
     float_rows input = branch_input(ctx, b, op->x, tensor_input(ctx, op->x));
-    matmul(ctx, &(matmul_args){.m = rank,
-                               .n = op->x->cols,
-                               .k = rows,
-                               .a = matrix_transposed(b->low_grad, rank),
-                               .b = matrix_plain(input.data, input.stride),
-                               .c = {b->lora.a_grad, op->x->cols},
-                               .accumulate = true});
+    tape_add_weight(ctx, &b->lora->a, (float_rows){b->low_grad, rank}, input, rows, DROVER_DTYPE_FP32);
 }
 
 static void finish_backward_block(void *user, const matmul_block *block) {
@@ -110,42 +117,38 @@ static void finish_backward_block(void *user, const matmul_block *block) {
         if (b->drops)
             to = (float_rows){op->masked + block->thread * MATMUL_BLOCK_ROWS * MATMUL_BLOCK_COLS,
                               MATMUL_BLOCK_COLS};
-        matmul_block_product(op->kernels, block, (float_rows){b->low_grad, b->lora.rank},
-                             matrix_plain(b->lora.a, op->x->cols), b->lora.rank, to, !b->drops);
+        matmul_block_product(op->kernels, block, (float_rows){b->low_grad, b->rank},
+                             matrix_plain(b->lora->a.values, op->x->cols), b->rank, to, !b->drops);
         for (size_t i = 0; b->drops && i < block->rows; i++) {
             op->kernels->dropout(float_row(to, i), float_row(to, i), block->cols, block->col,
-                                 dropout_key(&b->lora.dropout, block->row + i), b->lora.dropout.rate);
+                                 dropout_key(&b->dropout, block->row + i), b->dropout.rate);
             op->kernels->add(float_row(dx, i), float_row(to, i), float_row(dx, i), block->cols);
         }
     }
 }
 
-static void product_backward(drover_context *ctx, linear *op, float *dy) {
+static void product_backward(drover_context *ctx, linear *op, float_rows dy) {
     tensor *x = op->x;
-    size_t out = op->weight->out;
     for (branch *b = op->branches; b < op->branches + op->branch_count; b++) {
-        if (!x->needs_grad && !b->lora.a_grad)
+        if (!x->needs_grad && !b->lora->a.gradient)
             continue;
-        b->low_grad = context_scratch(ctx, x->rows, b->lora.rank * sizeof(float));
-        project_down(ctx, &b->lora, (float_rows){dy, out}, x->rows, out,
-                     matrix_plain(b->lora.b, b->lora.rank), b->low_grad);
-        if (b->lora.a_grad)
-            factors_backward(ctx, op, b, dy);
+        b->low_grad = context_scratch(ctx, x->rows, b->rank * sizeof(float));
+        project_down(ctx, b, dy, x->rows, dy.stride, matrix_plain(b->lora->b.values, b->rank), b->low_grad);
+        if (b->lora->a.gradient)
+            factors_backward(ctx, op, b, dy.data);
     }
+    if (op->weight->gradient)
+        tape_add_weight(ctx, op->weight, dy, tensor_input(ctx, x), x->rows, op->weight->rounding);
+    tape_add_bias(ctx, op->bias, dy, x->rows);
     if (!x->needs_grad)
         return;
+    /* dx = dy W + the branches' shares. With fp32 values the sums go on from the gradient that x has. */
     op->masked = context_scratch(ctx, ctx->threads, sizeof(float) * MATMUL_BLOCK_ROWS * MATMUL_BLOCK_COLS);
-    op->c = (float_rows){tape_buffer(ctx, x->rows, x->cols), x->cols};
-    matmul(ctx, &(matmul_args){.m = x->rows,
-                               .n = x->cols,
-                               .k = out,
-                               .a = matrix_plain(dy, out),
-                               .weights = op->weight,
-                               .backward = true,
-                               .c = op->c,
-                               .finish = finish_backward_block,
-                               .user = op});
-    tape_give(ctx, x, op->c.data);
+    op->c =
+        op->weight->packed ? (float_rows){tape_buffer(ctx, x->rows, x->cols), x->cols} : tape_grad(ctx, x);
+    multiply(ctx, op, dy, true, finish_backward_block);
+    if (op->weight->packed)
+        tape_give(ctx, x, op->c.data);
 }
 
 static void linear_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
@@ -157,7 +160,7 @@ static void linear_backward(drover_context *ctx, const void *saved, const tensor
         context_for(ctx, y->rows, 4 * y->cols, activation_backward_rows, &op);
     }
     if (op.trains && y->rows > 0)
-        product_backward(ctx, &op, dy);
+        product_backward(ctx, &op, (float_rows){dy, y->cols});
     if (op.residual)
         tape_give(ctx, op.residual, dy);
     else
@@ -170,68 +173,66 @@ static void finish_block(void *user, const matmul_block *block) {
     const linear *op = user;
     float_rows c = corner(op->c, block);
     for (const branch *b = op->branches; b < op->branches + op->branch_count; b++)
-        matmul_block_product(op->kernels, block, (float_rows){b->low, b->lora.rank},
-                             matrix_transposed(b->lora.b, b->lora.rank), b->lora.rank, c, true);
+        matmul_block_product(op->kernels, block, (float_rows){b->low, b->rank},
+                             matrix_transposed(b->lora->b.values, b->rank), b->rank, c, true);
     op->kernels->finish(&(kernel_finish){
         .rows = block->rows,
         .cols = block->cols,
         .c = c.data,
         .c_row = c.stride,
         .before = op->before ? corner((float_rows){op->before, c.stride}, block).data : NULL,
-        .bias = op->bias ? op->bias + block->col : NULL,
+        .bias = op->bias ? op->bias->values + block->col : NULL,
         .residual = op->residual ? corner(op->residual_values, block).data : NULL,
         .residual_row = op->residual_values.stride,
         .activation = op->activation,
     });
 }
 
-static void add_branch(drover_context *ctx, linear *op, const ops_lora *lora, float_rows x) {
-    if (lora->rank == 0)
+static void add_branch(drover_context *ctx, linear *op, const ops_linear_args *args, const ops_lora *lora,
+                       float_rows x) {
+    if (lora->a.rows == 0)
         return;
-    assert(!lora->a_grad == !lora->b_grad);
     branch *b = &op->branches[op->branch_count++];
-    bool trains = ctx->recording && lora->a_grad;
-    *b = (branch){.lora = *lora, .drops = dropout_is_on(ctx, &lora->dropout)};
-    b->low = (trains ? step_alloc : context_scratch)(ctx, op->x->rows, lora->rank * sizeof(float));
-    project_down(ctx, lora, branch_input(ctx, b, op->x, x), op->x->rows, op->x->cols,
-                 matrix_transposed(lora->a, op->x->cols), b->low);
+    bool trains = tape_trains(ctx, &lora->a);
+    *b = (branch){lora, lora->a.rows, .dropout = {lora->dropout, args->row_keys, args->layer->site}};
+    b->drops = dropout_is_on(ctx, &b->dropout);
+    b->low = (trains ? step_alloc : context_scratch)(ctx, op->x->rows, b->rank * sizeof(float));
+    project_down(ctx, b, branch_input(ctx, b, op->x, x), op->x->rows, op->x->cols,
+                 matrix_transposed(lora->a.values, op->x->cols), b->low);
     op->trains |= trains;
 }
 
 tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args) {
     if (context_failed(ctx))
         return tensor_failed(ctx);
-    const packed *weight = args->weight;
+    const parameter *weight = args->layer->weight, *bias = args->layer->bias;
     linear op = {.x = x,
                  .residual = args->residual,
                  .weight = weight,
-                 .bias = args->bias,
+                 .bias = bias,
                  .activation = (kernel_activation)args->activation,
-                 .trains = tape_wants(ctx, x),
+                 .trains = tape_wants(ctx, x) || tape_trains(ctx, weight) || tape_trains(ctx, bias),
                  .kernels = &ctx->kernels};
-    assert(x->cols == weight->in);
+    assert(x->cols == weight->cols);
     drover_dtype dtype = drover_dtype_promote(x->dtype, weight->activations);
     if (op.residual) {
-        assert(op.residual->rows == x->rows && op.residual->cols == weight->out);
+        assert(op.residual->rows == x->rows && op.residual->cols == weight->rows);
         dtype = drover_dtype_promote(dtype, op.residual->dtype);
         op.residual_values = tensor_input(ctx, op.residual);
     }
-    tensor *y = tensor_new(ctx, dtype, x->rows, weight->out);
+    tensor *y = tensor_new(ctx, dtype, x->rows, weight->rows);
     float_rows values = tensor_input(ctx, x);
     op.c = tensor_output(ctx, y);
-    add_branch(ctx, &op, &args->frozen, values);
-    add_branch(ctx, &op, &args->trainable, values);
+    add_branch(ctx, &op, args, &args->layer->frozen, values);
+    add_branch(ctx, &op, args, &args->layer->trainable, values);
     if (op.trains && op.activation != KERNEL_IDENTITY)
-        op.before = step_alloc(ctx, x->rows, weight->out * sizeof(float));
+        op.before = step_alloc(ctx, x->rows, weight->rows * sizeof(float));
     if (op.trains || tape_wants(ctx, op.residual))
         tape_record(ctx, y, linear_backward, &op, sizeof op);
-    matmul(ctx, &(matmul_args){.m = x->rows,
-                               .n = weight->out,
-                               .k = weight->in,
-                               .a = matrix_plain(values.data, values.stride),
-                               .weights = weight,
-                               .c = op.c,
-                               .finish = finish_block,
-                               .user = &op});
+    multiply(ctx, &op, values, false, finish_block);
     return tensor_commit(ctx, y, op.c);
+}
+
+tensor *ops_dense(drover_context *ctx, tensor *x, const parameter *weight, const parameter *bias) {
+    return ops_linear(ctx, x, &(ops_linear_args){.layer = &(linear_layer){.weight = weight, .bias = bias}});
 }

@@ -77,26 +77,21 @@ void ops_mean_loss(drover_context *ctx, tensor *outputs, ops_element_loss *loss,
     context_drop_scratch(ctx);
 }
 
-static void skip_keys(ops_dropout_args *dropout, size_t rows) {
-    if (dropout->row_keys)
-        dropout->row_keys += rows;
-}
-
 /* Each chunk has a tape of its own, which is run and forgotten before the next. */
-void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *head,
+void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
                               const int32_t *targets, float weight, float *losses) {
-    assert(!head->residual);
+    assert(!lm_head->residual);
     if (tape_wants(ctx, x))
         tape_grad(ctx, x); /* it must outlive the chunks */
     tape_state outer = ctx->tape;
     step_mark mark = step_get_mark(ctx);
-    size_t chunks = (x->rows + OPS_LOGIT_ROWS - 1) / OPS_LOGIT_ROWS;
+    size_t most = lm_head->layer->weight->packed ? OPS_LOGIT_ROWS : OPS_UNPACKED_LOGIT_ROWS;
+    size_t chunks = (x->rows + most - 1) / most;
     for (size_t chunk = 0; chunk < chunks && !context_failed(ctx); chunk++) {
         size_t first = x->rows * chunk / chunks;
         size_t end = x->rows * (chunk + 1) / chunks;
-        ops_linear_args args = *head;
-        skip_keys(&args.frozen.dropout, first);
-        skip_keys(&args.trainable.dropout, first);
+        ops_linear_args args = {lm_head->layer,
+                                .row_keys = lm_head->row_keys ? lm_head->row_keys + first : NULL};
         ctx->tape = (tape_state){0};
         tensor *logits = ops_linear(ctx, tensor_rows(ctx, x, first, end - first), &args);
         cross_entropy(ctx, logits, true, targets + first, weight, losses + first);

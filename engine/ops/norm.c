@@ -5,10 +5,8 @@
 
 typedef struct {
     tensor *x;
+    norm_layer layer;
     const float *gain, *bias;
-    size_t width;
-    float epsilon;
-    bool centre;
 
     const kernel_set *kernels;
     float_rows values, y; /* y is dy in the backward pass */
@@ -16,52 +14,57 @@ typedef struct {
 
 static void norm_rows(void *user, size_t first, size_t end) {
     const norm *op = user;
+    size_t width = op->layer.gain->cols;
     for (size_t row = first; row < end; row++)
-        for (size_t col = 0; col < op->x->cols; col += op->width)
-            op->kernels->norm(float_row(op->values, row) + col, op->gain, op->bias, op->epsilon, op->centre,
-                              float_row(op->y, row) + col, op->width);
+        for (size_t col = 0; col < op->x->cols; col += width)
+            op->kernels->norm(float_row(op->values, row) + col, op->gain, op->bias, op->layer.epsilon,
+                              op->layer.centre, float_row(op->y, row) + col, width);
 }
 
 static void norm_backward_rows(void *user, size_t first, size_t end) {
     const norm *op = user;
+    size_t width = op->layer.gain->cols;
     for (size_t row = first; row < end; row++)
-        for (size_t col = 0; col < op->x->cols; col += op->width)
-            op->kernels->norm_backward(float_row(op->values, row) + col, op->gain, op->epsilon, op->centre,
-                                       float_row(op->y, row) + col, op->width);
+        for (size_t col = 0; col < op->x->cols; col += width)
+            op->kernels->norm_backward(float_row(op->values, row) + col, op->gain, op->layer.epsilon,
+                                       op->layer.centre, float_row(op->y, row) + col, width);
 }
 
-static void run(drover_context *ctx, norm op, context_range_fn *rows) {
-    op.kernels = &ctx->kernels;
-    op.values = tensor_input(ctx, op.x);
+static void run(drover_context *ctx, norm *op, context_range_fn *rows) {
+    op->values = tensor_input(ctx, op->x);
     if (!context_failed(ctx))
-        context_for(ctx, op.x->rows, 2 * op.x->cols, rows, &op);
+        context_for(ctx, op->x->rows, 2 * op->x->cols, rows, op);
 }
 
 static void norm_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
     norm op = *(const norm *)saved;
+    const parameter *gain = op.layer.gain;
+    size_t width = gain->cols, runs = y->cols / width;
+    tape_add_bias(ctx, op.layer.bias, (float_rows){dy, width}, y->rows * runs);
+    if (gain->gradient) {
+        /* d gain += dy * normalised x, which is the norm of x with dy for its gain. */
+        float_rows x = tensor_input(ctx, op.x), term = {context_scratch(ctx, width, sizeof(float)), 0};
+        for (size_t i = 0; term.data && i < y->rows * runs; i++) {
+            op.kernels->norm(float_row(x, i / runs) + i % runs * width, dy + i * width, NULL,
+                             op.layer.epsilon, op.layer.centre, term.data, width);
+            tape_add_bias(ctx, gain, term, 1);
+        }
+    }
     op.y = (float_rows){dy, y->cols};
-    run(ctx, op, norm_backward_rows);
+    run(ctx, &op, norm_backward_rows);
     tape_give(ctx, op.x, dy);
 }
 
-static tensor *forward(drover_context *ctx, norm op) {
-    if (context_failed(ctx))
-        return tensor_failed(ctx);
-    assert(op.width > 0 && op.x->cols % op.width == 0);
-    tensor *y = tensor_new(ctx, op.x->dtype, op.x->rows, op.x->cols);
-    if (tape_wants(ctx, op.x))
+tensor *ops_norm(drover_context *ctx, tensor *x, const norm_layer *layer) {
+    if (context_failed(ctx) || !layer->gain)
+        return context_failed(ctx) ? tensor_failed(ctx) : x;
+    assert(x->cols % layer->gain->cols == 0);
+    norm op = {x, *layer, layer->gain->values, layer->bias ? layer->bias->values : NULL,
+               .kernels = &ctx->kernels};
+    tensor *y = tensor_new(ctx, x->dtype, x->rows, x->cols);
+    if (tape_wants(ctx, x) || tape_trains(ctx, layer->gain) || tape_trains(ctx, layer->bias))
         tape_record(ctx, y, norm_backward, &op, sizeof op);
     op.y = tensor_output(ctx, y);
-    run(ctx, op, norm_rows);
+    run(ctx, &op, norm_rows);
     return tensor_commit(ctx, y, op.y);
-}
-
-tensor *ops_layer_norm(drover_context *ctx, tensor *x, const float *gain, const float *bias, float epsilon) {
-    return forward(
-        ctx,
-        (norm){.x = x, .gain = gain, .bias = bias, .width = x->cols, .epsilon = epsilon, .centre = true});
-}
-
-tensor *ops_rms_norm(drover_context *ctx, tensor *x, const float *gain, size_t width, float epsilon) {
-    return forward(ctx, (norm){.x = x, .gain = gain, .width = width, .epsilon = epsilon});
 }

@@ -1,22 +1,23 @@
 /* The ops that models are made of. engine/tensor/tensor.h has the rules of memory and errors.
  *
  * No op changes its inputs, and a row of a result never depends on which other rows share the call.
- * Structs of arguments are copied, but every array that they or the arguments point to must stay as
+ * A parameter that has a gradient gets its share of it from the backward pass. Structs of arguments are
+ * copied, but every parameter and array that they or the arguments point to must stay as
  * it is until ops_backward has run: step_alloc gives such memory. Results are 16-bit where the inputs
  * are, which starts at the embedding of a pure precision.
  */
 #ifndef DROVER_ENGINE_OPS_OPS_H
 #define DROVER_ENGINE_OPS_OPS_H
 
-#include "engine/tensor/packed.h"
+#include "engine/tensor/parameter.h"
 #include "engine/tensor/tensor.h"
 
 /* ---- Rows ---- */
 
-/* [count, in]: the table's outputs `ids`, which must be in range. */
-tensor *ops_embedding(drover_context *ctx, const packed *table, const int32_t *ids, size_t count);
+/* [count, width]: the table's rows `ids`, which must be in range. */
+tensor *ops_embedding(drover_context *ctx, const parameter *table, const int32_t *ids, size_t count);
 
-/* Rows of `x`, in any order and with repeats. Of a trainable `x` this is a trainable embedding. */
+/* Rows of `x`, in any order and with repeats. */
 tensor *ops_select_rows(drover_context *ctx, tensor *x, const uint32_t *rows, size_t count);
 
 /* Copies row i of `x` to row rows[i] of `cache`, an fp32 tensor_wrap. No gradient flows. */
@@ -52,39 +53,42 @@ tensor *ops_dropout(drover_context *ctx, tensor *x, const ops_dropout_args *drop
 
 /* ---- Linear layers ---- */
 
-/* Adds scale * B A dropout(x). Absent if rank is 0. */
+/* Adds scale * B A dropout(x), for A [rank, in] and B [out, rank]. Absent if A has no rows. */
 typedef struct {
-    size_t rank;
-    float scale;
-    const float *a;         /* [rank, in] */
-    const float *b;         /* [out, rank] */
-    float *a_grad, *b_grad; /* added to by the backward pass; both NULL if the branch is frozen */
-    ops_dropout_args dropout;
+    parameter a, b;
+    float scale, dropout;
 } ops_lora;
 
-/* activation(W x + frozen(x) + trainable(x) + bias) + residual. All but `weight` may be zero. */
+/* W x + frozen(x) + trainable(x) + bias. All but `weight` may be zero. */
 typedef struct {
-    const packed *weight;
-    const float *bias;
+    const parameter *weight, *bias;
     ops_lora frozen, trainable;
+    uint64_t site; /* of the branches' dropout */
+} linear_layer;
+
+/* activation(layer(x)) + residual. All but `layer` may be zero. */
+typedef struct {
+    const linear_layer *layer;
+    const uint64_t *row_keys; /* for the branches' dropout */
     ops_activation activation;
     tensor *residual;
 } ops_linear_args;
 
 tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args);
+/* The same of W x + bias alone. `bias` may be NULL. */
+tensor *ops_dense(drover_context *ctx, tensor *x, const parameter *weight, const parameter *bias);
 
-/* x W' + bias with weights that may train: `weight` is [out, in], `bias` [1, out] or NULL. */
-tensor *ops_dense(drover_context *ctx, tensor *x, tensor *weight, tensor *bias);
-/* The same from fp32 master weights: each product's inputs are rounded, and the result has x's type. */
-tensor *ops_dense_rounded(drover_context *ctx, tensor *x, tensor *weight, tensor *bias,
-                          drover_dtype rounding);
+/* ---- Normalisation ---- */
 
-/* ---- Normalisation, with frozen gains ---- */
+/* gain * (x - mean) / sqrt(variance + epsilon) + bias, over each run of as many columns as the gain has: the
+ * whole row, or one attention head. Without a gain there is no norm; `bias` may be NULL. */
+typedef struct {
+    const parameter *gain, *bias;
+    float epsilon;
+    bool centre; /* LayerNorm; RMSNorm takes the mean to be 0 */
+} norm_layer;
 
-/* `bias` may be NULL. */
-tensor *ops_layer_norm(drover_context *ctx, tensor *x, const float *gain, const float *bias, float epsilon);
-/* Over each run of `width` columns, which share `gain`: the whole row, or one head. */
-tensor *ops_rms_norm(drover_context *ctx, tensor *x, const float *gain, size_t width, float epsilon);
+tensor *ops_norm(drover_context *ctx, tensor *x, const norm_layer *norm);
 
 /* ---- Attention ---- */
 
@@ -122,15 +126,16 @@ tensor *ops_attention(drover_context *ctx, tensor *q, tensor *k, tensor *v, cons
 
 /* ---- Losses and the backward pass ---- */
 
-/* The rows whose logits exist at once: enough to keep the product off the memory bus. */
-enum { OPS_LOGIT_ROWS = 96 };
+/* The rows whose logits exist at once: enough to keep the product off the memory bus. That takes more with
+ * fp32 values, which each product lays out anew, and whose gradient it reads and writes. */
+enum { OPS_LOGIT_ROWS = 96, OPS_UNPACKED_LOGIT_ROWS = 576 };
 
 /* Both write each row's negative log-likelihood to `losses`. While recording, they also start the
  * gradient of weight * (the sum of the losses). A negative target leaves its row out, with loss 0. */
 void ops_cross_entropy(drover_context *ctx, tensor *logits, const int32_t *targets, float weight,
                        float *losses);
-/* The same of ops_linear(x, head), whose logits exist only a few rows at a time. */
-void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *head,
+/* The same of ops_linear(x, lm_head), whose logits exist only a few rows at a time. */
+void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
                               const int32_t *targets, float weight, float *losses);
 
 /* The loss of one output z against its target y, and its derivative by z. */
@@ -143,15 +148,6 @@ void ops_mean_loss(drover_context *ctx, tensor *outputs, ops_element_loss *loss,
 void ops_backward(drover_context *ctx);
 
 /* ---- Plain vectors, outside any step ---- */
-
-typedef struct {
-    double learning_rate, beta1, beta2, epsilon, weight_decay;
-    uint64_t step;    /* from 1 */
-    float grad_scale; /* multiplies the gradient first: 1, or what clipping asks for */
-} ops_adamw_args;
-
-void ops_adamw(drover_context *ctx, float *values, const float *grad, float *mean, float *variance,
-               size_t count, const ops_adamw_args *args);
 
 /* Not finite if any value is not. */
 double ops_sum_squares(const float *values, size_t count);

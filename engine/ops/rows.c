@@ -1,12 +1,11 @@
 /* Ops that move whole rows. */
 #include "engine/ops/tape.h"
-#include "engine/tensor/packed_layout.h"
 
 #include <assert.h>
 #include <string.h>
 
 typedef struct {
-    const packed *table;
+    const parameter *table;
     const int32_t *ids;
     float_rows y;
 } embedding_job;
@@ -14,14 +13,26 @@ typedef struct {
 static void embed_rows(void *user, size_t first, size_t end) {
     const embedding_job *job = user;
     for (size_t row = first; row < end; row++)
-        packed_get_output(job->table, (size_t)job->ids[row], float_row(job->y, row));
+        parameter_get_row(job->table, (size_t)job->ids[row], float_row(job->y, row));
 }
 
-tensor *ops_embedding(drover_context *ctx, const packed *table, const int32_t *ids, size_t count) {
-    tensor *y = tensor_new(ctx, table->activations, count, table->in);
+static void embedding_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
+    const embedding_job *job = saved;
+    for (size_t i = 0; i < y->rows; i++) {
+        float *row = job->table->gradient + (size_t)job->ids[i] * y->cols;
+        if ((size_t)job->ids[i] + 1 != job->table->padding)
+            ctx->kernels.add(row, dy + i * y->cols, row, y->cols);
+    }
+    tape_release(ctx, dy, y->rows, y->cols);
+}
+
+tensor *ops_embedding(drover_context *ctx, const parameter *table, const int32_t *ids, size_t count) {
+    tensor *y = tensor_new(ctx, table->activations, count, table->cols);
     embedding_job job = {table, ids, tensor_output(ctx, y)};
+    if (tape_trains(ctx, table))
+        tape_record(ctx, y, embedding_backward, &job, sizeof job);
     if (!context_failed(ctx))
-        context_for(ctx, count, KERNEL_PANEL * table->in, embed_rows, &job);
+        context_for(ctx, count, KERNEL_PANEL * table->cols, embed_rows, &job);
     return tensor_commit(ctx, y, job.y);
 }
 

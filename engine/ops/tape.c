@@ -1,5 +1,7 @@
 #include "engine/ops/tape.h"
 
+#include "engine/tensor/matmul/matmul.h"
+
 #include <string.h>
 
 typedef struct tape_node {
@@ -89,6 +91,19 @@ void tape_give(drover_context *ctx, tensor *t, float *grad) {
     }
     tape_add(ctx, t, grad);
     tape_release(ctx, grad, t->rows, t->cols);
+}
+
+void tape_add_weight(drover_context *ctx, const parameter *weight, float_rows dy, float_rows x, size_t rows,
+                     drover_dtype rounding) {
+    if (tape_trains(ctx, weight))
+        matmul(ctx, &(matmul_args){weight->rows, weight->cols, rows, matrix_transposed(dy.data, dy.stride),
+                                   .b = matrix_plain(x.data, x.stride), .rounding = rounding,
+                                   .c = {weight->gradient, weight->cols}, .accumulate = true});
+}
+
+void tape_add_bias(drover_context *ctx, const parameter *bias, float_rows dy, size_t rows) {
+    for (size_t row = 0; tape_trains(ctx, bias) && row < rows && !context_failed(ctx); row++)
+        ctx->kernels.add(bias->gradient, float_row(dy, row), bias->gradient, bias->cols);
 }
 
 void ops_backward(drover_context *ctx) {

@@ -23,6 +23,11 @@ static inline bool tape_wants(const drover_context *ctx, const tensor *t) {
     return ctx->recording && t && t->needs_grad;
 }
 
+/* The same of a parameter. */
+static inline bool tape_trains(const drover_context *ctx, const parameter *p) {
+    return ctx->recording && p && p->gradient;
+}
+
 /* Marks `y` as needing a gradient, and copies `saved` for `backward`. */
 void tape_record(drover_context *ctx, tensor *y, tape_backward_fn *backward, const void *saved, size_t size);
 
@@ -37,5 +42,10 @@ void tape_give(drover_context *ctx, tensor *t, float *grad);
 
 /* t's gradient, to be added to in place: zeros at first. May fail the step. */
 float_rows tape_grad(drover_context *ctx, tensor *t);
+
+/* The gradients of y = x W' + bias, for each that trains: dW += dy' x, and d bias += the sum of dy's rows. */
+void tape_add_weight(drover_context *ctx, const parameter *weight, float_rows dy, float_rows x, size_t rows,
+                     drover_dtype rounding);
+void tape_add_bias(drover_context *ctx, const parameter *bias, float_rows dy, size_t rows);
 
 #endif

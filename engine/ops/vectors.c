@@ -1,4 +1,4 @@
-/* Work on plain vectors: the optimiser, norms and choosing a token. */
+/* Work on plain vectors: norms and choosing a token. */
 #include "engine/kernels/portable_math.h"
 #include "engine/ops/tape.h"
 
@@ -17,38 +17,6 @@ static const kernel_set *default_kernels(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, choose_default_set);
     return &default_set;
-}
-
-typedef struct {
-    const kernel_set *kernels;
-    kernel_adamw step;
-    float *values, *mean, *variance;
-    const float *grad;
-} adamw_job;
-
-static void adamw_range(void *user, size_t first, size_t end) {
-    const adamw_job *job = user;
-    job->kernels->adamw(&job->step, job->values + first, job->grad + first, job->mean + first,
-                        job->variance + first, end - first);
-}
-
-/* What is left of a moment's starting value of zero. */
-static double remaining(double beta, uint64_t step) {
-    return beta > 0 ? portable_pow(beta, (double)step) : 0;
-}
-
-void ops_adamw(drover_context *ctx, float *values, const float *grad, float *mean, float *variance,
-               size_t count, const ops_adamw_args *args) {
-    kernel_adamw step = {.grad_scale = args->grad_scale,
-                         .beta1 = (float)args->beta1,
-                         .beta2 = (float)args->beta2,
-                         .rest1 = (float)(1 - args->beta1),
-                         .rest2 = (float)(1 - args->beta2),
-                         .decay = (float)(1 - args->learning_rate * args->weight_decay),
-                         .step_size = (float)(args->learning_rate / (1 - remaining(args->beta1, args->step))),
-                         .root_correction = (float)sqrt(1 - remaining(args->beta2, args->step)),
-                         .epsilon = (float)args->epsilon};
-    context_for(ctx, count, 4, adamw_range, &(adamw_job){&ctx->kernels, step, values, mean, variance, grad});
 }
 
 double ops_sum_squares(const float *values, size_t count) {

@@ -2,6 +2,7 @@
 #ifndef DROVER_ENGINE_TENSOR_CONTEXT_H
 #define DROVER_ENGINE_TENSOR_CONTEXT_H
 
+#include "common/error.h"
 #include "engine/kernels/kernels.h"
 #include "engine/tensor/blas.h"
 #include "engine/tensor/pool.h"
@@ -61,6 +62,11 @@ tensor *tensor_commit(drover_context *ctx, tensor *t, float_rows values);
 
 /* What an op returns once the step has failed. Drops the scratch. */
 tensor *tensor_failed(drover_context *ctx);
+
+/* Fails the step with an input error, unless it has failed already. Evaluates to the empty tensor. */
+#define GRAPH_REFUSE(ctx, ...)                                                                               \
+    (context_failed(ctx) ? (void)0 : error_write(&(ctx)->error, DROVER_ERROR_INPUT, __VA_ARGS__),            \
+     tensor_failed(ctx))
 
 /* Rounds fp32 values to those that `dtype` has. May work in place. */
 void round_to_dtype(const kernel_set *kernels, drover_dtype dtype, const float *x, float *y, size_t n);

@@ -11,26 +11,33 @@ static const struct {
     const char *name;
     size_t size;
     bool floating;
-    kernel_form form;
 } dtypes[] = {
-    [DROVER_DTYPE_FP32] = {"fp32", 4, true, KERNEL_F32},
-    [DROVER_DTYPE_BF16] = {"bf16", 2, true, KERNEL_BF16},
-    [DROVER_DTYPE_FP16] = {"fp16", 2, true, KERNEL_F16},
-    [DROVER_DTYPE_INT8] = {"int8", 1, false, KERNEL_INT8},
-    [DROVER_DTYPE_UINT8] = {"uint8", 1, false, KERNEL_FORMS},
-    [DROVER_DTYPE_INT32] = {"int32", 4, false, KERNEL_FORMS},
+    [DROVER_DTYPE_FP32] = {"fp32", 4, true},    [DROVER_DTYPE_BF16] = {"bf16", 2, true},
+    [DROVER_DTYPE_FP16] = {"fp16", 2, true},    [DROVER_DTYPE_INT8] = {"int8", 1, false},
+    [DROVER_DTYPE_UINT8] = {"uint8", 1, false}, [DROVER_DTYPE_INT32] = {"int32", 4, false},
+};
+
+enum { FP32, BF16, FP16, INT8, INT8_FINE };
+
+static const weight_format formats[] = {
+    [FP32] = {DROVER_DTYPE_FP32, KERNEL_F32, LEFT_FLOAT, LEFT_FLOAT, 4, false},
+    [BF16] = {DROVER_DTYPE_BF16, KERNEL_BF16, LEFT_BF16, LEFT_BF16, 4, false},
+    [FP16] = {DROVER_DTYPE_FP16, KERNEL_F16, LEFT_FLOAT, LEFT_FLOAT, 2, false},
+    [INT8] = {DROVER_DTYPE_INT8, KERNEL_INT8, LEFT_QUANTIZED, LEFT_FLOAT, 4, false},
+    [INT8_FINE] = {DROVER_DTYPE_INT8, KERNEL_INT8, LEFT_FLOAT, LEFT_FLOAT, 4, true},
 };
 
 static const struct {
     const char *name;
-    drover_dtype storage, activations;
+    int formats[3]; /* by packed_role */
+    drover_dtype activations;
 } precisions[] = {
-    [DROVER_PRECISION_FP32] = {"fp32", DROVER_DTYPE_FP32, DROVER_DTYPE_FP32},
-    [DROVER_PRECISION_BF16] = {"bf16", DROVER_DTYPE_BF16, DROVER_DTYPE_FP32},
-    [DROVER_PRECISION_FP16] = {"fp16", DROVER_DTYPE_FP16, DROVER_DTYPE_FP32},
-    [DROVER_PRECISION_INT8] = {"int8", DROVER_DTYPE_INT8, DROVER_DTYPE_FP32},
-    [DROVER_PRECISION_PURE_BF16] = {"pure_bf16", DROVER_DTYPE_BF16, DROVER_DTYPE_BF16},
-    [DROVER_PRECISION_PURE_FP16] = {"pure_fp16", DROVER_DTYPE_FP16, DROVER_DTYPE_FP16},
+    [DROVER_PRECISION_FP32] = {"fp32", {FP32, FP32, FP32}, DROVER_DTYPE_FP32},
+    [DROVER_PRECISION_BF16] = {"bf16", {BF16, BF16, FP32}, DROVER_DTYPE_FP32},
+    [DROVER_PRECISION_FP16] = {"fp16", {FP16, FP16, FP32}, DROVER_DTYPE_FP32},
+    [DROVER_PRECISION_INT8] = {"int8", {INT8, INT8_FINE, FP32}, DROVER_DTYPE_FP32},
+    [DROVER_PRECISION_PURE_BF16] = {"pure_bf16", {BF16, BF16, BF16}, DROVER_DTYPE_BF16},
+    [DROVER_PRECISION_PURE_FP16] = {"pure_fp16", {FP16, FP16, FP16}, DROVER_DTYPE_FP16},
     [DROVER_PRECISION_AS_STORED] = {.name = "as_stored"},
 };
 
@@ -40,11 +47,6 @@ const char *drover_dtype_name(drover_dtype dtype) {
 
 size_t drover_dtype_size(drover_dtype dtype) {
     return (size_t)dtype < ARRAY_COUNT(dtypes) ? dtypes[dtype].size : 0;
-}
-
-kernel_form dtype_form(drover_dtype dtype) {
-    assert(dtypes[dtype].form != KERNEL_FORMS);
-    return dtypes[dtype].form;
 }
 
 drover_dtype drover_dtype_promote(drover_dtype a, drover_dtype b) {
@@ -80,13 +82,13 @@ drover_precision drover_precision_resolve(drover_precision precision, drover_dty
     return stored == DROVER_DTYPE_FP16 ? DROVER_PRECISION_PURE_FP16 : DROVER_PRECISION_FP32;
 }
 
-drover_dtype precision_storage(drover_precision precision) {
-    assert(precision < DROVER_PRECISION_AS_STORED);
-    return precisions[precision].storage;
+const weight_format *precision_format(drover_precision precision, packed_role role) {
+    assert(precision != DROVER_PRECISION_AS_STORED);
+    return &formats[precisions[precision].formats[role]];
 }
 
 drover_dtype precision_activations(drover_precision precision) {
-    assert(precision < DROVER_PRECISION_AS_STORED);
+    assert(precision != DROVER_PRECISION_AS_STORED);
     return precisions[precision].activations;
 }
 
@@ -102,7 +104,8 @@ drover_status drover_backend_parse(const char *name, drover_backend *backend, dr
 }
 
 drover_arithmetic drover_context_arithmetic(const drover_context *context, drover_precision precision) {
-    drover_arithmetic result = {.storage = precision_storage(precision),
+    const weight_format *format = precision_format(precision, PACKED_LAYER);
+    drover_arithmetic result = {.storage = format->storage,
                                 .arithmetic = DROVER_DTYPE_FP32,
                                 .accumulator = DROVER_DTYPE_FP32,
                                 .activations = precision_activations(precision)};
@@ -111,11 +114,11 @@ drover_arithmetic drover_context_arithmetic(const drover_context *context, drove
         return result;
     }
     const char *instruction = "fma";
-    if (result.storage == DROVER_DTYPE_INT8) {
+    if (format->forward == LEFT_QUANTIZED) {
         instruction = context->kernels.quantized_instruction;
         result.arithmetic = DROVER_DTYPE_INT8;
         result.accumulator = DROVER_DTYPE_INT32;
-    } else if (result.storage == DROVER_DTYPE_BF16 && context->kernels.multiply_pairs) {
+    } else if (format->forward == LEFT_BF16 && context->kernels.multiply_pairs) {
         instruction = "vdpbf16ps";
         result.arithmetic = DROVER_DTYPE_BF16;
     }

@@ -1,4 +1,8 @@
-/* What each type and each precision means: the two tables that all else consults. */
+/* What each type, each format of frozen weights and each precision means: the tables that all else consults.
+ *
+ * To add a format: its layout and kernels (a kernel_form), a row of `formats` in dtype.c, and a precision
+ * that names it.
+ */
 #ifndef DROVER_ENGINE_TENSOR_DTYPE_H
 #define DROVER_ENGINE_TENSOR_DTYPE_H
 
@@ -6,11 +10,30 @@
 
 #include <drover/context.h>
 
-/* For a floating type, or int8. */
-kernel_form dtype_form(drover_dtype dtype);
+/* For a 16-bit type. */
+static inline kernel_form dtype_form(drover_dtype dtype) {
+    return dtype == DROVER_DTYPE_BF16 ? KERNEL_BF16 : KERNEL_F16;
+}
 
-/* The types of the frozen weights and of the activations. `precision` must have been resolved. */
-drover_dtype precision_storage(drover_precision precision);
+/* What a product's left operand is turned into. LEFT_PAIRS is LEFT_BF16 for a CPU that multiplies bf16. */
+typedef enum { LEFT_FLOAT, LEFT_BF16, LEFT_PAIRS, LEFT_QUANTIZED } left_form;
+
+typedef struct {
+    drover_dtype storage;
+    kernel_form form;
+    left_form forward, backward; /* of the input, and of the output's gradient */
+    size_t cell;                 /* the bytes that one output has in a row of a panel */
+    bool fine;                   /* packed by pack_head */
+} weight_format;
+
+typedef enum {
+    PACKED_LAYER,
+    PACKED_HEAD, /* the lm_head, and token embeddings, tied or not: int8 leaves its input in fp32 */
+    PACKED_TABLE /* position and type embeddings: small, so fp32 in all but the pure precisions */
+} packed_role;
+
+/* `precision` must have been resolved. */
+const weight_format *precision_format(drover_precision precision, packed_role role);
 drover_dtype precision_activations(drover_precision precision);
 
 #endif

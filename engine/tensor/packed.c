@@ -1,9 +1,8 @@
-#include "engine/tensor/packed_layout.h"
+#include "engine/tensor/packed.h"
 
 #include "common/error.h"
 #include "engine/kernels/weight.h"
 #include "engine/tensor/context.h"
-#include "engine/tensor/dtype.h"
 #include "engine/tensor/pages.h"
 
 #include <assert.h>
@@ -11,16 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static kernel_form form_for(drover_precision precision, packed_role role) {
-    return dtype_form(role == PACKED_TABLE ? precision_activations(precision) : precision_storage(precision));
-}
-
-static size_t panel_bytes(kernel_form form, size_t in) {
-    return kernel_panel_bytes(form, kernel_round_up(in, KERNEL_GROUP));
+static size_t panel_bytes(const weight_format *format, size_t in) {
+    return kernel_panel_bytes(format->form, kernel_round_up(in, KERNEL_GROUP));
 }
 
 uint64_t packed_bytes(size_t out, size_t in, drover_precision precision, packed_role role) {
-    return kernel_round_up(out, KERNEL_PANEL) / KERNEL_PANEL * panel_bytes(form_for(precision, role), in);
+    return kernel_round_up(out, KERNEL_PANEL) / KERNEL_PANEL *
+           panel_bytes(precision_format(precision, role), in);
 }
 
 drover_status packed_create(size_t out, size_t in, drover_precision precision, packed_role role,
@@ -34,14 +30,8 @@ drover_status packed_create(size_t out, size_t in, drover_precision precision, p
         free(m);
         return error_memory(err);
     }
-    kernel_form form = form_for(precision, role);
-    *m = (packed){.out = out,
-                  .in = in,
-                  .form = form,
-                  .quantize_input = form == KERNEL_INT8 && role == PACKED_LAYER,
-                  .activations = precision_activations(precision),
-                  .panel_bytes = panel_bytes(form, in),
-                  .panels = panels};
+    const weight_format *format = precision_format(precision, role);
+    *m = (packed){out, in, format, panel_bytes(format, in), panels};
     *matrix = m;
     return DROVER_OK;
 }
@@ -52,14 +42,6 @@ void packed_free(packed *matrix) {
     free(matrix);
 }
 
-size_t packed_outputs(const packed *matrix) {
-    return matrix->out;
-}
-
-size_t packed_inputs(const packed *matrix) {
-    return matrix->in;
-}
-
 static inline void get_column(kernel_form form, const packed *matrix, size_t index, float *values) {
     const char *panel = packed_panel(matrix, index);
     for (size_t k = 0; k < matrix->in; k++)
@@ -68,27 +50,22 @@ static inline void get_column(kernel_form form, const packed *matrix, size_t ind
 
 void packed_get_output(const packed *matrix, size_t index, float *values) {
     assert(index < matrix->out);
-    if (matrix->form == KERNEL_F32)
+    if (matrix->format->form == KERNEL_F32) /* so that the compiler makes a loop for the commonest form */
         get_column(KERNEL_F32, matrix, index, values);
     else
-        get_column(matrix->form, matrix, index, values);
+        get_column(matrix->format->form, matrix, index, values);
 }
 
-drover_status packed_select_outputs(const packed *matrix, const int32_t *outputs, size_t count,
-                                    packed **selection, drover_error *err) {
+packed *packed_select_outputs(drover_context *ctx, const packed *matrix, const int32_t *outputs,
+                              size_t count) {
     size_t bytes = kernel_round_up(count, KERNEL_PANEL) / KERNEL_PANEL * matrix->panel_bytes;
-    packed *m = *selection = malloc(sizeof *m);
-    char *panels = m ? pages_alloc(bytes) : NULL;
-    if (!panels) {
-        free(m);
-        *selection = NULL;
-        return error_memory(err);
-    }
-    *m = *matrix;
-    m->out = count;
-    m->panels = memset(panels, 0, bytes);
+    packed *m = step_alloc(ctx, 1, sizeof *m);
+    char *panels = step_alloc(ctx, bytes, 1);
+    if (!panels)
+        return NULL;
+    *m = (packed){count, matrix->in, matrix->format, matrix->panel_bytes, memset(panels, 0, bytes)};
     /* In every form, a panel is a run of rows that hold one cell for each of its outputs. */
-    size_t cell = matrix->form == KERNEL_F16 ? 2 : 4;
+    size_t cell = matrix->format->cell;
     for (size_t i = 0; i < count; i++) {
         const char *from =
             packed_panel(matrix, (size_t)outputs[i]) + (size_t)outputs[i] % KERNEL_PANEL * cell;
@@ -96,7 +73,7 @@ drover_status packed_select_outputs(const packed *matrix, const int32_t *outputs
         for (size_t row = 0; row < matrix->panel_bytes; row += KERNEL_PANEL * cell)
             memcpy(to + row, from + row, cell);
     }
-    return DROVER_OK;
+    return m;
 }
 
 /* ---- Filling ---- */
@@ -108,11 +85,11 @@ static void check_piece(size_t first, size_t count, size_t total) {
 
 static void pack_group(const kernel_set *kernels, packed *matrix, size_t output, size_t input,
                        const float *values, size_t stride) {
-    void *group = packed_panel(matrix, output) + kernel_panel_bytes(matrix->form, input);
-    if (matrix->form == KERNEL_INT8 && !matrix->quantize_input)
+    void *group = packed_panel(matrix, output) + kernel_panel_bytes(matrix->format->form, input);
+    if (matrix->format->fine)
         kernels->pack_head(values, stride, group);
     else
-        kernels->pack(matrix->form, values, stride, group);
+        kernels->pack(matrix->format->form, values, stride, group);
 }
 
 void packed_set_outputs(drover_context *ctx, packed *matrix, size_t first, size_t count,
@@ -134,7 +111,8 @@ void packed_set_outputs(drover_context *ctx, packed *matrix, size_t first, size_
     }
 }
 
-void packed_set_inputs(drover_context *ctx, packed *matrix, size_t first, size_t count, const float *values) {
+/* From Conv1D's layout: `values` is [count, out], for inputs from `first`. */
+static void set_inputs(drover_context *ctx, packed *matrix, size_t first, size_t count, const float *values) {
     check_piece(first, count, matrix->in);
     for (size_t input = 0; input < count; input += KERNEL_GROUP) {
         size_t depth = kernel_min(count - input, KERNEL_GROUP);
@@ -177,8 +155,7 @@ static void load_pieces(void *user, size_t task, size_t thread) {
         size_t count = kernel_min(job->rows - first, PACKED_PIECE);
         drover_error error;
         if (job->read(job->user, first, count, buffer, &error) == DROVER_OK)
-            (job->conv1d ? packed_set_inputs : packed_set_outputs)(job->ctx, job->matrix, first, count,
-                                                                   buffer);
+            (job->conv1d ? set_inputs : packed_set_outputs)(job->ctx, job->matrix, first, count, buffer);
         else if (!atomic_exchange(&job->failed, true))
             job->error = error;
     }

@@ -6,17 +6,20 @@
 #ifndef DROVER_ENGINE_TENSOR_PACKED_H
 #define DROVER_ENGINE_TENSOR_PACKED_H
 
-#include <drover/context.h>
+#include "engine/tensor/dtype.h"
 
-#include <stdint.h>
+/* engine/kernels/kernels.h describes a panel; the padding is zeros. */
+typedef struct {
+    size_t out, in;
+    const weight_format *format;
+    size_t panel_bytes;
+    char *panels;
+} packed;
 
-typedef struct packed packed;
-
-typedef enum {
-    PACKED_LAYER,
-    PACKED_HEAD, /* the output head, and token embeddings, tied or not: int8 leaves its input in fp32 */
-    PACKED_TABLE /* position and type embeddings: small, so fp32 in all but the pure precisions */
-} packed_role;
+/* The panel that holds `output`. */
+static inline char *packed_panel(const packed *matrix, size_t output) {
+    return matrix->panels + output / KERNEL_PANEL * matrix->panel_bytes;
+}
 
 /* A piece starts at a multiple of this, and is a multiple of it long unless it is the last. */
 enum { PACKED_PIECE = 64 };
@@ -31,8 +34,6 @@ uint64_t packed_bytes(size_t out, size_t in, drover_precision precision, packed_
 
 /* From nn.Linear's and nn.Embedding's layout: `values` is [count, in], for outputs from `first`. */
 void packed_set_outputs(drover_context *ctx, packed *matrix, size_t first, size_t count, const float *values);
-/* From Conv1D's layout: `values` is [count, out], for inputs from `first`. */
-void packed_set_inputs(drover_context *ctx, packed *matrix, size_t first, size_t count, const float *values);
 
 /* Supplies rows [first, first + count) of the stored matrix as fp32. Called from several threads. */
 typedef drover_status packed_read_fn(void *user, size_t first, size_t count, float *values,
@@ -43,14 +44,12 @@ typedef drover_status packed_read_fn(void *user, size_t first, size_t count, flo
 drover_status packed_load(drover_context *ctx, packed *matrix, bool conv1d, packed_read_fn *read, void *user,
                           drover_error *err);
 
-size_t packed_outputs(const packed *matrix);
-size_t packed_inputs(const packed *matrix);
-
 /* The `in` weights of one output, as they are held. */
 void packed_get_output(const packed *matrix, size_t index, float *values);
 
-/* A new matrix of some of the outputs, each exactly as it is held: packing them again would round again. */
-drover_status packed_select_outputs(const packed *matrix, const int32_t *outputs, size_t count,
-                                    packed **selection, drover_error *err);
+/* Some of the outputs, each exactly as it is held: packing them again would round again. The result is the
+ * current step's memory; NULL fails the step. */
+packed *packed_select_outputs(drover_context *ctx, const packed *matrix, const int32_t *outputs,
+                              size_t count);
 
 #endif

@@ -14,7 +14,6 @@ typedef struct {
     const drover_trainer *trainer;
     uint64_t step_key;
     float weight; /* of each target's loss */
-    float *gradient;
     double loss_sum;
 } micro_batch;
 
@@ -52,7 +51,6 @@ static drover_status run_pass(micro_batch *m, const drover_example *examples, si
         .model = trainer->model, .rows = rows, .targets = trainer->targets, .weight = m->weight};
     if (kept > 0 && batch_lay_out(ctx, rows, kept, &pass.batch)) {
         pass.batch.dropout_keys = dropout_keys(m, rows, &pass.batch);
-        pass.batch.gradient = m->gradient;
         trainer->objective->loss(&pass, losses);
         ops_backward(ctx);
     }
@@ -91,8 +89,9 @@ drover_status drover_trainer_gradient(drover_trainer *trainer, const drover_exam
     uint64_t dropout_key = adapter_random_key(options->seed, options->stage, ADAPTER_DRAW_DROPOUT);
     micro_batch m = {.trainer = trainer,
                      .step_key = random_at(dropout_key, step),
-                     .weight = update_targets > 0 ? (float)(1 / (double)update_targets) : 0,
-                     .gradient = memset(gradient, 0, trainer->count * sizeof *gradient)};
+                     .weight = update_targets > 0 ? (float)(1 / (double)update_targets) : 0};
+    parameter_set_bind(&trainer->optimizer.set,
+                       memset(gradient, 0, trainer->optimizer.set.count * sizeof *gradient));
     uint64_t tokens = 0;
     for (size_t i = 0; i < count; i++)
         tokens += goal->length(&rows[i]);

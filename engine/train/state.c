@@ -19,29 +19,30 @@ typedef struct {
 static const char MAGIC[8] = "drvstep";
 
 size_t drover_trainer_state_bytes(const drover_trainer *trainer) {
-    return sizeof(state_header) + STATE_VECTORS * trainer->count * sizeof(float);
+    return sizeof(state_header) + STATE_VECTORS * trainer->optimizer.set.count * sizeof(float);
 }
 
 static state_header header_of(const drover_trainer *trainer) {
-    state_header header = {
-        .version = STATE_VERSION, .count = trainer->count, .steps_done = trainer->steps_done};
+    state_header header = {.version = STATE_VERSION,
+                           .count = trainer->optimizer.set.count,
+                           .steps_done = trainer->optimizer.steps};
     memcpy(header.magic, MAGIC, sizeof MAGIC);
     return header;
 }
 
 void drover_trainer_export(const drover_trainer *trainer, void *state) {
     state_header header = header_of(trainer);
-    size_t bytes = trainer->count * sizeof(float);
-    state = mempcpy(mempcpy(state, &header, sizeof header), trainer->parameters, bytes);
-    memcpy(state, trainer->mean, 2 * bytes); /* the variance follows the mean */
+    size_t bytes = trainer->optimizer.set.count * sizeof(float);
+    state = mempcpy(mempcpy(state, &header, sizeof header), trainer->optimizer.set.values, bytes);
+    memcpy(state, trainer->optimizer.mean, 2 * bytes); /* the variance follows the mean */
 }
 
 drover_status drover_trainer_write(const drover_trainer *trainer, FILE *to, drover_error *err) {
     state_header header = header_of(trainer);
-    size_t count = trainer->count;
+    size_t count = trainer->optimizer.set.count;
     if (fwrite(&header, sizeof header, 1, to) != 1 ||
-        fwrite(trainer->parameters, sizeof(float), count, to) != count ||
-        fwrite(trainer->mean, sizeof(float), 2 * count, to) != 2 * count)
+        fwrite(trainer->optimizer.set.values, sizeof(float), count, to) != count ||
+        fwrite(trainer->optimizer.mean, sizeof(float), 2 * count, to) != 2 * count)
         return error_set(err, DROVER_ERROR_FAILED, "cannot write the trainer's state: %s", strerror(errno));
     return DROVER_OK;
 }
@@ -49,7 +50,7 @@ drover_status drover_trainer_write(const drover_trainer *trainer, FILE *to, drov
 /* `size` is that of the state, as far as the caller knows. */
 static drover_status read_state(drover_trainer *trainer, FILE *from, size_t size, drover_error *err) {
     state_header header;
-    size_t count = trainer->count;
+    size_t count = trainer->optimizer.set.count;
     if (fread(&header, sizeof header, 1, from) != 1 || memcmp(header.magic, MAGIC, sizeof MAGIC) != 0)
         return error_input(err, "this is not a trainer's state");
     if (header.version != STATE_VERSION)
@@ -61,10 +62,10 @@ static drover_status read_state(drover_trainer *trainer, FILE *from, size_t size
     if (size != drover_trainer_state_bytes(trainer))
         return error_input(err, "the trainer's state has %zu bytes, not %zu", size,
                            drover_trainer_state_bytes(trainer));
-    if (fread(trainer->parameters, sizeof(float), count, from) != count ||
-        fread(trainer->mean, sizeof(float), 2 * count, from) != 2 * count)
+    if (fread(trainer->optimizer.set.values, sizeof(float), count, from) != count ||
+        fread(trainer->optimizer.mean, sizeof(float), 2 * count, from) != 2 * count)
         return error_input(err, "the trainer's state is cut short");
-    trainer->steps_done = header.steps_done;
+    trainer->optimizer.steps = header.steps_done;
     trainer_drop_pending(trainer);
     return DROVER_OK;
 }

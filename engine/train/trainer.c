@@ -1,9 +1,9 @@
-/* The optimiser: accumulation, clipping, the schedule and AdamW. */
+/* Updates: accumulation, the schedule and the step. */
 #include "engine/train/trainer.h"
 
 #include "engine/kernels/portable_math.h"
-#include "engine/lora/adapter.h"
 #include "engine/models/model.h"
+#include "engine/tensor/context.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,7 +14,7 @@ static drover_status check_options(const drover_model *model, const drover_train
                                    drover_error *err) {
     if (model->spec->info.kind == DROVER_MODEL_ENCODER_DECODER)
         return error_input(err, "a %s model can be validated, but not trained", model->spec->info.family);
-    if (!model->adapters.trainable)
+    if (!model->adapter.values && !model->base.values)
         return error_input(err, "no trainable adapter is attached to the model");
     if (options->total_steps == 0)
         return error_input(err, "training needs at least one step");
@@ -31,32 +31,25 @@ drover_status drover_trainer_create(drover_model *model, const drover_train_opti
                                     drover_trainer **trainer, drover_error *err) {
     *trainer = NULL;
     TRY(check_options(model, options, err));
-    drover_adapter *adapter = model->adapters.trainable;
-    size_t count = drover_adapter_trainable_parameters(adapter);
+    const parameter_set *set = model->adapter.values ? &model->adapter : &model->base;
     drover_trainer *made = malloc(sizeof *made);
-    float *vectors = calloc(count, 4 * sizeof *vectors);
-    if (!made || !vectors) {
-        free(made);
-        free(vectors);
+    if (!made)
+        return error_memory(err);
+    *made = (drover_trainer){model, *options, .objective = objective_for(options->task)};
+    made->micro_batch_gradient = malloc(set->count * sizeof(float));
+    if (!optimizer_init(&made->optimizer, set) || !made->micro_batch_gradient) {
+        drover_trainer_free(made);
         return error_memory(err);
     }
-    *made = (drover_trainer){.model = model,
-                             .options = *options,
-                             .objective = objective_for(options->task),
-                             .count = count,
-                             .decayed_count = count - adapter_bias_count(adapter),
-                             .parameters = adapter->values,
-                             .mean = vectors,
-                             .variance = vectors + count,
-                             .pending = vectors + 2 * count,
-                             .micro_batch_gradient = vectors + 3 * count};
     *trainer = made;
     return DROVER_OK;
 }
 
 void drover_trainer_free(drover_trainer *trainer) {
-    if (trainer)
-        free(trainer->mean);
+    if (!trainer)
+        return;
+    optimizer_free(&trainer->optimizer);
+    free(trainer->micro_batch_gradient);
     free(trainer);
 }
 
@@ -65,15 +58,15 @@ void drover_trainer_set_targets(drover_trainer *trainer, const float *values, si
 }
 
 size_t drover_trainer_parameter_count(const drover_trainer *trainer) {
-    return trainer->count;
+    return trainer->optimizer.set.count;
 }
 
 float *drover_trainer_parameters(drover_trainer *trainer) {
-    return trainer->parameters;
+    return trainer->optimizer.set.values;
 }
 
 uint64_t drover_trainer_steps_done(const drover_trainer *trainer) {
-    return trainer->steps_done;
+    return trainer->optimizer.steps;
 }
 
 double drover_learning_rate(const drover_train_options *options, uint64_t step) {
@@ -91,47 +84,24 @@ double drover_learning_rate(const drover_train_options *options, uint64_t step) 
 }
 
 void drover_trainer_accumulate(drover_trainer *trainer, const float *gradient, double loss_sum) {
-    float *restrict pending = trainer->pending;
-    for (size_t i = 0; i < trainer->count; i++)
-        pending[i] += gradient[i];
+    float *pending = trainer->optimizer.gradient;
+    trainer->model->ctx->kernels.add(pending, gradient, pending, trainer->optimizer.set.count);
     trainer->pending_loss += loss_sum;
 }
 
 void trainer_drop_pending(drover_trainer *trainer) {
-    memset(trainer->pending, 0, trainer->count * sizeof *trainer->pending);
+    optimizer_zero(trainer->model->ctx, &trainer->optimizer);
     trainer->pending_loss = 0;
-}
-
-static void take_step(drover_trainer *trainer, const drover_update_report *report) {
-    const drover_train_options *options = &trainer->options;
-    ops_adamw_args args = {.learning_rate = report->learning_rate,
-                           .beta1 = 0.9,
-                           .beta2 = 0.999,
-                           .epsilon = 1e-8,
-                           .weight_decay = options->weight_decay,
-                           .step = report->step,
-                           .grad_scale = 1};
-    double clipped = options->max_grad_norm / (report->grad_norm + 1e-6); /* as PyTorch clips */
-    if (options->max_grad_norm > 0 && clipped < 1)
-        args.grad_scale = (float)clipped;
-    drover_context *ctx = trainer->model->ctx;
-    size_t split = trainer->decayed_count;
-    ops_adamw(ctx, trainer->parameters, trainer->pending, trainer->mean, trainer->variance, split, &args);
-    args.weight_decay = 0;
-    if (split < trainer->count)
-        ops_adamw(ctx, trainer->parameters + split, trainer->pending + split, trainer->mean + split,
-                  trainer->variance + split, trainer->count - split, &args);
-    trainer->steps_done++;
 }
 
 drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_targets,
                                     drover_update_report *report, drover_error *err) {
-    uint64_t step = trainer->steps_done + 1;
+    uint64_t step = trainer->optimizer.steps + 1;
     *report =
         (drover_update_report){.step = step,
                                .loss = update_targets ? trainer->pending_loss / (double)update_targets : 0,
                                .learning_rate = drover_learning_rate(&trainer->options, step),
-                               .grad_norm = sqrt(ops_sum_squares(trainer->pending, trainer->count))};
+                               .grad_norm = optimizer_norm(trainer->model->ctx, &trainer->optimizer)};
     drover_status status = DROVER_OK;
     if (update_targets == 0)
         status = error_input(err, "step %" PRIu64 " has no graded token", step);
@@ -139,7 +109,9 @@ drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_tar
         status = error_set(err, DROVER_ERROR_FAILED, "the %s is not finite at step %" PRIu64,
                            isfinite(report->loss) ? "gradient" : "loss", step);
     else
-        take_step(trainer, report);
+        optimizer_step(trainer->model->ctx, &trainer->optimizer,
+                       (optimizer_args){report->learning_rate, trainer->options.weight_decay,
+                                        report->grad_norm, trainer->options.max_grad_norm, 1});
     trainer_drop_pending(trainer);
     return status;
 }
@@ -153,7 +125,7 @@ drover_status drover_trainer_step(drover_trainer *trainer, const drover_example 
         taken = count - first < micro_batch_size ? count - first : micro_batch_size;
         double loss_sum;
         drover_status status =
-            drover_trainer_gradient(trainer, rows + first, taken, trainer->steps_done + 1, targets,
+            drover_trainer_gradient(trainer, rows + first, taken, trainer->optimizer.steps + 1, targets,
                                     trainer->micro_batch_gradient, &loss_sum, err);
         if (status != DROVER_OK) {
             trainer_drop_pending(trainer);

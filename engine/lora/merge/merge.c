@@ -154,7 +154,7 @@ static void list_head_part(merger *m, const adapter_dense *part) {
 static void list_adapted(merger *m) {
     for (size_t i = 0; i < drover_adapter_module_count(m->adapter); i++) {
         const adapter_module *module = &adapter_modules(m->adapter)[i];
-        const spec_tensor *weight = m->spec->linears[spec_find_module(m->spec, module->name)].weight;
+        const parameter *weight = m->spec->linears[spec_find_module(m->spec, module->name)].weight;
         const weights_tensor *stored = weights_find(m->stored, weight->stored_name);
         list(m, arena_printf(&m->memory, "%s.weight", module->name), stored,
              (source){.stored = stored, .module = module, .conv1d = weight->conv1d});
@@ -162,15 +162,15 @@ static void list_adapted(merger *m) {
 }
 
 static bool spec_uses(const model_spec *spec, const char *stored_name) {
-    for (size_t i = 0; i < spec->tensor_count; i++)
-        if (strcmp(spec->tensors[i].stored_name, stored_name) == 0)
+    for (size_t i = 0; i < spec->parameter_count; i++)
+        if (strcmp(spec->parameters[i].stored_name, stored_name) == 0)
             return true;
     return false;
 }
 
 static void list_base(merger *m) {
     const model_spec *spec = m->spec;
-    for (const spec_tensor *part = spec->tensors; part < spec->tensors + spec->tensor_count; part++) {
+    for (const parameter *part = spec->parameters; part < spec->parameters + spec->parameter_count; part++) {
         const weights_tensor *stored = weights_find(m->stored, part->stored_name);
         list(m, part->name, stored, (source){.stored = stored});
     }

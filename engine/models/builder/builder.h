@@ -17,10 +17,13 @@ typedef struct {
     const json_t *config;
     const weights *stored; /* NULL where only the config is checked: then nothing is added */
     const char *label;
-    const char *base_prefix; /* "transformer.": a checkpoint may leave it out */
-    bool conv1d;             /* of the layers' linear weights */
-    char scope[64];          /* before each name that is added */
-    int32_t layer;           /* that is being added, or -1 */
+    const char *base_prefix;   /* "transformer.": a checkpoint may leave it out */
+    bool conv1d;               /* of the layers' linear weights */
+    norm_layer norm;           /* the kind that is added */
+    ops_activation activation; /* of the MLPs */
+    uint32_t padding;          /* 1 + the embeddings' padding_idx, or 0 */
+    char scope[64];            /* before each name that is added */
+    int32_t layer;             /* that is being added, or -1 */
     drover_status status;
     drover_error *err;
 } spec_builder;
@@ -43,11 +46,13 @@ double spec_positive(spec_builder *b, const json_t *object, const char *key, dou
 bool spec_flag(spec_builder *b, const char *key, bool otherwise);
 int32_t spec_token(spec_builder *b, const char *key, int32_t otherwise);
 ops_activation spec_activation(spec_builder *b, const char *key, const char *otherwise);
+/* The padding_idx of the token embeddings, where transformers gives them one; -1 is none. */
+void spec_padding(spec_builder *b, int32_t otherwise);
 /* For options that we lack. */
 void spec_refuse_flag(spec_builder *b, const char *key);
 
 /* The heads of an attention block that is as wide as the hidden state. */
-spec_attention spec_even_heads(spec_builder *b, const char *key, uint32_t otherwise);
+attention_block spec_even_heads(spec_builder *b, const char *key, uint32_t otherwise);
 
 /* ---- The tensors (spec_tensors.c) ---- */
 
@@ -59,13 +64,13 @@ void spec_enter(spec_builder *b, const char *path);
 
 /* Each takes a module's name, without ".weight". */
 bool spec_has(spec_builder *b, const char *name);
-const spec_tensor *spec_add_table(spec_builder *b, const char *name, uint32_t rows, packed_role role);
-const spec_linear *spec_add_linear(spec_builder *b, const char *name, uint32_t in, uint32_t out, bool bias);
-spec_norm spec_add_norm(spec_builder *b, const char *name, uint32_t width);
+const parameter *spec_add_table(spec_builder *b, const char *name, uint32_t rows, packed_role role);
+const linear_layer *spec_add_linear(spec_builder *b, const char *name, uint32_t in, uint32_t out, bool bias);
+norm_layer spec_add_norm(spec_builder *b, const char *name, uint32_t width);
 
 /* A decoder's token embeddings and, after its layers, the output head. Tied ones may be stored under
  * either name; if both are stored and differ, they are not tied. */
-const spec_tensor *spec_add_tokens(spec_builder *b, const char *name, bool tied);
+const parameter *spec_add_tokens(spec_builder *b, const char *name, bool tied);
 void spec_add_lm_head(spec_builder *b, bool tied);
 
 /* Names the family's classifier, and adds the parts of it that the checkpoint holds. */

@@ -64,6 +64,10 @@ int32_t spec_token(spec_builder *b, const char *key, int32_t otherwise) {
     return 0;
 }
 
+void spec_padding(spec_builder *b, int32_t otherwise) {
+    b->padding = (uint32_t)(1 + json_get_integer(b->config, "pad_token_id", otherwise));
+}
+
 ops_activation spec_activation(spec_builder *b, const char *key, const char *otherwise) {
     static const struct {
         const char *name;
@@ -86,7 +90,7 @@ ops_activation spec_activation(spec_builder *b, const char *key, const char *oth
     return OPS_IDENTITY;
 }
 
-spec_attention spec_even_heads(spec_builder *b, const char *key, uint32_t otherwise) {
+attention_block spec_even_heads(spec_builder *b, const char *key, uint32_t otherwise) {
     uint32_t hidden = b->spec->info.hidden_size;
     uint32_t heads = spec_size(b, key, otherwise, SPEC_MAX_HEADS);
     uint32_t head_size = hidden / heads;
@@ -95,7 +99,7 @@ spec_attention spec_even_heads(spec_builder *b, const char *key, uint32_t otherw
                     hidden, SPEC_MAX_HEAD_SIZE);
         head_size = 1;
     }
-    return (spec_attention){
+    return (attention_block){
         .heads = heads, .kv_heads = heads, .head_size = head_size, .scale = (float)(1 / sqrt(head_size))};
 }
 

@@ -16,8 +16,10 @@ static bool building(spec_builder *b) {
 }
 
 bool spec_begin_stack(spec_builder *b, spec_stack *stack, uint32_t layer_count) {
-    stack->layers = ARENA_NEW(&b->spec->memory, spec_layer, layer_count);
+    stack->layers = ARENA_NEW(&b->spec->memory, transformer_layer, layer_count);
     stack->layer_count = layer_count;
+    for (uint32_t i = 0; stack->layers && i < layer_count; i++)
+        stack->layers[i].mlp.activation = b->activation;
     return building(b) || b->status == DROVER_OK;
 }
 
@@ -55,7 +57,7 @@ bool spec_has(spec_builder *b, const char *name) {
     return find(b, name, "weight") != NULL;
 }
 
-static drover_status check_stored(const spec_builder *b, const spec_tensor *wanted,
+static drover_status check_stored(const spec_builder *b, const parameter *wanted,
                                   const weights_tensor *found) {
     if (!found)
         return error_input(b->err, "%s: the weights lack %s, which config.json calls for", b->label,
@@ -63,9 +65,9 @@ static drover_status check_stored(const spec_builder *b, const spec_tensor *want
     if (!spec_is_float(found))
         return error_input(b->err, "%s: %s: %s is stored as %s; quantised weights are not supported",
                            b->label, found->file, found->name, found->dtype_name);
-    weights_tensor expected = {.rank = wanted->in ? 2 : 1};
-    expected.shape[wanted->conv1d] = wanted->out;
-    expected.shape[!wanted->conv1d] = wanted->in;
+    weights_tensor expected = {.rank = wanted->is_vector ? 1 : 2, .shape = {wanted->rows, wanted->cols}};
+    if (wanted->is_vector || wanted->conv1d)
+        expected = (weights_tensor){.rank = expected.rank, .shape = {wanted->cols, wanted->rows}};
     if (found->rank == expected.rank && found->shape[0] == expected.shape[0] &&
         (found->rank == 1 || found->shape[1] == expected.shape[1]))
         return DROVER_OK;
@@ -77,69 +79,75 @@ static drover_status check_stored(const spec_builder *b, const spec_tensor *want
 
 /* ---- Adding ---- */
 
-static const spec_tensor *add_found(spec_builder *b, const char *name, const char *part, spec_tensor wanted,
-                                    const weights_tensor *found) {
+static const parameter *add_found(spec_builder *b, const char *name, const char *part, parameter wanted,
+                                  const weights_tensor *found) {
     model_spec *spec = b->spec;
     wanted.name = arena_printf(&spec->memory, "%s%s.%s", b->scope, name, part);
     wanted.stored_name = arena_strdup(&spec->memory, found ? found->name : "");
     if (!building(b) || (b->status = check_stored(b, &wanted, found)) != DROVER_OK)
         return NULL;
-    spec->info.parameters += (uint64_t)wanted.out * (wanted.in ? wanted.in : 1);
-    spec->tensors[spec->tensor_count] = wanted;
-    return &spec->tensors[spec->tensor_count++];
+    spec->info.parameters += (uint64_t)wanted.rows * wanted.cols;
+    spec->parameters[spec->parameter_count] = wanted;
+    return &spec->parameters[spec->parameter_count++];
 }
 
-static const spec_tensor *add(spec_builder *b, const char *name, const char *part, spec_tensor wanted) {
+static const parameter *add(spec_builder *b, const char *name, const char *part, parameter wanted) {
     return add_found(b, name, part, wanted, find(b, name, part));
 }
 
-static const spec_linear *add_module(spec_builder *b, const char *name, spec_linear linear) {
+static const parameter *add_vector(spec_builder *b, const char *name, const char *part, uint32_t width) {
+    return add(b, name, part, (parameter){.rows = 1, .cols = width, .is_vector = true});
+}
+
+static const linear_layer *add_module(spec_builder *b, const char *name, linear_layer linear,
+                                      spec_place place) {
     model_spec *spec = b->spec;
     const char *full = arena_printf(&spec->memory, "%s%s", b->scope, name);
     if (!building(b))
         return NULL;
-    size_t index = spec->info.module_count++;
-    b->modules[index] = (drover_module_info){full, linear.weight->in, linear.weight->out, b->layer};
+    size_t index = linear.site = spec->info.module_count++;
+    b->modules[index] =
+        (drover_module_info){full, (uint32_t)linear.weight->cols, (uint32_t)linear.weight->rows, b->layer};
     spec->linears[index] = linear;
+    spec->places[index] = place;
     return &spec->linears[index];
 }
 
 /* A classifier is small, and a new head may start as a copy of it, so it is kept like a table. */
-static const spec_linear *add_linear(spec_builder *b, const char *name, uint32_t in, uint32_t out, bool bias,
-                                     spec_place place) {
-    spec_tensor weight = {.out = out,
-                          .in = in,
-                          .role = place == SPEC_IN_LAYER ? PACKED_LAYER : PACKED_TABLE,
-                          .conv1d = place == SPEC_IN_LAYER && b->conv1d};
-    spec_linear linear = {.weight = add(b, name, "weight", weight), .place = place};
-    if (bias)
-        linear.bias = add(b, name, "bias", (spec_tensor){.out = out});
-    return add_module(b, name, linear);
+static const linear_layer *add_linear(spec_builder *b, const char *name, uint32_t in, uint32_t out, bool bias,
+                                      spec_place place) {
+    bool inside = place == SPEC_IN_LAYER;
+    parameter weight = {
+        .rows = out, .cols = in, .role = inside ? PACKED_LAYER : PACKED_TABLE, .conv1d = inside && b->conv1d};
+    linear_layer linear = {.weight = add(b, name, "weight", weight)};
+    linear.bias = bias ? add_vector(b, name, "bias", out) : NULL;
+    return add_module(b, name, linear, place);
 }
 
-const spec_linear *spec_add_linear(spec_builder *b, const char *name, uint32_t in, uint32_t out, bool bias) {
+const linear_layer *spec_add_linear(spec_builder *b, const char *name, uint32_t in, uint32_t out, bool bias) {
     return add_linear(b, name, in, out, bias, SPEC_IN_LAYER);
 }
 
-const spec_tensor *spec_add_table(spec_builder *b, const char *name, uint32_t rows, packed_role role) {
-    return add(b, name, "weight", (spec_tensor){.out = rows, .in = b->spec->info.hidden_size, .role = role});
+const parameter *spec_add_table(spec_builder *b, const char *name, uint32_t rows, packed_role role) {
+    return add(b, name, "weight", (parameter){.rows = rows, .cols = b->spec->info.hidden_size, .role = role});
 }
 
-spec_norm spec_add_norm(spec_builder *b, const char *name, uint32_t width) {
-    spec_norm norm = {.gain = add(b, name, "weight", (spec_tensor){.out = width})};
-    if (!b->spec->rms_norm)
-        norm.bias = add(b, name, "bias", (spec_tensor){.out = width});
+norm_layer spec_add_norm(spec_builder *b, const char *name, uint32_t width) {
+    norm_layer norm = b->norm;
+    norm.gain = add_vector(b, name, "weight", width);
+    norm.bias = norm.centre ? add_vector(b, name, "bias", width) : NULL;
     return norm;
 }
 
 /* ---- Tied embeddings ---- */
 
-const spec_tensor *spec_add_tokens(spec_builder *b, const char *name, bool tied) {
+const parameter *spec_add_tokens(spec_builder *b, const char *name, bool tied) {
     const drover_model_info *info = &b->spec->info;
     const weights_tensor *found = find(b, name, "weight");
     if (!found && tied && b->stored)
         found = weights_find(b->stored, "lm_head.weight");
-    spec_tensor wanted = {.out = info->vocab_size, .in = info->hidden_size, .role = PACKED_HEAD};
+    parameter wanted = {
+        .rows = info->vocab_size, .cols = info->hidden_size, .padding = b->padding, .role = PACKED_HEAD};
     return add_found(b, name, "weight", wanted, found);
 }
 
@@ -174,9 +182,9 @@ void spec_add_lm_head(spec_builder *b, bool tied) {
     if (tied && own)
         b->status =
             compare(b->stored, weights_find(b->stored, spec->body.tokens->stored_name), own, &tied, b->err);
-    const spec_tensor *weight =
+    const parameter *weight =
         tied ? spec->body.tokens : spec_add_table(b, "lm_head", spec->info.vocab_size, PACKED_HEAD);
-    spec->lm_head = add_module(b, "lm_head", (spec_linear){.weight = weight, .place = SPEC_LM_HEAD});
+    spec->lm_head = add_module(b, "lm_head", (linear_layer){.weight = weight}, SPEC_LM_HEAD);
 }
 
 /* ---- Classifiers ---- */
@@ -197,8 +205,9 @@ void spec_add_classifier(spec_builder *b, const char *dense_name, ops_activation
     if (dense_name) {
         if (!spec_has(b, dense_name))
             return;
-        spec_place place = text_starts_with(dense_name, b->base_prefix) ? SPEC_POOLER : SPEC_CLASSIFIER;
-        classifier->dense = add_linear(b, dense_name, hidden, hidden, true, place);
+        classifier->dense_place =
+            text_starts_with(dense_name, b->base_prefix) ? SPEC_POOLER : SPEC_CLASSIFIER;
+        classifier->dense = add_linear(b, dense_name, hidden, hidden, true, classifier->dense_place);
     }
     const weights_tensor *out = find(b, out_name, "weight");
     if (!out || !classifies_sequences(b))

@@ -15,7 +15,7 @@ static const char *join(joined_name *name, const char *first, const char *second
     return name->text;
 }
 
-static spec_attention add_attention(spec_builder *b, const char *block, spec_attention attention) {
+static attention_block add_attention(spec_builder *b, const char *block, attention_block attention) {
     uint32_t hidden = b->spec->info.hidden_size;
     joined_name name;
     attention.q = spec_add_linear(b, join(&name, block, ".q_proj"), hidden, hidden, true);
@@ -31,7 +31,7 @@ static void add_stack(spec_builder *b, spec_stack *stack, const char *side) {
     const drover_model_info *info = &b->spec->info;
     joined_name key, path, layers;
     uint32_t inner = spec_size(b, join(&key, side, "_ffn_dim"), 4096, SPEC_MAX_SIZE);
-    spec_attention attention = spec_even_heads(b, join(&key, side, "_attention_heads"), 16);
+    attention_block attention = spec_even_heads(b, join(&key, side, "_attention_heads"), 16);
     if (!spec_begin_stack(b, stack, spec_size(b, join(&key, side, "_layers"), 12, SPEC_MAX_LAYERS)))
         return;
     spec_enter(b, join(&path, "model.", side));
@@ -40,7 +40,7 @@ static void add_stack(spec_builder *b, spec_stack *stack, const char *side) {
         spec_add_table(b, "embed_positions", info->max_positions + POSITION_OFFSET, PACKED_TABLE);
     stack->embedding_norm = spec_add_norm(b, "layernorm_embedding", info->hidden_size);
     for (uint32_t i = 0; i < stack->layer_count; i++) {
-        spec_layer *layer = &stack->layers[i];
+        transformer_layer *layer = &stack->layers[i];
         spec_enter_layer(b, join(&layers, path.text, ".layers"), i);
         layer->self = add_attention(b, "self_attn", attention);
         if (stack->causal)
@@ -52,7 +52,7 @@ static void add_stack(spec_builder *b, spec_stack *stack, const char *side) {
 }
 
 /* One matrix has three names, and a checkpoint may hold any of them. */
-static const spec_tensor *add_shared_tokens(spec_builder *b) {
+static const parameter *add_shared_tokens(spec_builder *b) {
     spec_enter(b, "model");
     const char *name = "shared";
     if (!spec_has(b, name) && spec_has(b, "encoder.embed_tokens"))
@@ -70,8 +70,9 @@ void spec_bart(spec_builder *b) {
     spec->info.vocab_size = spec_size(b, "vocab_size", 50265, SPEC_MAX_SIZE);
     spec->info.max_positions = spec_size(b, "max_position_embeddings", 1024, SPEC_MAX_SIZE);
     spec->default_targets = default_targets;
-    spec->norm_epsilon = 1e-5F;
-    spec->activation = spec_activation(b, "activation_function", "gelu");
+    spec->layer = layer_post_norm;
+    b->norm = (norm_layer){.epsilon = 1e-5F, .centre = true};
+    b->activation = spec_activation(b, "activation_function", "gelu");
     spec->decoder_start_token = spec_token(b, "decoder_start_token_id", 2);
     spec->pooled_token = spec_token(b, "eos_token_id", 2);
     if (spec_flag(b, "scale_embedding", false))

@@ -7,11 +7,11 @@ typedef struct {
     const char *q, *k, *v, *out, *attention_norm, *up, *down, *mlp_norm;
 } layer_names;
 
-static void add_layers(spec_builder *b, const char *path, const layer_names *names, spec_attention attention,
+static void add_layers(spec_builder *b, const char *path, const layer_names *names, attention_block attention,
                        uint32_t inner) {
     uint32_t hidden = b->spec->info.hidden_size;
     for (uint32_t i = 0; i < b->spec->body.layer_count; i++) {
-        spec_layer *layer = &b->spec->body.layers[i];
+        transformer_layer *layer = &b->spec->body.layers[i];
         spec_enter_layer(b, path, i);
         layer->self = attention;
         layer->self.q = spec_add_linear(b, names->q, hidden, hidden, true);
@@ -33,7 +33,7 @@ static void add_embeddings(spec_builder *b, const char *path) {
         spec_refuse(b, "max_position_embeddings must be above pad_token_id + 1");
     spec->info.max_positions = positions - body->position_offset;
     spec_enter(b, path);
-    body->tokens = spec_add_table(b, "word_embeddings", spec->info.vocab_size, PACKED_HEAD);
+    body->tokens = spec_add_tokens(b, "word_embeddings", false);
     body->positions = spec_add_table(b, "position_embeddings", positions, PACKED_TABLE);
     body->embedding_norm = spec_add_norm(b, "LayerNorm", spec->info.hidden_size);
 }
@@ -54,8 +54,11 @@ void spec_bert(spec_builder *b) {
     spec->info.hidden_size = spec_size(b, "hidden_size", 768, SPEC_MAX_SIZE);
     spec->info.vocab_size = spec_size(b, "vocab_size", roberta ? 50265 : 30522, SPEC_MAX_SIZE);
     spec->default_targets = default_targets;
-    spec->norm_epsilon = (float)spec_positive(b, b->config, "layer_norm_eps", 1e-12);
-    spec->activation = spec_activation(b, "hidden_act", "gelu");
+    spec->layer = layer_post_norm;
+    spec_padding(b, roberta);
+    b->norm =
+        (norm_layer){.epsilon = (float)spec_positive(b, b->config, "layer_norm_eps", 1e-12), .centre = true};
+    b->activation = spec_activation(b, "hidden_act", "gelu");
     if (roberta) {
         spec->unnumbered_token = spec_token(b, "pad_token_id", 1);
         spec->body.position_offset = (uint32_t)spec->unnumbered_token + 1;
@@ -67,7 +70,7 @@ void spec_bert(spec_builder *b) {
 
     uint32_t inner = spec_size(b, "intermediate_size", 3072, SPEC_MAX_SIZE);
     uint32_t types = spec_size(b, "type_vocab_size", 2, SPEC_MAX_SIZE);
-    spec_attention attention = spec_even_heads(b, "num_attention_heads", 12);
+    attention_block attention = spec_even_heads(b, "num_attention_heads", 12);
     if (!spec_begin_stack(b, &spec->body, spec_size(b, "num_hidden_layers", 12, SPEC_MAX_LAYERS)))
         return;
     add_embeddings(b, roberta ? "roberta.embeddings" : "bert.embeddings");
@@ -95,11 +98,13 @@ void spec_distilbert(spec_builder *b) {
     spec->info.hidden_size = spec_size(b, "dim", 768, SPEC_MAX_SIZE);
     spec->info.vocab_size = spec_size(b, "vocab_size", 30522, SPEC_MAX_SIZE);
     spec->default_targets = default_targets;
-    spec->norm_epsilon = 1e-12F;
-    spec->activation = spec_activation(b, "activation", "gelu");
+    spec->layer = layer_post_norm;
+    spec_padding(b, 0);
+    b->norm = (norm_layer){.epsilon = 1e-12F, .centre = true};
+    b->activation = spec_activation(b, "activation", "gelu");
 
     uint32_t inner = spec_size(b, "hidden_dim", 3072, SPEC_MAX_SIZE);
-    spec_attention attention = spec_even_heads(b, "n_heads", 12);
+    attention_block attention = spec_even_heads(b, "n_heads", 12);
     if (!spec_begin_stack(b, &spec->body, spec_size(b, "n_layers", 6, SPEC_MAX_LAYERS)))
         return;
     add_embeddings(b, "distilbert.embeddings");

@@ -1,7 +1,7 @@
 /* GPT-2, and DialoGPT and DistilGPT2, which are the same model. */
 #include "engine/models/builder/builder.h"
 
-static void add_layer(spec_builder *b, spec_layer *layer, uint32_t inner) {
+static void add_layer(spec_builder *b, transformer_layer *layer, uint32_t inner) {
     uint32_t hidden = b->spec->info.hidden_size;
     layer->self.norm = spec_add_norm(b, "ln_1", hidden);
     layer->self.qkv = spec_add_linear(b, "attn.c_attn", hidden, 3 * hidden, true);
@@ -26,16 +26,17 @@ void spec_gpt2(spec_builder *b) {
     spec->info.max_positions =
         spec_size(b, either_key(b, "n_positions", "max_position_embeddings"), 1024, SPEC_MAX_SIZE);
     spec->default_targets = default_targets;
-    spec->norm_first = true;
-    spec->norm_epsilon = (float)spec_positive(b, b->config, "layer_norm_epsilon", 1e-5);
-    spec->activation = spec_activation(b, "activation_function", "gelu_new");
+    spec->layer = layer_pre_norm;
+    b->norm = (norm_layer){.epsilon = (float)spec_positive(b, b->config, "layer_norm_epsilon", 1e-5),
+                           .centre = true};
+    b->activation = spec_activation(b, "activation_function", "gelu_new");
     b->conv1d = true;
     body->causal = true;
 
     uint32_t inner = spec_size(b, "n_inner", 4 * spec->info.hidden_size, SPEC_MAX_SIZE);
     bool tied = spec_flag(b, "tie_word_embeddings", true);
     bool scale_by_layer = spec_flag(b, "scale_attn_by_inverse_layer_idx", false);
-    spec_attention attention = spec_even_heads(b, either_key(b, "n_head", "num_attention_heads"), 12);
+    attention_block attention = spec_even_heads(b, either_key(b, "n_head", "num_attention_heads"), 12);
     if (!spec_flag(b, "scale_attn_weights", true))
         attention.scale = 1;
     if (!spec_begin_stack(b, body,

@@ -72,7 +72,7 @@ static const float *rope_frequencies(spec_builder *b, uint32_t head_size) {
 
 /* ---- Layers ---- */
 
-static spec_attention read_heads(spec_builder *b, uint32_t usual_head_size) {
+static attention_block read_heads(spec_builder *b, uint32_t usual_head_size) {
     uint32_t heads = spec_size(b, "num_attention_heads", 0, SPEC_MAX_HEADS);
     uint32_t kv_heads = spec_size(b, "num_key_value_heads", heads, SPEC_MAX_HEADS);
     if (heads % kv_heads != 0)
@@ -80,7 +80,7 @@ static spec_attention read_heads(spec_builder *b, uint32_t usual_head_size) {
     if (usual_head_size == 0)
         usual_head_size = b->spec->info.hidden_size / heads;
     uint32_t head_size = spec_size(b, "head_dim", usual_head_size, SPEC_MAX_HEAD_SIZE);
-    return (spec_attention){
+    return (attention_block){
         .heads = heads, .kv_heads = kv_heads, .head_size = head_size, .scale = (float)(1 / sqrt(head_size))};
 }
 
@@ -94,9 +94,9 @@ static void refuse_sliding_windows(spec_builder *b) {
     spec_refuse_flag(b, "use_sliding_window");
 }
 
-static void add_layer(spec_builder *b, spec_layer *layer, const layer_options *options) {
+static void add_layer(spec_builder *b, transformer_layer *layer, const layer_options *options) {
     uint32_t hidden = b->spec->info.hidden_size;
-    spec_attention *self = &layer->self;
+    attention_block *self = &layer->self;
     uint32_t q_width = self->heads * self->head_size, kv_width = self->kv_heads * self->head_size;
     self->norm = spec_add_norm(b, "input_layernorm", hidden);
     self->q = spec_add_linear(b, "self_attn.q_proj", hidden, q_width, options->qkv_bias);
@@ -124,9 +124,10 @@ void spec_llama(spec_builder *b) {
     spec->info.vocab_size = spec_size(b, "vocab_size", 0, SPEC_MAX_SIZE);
     spec->info.max_positions = spec_size(b, "max_position_embeddings", llama ? 2048 : 32768, SPEC_MAX_SIZE);
     spec->default_targets = default_targets;
-    spec->norm_first = spec->rms_norm = true;
-    spec->norm_epsilon = (float)spec_positive(b, b->config, "rms_norm_eps", 1e-6);
-    spec->activation = spec_activation(b, "hidden_act", "silu");
+    spec->layer = layer_pre_norm;
+    spec_padding(b, -1);
+    b->norm.epsilon = (float)spec_positive(b, b->config, "rms_norm_eps", 1e-6);
+    b->activation = spec_activation(b, "hidden_act", "silu");
     body->causal = true;
 
     bool tied = spec_flag(b, "tie_word_embeddings", false);
@@ -135,7 +136,7 @@ void spec_llama(spec_builder *b) {
         .qkv_bias = qwen2 || attention_bias, .out_bias = attention_bias, .qk_norm = qwen3};
     options.mlp_bias = llama && spec_flag(b, "mlp_bias", false);
     options.inner = spec_size(b, "intermediate_size", 0, SPEC_MAX_SIZE);
-    spec_attention attention = read_heads(b, qwen3 ? 128 : 0);
+    attention_block attention = read_heads(b, qwen3 ? 128 : 0);
     spec->rope_frequencies = rope_frequencies(b, attention.head_size);
     refuse_sliding_windows(b);
     if (!spec_begin_stack(b, body, spec_size(b, "num_hidden_layers", 0, SPEC_MAX_LAYERS)))

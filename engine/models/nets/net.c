@@ -1,36 +1,34 @@
-/* A net's arrays, and the calls that every net answers alike. */
+/* A net's parameters, and the calls that every net answers alike. */
 #include "engine/models/nets/net.h"
 
 #include "common/random.h"
 #include "engine/tensor/dtype.h"
 #include "engine/tensor/pages.h"
 
-#include <assert.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SIZE = 1 << 24, NAME_BYTES = 64, FIRST_LOSS_SCALE = 1024 };
+enum { MAX_SIZE = 1 << 24, FIRST_LOSS_SCALE = 1024, MAX_LOSS_SCALE = 1 << 24, CLEAN_UPDATES_TO_GROW = 2000 };
 
-drover_status net_check_sizes(const uint32_t *sizes, size_t count, drover_error *err) {
-    for (size_t i = 0; i < count; i++)
+drover_status net_begin(drover_context *ctx, const drover_net_options *options, const uint32_t sizes[4],
+                        size_t layers_bytes, drover_net **net, drover_error *err) {
+    *net = NULL;
+    for (size_t i = 0; i < 4; i++)
         if (sizes[i] == 0 || sizes[i] > MAX_SIZE)
             return error_input(err, "a net's sizes are from 1 to %d, not %u", MAX_SIZE, sizes[i]);
-    return DROVER_OK;
-}
-
-drover_status net_begin(drover_context *ctx, const drover_net_options *options, drover_net **net,
-                        drover_error *err) {
     drover_precision precision = drover_precision_resolve(options->precision, DROVER_DTYPE_FP32);
     if (precision == DROVER_PRECISION_INT8 || precision > DROVER_PRECISION_AS_STORED)
         return error_input(err, "a net whose weights all train cannot run in %s",
                            drover_precision_name(precision));
-    if (!(*net = malloc(sizeof **net)))
+    if (!(*net = calloc(1, sizeof **net + layers_bytes)))
         return error_memory(err);
-    drover_dtype rounding = precision_storage(precision);
-    **net = (drover_net){.ctx = ctx,
-                         .rounding = rounding,
-                         .activations = precision_activations(precision),
-                         .seed = options->seed,
+    drover_dtype rounding = precision_format(precision, PACKED_LAYER)->storage;
+    **net = (drover_net){ctx,
+                         rounding,
+                         precision_activations(precision),
+                         options->seed,
+                         .layers = *net + 1,
                          .loss_scale = rounding == DROVER_DTYPE_FP16 ? FIRST_LOSS_SCALE : 1};
     return DROVER_OK;
 }
@@ -38,12 +36,12 @@ drover_status net_begin(drover_context *ctx, const drover_net_options *options, 
 void drover_net_free(drover_net *net) {
     if (!net)
         return;
-    pages_free(net->values);
-    pages_free(net->gradients);
-    free(net->squares);
+    pages_free(net->trained.values);
+    pages_free(net->buffers.values);
+    optimizer_free(&net->optimizer);
     buffer_free(&net->arrays);
     buffer_free(&net->starts);
-    arena_free(&net->names);
+    arena_free(&net->memory);
     free(net);
 }
 
@@ -57,76 +55,69 @@ drover_arithmetic drover_net_arithmetic(const drover_net *net) {
     return used;
 }
 
-/* ---- Arrays ---- */
+/* ---- Parameters ---- */
 
-void net_declare(drover_net *net, size_t rows, size_t cols, net_start start, const char *name, ...) {
-    char text[NAME_BYTES];
+const parameter *net_declare(drover_net *net, size_t rows, size_t cols, net_start start, const char *name,
+                             ...) {
+    char text[64];
     va_list args;
     va_start(args, name);
     vsnprintf(text, sizeof text, name, args);
     va_end(args);
-    drover_net_array array = {arena_strdup(&net->names, text), rows, cols, !start.is_buffer, NULL, NULL};
+    parameter made = {arena_strdup(&net->memory, text), rows, cols, .rounding = net->rounding,
+                      .activations = net->activations};
+    if ((start.parameter = arena_copy(&net->memory, &made, sizeof made)))
+        parameter_set_add(start.is_buffer ? &net->buffers : &net->trained, start.parameter);
+    drover_net_array array = {made.name, rows, cols, !start.is_buffer, NULL, NULL};
     buffer_append(&net->arrays, &array, sizeof array);
     buffer_append(&net->starts, &start, sizeof start);
+    return start.parameter;
 }
 
-static size_t padded_floats(const drover_net_array *array) {
-    return kernel_round_up(array->rows * array->cols, KERNEL_LANES);
+linear_layer net_declare_linear(drover_net *net, const char *prefix, size_t inputs, size_t outputs) {
+    net_start start = {.spread = 1 / sqrtf((float)inputs)};
+    const parameter *weight = net_declare(net, outputs, inputs, start, "%sweight", prefix);
+    return (linear_layer){weight, .bias = net_declare(net, 1, outputs, start, "%sbias", prefix)};
 }
 
-static void start_array(const drover_net_array *array, net_start start, uint64_t key) {
-    size_t count = array->rows * array->cols;
-    for (size_t i = 0; i < count; i++)
-        array->values[i] = start.centre + start.spread * (float)(2 * random_unit(random_at(key, i)) - 1);
+lstm_layer net_declare_lstm(drover_net *net, const char *prefix, size_t inputs, size_t width, float spread) {
+    net_start start = {.spread = spread};
+    const parameter *input = net_declare(net, 4 * width, inputs, start, "%sweight_ih", prefix);
+    const parameter *hidden = net_declare(net, 4 * width, width, start, "%sweight_hh", prefix);
+    return (lstm_layer){input, hidden, net_declare(net, 1, 4 * width, start, "%sbias", prefix)};
 }
 
-static bool place_arrays(drover_net *net) {
-    drover_net_array *arrays = BUFFER_ITEMS(&net->arrays, drover_net_array);
-    size_t count = BUFFER_COUNT(&net->arrays, drover_net_array), total = 0;
-    for (size_t i = 0; i < count; i++) {
-        total += padded_floats(&arrays[i]);
-        net->parameter_floats += arrays[i].trains ? padded_floats(&arrays[i]) : 0;
-    }
-    if (!(net->values = pages_alloc(total * sizeof(float))))
-        return false;
-    float *next[2] = {[true] = net->values, [false] = net->values + net->parameter_floats};
-    for (size_t i = 0; i < count; i++) {
-        arrays[i].values = next[arrays[i].trains];
-        next[arrays[i].trains] += padded_floats(&arrays[i]);
-        start_array(&arrays[i], BUFFER_ITEMS(&net->starts, net_start)[i],
-                    random_at(random_at(net->seed, 0), i));
-    }
-    return true;
+batch_norm_layer net_declare_batch_norm(drover_net *net, const char *prefix, size_t channels, bool affine) {
+    batch_norm_layer layer;
+    layer.gain = affine ? net_declare(net, 1, channels, (net_start){.centre = 1}, "%sweight", prefix) : NULL;
+    layer.bias = affine ? net_declare(net, 1, channels, (net_start){0}, "%sbias", prefix) : NULL;
+    layer.mean = net_declare(net, 1, channels, (net_start){.is_buffer = true}, "%srunning_mean", prefix);
+    layer.variance =
+        net_declare(net, 1, channels, (net_start){1, .is_buffer = true}, "%srunning_var", prefix);
+    return layer;
 }
 
 drover_status net_finish(drover_net **net, drover_error *err) {
     drover_net *made = *net;
-    if (!made->names.failed && !made->arrays.failed && !made->starts.failed && place_arrays(made))
-        return DROVER_OK;
-    drover_net_free(made);
-    *net = NULL;
-    return error_memory(err);
+    if (made->memory.failed || made->arrays.failed || made->starts.failed ||
+        !parameter_set_place(&made->trained) || !parameter_set_place(&made->buffers)) {
+        drover_net_free(made);
+        *net = NULL;
+        return error_memory(err);
+    }
+    for (size_t index = 0; index < BUFFER_COUNT(&made->starts, net_start); index++) {
+        net_start start = BUFFER_ITEMS(&made->starts, net_start)[index];
+        float *values = BUFFER_ITEMS(&made->arrays, drover_net_array)[index].values = start.parameter->values;
+        uint64_t key = random_at(random_at(made->seed, 0), index);
+        for (size_t i = 0, count = start.parameter->rows * start.parameter->cols; i < count; i++)
+            values[i] = start.centre + start.spread * (float)(2 * random_unit(random_at(key, i)) - 1);
+    }
+    return DROVER_OK;
 }
 
 const drover_net_array *drover_net_arrays(const drover_net *net, size_t *count) {
     *count = BUFFER_COUNT(&net->arrays, drover_net_array);
     return BUFFER_ITEMS(&net->arrays, drover_net_array);
-}
-
-tensor *net_array(drover_net *net, const char *name, ...) {
-    char text[NAME_BYTES];
-    va_list args;
-    va_start(args, name);
-    vsnprintf(text, sizeof text, name, args);
-    va_end(args);
-    if (net->ctx->recording)
-        net_prepare_training(net);
-    size_t count = 0, i = 0;
-    const drover_net_array *arrays = drover_net_arrays(net, &count);
-    while (i < count && strcmp(arrays[i].name, text) != 0)
-        i++;
-    assert(i < count);
-    return tensor_wrap(net->ctx, arrays[i].values, arrays[i].gradient, arrays[i].rows, arrays[i].cols);
 }
 
 /* ---- Running ---- */
@@ -151,6 +142,7 @@ drover_tensor *drover_net_forward(drover_net *net, drover_tensor *x) {
         return GRAPH_REFUSE(ctx, "a translation model takes sentence pairs, not a tensor");
     if (x->cols != net->inputs)
         return GRAPH_REFUSE(ctx, "the net takes rows of %zu values, not of %zu", net->inputs, x->cols);
+    net_prepare_training(net);
     x = drover_tensor_cast(ctx, x, drover_dtype_promote(x->dtype, net->activations));
     return context_failed(ctx) ? x : net->forward(net, x);
 }
@@ -181,4 +173,50 @@ drover_tensor *drover_net_loss(drover_net *net, drover_tensor *logits, const int
         return tensor_failed(ctx);
     ops_cross_entropy(ctx, logits, labels, net->loss_scale / (float)rows, losses);
     return net_total_loss(ctx, logits->dtype, losses, rows, rows);
+}
+
+/* ---- Training ---- */
+
+void net_prepare_training(drover_net *net) {
+    if (!net->ctx->recording || net->optimizer.gradient || context_failed(net->ctx))
+        return;
+    if (!optimizer_init(&net->optimizer, &net->trained)) {
+        error_write(&net->ctx->error, DROVER_ERROR_MEMORY, "out of memory: training needs %.0f MB more",
+                    3.0 * sizeof(float) * (double)net->trained.count / 1e6);
+        return;
+    }
+    parameter_set_bind(&net->trained, net->optimizer.gradient);
+    for (size_t i = 0; i < BUFFER_COUNT(&net->starts, net_start); i++)
+        BUFFER_ITEMS(&net->arrays, drover_net_array)
+        [i].gradient = BUFFER_ITEMS(&net->starts, net_start)[i].parameter->gradient;
+}
+
+drover_status drover_net_backward(drover_net *net, drover_error *err) {
+    if (!net->ctx->recording)
+        return error_input(err, "only a training graph has a backward pass");
+    ops_backward(net->ctx);
+    return step_status(net->ctx, err);
+}
+
+float drover_net_loss_scale(const drover_net *net) {
+    return net->loss_scale;
+}
+
+double drover_net_update(drover_net *net, double learning_rate, double max_norm) {
+    if (!net->optimizer.gradient)
+        return 0;
+    double norm = optimizer_norm(net->ctx, &net->optimizer) / net->loss_scale;
+    bool clean = isfinite(norm), scaled = net->rounding == DROVER_DTYPE_FP16;
+    if (clean)
+        optimizer_step(net->ctx, &net->optimizer,
+                       (optimizer_args){learning_rate, 0, norm, max_norm, net->loss_scale});
+    optimizer_zero(net->ctx, &net->optimizer);
+    net->skipped += !clean;
+    net->clean_run = clean ? net->clean_run + 1 : 0;
+    if (scaled && !clean && net->loss_scale > 1)
+        net->loss_scale /= 2;
+    else if (scaled && clean && net->clean_run % CLEAN_UPDATES_TO_GROW == 0 &&
+             net->loss_scale < MAX_LOSS_SCALE)
+        net->loss_scale *= 2;
+    return norm;
 }

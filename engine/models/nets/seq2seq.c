@@ -3,12 +3,21 @@
 #include "engine/models/nets/net.h"
 
 #include "common/random.h"
-#include "engine/ops/tape.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_LAYERS = 64, MAX_WORDS = 1 << 30, LOSS_CHUNK_ROWS = 576, PREFIX_BYTES = 32 };
+enum { MAX_LAYERS = 64, MAX_WORDS = 1 << 30, PREFIX_BYTES = 32 };
+
+typedef struct {
+    drover_seq2seq_config config;
+    const parameter *source_embedding, *target_embedding;
+    lstm_layer encoder[MAX_LAYERS];
+    const parameter *words; /* [4 * width, width], into the first layer's gates */
+    const parameter *gates[MAX_LAYERS], *biases[MAX_LAYERS]; /* [4 * width, 2 * width], of [input, h] */
+    const parameter *keys, *merge;                           /* the attention's; `merge` reads [context, h] */
+    linear_layer output;
+} seq2seq;
 
 /* ---- One side of a batch, step by step ---- */
 
@@ -16,7 +25,7 @@ typedef struct {
     size_t steps, rows;
     uint32_t *starts;   /* [steps + 1]: a pair's row at step t is starts[t] + its rank */
     uint32_t *ranks;    /* for each pair */
-    uint32_t *words;    /* for each row */
+    int32_t *words;     /* for each row */
     uint64_t *row_keys; /* for each row's dropout */
     uint32_t *by_pair;  /* all the rows, pair after pair */
 } timetable;
@@ -63,11 +72,11 @@ static timetable make_timetable(drover_net *net, const drover_sentence_pair *pai
     }
     for (size_t rank = 0; rank < count; rank++)
         table.ranks[(uint32_t)order[rank]] = (uint32_t)rank;
-    uint64_t key = random_at(random_at(net->seed, 1 + side), net->updates + net->skipped);
+    uint64_t key = random_at(random_at(net->seed, 1 + side), net->optimizer.steps + net->skipped);
     for (size_t i = 0, done = 0; i < count; i++) {
         for (size_t t = 0; t < steps_of(&pairs[i], side); t++) {
             uint32_t row = table.by_pair[done++] = table.starts[t] + table.ranks[i];
-            table.words[row] = (uint32_t)(side == SOURCE ? pairs[i].source : pairs[i].target)[t];
+            table.words[row] = (side == SOURCE ? pairs[i].source : pairs[i].target)[t];
             table.row_keys[row] = random_at(random_at(key, i), t);
         }
     }
@@ -78,6 +87,7 @@ static timetable make_timetable(drover_net *net, const drover_sentence_pair *pai
 
 typedef struct {
     drover_net *net;
+    const seq2seq *model;
     const drover_sentence_pair *pairs;
     size_t count;
     timetable source, target;
@@ -88,14 +98,9 @@ typedef struct {
     ops_span *spans;
 } translation;
 
-static tensor *embed(drover_net *net, const char *name, const timetable *table) {
-    tensor *x = ops_select_rows(net->ctx, net_array(net, "%s", name), table->words, table->rows);
-    return ops_cast(net->ctx, x, net->activations);
-}
-
-static tensor *layer_output(drover_net *net, tensor *state, const uint64_t *row_keys, size_t layer) {
-    const drover_seq2seq_config *config = &net->config.seq2seq;
-    return ops_dropout(net->ctx, tensor_columns(net->ctx, state, 0, config->hidden_size),
+static tensor *layer_output(const translation *job, tensor *state, const uint64_t *row_keys, size_t layer) {
+    const drover_seq2seq_config *config = &job->model->config;
+    return ops_dropout(job->net->ctx, tensor_columns(job->net->ctx, state, 0, config->hidden_size),
                        &(ops_dropout_args){config->dropout, row_keys, layer});
 }
 
@@ -112,17 +117,15 @@ static void encode(translation *job) {
         last_rows[job->target.ranks[i]] = source->by_pair[first + length - 1];
         job->spans[job->target.ranks[i]] = (ops_span){first, length};
     }
-    tensor *x = embed(net, "source_embedding", source);
-    for (size_t layer = 0; layer < net->config.seq2seq.num_layers; layer++) {
-        char prefix[PREFIX_BYTES];
-        snprintf(prefix, sizeof prefix, "encoder.%zu.", layer);
-        tensor *states = net_lstm(net, prefix, x, source->starts, source->steps);
+    tensor *x = ops_embedding(ctx, job->model->source_embedding, source->words, source->rows);
+    for (size_t layer = 0; layer < job->model->config.num_layers; layer++) {
+        tensor *states = layer_lstm(ctx, &job->model->encoder[layer], x, source->starts, source->steps);
         job->states[layer] = ops_select_rows(ctx, states, last_rows, job->count);
-        x = layer_output(net, states, source->row_keys, layer);
+        x = layer_output(job, states, source->row_keys, layer);
         net_show(net, x);
     }
     x = ops_select_rows(ctx, x, source->by_pair, source->rows);
-    x = ops_dense_rounded(ctx, x, net_array(net, "attention.keys"), NULL, net->rounding);
+    x = ops_dense(ctx, x, job->model->keys, NULL);
     /* Widened here once, or else every step would do it. */
     job->keys = ops_cast(ctx, x, DROVER_DTYPE_FP32);
 }
@@ -132,17 +135,15 @@ static tensor *decode(translation *job) {
     drover_net *net = job->net;
     drover_context *ctx = net->ctx;
     const timetable *target = &job->target;
-    size_t layers = net->config.seq2seq.num_layers, width = net->config.seq2seq.hidden_size;
+    const seq2seq *model = job->model;
+    size_t layers = model->config.num_layers, width = model->config.hidden_size;
     /* The words are known beforehand, so their share of the first layer's gates is one product. */
-    tensor *words = embed(net, "target_embedding", target);
-    words = ops_dense_rounded(ctx, words, net_array(net, "decoder.words"), NULL, net->rounding);
+    tensor *words = ops_embedding(ctx, model->target_embedding, target->words, target->rows);
+    words = ops_dense(ctx, words, model->words, NULL);
     recurrent_weight *cells[MAX_LAYERS];
     for (size_t layer = 0; layer < layers; layer++)
-        cells[layer] =
-            nets_recurrent_weight(ctx, net_array(net, "decoder.%zu.weight", layer),
-                                  net_array(net, "decoder.%zu.bias", layer), target->rows, net->rounding);
-    recurrent_weight *merge =
-        nets_recurrent_weight(ctx, net_array(net, "attention.output"), NULL, target->rows, net->rounding);
+        cells[layer] = nets_recurrent_weight(ctx, model->gates[layer], model->biases[layer], target->rows);
+    recurrent_weight *merge = nets_recurrent_weight(ctx, model->merge, NULL, target->rows);
     tensor **outputs = step_alloc(ctx, target->steps, sizeof *outputs);
 
     tensor *x = nets_zeros(ctx, net->activations, job->count, width);
@@ -154,7 +155,7 @@ static tensor *decode(translation *job) {
             tensor *gates = nets_recurrent_product(ctx, cells[layer], x, tensor_columns(ctx, state, 0, width),
                                                    layer == 0 ? tensor_rows(ctx, words, first, rows) : NULL);
             job->states[layer] = nets_lstm_cell(ctx, gates, tensor_columns(ctx, state, width, width));
-            x = layer_output(net, job->states[layer], target->row_keys + first, layer);
+            x = layer_output(job, job->states[layer], target->row_keys + first, layer);
         }
         x = outputs[t] =
             nets_recurrent_product(ctx, merge, nets_attend(ctx, x, job->keys, job->spans), x, NULL);
@@ -173,7 +174,7 @@ static bool all_below(const int32_t *words, size_t count, uint32_t limit) {
 
 static tensor *translate(drover_net *net, const drover_sentence_pair *pairs, size_t count) {
     drover_context *ctx = net->ctx;
-    const drover_seq2seq_config *config = &net->config.seq2seq;
+    const seq2seq *model = net->layers;
     if (net->forward || count == 0)
         return GRAPH_REFUSE(ctx, "translating needs a translation model and at least one pair");
     for (size_t i = 0, words = 0; i < count; i++) {
@@ -182,43 +183,28 @@ static tensor *translate(drover_net *net, const drover_sentence_pair *pairs, siz
             return GRAPH_REFUSE(ctx, "pair %zu has no source, or no word to predict", i);
         if ((words += (size_t)pair->source_length + pair->target_length) > MAX_WORDS)
             return GRAPH_REFUSE(ctx, "a batch holds at most %d words", MAX_WORDS);
-        if (!all_below(pair->source, pair->source_length, config->source_words) ||
-            !all_below(pair->target, pair->target_length, config->target_words))
+        if (!all_below(pair->source, pair->source_length, model->config.source_words) ||
+            !all_below(pair->target, pair->target_length, model->config.target_words))
             return GRAPH_REFUSE(ctx, "pair %zu has a word that is not in its vocabulary", i);
     }
-    translation job = {.net = net, .pairs = pairs, .count = count};
+    net_prepare_training(net);
+    translation job = {.net = net, .model = model, .pairs = pairs, .count = count};
     job.source = make_timetable(net, pairs, count, SOURCE);
     job.target = make_timetable(net, pairs, count, TARGET);
     encode(&job);
     return context_failed(ctx) ? tensor_failed(ctx) : decode(&job);
 }
 
-drover_tensor *drover_seq2seq_logits(drover_net *net, const drover_sentence_pair *pairs, size_t count) {
-    tensor *x = translate(net, pairs, count);
-    return context_failed(net->ctx)
-               ? x
-               : ops_dense_rounded(net->ctx, x, net_array(net, "output"), NULL, net->rounding);
+static ops_linear_args output_layer(const drover_net *net) {
+    return (ops_linear_args){.layer = &((const seq2seq *)net->layers)->output};
 }
 
-/* The logits exist a chunk at a time, each on a tape of its own that is run at once. */
-static void grade(drover_net *net, tensor *x, const int32_t *targets, float weight, float *losses) {
-    drover_context *ctx = net->ctx;
-    tensor *head = net_array(net, "output");
-    if (tape_wants(ctx, x))
-        tape_grad(ctx, x); /* it must outlive the chunks */
-    tape_state whole = ctx->tape;
-    step_mark mark = step_get_mark(ctx);
-    size_t chunks = (x->rows + LOSS_CHUNK_ROWS - 1) / LOSS_CHUNK_ROWS;
-    for (size_t chunk = 1, first = 0; chunk <= chunks && !context_failed(ctx); chunk++) {
-        size_t rows = x->rows * chunk / chunks - first;
-        ctx->tape = (tape_state){0};
-        tensor *logits = ops_dense_rounded(ctx, tensor_rows(ctx, x, first, rows), head, NULL, net->rounding);
-        ops_cross_entropy(ctx, logits, targets + first, weight, losses + first);
-        ops_backward(ctx);
-        stack_release(&ctx->step, mark);
-        first += rows;
-    }
-    ctx->tape = whole;
+drover_tensor *drover_seq2seq_logits(drover_net *net, const drover_sentence_pair *pairs, size_t count) {
+    tensor *x = translate(net, pairs, count);
+    if (context_failed(net->ctx))
+        return x;
+    ops_linear_args output = output_layer(net);
+    return ops_linear(net->ctx, x, &output);
 }
 
 drover_tensor *drover_seq2seq_loss(drover_net *net, const drover_sentence_pair *pairs, size_t count) {
@@ -231,7 +217,8 @@ drover_tensor *drover_seq2seq_loss(drover_net *net, const drover_sentence_pair *
     for (size_t i = 0, row = 0; i < count; i++)
         for (size_t t = 1; t < pairs[i].target_length; t++)
             targets[row++] = pairs[i].target[t];
-    grade(net, x, targets, net->loss_scale / (float)count, losses);
+    ops_linear_args output = output_layer(net);
+    ops_linear_cross_entropy(ctx, x, &output, targets, net->loss_scale / (float)count, losses);
     return net_total_loss(ctx, x->dtype, losses, x->rows, count);
 }
 
@@ -241,32 +228,32 @@ drover_status drover_seq2seq_create(drover_context *context, const drover_net_op
                                     const drover_seq2seq_config *config, drover_net **net,
                                     drover_error *err) {
     *net = NULL;
-    uint32_t sizes[] = {config->source_words, config->target_words, config->num_layers, config->hidden_size};
-    TRY(net_check_sizes(sizes, ARRAY_COUNT(sizes), err));
     if (config->num_layers > MAX_LAYERS || !(config->dropout >= 0 && config->dropout < 1) ||
         !isfinite(config->init_scale))
         return error_input(err,
                            "a translation model has at most %d layers, a dropout from 0 to below 1, and a "
                            "finite init_scale",
                            MAX_LAYERS);
-    TRY(net_begin(context, options, net, err));
+    uint32_t sizes[] = {config->source_words, config->target_words, config->num_layers, config->hidden_size};
+    TRY(net_begin(context, options, sizes, sizeof(seq2seq), net, err));
     drover_net *made = *net;
-    made->config.seq2seq = *config;
+    seq2seq *model = made->layers;
+    model->config = *config;
     size_t width = config->hidden_size;
     net_start start = {.spread = config->init_scale};
-    net_declare(made, config->source_words, width, start, "source_embedding");
-    net_declare(made, config->target_words, width, start, "target_embedding");
-    net_declare(made, 4 * width, width, start, "decoder.words");
+    model->source_embedding = net_declare(made, config->source_words, width, start, "source_embedding");
+    model->target_embedding = net_declare(made, config->target_words, width, start, "target_embedding");
+    model->words = net_declare(made, 4 * width, width, start, "decoder.words");
     for (size_t layer = 0; layer < config->num_layers; layer++) {
         char prefix[PREFIX_BYTES];
         snprintf(prefix, sizeof prefix, "encoder.%zu.", layer);
-        net_declare_lstm(made, prefix, width, width, config->init_scale);
-        net_declare(made, 4 * width, 2 * width, start, "decoder.%zu.weight", layer);
-        net_declare(made, 1, 4 * width, start, "decoder.%zu.bias", layer);
+        model->encoder[layer] = net_declare_lstm(made, prefix, width, width, config->init_scale);
+        model->gates[layer] = net_declare(made, 4 * width, 2 * width, start, "decoder.%zu.weight", layer);
+        model->biases[layer] = net_declare(made, 1, 4 * width, start, "decoder.%zu.bias", layer);
     }
-    net_declare(made, width, width, start, "attention.keys");
-    net_declare(made, width, 2 * width, start, "attention.output");
-    net_declare(made, config->target_words, width, start, "output");
+    model->keys = net_declare(made, width, width, start, "attention.keys");
+    model->merge = net_declare(made, width, 2 * width, start, "attention.output");
+    model->output.weight = net_declare(made, config->target_words, width, start, "output");
     return net_finish(net, err);
 }
 
@@ -274,7 +261,8 @@ uint64_t drover_seq2seq_memory_bytes(const drover_seq2seq_config *config, uint64
     uint64_t width = config->hidden_size, layers = config->num_layers, classes = config->target_words;
     uint64_t tables = width * (config->source_words + 2 * classes),
              matrices = width * width * (16 * layers + 7);
-    uint64_t values = words * width * (72 * layers + 32) + 4 * kernel_min(words, LOSS_CHUNK_ROWS) * classes;
+    uint64_t values =
+        words * width * (72 * layers + 32) + 4 * kernel_min(words, OPS_UNPACKED_LOGIT_ROWS) * classes;
     /* A weight has a gradient and two moments; a recurrent one is also packed twice. */
     return sizeof(float) * (4 * tables + 6 * matrices + values) + ((uint64_t)32 << 20);
 }

@@ -13,8 +13,9 @@
 enum { CHUNK_ROWS = 64 };
 
 typedef struct {
-    tensor *x;
-    nets_batch_norm_args args;
+    tensor *x, *shortcut; /* the residual */
+    batch_norm_layer layer;
+    bool relu;
     float *mean, *inverse, *factor; /* for each channel: 1 / deviation, and that times the gain */
 
     float_rows x_values, y, residual, dy, dx;
@@ -72,7 +73,7 @@ static void measure_chunks(void *user, size_t first, size_t end) {
 static void set_channel(const batch_norm *op, size_t c, double mean, double variance) {
     op->mean[c] = (float)mean;
     op->inverse[c] = (float)(1 / sqrt(variance + EPSILON));
-    op->factor[c] = op->inverse[c] * (op->args.gain ? ((const float *)op->args.gain->data)[c] : 1);
+    op->factor[c] = op->inverse[c] * (op->layer.gain ? op->layer.gain->values[c] : 1);
 }
 
 static void measure_batch(drover_context *ctx, batch_norm *op) {
@@ -93,8 +94,9 @@ static void measure_batch(drover_context *ctx, batch_norm *op) {
     }
     for (size_t c = 0; c < cols; c++) {
         set_channel(op, c, mean[c], squares[c] / seen);
-        op->args.mean[c] += (float)(MOMENTUM * (mean[c] - op->args.mean[c]));
-        op->args.variance[c] += (float)(MOMENTUM * (squares[c] / (seen - 1) - op->args.variance[c]));
+        op->layer.mean->values[c] += (float)(MOMENTUM * (mean[c] - op->layer.mean->values[c]));
+        op->layer.variance->values[c] +=
+            (float)(MOMENTUM * (squares[c] / (seen - 1) - op->layer.variance->values[c]));
     }
 }
 
@@ -102,7 +104,7 @@ static void normalise_rows(void *user, size_t first, size_t end) {
     const batch_norm *op = user;
     size_t cols = op->x->cols;
     const float *mean = op->mean, *factor = op->factor, *bias = op->offset;
-    float lowest = op->args.relu ? 0 : -INFINITY;
+    float lowest = op->relu ? 0 : -INFINITY;
     for (size_t row = first; row < end; row++) {
         const float *x = float_row(op->x_values, row), *residual = float_row(op->residual, row);
         float *y = float_row(op->y, row);
@@ -127,7 +129,7 @@ static void measure_gradient_chunks(void *user, size_t first, size_t end) {
         for (size_t row = chunk * CHUNK_ROWS; row < chunk * CHUNK_ROWS + chunk_rows(op->x, chunk); row++) {
             const float *x = float_row(op->x_values, row);
             float *dy = float_row(op->dy, row);
-            if (op->args.relu) {
+            if (op->relu) {
                 const float *y = float_row(op->y, row);
 #pragma omp simd
                 for (size_t c = 0; c < cols; c++) {
@@ -160,9 +162,9 @@ static void input_gradient_rows(void *user, size_t first, size_t end) {
 static void batch_norm_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
     batch_norm op = *(const batch_norm *)saved;
     size_t rows = y->rows, cols = y->cols;
-    bool residual = tape_wants(ctx, op.args.residual);
+    bool residual = tape_wants(ctx, op.shortcut);
     op.x_values = tensor_input(ctx, op.x);
-    if (op.args.relu)
+    if (op.relu)
         op.y = tensor_input(ctx, y);
     op.dy = (float_rows){dy, cols};
     op.dx = (float_rows){residual ? tape_buffer(ctx, rows, cols) : dy, cols};
@@ -180,37 +182,44 @@ static void batch_norm_backward(drover_context *ctx, const void *saved, const te
         offset[c] = bias_grad[c] / (float)rows;
         slope[c] = gain_grad[c] * op.inverse[c] / (float)rows;
     }
-    tape_add(ctx, op.args.gain, gain_grad);
-    tape_add(ctx, op.args.bias, bias_grad);
+    tape_add_bias(ctx, op.layer.gain, (float_rows){gain_grad, 0}, 1);
+    tape_add_bias(ctx, op.layer.bias, (float_rows){bias_grad, 0}, 1);
     op.offset = offset;
     op.slope = slope;
     context_for(ctx, rows, 2 * cols, input_gradient_rows, &op);
     tape_give(ctx, op.x, op.dx.data);
     if (residual)
-        tape_give(ctx, op.args.residual, dy);
+        tape_give(ctx, op.shortcut, dy);
 }
 
-tensor *nets_batch_norm(drover_context *ctx, tensor *x, const nets_batch_norm_args *args) {
+tensor *nets_batch_norm(drover_context *ctx, tensor *x, const batch_norm_layer *layer, tensor *residual,
+                        bool relu) {
     size_t cols = x->cols;
     float *channels = step_alloc(ctx, 4 * cols, sizeof(float));
     if (!channels)
         return tensor_failed(ctx);
-    assert(x->rows > 1 || !ctx->recording);
-    assert(!args->residual || (args->residual->rows == x->rows && args->residual->cols == cols));
-    batch_norm op = {
-        .x = x, .args = *args, .mean = channels, .inverse = channels + cols, .factor = channels + 2 * cols};
+    if (ctx->recording && x->rows < 2)
+        return GRAPH_REFUSE(ctx, "to train, batch norm needs more than one value a channel");
+    assert(!residual || (residual->rows == x->rows && residual->cols == cols));
+    batch_norm op = {x,
+                     residual,
+                     *layer,
+                     relu,
+                     .mean = channels,
+                     .inverse = channels + cols,
+                     .factor = channels + 2 * cols};
     tensor *y = tensor_new(ctx, x->dtype, x->rows, cols);
-    if (tape_wants(ctx, x) || tape_wants(ctx, args->gain) || tape_wants(ctx, args->residual))
+    if (tape_wants(ctx, x) || tape_trains(ctx, layer->gain) || tape_wants(ctx, residual))
         tape_record(ctx, y, batch_norm_backward, &op, sizeof op);
     float *zeros = memset(channels + 3 * cols, 0, cols * sizeof(float));
-    op.offset = args->bias ? args->bias->data : zeros;
-    op.residual = args->residual ? tensor_input(ctx, args->residual) : (float_rows){zeros, 0};
+    op.offset = layer->bias ? layer->bias->values : zeros;
+    op.residual = residual ? tensor_input(ctx, residual) : (float_rows){zeros, 0};
     op.x_values = tensor_input(ctx, x);
     op.y = tensor_output(ctx, y);
     if (ctx->recording)
         measure_batch(ctx, &op);
     for (size_t c = 0; !ctx->recording && !context_failed(ctx) && c < cols; c++)
-        set_channel(&op, c, args->mean[c], args->variance[c]);
+        set_channel(&op, c, layer->mean->values[c], layer->variance->values[c]);
     if (!context_failed(ctx))
         context_for(ctx, x->rows, 2 * cols, normalise_rows, &op);
     return tensor_commit(ctx, y, op.y);

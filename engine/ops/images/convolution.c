@@ -2,8 +2,8 @@
  * patches(dy) W' for each phase of the stride, and the weight's is patches(x)' dy. A thread owns whole tiles
  * of each, and gathers the patches of one tile into memory that stays in its cache. */
 #include "engine/ops/images/patches.h"
-#include "engine/ops/panels.h"
 #include "engine/ops/tape.h"
+#include "engine/tensor/matmul/matmul.h"
 
 #include <assert.h>
 #include <string.h>
@@ -23,7 +23,8 @@ typedef enum { RESULT, INPUT_GRADIENT, WEIGHT_GRADIENT } product_kind;
 typedef struct {
     product_kind kind;
     patches from;
-    panels right;
+    matrix_view right; /* [depth, cols] */
+    size_t depth, cols;
     float_rows to;
     nets_window window;
     size_t phase_y, phase_x;
@@ -69,34 +70,34 @@ static void gather_transposed(const patch_product *job, size_t row, size_t rows,
 
 static void run_tile(void *user, size_t task, size_t thread) {
     const patch_product *job = user;
-    size_t bands = tiles(job->rows, job->tile_rows), depth = job->right.depth;
-    size_t row = task % bands * job->tile_rows;
-    size_t part = tiles(depth, tiles(depth, TILE_DEPTH));
-    panels_product tile = {.rows = kernel_min(job->rows - row, job->tile_rows),
-                           .col = task / bands * job->tile_cols,
-                           .c = {job->workspaces + thread * WORKSPACE, SUMS_STRIDE}};
-    tile.cols = kernel_min(job->right.cols - tile.col, job->tile_cols);
+    size_t bands = tiles(job->rows, job->tile_rows), part = tiles(job->depth, tiles(job->depth, TILE_DEPTH));
+    size_t row = task % bands * job->tile_rows, col = task / bands * job->tile_cols;
+    matmul_args tile = {.m = kernel_min(job->rows - row, job->tile_rows),
+                        .n = kernel_min(job->cols - col, job->tile_cols),
+                        .c = {job->workspaces + thread * WORKSPACE, SUMS_STRIDE}};
     float_rows gathered = {float_row(tile.c, TILE_ROWS), PATCH_STRIDE};
     tile.a = matrix_plain(gathered.data, gathered.stride);
-    for (; tile.k < depth; tile.k += part, tile.accumulate = true) {
-        tile.depth = kernel_min(depth - tile.k, part);
+    for (size_t k = 0; k < job->depth; k += part, tile.accumulate = true) {
+        tile.k = kernel_min(job->depth - k, part);
+        tile.next_k = kernel_min(job->depth - k - tile.k, part);
+        tile.b = matrix_from(job->right, k, col);
         if (job->kind == WEIGHT_GRADIENT)
-            gather_transposed(job, row, tile.rows, tile.k, tile.depth, gathered);
+            gather_transposed(job, row, tile.m, k, tile.k, gathered);
         else
-            patches_gather(&job->from, row, tile.rows, tile.k, tile.depth, gathered);
-        panels_multiply(job->ctx, &job->right, &tile);
+            patches_gather(&job->from, row, tile.m, k, tile.k, gathered);
+        matmul_tile(job->ctx, &tile);
     }
-    for (size_t i = 0; i < tile.rows; i++) {
-        float *to = float_row(job->to, destination(job, row + i)) + tile.col;
+    for (size_t i = 0; i < tile.m; i++) {
+        float *to = float_row(job->to, destination(job, row + i)) + col;
         if (job->kind == RESULT)
-            memcpy(to, float_row(tile.c, i), tile.cols * sizeof *to);
+            memcpy(to, float_row(tile.c, i), tile.n * sizeof *to);
         else
-            job->ctx->kernels.add(to, float_row(tile.c, i), to, tile.cols);
+            job->ctx->kernels.add(to, float_row(tile.c, i), to, tile.n);
     }
 }
 
 static size_t count_tasks(const patch_product *job) {
-    return tiles(job->rows, job->tile_rows) * tiles(job->right.cols, job->tile_cols);
+    return tiles(job->rows, job->tile_rows) * tiles(job->cols, job->tile_cols);
 }
 
 static void multiply(drover_context *ctx, patch_product job) {
@@ -119,9 +120,9 @@ static void multiply(drover_context *ctx, patch_product job) {
 /* ---- The operands ---- */
 
 typedef struct {
-    tensor *x, *weight;
+    tensor *x;
+    const parameter *weight;
     nets_window window;
-    drover_dtype rounding;
 } convolution;
 
 typedef struct {
@@ -139,8 +140,8 @@ static void round_range(void *user, size_t first, size_t end) {
 static patches input_patches(drover_context *ctx, const convolution *op) {
     const tensor *x = op->x;
     float *pixels = tensor_input(ctx, x).data;
-    if (op->rounding != DROVER_DTYPE_FP32 && op->rounding != x->dtype) {
-        rounding_job job = {&ctx->kernels, op->rounding, pixels,
+    if (op->weight->rounding != DROVER_DTYPE_FP32 && op->weight->rounding != x->dtype) {
+        rounding_job job = {&ctx->kernels, op->weight->rounding, pixels,
                             context_scratch(ctx, x->rows, x->cols * sizeof(float))};
         if (!context_failed(ctx))
             context_for(ctx, x->rows * x->cols, 1, round_range, &job);
@@ -151,17 +152,20 @@ static patches input_patches(drover_context *ctx, const convolution *op) {
     return (patches){pixels, x->rows / (side * side), side, x->cols, axis, axis};
 }
 
-/* The weights that the taps of `from` meet, in their order. */
-static panels pack_weights(drover_context *ctx, const convolution *op, const patches *from, bool backward) {
-    size_t in = op->x->cols, out = op->weight->cols;
-    panels right = panels_new(ctx, context_scratch, patches_cols(from), backward ? in : out);
-    for (size_t tap = 0; tap * from->channels < right.depth; tap++) {
-        const float *weights =
-            (const float *)op->weight->data + patches_weight(from, tap, op->window.size) * in * out;
-        panels_fill(ctx, &right, tap * from->channels, from->channels,
-                    backward ? matrix_transposed(weights, out) : matrix_plain(weights, out), op->rounding);
+/* Multiplies the job's patches by the weights that their taps meet, in their order. */
+static void multiply_weights(drover_context *ctx, const convolution *op, patch_product job) {
+    size_t in = op->x->cols, out = op->weight->cols, channels = job.from.channels;
+    bool backward = job.kind == INPUT_GRADIENT;
+    job.depth = patches_cols(&job.from);
+    job.cols = backward ? in : out;
+    job.right = matrix_prepare(ctx, context_scratch, job.depth, job.cols);
+    for (size_t tap = 0; job.right.data && tap * channels < job.depth; tap++) {
+        const float *w = op->weight->values + patches_weight(&job.from, tap, op->window.size) * in * out;
+        matrix_fill(ctx, matrix_from(job.right, tap * channels, 0),
+                    backward ? matrix_transposed(w, out) : matrix_plain(w, out), channels, job.cols,
+                    op->weight->rounding);
     }
-    return right;
+    multiply(ctx, job);
 }
 
 /* ---- The op ---- */
@@ -180,8 +184,7 @@ static void input_backward(drover_context *ctx, const convolution *op, const ten
                                  patch_axis_backward(window, job.phase_x)};
             if (patches_cols(&job.from) == 0)
                 continue;
-            job.right = pack_weights(ctx, op, &job.from, true);
-            multiply(ctx, job);
+            multiply_weights(ctx, op, job);
             context_drop_scratch(ctx);
         }
     }
@@ -189,36 +192,36 @@ static void input_backward(drover_context *ctx, const convolution *op, const ten
 
 static void convolve_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
     const convolution *op = saved;
-    if (op->rounding != DROVER_DTYPE_FP32)
+    if (op->weight->rounding != DROVER_DTYPE_FP32)
         context_for(ctx, y->rows * y->cols, 1, round_range,
-                    &(rounding_job){&ctx->kernels, op->rounding, dy, dy});
+                    &(rounding_job){&ctx->kernels, op->weight->rounding, dy, dy});
     if (op->x->needs_grad)
         input_backward(ctx, op, y, dy);
-    if (op->weight->needs_grad) {
-        patch_product job = {.kind = WEIGHT_GRADIENT, .to = tape_grad(ctx, op->weight), .window = op->window};
-        job.from = input_patches(ctx, op);
-        job.right = panels_new(ctx, context_scratch, y->rows, y->cols);
-        panels_fill(ctx, &job.right, 0, y->rows, matrix_plain(dy, y->cols), DROVER_DTYPE_FP32);
+    if (op->weight->gradient) {
+        patch_product job = {WEIGHT_GRADIENT,
+                             input_patches(ctx, op),
+                             .depth = y->rows,
+                             .cols = y->cols,
+                             .to = {op->weight->gradient, y->cols},
+                             .window = op->window};
+        job.right = matrix_prepare(ctx, context_scratch, y->rows, y->cols);
+        matrix_fill(ctx, job.right, matrix_plain(dy, y->cols), y->rows, y->cols, DROVER_DTYPE_FP32);
         multiply(ctx, job);
     }
     tape_release(ctx, dy, y->rows, y->cols);
 }
 
-tensor *nets_convolve(drover_context *ctx, tensor *x, tensor *weight, nets_window window,
-                      drover_dtype rounding) {
+tensor *nets_convolve(drover_context *ctx, tensor *x, const parameter *weight, nets_window window) {
     if (context_failed(ctx))
         return tensor_failed(ctx);
     assert(x->rows > 0 && x->rows % (window.side * window.side) == 0 && x->stride == x->cols);
-    assert(weight->rows == window.size * window.size * x->cols && weight->stride == weight->cols);
-    assert(weight->dtype == DROVER_DTYPE_FP32);
-    convolution op = {x, weight, window, rounding};
+    assert(weight->rows == window.size * window.size * x->cols && weight->values);
+    convolution op = {x, weight, window};
     patch_product job = {.kind = RESULT, .from = input_patches(ctx, &op), .window = window};
     tensor *y = tensor_new(ctx, x->dtype, patches_rows(&job.from), weight->cols);
-    if (tape_wants(ctx, x) || tape_wants(ctx, weight))
+    if (tape_wants(ctx, x) || tape_trains(ctx, weight))
         tape_record(ctx, y, convolve_backward, &op, sizeof op);
     job.to = tensor_output(ctx, y);
-    if (!context_failed(ctx))
-        job.right = pack_weights(ctx, &op, &job.from, false);
-    multiply(ctx, job);
+    multiply_weights(ctx, &op, job);
     return tensor_commit(ctx, y, job.to);
 }

@@ -1,4 +1,4 @@
-/* The LSTM cell, and a layer of it over packed sequences. */
+/* The LSTM cell, and what it takes to run one along sequences. */
 #include "engine/ops/nets.h"
 #include "engine/ops/tape.h"
 
@@ -130,21 +130,4 @@ tensor *nets_stack_rows(drover_context *ctx, tensor *const *parts, size_t count)
     for (size_t i = 0, row = 0; i < count; row += parts[i++]->rows)
         memcpy((char *)y->data + row * row_bytes, parts[i]->data, parts[i]->rows * row_bytes);
     return y;
-}
-
-tensor *nets_lstm(drover_context *ctx, tensor *x, const uint32_t *starts, size_t steps,
-                  const nets_lstm_args *args) {
-    size_t width = args->hidden->cols;
-    tensor *fed = ops_dense_rounded(ctx, x, args->input, NULL, args->rounding);
-    recurrent_weight *hidden = nets_recurrent_weight(ctx, args->hidden, args->bias, x->rows, args->rounding);
-    tensor **states = step_alloc(ctx, steps, sizeof *states);
-    tensor *state = nets_zeros(ctx, x->dtype, starts[1], 2 * width);
-    for (size_t t = 0; t < steps && !context_failed(ctx); t++) {
-        size_t rows = starts[t + 1] - starts[t];
-        state = tensor_rows(ctx, state, 0, rows);
-        tensor *gates = nets_recurrent_product(ctx, hidden, tensor_columns(ctx, state, 0, width), NULL,
-                                               tensor_rows(ctx, fed, starts[t], rows));
-        state = states[t] = nets_lstm_cell(ctx, gates, tensor_columns(ctx, state, width, width));
-    }
-    return nets_stack_rows(ctx, states, steps);
 }

@@ -1,66 +1,25 @@
 /* Products that one weight takes part in at every time step. */
 #include "engine/ops/nets.h"
-#include "engine/ops/panels.h"
 #include "engine/ops/tape.h"
+#include "engine/tensor/matmul/matmul.h"
 
 #include <assert.h>
 #include <string.h>
 
 struct recurrent_weight {
-    tensor *weight, *bias;
-    drover_dtype rounding;
-    panels forward, backward; /* the second is packed when it is first needed */
-    float_rows inputs;        /* of all the products so far, rounded */
+    const parameter *weight, *bias;
+    matrix_view forward, backward; /* W' and W; the second is prepared when it is first needed */
+    float_rows inputs;             /* of all the products so far, rounded */
     size_t used;
     /* Has no values. It is on the tape before any product, and its gradient collects theirs. */
     tensor results;
 };
 
-typedef struct {
-    const drover_context *ctx;
-    const panels *b;
-    panels_product whole;
-} product_job;
-
-static void multiply_panels(void *user, size_t first, size_t end) {
-    const product_job *job = user;
-    panels_product part = job->whole;
-    part.col = first * KERNEL_PANEL;
-    part.cols = kernel_min(end * KERNEL_PANEL, job->b->cols) - part.col;
-    part.c.data += part.col;
-    if (first < end)
-        panels_multiply(job->ctx, job->b, &part);
-}
-
-static void multiply(drover_context *ctx, float_rows a, size_t rows, const panels *b, float_rows c,
-                     bool accumulate) {
-    product_job job = {ctx,
-                       b,
-                       {.a = matrix_plain(a.data, a.stride),
-                        .rows = rows,
-                        .depth = b->depth,
-                        .c = c,
-                        .accumulate = accumulate}};
-    if (!context_failed(ctx))
-        context_for(ctx, (b->cols + KERNEL_PANEL - 1) / KERNEL_PANEL, (rows + KERNEL_TILE_ROWS) * b->depth,
-                    multiply_panels, &job);
-}
-
 static void weight_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
     const recurrent_weight *w = *(recurrent_weight *const *)saved;
-    if (w->weight->needs_grad)
-        matmul(ctx, &(matmul_args){.m = w->weight->rows,
-                                   .n = w->weight->cols,
-                                   .k = w->used,
-                                   .a = matrix_transposed(dy, y->cols),
-                                   .b = matrix_plain(w->inputs.data, w->inputs.stride),
-                                   .c = tape_grad(ctx, w->weight),
-                                   .accumulate = true});
-    if (tape_wants(ctx, w->bias)) {
-        float *sums = tape_grad(ctx, w->bias).data;
-        for (size_t row = 0; row < w->used && !context_failed(ctx); row++)
-            ctx->kernels.add(sums, dy + row * y->cols, sums, w->bias->cols);
-    }
+    float_rows results = {dy, y->cols};
+    tape_add_weight(ctx, w->weight, results, w->inputs, w->used, DROVER_DTYPE_FP32); /* both are rounded */
+    tape_add_bias(ctx, w->bias, results, w->used);
     tape_release(ctx, dy, y->rows, y->cols);
 }
 
@@ -69,20 +28,18 @@ static size_t spread(size_t cols) {
     return kernel_round_up(cols, KERNEL_PANEL) | KERNEL_PANEL;
 }
 
-recurrent_weight *nets_recurrent_weight(drover_context *ctx, tensor *weight, tensor *bias, size_t rows,
-                                        drover_dtype rounding) {
+recurrent_weight *nets_recurrent_weight(drover_context *ctx, const parameter *weight, const parameter *bias,
+                                        size_t rows) {
     recurrent_weight *w = step_alloc(ctx, 1, sizeof *w);
     if (!w)
         return NULL;
-    assert(weight->dtype == DROVER_DTYPE_FP32 && (!bias || bias->cols == weight->rows));
+    assert(weight->values && (!bias || bias->cols == weight->rows));
     size_t in = weight->cols, out = weight->rows;
-    *w = (recurrent_weight){.weight = weight,
-                            .bias = bias,
-                            .rounding = rounding,
+    *w = (recurrent_weight){weight, bias,
                             .results = {.rows = rows, .cols = spread(out), .stride = spread(out)}};
     w->inputs = (float_rows){step_alloc(ctx, rows, spread(in) * sizeof(float)), spread(in)};
-    w->forward = panels_new(ctx, step_alloc, in, out);
-    panels_fill(ctx, &w->forward, 0, in, matrix_transposed(weight->data, weight->stride), rounding);
+    w->forward = matrix_prepare(ctx, step_alloc, in, out);
+    matrix_fill(ctx, w->forward, matrix_transposed(weight->values, in), in, out, weight->rounding);
     if (ctx->recording)
         tape_record(ctx, &w->results, weight_backward, &w, sizeof w);
     return context_failed(ctx) ? NULL : w;
@@ -107,9 +64,8 @@ static void product_backward(drover_context *ctx, const void *saved, const tenso
     recurrent_weight *w = op->w;
     size_t in = w->weight->cols;
     if (!w->backward.data) {
-        w->backward = panels_new(ctx, step_alloc, y->cols, in);
-        panels_fill(ctx, &w->backward, 0, y->cols, matrix_plain(w->weight->data, w->weight->stride),
-                    w->rounding);
+        w->backward = matrix_prepare(ctx, step_alloc, y->cols, in);
+        matrix_fill(ctx, w->backward, matrix_plain(w->weight->values, in), y->cols, in, w->weight->rounding);
     }
     float_rows kept = tape_grad(ctx, &w->results);
     float_rows dx = {context_scratch(ctx, y->rows, spread(in) * sizeof(float)), spread(in)};
@@ -117,8 +73,9 @@ static void product_backward(drover_context *ctx, const void *saved, const tenso
         return;
     kept.data = float_row(kept, op->first);
     for (size_t row = 0; row < y->rows; row++)
-        round_to_dtype(&ctx->kernels, w->rounding, dy + row * y->cols, float_row(kept, row), y->cols);
-    multiply(ctx, kept, y->rows, &w->backward, dx, false);
+        round_to_dtype(&ctx->kernels, w->weight->rounding, dy + row * y->cols, float_row(kept, row), y->cols);
+    matmul(ctx, &(matmul_args){y->rows, in, y->cols, matrix_plain(kept.data, kept.stride), .b = w->backward,
+                               .c = dx});
     add_columns(ctx, op->a, dx, 0);
     add_columns(ctx, op->b, dx, op->a->cols);
     tape_add(ctx, op->addend, dy);
@@ -128,13 +85,13 @@ static void product_backward(drover_context *ctx, const void *saved, const tenso
 static void keep_input(drover_context *ctx, const step_product *op, const tensor *t, size_t col) {
     float_rows values = tensor_input(ctx, t);
     for (size_t row = 0; row < t->rows && !context_failed(ctx); row++)
-        round_to_dtype(&ctx->kernels, op->w->rounding, float_row(values, row),
+        round_to_dtype(&ctx->kernels, op->w->weight->rounding, float_row(values, row),
                        float_row(op->w->inputs, op->first + row) + col, t->cols);
 }
 
 /* Sets `out` to what the product is added to. False if there is nothing. */
 static bool start_sums(drover_context *ctx, const step_product *op, float_rows out) {
-    const float *bias = op->w->bias ? op->w->bias->data : NULL;
+    const float *bias = op->w->bias ? op->w->bias->values : NULL;
     float_rows addend = op->addend ? tensor_input(ctx, op->addend) : (float_rows){0};
     size_t cols = op->w->weight->rows;
     for (size_t row = 0; row < op->a->rows && !context_failed(ctx); row++)
@@ -162,7 +119,8 @@ tensor *nets_recurrent_product(drover_context *ctx, recurrent_weight *w, tensor 
         keep_input(ctx, &op, b, a->cols);
     float_rows out = tensor_output(ctx, y);
     bool started = start_sums(ctx, &op, out);
-    multiply(ctx, (float_rows){float_row(w->inputs, op.first), w->inputs.stride}, a->rows, &w->forward, out,
-             started);
+    matrix_view inputs = matrix_plain(float_row(w->inputs, op.first), w->inputs.stride);
+    matmul(ctx, &(matmul_args){a->rows, y->cols, w->weight->cols, inputs, .b = w->forward, .c = out,
+                               .accumulate = started});
     return tensor_commit(ctx, y, out);
 }

@@ -1,6 +1,5 @@
 /* The blas back end. Frozen weights are widened a block at a time, so they are still held only once. */
 #include "engine/tensor/matmul/operands.h"
-#include "engine/tensor/packed_layout.h"
 
 typedef struct {
     const float *data;
@@ -19,7 +18,7 @@ static blas_matrix widen_weights(const kernel_set *kernels, const matmul_args *a
     size_t output = args->backward ? part.k : part.col;
     size_t outputs = args->backward ? part.depth : part.cols;
     size_t stride = kernel_round_up(outputs, KERNEL_PANEL) | KERNEL_PANEL;
-    kernel_piece piece = {.form = args->weights->form,
+    kernel_piece piece = {.form = args->weights->format->form,
                           .first = args->backward ? part.col : part.k,
                           .count = kernel_round_up(args->backward ? part.cols : part.depth, KERNEL_PANEL)};
     for (size_t j = 0; j < outputs; j += KERNEL_PANEL) {

@@ -2,7 +2,6 @@
  * second-level cache while all the block's rows pass, and the next part is fetched from memory meanwhile.
  * So a weight is read, widened or transposed once for each MATMUL_BLOCK_ROWS rows. */
 #include "engine/tensor/matmul/operands.h"
-#include "engine/tensor/packed_layout.h"
 
 #include <assert.h>
 #include <stdatomic.h>
@@ -53,8 +52,8 @@ static void choose_kernel(matmul_plan *plan) {
     } else if (plan->left.form == LEFT_PAIRS) {
         plan->multiply = kernels->multiply_pairs;
     } else {
-        plan->in_place = forward && (few_rows || args->weights->form == KERNEL_F32);
-        plan->multiply = kernels->multiply[plan->in_place ? args->weights->form : KERNEL_F32];
+        plan->in_place = forward && (few_rows || args->weights->format->form == KERNEL_F32);
+        plan->multiply = kernels->multiply[plan->in_place ? args->weights->format->form : KERNEL_F32];
         most = plan->in_place && !few_rows ? IN_PLACE_DEPTH : most;
     }
     plan->depth = even_part(plan->left.depth, most, KERNEL_GROUP);
@@ -82,8 +81,14 @@ static void select_right(const matmul_plan *plan, right_part part, float *worksp
     const matmul_args *args = plan->args;
     product->b_step = KERNEL_LINE;
     if (plan->in_place) {
-        product->b = packed_panel(args->weights, part.col) + kernel_panel_bytes(args->weights->form, part.k);
+        product->b =
+            packed_panel(args->weights, part.col) + kernel_panel_bytes(args->weights->format->form, part.k);
         product->b_panel = args->weights->panel_bytes;
+        return;
+    }
+    if (args->b.panel) {
+        product->b = matrix_from(args->b, part.k, part.col).data;
+        product->b_panel = args->b.panel * sizeof(float);
         return;
     }
     size_t stride = right_panel_floats(part.depth);
@@ -92,7 +97,7 @@ static void select_right(const matmul_plan *plan, right_part part, float *worksp
     if (args->weights)
         right_fetch_weights(kernels, args, part, workspace);
     else
-        right_fetch_view(kernels, args->b, part, workspace);
+        right_fetch_view(kernels, args->b, part, workspace, stride);
     for (float *panel = workspace; part.cols > 0; panel += stride) {
         if (plan->left.form == LEFT_PAIRS)
             kernels->pair_up(panel, part.depth);
@@ -120,6 +125,9 @@ static void multiply_block(const matmul_plan *plan, const matmul_block *block, s
             product.prefetch = right_locate(args, part_at(plan, k + part.depth, block->col, col_end));
         else if (block->col + block->cols < col_end)
             product.prefetch = right_locate(args, part_at(plan, 0, block->col + block->cols, col_end));
+        else if (args->next_k > 0)
+            product.prefetch = right_locate(
+                args, (right_part){args->k, args->next_k, 0, kernel_min(args->n, MATMUL_BLOCK_COLS)});
         left_select(&plan->left, block->row, k, &product);
         select_right(plan, part, block->workspace, &product);
         plan->multiply(&product);
@@ -201,11 +209,24 @@ void matmul(drover_context *ctx, const matmul_args *args) {
     stack_release(&ctx->scratch, mark);
 }
 
+void matmul_tile(const drover_context *ctx, const matmul_args *args) {
+    matmul_plan plan = {
+        .ctx = ctx, .args = args, .left = {LEFT_FLOAT, args->a.data, args->a.row, 1, NULL, args->k}};
+    matmul_block block = {.rows = args->m, .cols = args->n};
+    choose_kernel(&plan);
+    if (ctx->blas)
+        matmul_blas_block(ctx, args, &plan.left, &block);
+    for (; !ctx->blas && block.col < args->n; block.col += MATMUL_BLOCK_COLS) {
+        block.cols = kernel_min(args->n - block.col, MATMUL_BLOCK_COLS);
+        multiply_block(&plan, &block, args->n);
+    }
+}
+
 void matmul_block_product(const kernel_set *kernels, const matmul_block *block, float_rows a, matrix_view b,
                           size_t k, float_rows c, bool accumulate) {
     for (size_t done = 0; done < k; done += MAX_DEPTH) {
         right_part part = {done, kernel_min(k - done, MAX_DEPTH), block->col, block->cols};
-        right_fetch_view(kernels, b, part, block->workspace);
+        right_fetch_view(kernels, b, part, block->workspace, right_panel_floats(part.depth));
         kernels->multiply[KERNEL_F32](
             &(kernel_product){.m = block->rows,
                               .n = block->cols,

@@ -1,7 +1,5 @@
 #include "engine/tensor/matmul/operands.h"
 
-#include "engine/tensor/packed_layout.h"
-
 #include <string.h>
 
 /* ---- The left operand ---- */
@@ -55,9 +53,8 @@ static void transpose_bands(void *user, size_t first, size_t end) {
 static left_form choose_left_form(const drover_context *ctx, const matmul_args *args) {
     if (!args->weights || ctx->blas)
         return LEFT_FLOAT;
-    if (args->weights->form == KERNEL_BF16)
-        return ctx->kernels.multiply_pairs ? LEFT_PAIRS : LEFT_BF16;
-    return args->weights->quantize_input && !args->backward ? LEFT_QUANTIZED : LEFT_FLOAT;
+    left_form form = args->backward ? args->weights->format->backward : args->weights->format->forward;
+    return form == LEFT_BF16 && ctx->kernels.multiply_pairs ? LEFT_PAIRS : form;
 }
 
 /* Rows that lie whole pages apart compete for the same sets of the first-level cache. Spreading them out
@@ -106,8 +103,7 @@ void left_select(const left_operand *left, size_t row, size_t k, kernel_product 
 
 /* ---- The right operand ---- */
 
-static void fetch_rows(matrix_view b, right_part part, float *panels) {
-    size_t stride = right_panel_floats(part.depth);
+static void fetch_rows(matrix_view b, right_part part, float *panels, size_t stride) {
     size_t whole = part.cols / KERNEL_PANEL;
     size_t rest = part.cols % KERNEL_PANEL;
     for (size_t k = 0; k < part.depth; k++) {
@@ -122,23 +118,24 @@ static void fetch_rows(matrix_view b, right_part part, float *panels) {
     }
 }
 
-void right_fetch_view(const kernel_set *kernels, matrix_view b, right_part part, float *panels) {
+void right_fetch_view(const kernel_set *kernels, matrix_view b, right_part part, float *panels,
+                      size_t stride) {
     if (b.col == 1) {
-        fetch_rows(b, part, panels);
+        fetch_rows(b, part, panels, stride);
         return;
     }
     for (size_t col = 0; col < part.cols; col += KERNEL_PANEL) {
         const float *columns[KERNEL_PANEL];
         for (size_t j = 0; j < KERNEL_PANEL; j++)
             columns[j] = b.data + (part.col + kernel_min(col + j, part.cols - 1)) * b.col + part.k;
-        kernels->transpose(columns, part.depth, panels + col / KERNEL_PANEL * right_panel_floats(part.depth));
+        kernels->transpose(columns, part.depth, panels + col / KERNEL_PANEL * stride);
     }
 }
 
 void right_fetch_weights(const kernel_set *kernels, const matmul_args *args, right_part part, float *panels) {
     const packed *weights = args->weights;
     size_t stride = right_panel_floats(part.depth);
-    kernel_piece piece = {.form = weights->form, .swap = weights->form == KERNEL_BF16};
+    kernel_piece piece = {.form = weights->format->form, .swap = weights->format->form == KERNEL_BF16};
     if (args->backward) {
         piece.first = part.col;
         piece.count = kernel_round_up(part.cols, KERNEL_PANEL);
@@ -160,7 +157,10 @@ kernel_prefetch right_locate(const matmul_args *args, right_part part) {
     const packed *weights = args->weights;
     if (!weights) {
         matrix_view b = args->b;
-        const char *start = (const char *)(b.data + part.k * b.row + part.col * b.col);
+        const char *start = (const char *)matrix_from(b, part.k, part.col).data;
+        if (b.panel)
+            return (kernel_prefetch){start, (part.cols + KERNEL_PANEL - 1) / KERNEL_PANEL,
+                                     part.depth * KERNEL_LINE, b.panel * sizeof(float)};
         size_t run_bytes = (b.col == 1 ? part.cols : part.depth) * sizeof(float) / KERNEL_LINE * KERNEL_LINE;
         size_t runs = b.col == 1 ? part.depth : part.cols;
         return (kernel_prefetch){start, run_bytes ? runs : 0, run_bytes, b.row * b.col * sizeof(float)};
@@ -169,8 +169,55 @@ kernel_prefetch right_locate(const matmul_args *args, right_part part) {
     size_t outputs = args->backward ? part.depth : part.cols;
     size_t input = args->backward ? part.col : part.k;
     size_t inputs = args->backward ? part.cols : part.depth;
-    size_t from = kernel_panel_bytes(weights->form, input);
-    size_t to = kernel_panel_bytes(weights->form, kernel_round_up(input + inputs, KERNEL_GROUP));
+    size_t from = kernel_panel_bytes(weights->format->form, input);
+    size_t to = kernel_panel_bytes(weights->format->form, kernel_round_up(input + inputs, KERNEL_GROUP));
     return (kernel_prefetch){packed_panel(weights, output) + from,
                              (outputs + KERNEL_PANEL - 1) / KERNEL_PANEL, to - from, weights->panel_bytes};
+}
+
+/* ---- Prepared operands. On the blas back end they are plain matrices. ---- */
+
+matrix_view matrix_prepare(drover_context *ctx, void *allocate(drover_context *, size_t, size_t),
+                           size_t depth, size_t cols) {
+    size_t width = kernel_round_up(cols, KERNEL_PANEL);
+    size_t lines = depth | 1; /* an odd number spreads the panels over the cache */
+    const float *data = allocate(ctx, lines, width * sizeof(float));
+    return ctx->blas ? matrix_plain(data, width) : (matrix_view){data, KERNEL_PANEL, 1, lines * KERNEL_PANEL};
+}
+
+enum { FILL = 64 }; /* the side of a block */
+
+typedef struct {
+    const kernel_set *kernels;
+    matrix_view to, from;
+    size_t depth, cols, bands, groups;
+    drover_dtype rounding;
+} fill_job;
+
+/* Blocks are numbered in the order of the source's memory. */
+static void fill_blocks(void *user, size_t first, size_t end) {
+    const fill_job *job = user;
+    bool plain = job->from.col == 1;
+    for (size_t block = first; block < end; block++) {
+        size_t k = (plain ? block / job->groups : block % job->bands) * FILL;
+        size_t col = (plain ? block % job->groups : block / job->bands) * FILL;
+        right_part part = {k, kernel_min(job->depth - k, FILL), col, kernel_min(job->cols - col, FILL)};
+        _Alignas(KERNEL_LINE) float spare[FILL * FILL];
+        float *to = (float *)matrix_from(job->to, k, col).data, *panel = job->to.panel ? to : spare;
+        size_t stride = job->to.panel ? job->to.panel : FILL * KERNEL_PANEL;
+        right_fetch_view(job->kernels, job->from, part, panel, stride);
+        for (size_t j = 0; j < part.cols; j += KERNEL_PANEL, panel += stride) {
+            round_to_dtype(job->kernels, job->rounding, panel, panel, part.depth * KERNEL_PANEL);
+            for (size_t i = 0; !job->to.panel && i < part.depth; i++)
+                memcpy(to + i * job->to.row + j, panel + i * KERNEL_PANEL, KERNEL_LINE);
+        }
+    }
+}
+
+void matrix_fill(drover_context *ctx, matrix_view to, matrix_view from, size_t depth, size_t cols,
+                 drover_dtype rounding) {
+    size_t bands = (depth + FILL - 1) / FILL, groups = (cols + FILL - 1) / FILL;
+    if (!context_failed(ctx))
+        context_for(ctx, bands * groups, FILL * FILL, fill_blocks,
+                    &(fill_job){&ctx->kernels, to, from, depth, cols, bands, groups, rounding});
 }

@@ -4,8 +4,6 @@
 
 #include "engine/tensor/matmul/matmul.h"
 
-typedef enum { LEFT_FLOAT, LEFT_BF16, LEFT_PAIRS, LEFT_QUANTIZED } left_form;
-
 typedef struct {
     left_form form;
     const void *data;
@@ -30,8 +28,9 @@ static inline size_t right_panel_floats(size_t depth) {
     return (kernel_round_up(depth, KERNEL_PANEL) + 1) * KERNEL_PANEL;
 }
 
-/* Both copy a part into fp32 panels, right_panel_floats apart. */
-void right_fetch_view(const kernel_set *kernels, matrix_view b, right_part part, float *panels);
+/* Both copy a part into fp32 panels, `stride` or right_panel_floats apart. */
+void right_fetch_view(const kernel_set *kernels, matrix_view b, right_part part, float *panels,
+                      size_t stride);
 void right_fetch_weights(const kernel_set *kernels, const matmul_args *args, right_part part, float *panels);
 
 /* The memory that holds a part. */

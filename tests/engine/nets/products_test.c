@@ -28,6 +28,10 @@ static operand draw(drover_context *ctx, size_t rows, size_t cols, uint64_t key,
     return made;
 }
 
+static parameter weight_of(const operand *o, drover_dtype rounding) {
+    return (parameter){"weight", o->t->rows, o->t->cols, NULL, o->t->data, o->t->grad, .rounding = rounding};
+}
+
 static void assert_close(const float *ours, const operand *to) {
     size_t wrong = 0;
     for (size_t i = 0; i < to->t->rows * to->t->cols; i++)
@@ -87,7 +91,8 @@ TEST_LOOP(convolution_and_its_gradients, 3 * ARRAY_COUNT(shapes)) {
                 term(&x, pixel * in + i / out, &weight, tap * in * out + i, &y, row * out + i % out);
         }
     }
-    check(ctx, nets_convolve(ctx, x.t, weight.t, w, rounding), &x, &weight, &y);
+    parameter filters = weight_of(&weight, rounding);
+    check(ctx, nets_convolve(ctx, x.t, &filters, w), &x, &weight, &y);
 }
 
 TEST_LOOP(recurrent_products_and_their_gradients, 3) {
@@ -99,7 +104,8 @@ TEST_LOOP(recurrent_products_and_their_gradients, 3) {
     for (size_t row = 0; row < ROWS; row++)
         for (size_t i = 0; i < OUT * IN; i++)
             term(&x, row * IN + i % IN, &weight, i, &y, row * OUT + i / IN);
-    recurrent_weight *w = nets_recurrent_weight(ctx, weight.t, NULL, ROWS, rounding);
+    parameter matrix = weight_of(&weight, rounding);
+    recurrent_weight *w = nets_recurrent_weight(ctx, &matrix, NULL, ROWS);
     tensor *late = tensor_rows(ctx, x.t, 7, 2);
     tensor *steps[2] = {nets_recurrent_product(ctx, w, tensor_rows(ctx, x.t, 0, 7), NULL, NULL)};
     steps[1] = nets_recurrent_product(ctx, w, tensor_columns(ctx, late, 0, 30),

@@ -16,17 +16,31 @@ drover_context *make_context(unsigned threads, const char *isa, drover_backend b
     return ctx;
 }
 
-static tensor *parameter(case_inputs *in, size_t rows, size_t cols) {
+static tensor *leaf(case_inputs *in, size_t rows, size_t cols) {
     tensor *t = tensor_wrap(in->ctx, in->values + in->used, in->grads + in->used, rows, cols);
     in->used += rows * cols;
     in->input_ends[in->input_count++] = in->used;
     return t;
 }
 
-/* An activation: of the type that the precision gives them. */
+static drover_dtype activations(const case_inputs *in) {
+    return drover_context_arithmetic(in->ctx, in->precision).activations;
+}
+
 static tensor *input(case_inputs *in, size_t rows, size_t cols) {
-    drover_dtype dtype = drover_context_arithmetic(in->ctx, in->precision).activations;
-    return ops_cast(in->ctx, parameter(in, rows, cols), dtype);
+    return ops_cast(in->ctx, leaf(in, rows, cols), activations(in));
+}
+
+static parameter *keep(case_inputs *in, parameter p) {
+    parameter *kept = step_alloc(in->ctx, 1, sizeof *kept);
+    *kept = p;
+    kept->activations = activations(in);
+    return kept;
+}
+
+static parameter *trained(case_inputs *in, size_t rows, size_t cols) {
+    tensor *t = leaf(in, rows, cols);
+    return keep(in, (parameter){.rows = rows, .cols = cols, .values = t->data, .gradient = t->grad});
 }
 
 static const float *constants(case_inputs *in, size_t count, uint64_t key) {
@@ -35,15 +49,23 @@ static const float *constants(case_inputs *in, size_t count, uint64_t key) {
     return values;
 }
 
-static const packed *frozen_weight(case_inputs *in, size_t out, size_t width, packed_role role) {
-    if (in->weight)
-        return in->weight;
-    float *values = (float *)constants(in, out * width, 1);
-    for (size_t i = 0; i < out * width; i++)
-        values[i] *= 0.2F;
-    ASSERT_OK(packed_create(out, width, in->precision, role, &in->weight, &test_err));
-    packed_set_outputs(in->ctx, in->weight, 0, out, values);
-    return in->weight;
+static parameter *fixed(case_inputs *in, size_t rows, size_t cols, uint64_t key) {
+    return keep(in,
+                (parameter){.rows = rows, .cols = cols, .values = (float *)constants(in, rows * cols, key)});
+}
+
+static linear_layer *frozen_layer(case_inputs *in, size_t out, size_t width, packed_role role) {
+    if (!in->weight) {
+        float *values = (float *)constants(in, out * width, 1);
+        for (size_t i = 0; i < out * width; i++)
+            values[i] *= 0.2F;
+        ASSERT_OK(packed_create(out, width, in->precision, role, &in->weight, &test_err));
+        packed_set_outputs(in->ctx, in->weight, 0, out, values);
+    }
+    linear_layer *layer = step_alloc(in->ctx, 1, sizeof *layer);
+    *layer =
+        (linear_layer){keep(in, (parameter){.rows = out, .cols = width, .packed = in->weight}), .site = 3};
+    return layer;
 }
 
 static ops_dropout_args dropout_for(case_inputs *in, size_t rows, float rate) {
@@ -53,23 +75,22 @@ static ops_dropout_args dropout_for(case_inputs *in, size_t rows, float rate) {
     return (ops_dropout_args){rate, keys, 3};
 }
 
-static ops_lora trainable_branch(case_inputs *in, size_t rows, const packed *weight, size_t rank,
-                                 float rate) {
-    tensor *a = parameter(in, rank, packed_inputs(weight));
-    tensor *b = parameter(in, packed_outputs(weight), rank);
-    return (ops_lora){rank, 0.125F, a->data, b->data, a->grad, b->grad, dropout_for(in, rows, rate)};
+static ops_linear_args with_branch(case_inputs *in, size_t rows, linear_layer *layer, size_t rank,
+                                   float rate) {
+    parameter *a = trained(in, rank, layer->weight->cols);
+    layer->trainable = (ops_lora){*a, *trained(in, layer->weight->rows, rank), 0.125F, rate};
+    return (ops_linear_args){layer, .row_keys = dropout_for(in, rows, rate).row_keys};
 }
 
 static tensor *full_linear(case_inputs *in, int rows) {
     enum { WIDTH = 75, OUT = 149, FROZEN_RANK = 19 };
-    ops_linear_args args = {.weight = frozen_weight(in, OUT, WIDTH, PACKED_LAYER),
-                            .bias = constants(in, OUT, 2),
-                            .frozen = {.rank = FROZEN_RANK, .scale = 0.05F},
-                            .activation = OPS_GELU_TANH,
-                            .residual = input(in, (size_t)rows, OUT)};
-    args.frozen.a = constants(in, FROZEN_RANK * WIDTH, 3);
-    args.frozen.b = constants(in, FROZEN_RANK * OUT, 4);
-    args.trainable = trainable_branch(in, (size_t)rows, args.weight, 4, 0.25F);
+    linear_layer *layer = frozen_layer(in, OUT, WIDTH, PACKED_LAYER);
+    layer->bias = fixed(in, 1, OUT, 2);
+    layer->frozen = (ops_lora){*fixed(in, FROZEN_RANK, WIDTH, 3), *fixed(in, OUT, FROZEN_RANK, 4), 0.05F, 0};
+    tensor *residual = input(in, (size_t)rows, OUT);
+    ops_linear_args args = with_branch(in, (size_t)rows, layer, 4, 0.25F);
+    args.activation = OPS_GELU_TANH;
+    args.residual = residual;
     return ops_linear(in->ctx, input(in, (size_t)rows, WIDTH), &args);
 }
 
@@ -77,23 +98,24 @@ static tensor *full_linear(case_inputs *in, int rows) {
 static tensor *deep_linear(case_inputs *in, int rows) {
     enum { WIDTH = 530 };
     tensor *x = input(in, (size_t)rows, WIDTH);
-    ops_linear_args args = {.weight = frozen_weight(in, WIDTH, WIDTH, PACKED_LAYER), .residual = x};
-    return ops_linear(in->ctx, x, &args);
+    return ops_linear(in->ctx, x,
+                      &(ops_linear_args){frozen_layer(in, WIDTH, WIDTH, PACKED_LAYER), .residual = x});
 }
 
-/* The first layer of a model: nothing below it needs a gradient. */
-static tensor *tied_embedding(case_inputs *in, int unused) {
-    (void)unused;
+/* The first layer of a model: nothing below it needs a gradient, unless the table trains. */
+static tensor *tied_embedding(case_inputs *in, int trains) {
     static const int32_t ids[] = {3, 36, 0, 3, 17};
-    ops_linear_args args = {.weight = frozen_weight(in, 37, 24, PACKED_HEAD)};
-    args.trainable = trainable_branch(in, ARRAY_COUNT(ids), args.weight, 8, 0);
-    return ops_linear(in->ctx, ops_embedding(in->ctx, args.weight, ids, ARRAY_COUNT(ids)), &args);
+    linear_layer *layer = frozen_layer(in, 37, 24, PACKED_HEAD);
+    if (trains)
+        layer->weight = trained(in, 37, 24);
+    ops_linear_args args = with_branch(in, ARRAY_COUNT(ids), layer, 8, 0);
+    return ops_linear(in->ctx, ops_embedding(in->ctx, layer->weight, ids, ARRAY_COUNT(ids)), &args);
 }
 
 static tensor *dense(case_inputs *in, int out) {
     tensor *x = input(in, 29, 83);
-    tensor *weight = input(in, (size_t)out, 83);
-    return ops_dense(in->ctx, x, weight, input(in, 1, (size_t)out));
+    parameter *weight = trained(in, (size_t)out, 83);
+    return ops_dense(in->ctx, x, weight, trained(in, 1, (size_t)out));
 }
 
 static tensor *activation(case_inputs *in, int kind) {
@@ -119,9 +141,9 @@ static tensor *rows_used_twice(case_inputs *in, int unused) {
 
 static tensor *norm(case_inputs *in, int width) {
     tensor *x = input(in, 110, 78);
-    if (width == 0)
-        return ops_layer_norm(in->ctx, x, constants(in, 78, 6), constants(in, 78, 7), 1e-5F);
-    return ops_rms_norm(in->ctx, x, constants(in, 78, 6), (size_t)width, 1e-5F);
+    norm_layer layer = {trained(in, 1, width ? (size_t)width : 78), NULL, 1e-5F, .centre = width == 0};
+    layer.bias = layer.centre ? trained(in, 1, 78) : NULL;
+    return ops_norm(in->ctx, x, &layer);
 }
 
 /* Two packed sequences, with grouped heads and rotated queries. */
@@ -159,8 +181,7 @@ static tensor *loss(case_inputs *in, int fused) {
         targets[i] = i * 7 % (CLASSES + 1) - 1;
     tensor *losses = tensor_new(in->ctx, DROVER_DTYPE_FP32, ROWS, 1);
     if (fused) {
-        ops_linear_args head = {.weight = frozen_weight(in, CLASSES, WIDTH, PACKED_HEAD)};
-        head.trainable = trainable_branch(in, ROWS, head.weight, 2, 0.25F);
+        ops_linear_args head = with_branch(in, ROWS, frozen_layer(in, CLASSES, WIDTH, PACKED_HEAD), 2, 0.25F);
         tensor *x = ops_scale(in->ctx, input(in, ROWS, WIDTH), 2);
         ops_linear_cross_entropy(in->ctx, x, &head, targets, 1, losses->data);
     } else {
@@ -174,6 +195,7 @@ const op_case op_cases[OP_CASE_COUNT] = {
     {"linear of 47 rows", full_linear, 47},
     {"deep linear", deep_linear, 7},
     {"tied embedding", tied_embedding, 0},
+    {"tied embedding that trains", tied_embedding, 1},
     {"narrow dense", dense, 3},
     {"wide dense", dense, 130},
     {"gelu (tanh)", activation, OPS_GELU_TANH},

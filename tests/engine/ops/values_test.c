@@ -1,6 +1,7 @@
 /* What the ops compute, against their definitions in double precision. */
 #include "tests/engine/ops/cases.h"
 
+#include "engine/ops/optimizer.h"
 #include "engine/ops/tape.h"
 #include "tests/support/test.h"
 
@@ -41,6 +42,10 @@ static double row_dot(const tensor *a, size_t i, const tensor *b, size_t j) {
     return sum;
 }
 
+static parameter weight_of(const tensor *t) {
+    return (parameter){.rows = t->rows, .cols = t->cols, .values = t->data};
+}
+
 TEST(linear_adds_both_branches_then_the_bias_activation_and_residual) {
     begin(false);
     tensor *x = random_tensor(9, 70, 1);
@@ -51,15 +56,17 @@ TEST(linear_adds_both_branches_then_the_bias_activation_and_residual) {
     packed *weight = NULL;
     ASSERT_OK(packed_create(81, 70, DROVER_PRECISION_FP32, PACKED_LAYER, &weight, &test_err));
     packed_set_outputs(ctx, weight, 0, 81, w->data);
-    ops_linear_args args = {.weight = weight,
-                            .bias = bias->data,
-                            .frozen = {.rank = 3, .scale = 0.5F, .a = a->data, .b = b->data},
-                            .trainable = {.rank = 3, .scale = -0.125F, .a = a->data, .b = b->data},
-                            .activation = OPS_RELU,
-                            .residual = random_tensor(9, 81, 6)};
-    args.trainable.dropout.rate = 0.5F; /* off, because the step does not record */
+    parameter frozen = {.rows = 81, .cols = 70, .packed = weight}, values = weight_of(w),
+              offset = weight_of(bias);
+    /* Dropout is off, because the step does not record. */
+    linear_layer layer = {&frozen,
+                          &offset,
+                          {weight_of(a), weight_of(b), 0.5F, 0},
+                          {weight_of(a), weight_of(b), -0.125F, 0.5F},
+                          0};
+    ops_linear_args args = {&layer, NULL, OPS_RELU, random_tensor(9, 81, 6)};
     tensor *y = ops_linear(ctx, x, &args);
-    tensor *plain = ops_dense(ctx, x, w, bias);
+    tensor *plain = ops_dense(ctx, x, &values, &offset);
     for (size_t i = 0; i < 9; i++) {
         for (size_t j = 0; j < 81; j++) {
             double sum = row_dot(x, i, w, j) + at(bias, 0, j);
@@ -77,8 +84,10 @@ TEST(norms_match_their_definitions) {
     begin(false);
     tensor *x = random_tensor(1, 38, 1);
     tensor *gain = random_tensor(2, 38, 2);
-    tensor *layer = ops_layer_norm(ctx, x, gain->data, (float *)gain->data + 38, 0.01F);
-    tensor *rms = ops_rms_norm(ctx, x, gain->data, 19, 0.01F);
+    parameter whole = weight_of(tensor_rows(ctx, gain, 0, 1)), bias = weight_of(tensor_rows(ctx, gain, 1, 1));
+    parameter half = {.rows = 1, .cols = 19, .values = gain->data};
+    tensor *layer = ops_norm(ctx, x, &(norm_layer){&whole, &bias, 0.01F, .centre = true});
+    tensor *rms = ops_norm(ctx, x, &(norm_layer){&half, .epsilon = 0.01F});
     double mean = 0;
     for (size_t i = 0; i < 38; i++)
         mean += at(x, 0, i) / 38;
@@ -224,18 +233,20 @@ TEST(dropout_follows_its_rate_and_its_keys) {
 
 TEST(adamw_matches_its_definition) {
     begin(false);
-    float value = 0.5F, mean = 0, variance = 0;
+    float value = 0.5F;
+    optimizer o;
+    ck_assert(optimizer_init(&o, &(parameter_set){.values = &value, .count = 1, .decayed_count = 1}));
     double expected = 0.5, m = 0, v = 0;
     for (int step = 1; step <= 20; step++) {
-        float grad = (float)sin(step);
-        ops_adamw(ctx, &value, &grad, &mean, &variance, 1,
-                  &(ops_adamw_args){0.01, 0.9, 0.999, 1e-3, 0.1, (uint64_t)step, 0.5F});
+        float grad = *o.gradient = (float)sin(step);
+        optimizer_step(ctx, &o, (optimizer_args){0.01, 0.1, .loss_scale = 2});
         m = 0.9 * m + 0.1 * (0.5 * grad);
         v = 0.999 * v + 0.001 * pow(0.5 * grad, 2);
         expected = expected * (1 - 0.01 * 0.1) -
-                   0.01 * m / (1 - pow(0.9, step)) / (sqrt(v / (1 - pow(0.999, step))) + 1e-3);
+                   0.01 * m / (1 - pow(0.9, step)) / (sqrt(v / (1 - pow(0.999, step))) + 1e-8);
         assert_near(value, expected, 1e-6);
     }
+    optimizer_free(&o);
     end();
 }
 
@@ -269,8 +280,11 @@ TEST(after_an_error_ops_do_nothing_until_the_next_step) {
     float grad[4] = {0};
     tensor *x = tensor_wrap(ctx, (float[]){1, 2, 3, 4}, grad, 2, 2);
     tensor *huge = tensor_new(ctx, DROVER_DTYPE_FP32, SIZE_MAX / 8, 1024);
-    tensor *y = ops_dense(ctx, ops_add(ctx, x, tensor_columns(ctx, huge, 5, 2)), x, NULL);
-    y = ops_rope(ctx, ops_rms_norm(ctx, ops_select_rows(ctx, y, (uint32_t[]){1}, 1), grad, 2, 1), huge);
+    parameter weight = {.rows = 2, .cols = 2, .values = x->data, .gradient = grad};
+    tensor *y = ops_dense(ctx, ops_add(ctx, x, tensor_columns(ctx, huge, 5, 2)), &weight, NULL);
+    y = ops_rope(ctx,
+                 ops_norm(ctx, ops_select_rows(ctx, y, (uint32_t[]){1}, 1), &(norm_layer){.gain = &weight}),
+                 huge);
     ops_cross_entropy(ctx, y, (int32_t[]){0}, 1, grad);
     ops_backward(ctx);
     ck_assert(y->rows == 0 && grad[0] == 0);

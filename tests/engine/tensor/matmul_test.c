@@ -50,7 +50,8 @@ TEST_LOOP(both_stored_layouts_pack_to_the_same_weights, DROVER_PRECISION_AS_STOR
     }
     bool int8 = precision == DROVER_PRECISION_INT8;
     if (!int8)
-        round_to_dtype(&ctx->kernels, precision_storage(precision), values, values, OUT * IN);
+        round_to_dtype(&ctx->kernels, precision_format(precision, PACKED_LAYER)->storage, values, values,
+                       OUT * IN);
     size_t wrong = 0;
     for (size_t output = 0; output < OUT; output++) {
         float held[2][IN];
@@ -131,7 +132,7 @@ TEST_LOOP(a_row_has_the_same_bytes_in_any_batch, 4 * 2) {
     bool backward = _i % 2;
     ASSERT_OK(packed_create(backward ? IN : OUT, backward ? OUT : IN, (drover_precision)(_i / 2),
                             PACKED_LAYER, &weights, &test_err));
-    packed_set_outputs(ctx, weights, 0, packed_outputs(weights), random_values(ctx, OUT * IN, 1));
+    packed_set_outputs(ctx, weights, 0, weights->out, random_values(ctx, OUT * IN, 1));
     float *x = random_values(ctx, ROWS * IN, 2);
     float whole[ROWS][OUT];
     matmul_args args = {ROWS, OUT, IN, matrix_plain(x, IN), weights, backward, .c = {whole[0], OUT}};

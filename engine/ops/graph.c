@@ -1,8 +1,8 @@
 /* <drover/tensor.h>: the ops, with errors where they would assert. */
-#include "engine/models/nets/net.h"
+#include <drover/tensor.h>
 
 #include "common/text.h"
-#include "engine/tensor/dtype.h"
+#include "engine/ops/tape.h"
 
 #include <string.h>
 

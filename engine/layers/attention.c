@@ -1,0 +1,53 @@
+#include "engine/layers/transformer.h"
+
+enum { Q, K, V };
+
+static tensor *attend(const layer_pass *p, const attention_block *block, tensor *const qkv[3],
+                      tensor *residual, const token_set *set, bool causal) {
+    ops_attention_args args = {block->heads,   block->kv_heads,   block->scale,
+                               set->sequences, p->sequence_count, causal ? set->positions : NULL};
+    return layer_linear(p, block->out, ops_attention(p->ctx, qkv[Q], qkv[K], qkv[V], &args), residual, set);
+}
+
+/* q is [set, heads * head_size]; k and v are [every token, kv_heads * head_size]. */
+static void project(const layer_pass *p, const attention_block *block, tensor *x, const token_set *set,
+                    tensor *qkv[3]) {
+    if (!block->qkv) {
+        qkv[Q] = layer_linear(p, block->q, layer_narrow(p, x, set), NULL, set);
+        qkv[K] = layer_linear(p, block->k, x, NULL, &p->all);
+        qkv[V] = layer_linear(p, block->v, x, NULL, &p->all);
+        return;
+    }
+    tensor *fused = layer_linear(p, block->qkv, x, NULL, &p->all);
+    size_t width = (size_t)block->heads * block->head_size;
+    for (size_t i = Q; i <= V; i++)
+        qkv[i] = tensor_columns(p->ctx, fused, i * width, width);
+    qkv[Q] = layer_narrow(p, qkv[Q], set);
+}
+
+tensor *layer_self_attention(const layer_pass *p, const attention_block *block, tensor *x, tensor *residual,
+                             const token_set *set) {
+    tensor *qkv[3];
+    project(p, block, x, set, qkv);
+    qkv[Q] = ops_norm(p->ctx, qkv[Q], &block->q_norm);
+    qkv[K] = ops_norm(p->ctx, qkv[K], &block->k_norm);
+    if (p->angles) {
+        qkv[Q] = ops_rope(p->ctx, qkv[Q], layer_narrow(p, p->angles, set));
+        qkv[K] = ops_rope(p->ctx, qkv[K], p->angles);
+    }
+    for (size_t i = K; p->cache && i <= V; i++) {
+        ops_store_rows(p->ctx, p->cache[i - K], p->cache_rows, qkv[i]);
+        qkv[i] = p->cache[i - K];
+    }
+    return attend(p, block, qkv, residual ? layer_narrow(p, residual, set) : NULL, set, p->causal);
+}
+
+/* The encoder's rows have the same lengths as the decoder's, so the same spans serve. */
+tensor *layer_cross_attention(const layer_pass *p, const attention_block *block, tensor *x,
+                              const token_set *set) {
+    tensor *qkv[3];
+    qkv[Q] = layer_linear(p, block->q, x, NULL, set);
+    qkv[K] = layer_linear(p, block->k, p->encoded, NULL, &p->all);
+    qkv[V] = layer_linear(p, block->v, p->encoded, NULL, &p->all);
+    return attend(p, block, qkv, x, set, false);
+}

@@ -1,0 +1,53 @@
+/* A parameter: any weight of any model, adapter or net. Every op takes its weights in this form.
+ *
+ * It is held either packed, in the format that its precision multiplies, or as fp32 values. Only the second
+ * can train, and it does so while it has a gradient. A frozen one costs no gradient.
+ */
+#ifndef DROVER_ENGINE_TENSOR_PARAMETER_H
+#define DROVER_ENGINE_TENSOR_PARAMETER_H
+
+#include "engine/tensor/packed.h"
+
+typedef struct parameter {
+    const char *name;
+    size_t rows, cols; /* a linear layer's [outputs, inputs], a table's [ids, width], a vector's [1, n] */
+
+    packed *packed;
+    float *values;
+    float *gradient; /* laid out as the values; the backward pass adds to it */
+    /* Of fp32 values: the type that both inputs of each product, forward and backward, are rounded to. */
+    drover_dtype rounding;
+    drover_dtype activations; /* the narrowest type of a result */
+    size_t padding;           /* 1 + the row of a table that look-ups do not train, as padding_idx; or 0 */
+
+    /* Of a checkpoint's tensor. */
+    const char *stored_name;
+    packed_role role;
+    bool is_vector;
+    bool conv1d; /* stored as [cols, rows] */
+
+    struct parameter *next; /* in its set */
+} parameter;
+
+/* One row, as it is held. */
+void parameter_get_row(const parameter *p, size_t row, float *values);
+
+/* A frozen copy of some rows, in the current step's memory. May fail the step. */
+parameter parameter_select_rows(drover_context *ctx, const parameter *p, const int32_t *rows, size_t count);
+
+/* Parameters that train together. Their values are pieces of one vector, which is what an optimiser steps, a
+ * checkpoint holds and workers exchange; a gradient is laid out alike. A set borrows its members. */
+typedef struct {
+    parameter *first, *last;
+    float *values;
+    size_t count;
+    size_t decayed_count; /* weight decay spares the values after these */
+} parameter_set;
+
+void parameter_set_add(parameter_set *set, parameter *member);
+/* Gives the members zeros, in a new vector that pages_free releases. False if memory runs out. */
+bool parameter_set_place(parameter_set *set);
+/* Points each member at its part of `gradient`. */
+void parameter_set_bind(const parameter_set *set, float *gradient);
+
+#endif
