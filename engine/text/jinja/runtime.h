@@ -6,7 +6,7 @@
 
 #include <time.h>
 
-#include "engine/text/jinja/syntax.h"
+#include "engine/text/jinja/syntax/syntax.h"
 
 enum { JINJA_MAX_STEPS = 20 << 20, JINJA_MAX_BYTES = 256 << 20, JINJA_MAX_DEPTH = 400 };
 

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "engine/text/jinja/jinja.h"
-#include "engine/text/jinja/syntax.h"
+#include "engine/text/jinja/syntax/syntax.h"
 
 void parser_fail(jinja_parser *p, const char *format, ...) {
     if (p->failed)

@@ -1,6 +1,6 @@
 /* From the tightest binding to the loosest: atoms, . [] (), a sign, | and is, * // %, ~, + -, comparisons,
  * not, and, or, and last `if`. */
-#include "engine/text/jinja/syntax.h"
+#include "engine/text/jinja/syntax/syntax.h"
 
 static jinja_node *literal(jinja_parser *p, jinja_value value) {
     return parser_node(p, (jinja_node){.kind = NODE_LITERAL, .value = value});

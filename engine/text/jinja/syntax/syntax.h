@@ -1,8 +1,8 @@
 /* A template's tokens and its tree, which live in the template's arena. The parser keeps its first error, and
  * from then on sees only the end of the input and makes only placeholder nodes, so no step needs a check.
  */
-#ifndef DROVER_ENGINE_TEXT_JINJA_SYNTAX_H
-#define DROVER_ENGINE_TEXT_JINJA_SYNTAX_H
+#ifndef DROVER_ENGINE_TEXT_JINJA_SYNTAX_SYNTAX_H
+#define DROVER_ENGINE_TEXT_JINJA_SYNTAX_SYNTAX_H
 
 #include "engine/text/jinja/value.h"
 

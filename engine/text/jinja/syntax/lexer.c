@@ -1,5 +1,5 @@
 #include "common/text.h"
-#include "engine/text/jinja/syntax.h"
+#include "engine/text/jinja/syntax/syntax.h"
 #include "engine/text/unicode.h"
 
 typedef struct {
