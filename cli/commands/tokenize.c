@@ -100,12 +100,12 @@ static drover_status answer_line(session *s, drover_error *err) {
     size_t skip = strncmp(line, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     if (skip + strspn(line + skip, " \t\r\n") == s->line.size)
         return DROVER_OK;
-    json_error_t cause;
-    json_t *row =
-        json_loadb(line + skip, s->line.size - skip, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &cause);
-    if (!row)
-        return error_input(err, "not valid JSON in UTF-8: %s", cause.text);
-    drover_status status = answer(s, row, err);
+    json_reader reader = json_reader_over_file(line, s->line.size);
+    json_t *row = json_read_tree(&reader, json_next(&reader));
+    drover_status status = json_finish(&reader) ? answer(s, row, err)
+                           : reader.problem ? error_input(err, "not valid JSON in UTF-8: %s", reader.problem)
+                                            : error_memory(err);
+    json_reader_free(&reader);
     json_decref(row);
     return status;
 }

@@ -1,6 +1,7 @@
 """`drover tokenize`, and its templates beside Jinja itself, set up as transformers sets it up."""
 
 import datetime
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -61,7 +62,7 @@ def test_a_bad_line_is_named(line, cause):
     assert f"<stdin>:2: {cause}" in done.stderr
 
 
-@pytest.mark.parametrize("name", ["dated", "thinking", "language"])
+@pytest.mark.parametrize("name", ["dated", "thinking", "language", "builtins"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_templates_render_as_jinja_does(name, line_end):
     source = (FIXTURES / f"templates/{name}.jinja").read_text().replace("\n", line_end)
@@ -69,12 +70,18 @@ def test_templates_render_as_jinja_does(name, line_end):
     jinja = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
     )
-    jinja.filters["tojson"] = lambda value, indent=None: json.dumps(value, ensure_ascii=False, indent=indent)
+    jinja.filters["tojson"] = functools.partial(json.dumps, ensure_ascii=False)
     jinja.globals.update(strftime_now=datetime.date(2025, 3, 9).strftime, tools=None)
     jinja.globals.update(bos_token="<|endoftext|>", eos_token="<|endoftext|>")
     for prompt, variables in [
         (False, {}),
-        (True, {"enable_thinking": False, "tools": [{"z": 1, "a": ["<\u00e9>"]}]}),
+        (
+            True,
+            {
+                "enable_thinking": False,
+                "tools": [{"z": 1, "y": [0.5, 2.0, 1e-07, 10**30], "a": ["<\u00e9>"]}],
+            },
+        ),
     ]:
         options = ["--details", "--date", "2025-03-09", "--variables", json.dumps(variables)]
         rows = tokenize([{"messages": chat} for chat in CHATS], *options, *["--generation-prompt"][:prompt])

@@ -1,6 +1,5 @@
-/* The part of Jinja that chat templates use, set up as transformers sets it up. What it lacks is an error
- * that names the line, but a method that is named without a call is undefined, and a tuple is a list. Time,
- * memory and depth are bounded whatever the template does.
+/* Jinja, set up as transformers or as lm-evaluation-harness sets it up. What it lacks is an error that names
+ * the line, never another result. Time, memory and depth are bounded whatever the template does.
  *
  * A compiled template never changes, and keeps no pointer to its source.
  */
@@ -19,7 +18,8 @@ void jinja_free(jinja_template *template);
 /* Whether a name or a string in its code is `word`. */
 bool jinja_mentions(const jinja_template *template, const char *word);
 
-/* Appends to `out`. `variables` is a dict, in which a later key wins; `today` is what strftime_now sees. */
+/* Appends to `out`. `variables` is a dict, in which a later key wins; `today` is what strftime_now sees
+ * in a chat template. */
 drover_status jinja_render(const jinja_template *template, jinja_value variables, const struct tm *today,
                            buffer *out, drover_error *err);
 

@@ -1,98 +1,122 @@
-/* Values as text: as Python's str and json.dumps write them. */
+/* Values as text: as Python's str and repr write them. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <utf8proc.h>
 
 #include "engine/text/jinja/runtime.h"
+#include "engine/text/unicode.h"
 
-static void put(jinja_runtime *r, buffer *out, const char *text) {
-    runtime_append(r, out, text, strlen(text));
+/* The fewest digits that read back, with an exponent below 1e-4 and from 1e16. */
+static void print_float(jinja_runtime *r, buffer *out, double value) {
+    char text[48];
+    int decimals = 0;
+    for (; snprintf(text, sizeof text, "%.*e", decimals, value) && decimals < 16; decimals++)
+        if (strtod(text, NULL) == value)
+            break;
+    long exponent = isfinite(value) ? strtol(strchr(text, 'e') + 1, NULL, 10) : 16;
+    if (exponent >= -4 && exponent < 16)
+        snprintf(text, sizeof text, "%.*f", decimals > exponent ? decimals - (int)exponent : 1, value);
+    runtime_spend(r, 16);
+    runtime_put(r, out, isnan(value) ? "nan" : text);
+}
+
+static bool is_printable(uint32_t code) {
+    if (code < 0x7F)
+        return code >= ' ';
+    utf8proc_category_t category = utf8proc_category((utf8proc_int32_t)code);
+    return category != UTF8PROC_CATEGORY_CN && category < UTF8PROC_CATEGORY_ZS;
+}
+
+static void print_quoted(jinja_runtime *r, buffer *out, jinja_value v) {
+    const char *quote = memchr(v.text, '\'', v.count) && !memchr(v.text, '"', v.count) ? "\"" : "'";
+    runtime_put(r, out, quote);
+    size_t start = 0;
+    for (size_t at = 0, length; at < v.count && !r->failed; at += length) {
+        uint32_t c;
+        length = unicode_decode(v.text + at, &c);
+        if (is_printable(c) && c != '\\' && c != (uint8_t)*quote)
+            continue;
+        char escape[16];
+        if (is_printable(c) || c == '\n' || c == '\r' || c == '\t')
+            snprintf(escape, sizeof escape, "\\%c",
+                     c == '\n'   ? 'n'
+                     : c == '\r' ? 'r'
+                     : c == '\t' ? 't'
+                                 : (int)c);
+        else
+            snprintf(escape, sizeof escape, c < 0x100 ? "\\x%02x" : c < 0x10000 ? "\\u%04x" : "\\U%08x", c);
+        runtime_append(r, out, v.text + start, at - start);
+        runtime_put(r, out, escape);
+        start = at + length;
+    }
+    runtime_append(r, out, v.text + start, v.count - start);
+    runtime_put(r, out, quote);
+}
+
+static void print_container(jinja_runtime *r, buffer *out, jinja_value v) {
+    bool is_dict = v.kind == JINJA_DICT, is_tuple = v.flavor == JINJA_TUPLE;
+    runtime_put(r, out, is_dict ? "{" : is_tuple ? "(" : "[");
+    for (size_t i = 0; i < (is_dict ? 2 : 1) * v.count && !r->failed; i++) {
+        runtime_put(r, out, i == 0 ? "" : is_dict && i % 2 ? ": " : ", ");
+        jinja_print_repr(r, out, v.items[i]);
+    }
+    runtime_put(r, out, is_dict ? "}" : !is_tuple ? "]" : v.count == 1 ? ",)" : ")");
+}
+
+void jinja_print_repr(jinja_runtime *r, buffer *out, jinja_value v) {
+    if (!runtime_descend(r) || v.kind == JINJA_UNDEFINED) {
+        runtime_put(r, out, "Undefined");
+    } else if (v.kind == JINJA_STRING) {
+        runtime_put(r, out, v.flavor == JINJA_MARKUP ? "Markup(" : "");
+        print_quoted(r, out, v);
+        runtime_put(r, out, v.flavor == JINJA_MARKUP ? ")" : "");
+    } else {
+        jinja_print(r, out, v);
+    }
+    r->depth--;
 }
 
 void jinja_print(jinja_runtime *r, buffer *out, jinja_value v) {
     char digits[24];
     switch (v.kind) {
-    case JINJA_UNDEFINED: break;
-    case JINJA_NONE: put(r, out, "None"); break;
-    case JINJA_BOOLEAN: put(r, out, v.integer ? "True" : "False"); break;
+    case JINJA_UNDEFINED: runtime_use(r, v); break;
+    case JINJA_NONE: runtime_put(r, out, "None"); break;
+    case JINJA_BOOLEAN: runtime_put(r, out, v.integer ? "True" : "False"); break;
     case JINJA_INTEGER:
         snprintf(digits, sizeof digits, "%" PRId64, v.integer);
-        put(r, out, digits);
+        runtime_put(r, out, digits);
         break;
+    case JINJA_FLOAT: print_float(r, out, v.real); break;
+    case JINJA_DIGITS:
     case JINJA_STRING: runtime_append(r, out, v.text, v.count); break;
-    default: runtime_fail(r, "printing %s other than with tojson is not supported", jinja_kind_name(v.kind));
+    default:
+        /* Python would print the address of most others. */
+        if (v.kind == JINJA_DICT || (v.kind == JINJA_LIST && v.flavor <= JINJA_TUPLE))
+            print_container(r, out, v);
+        else
+            runtime_refuse(r, "print", v);
     }
+}
+
+void jinja_print_escaped(jinja_runtime *r, buffer *out, jinja_value string) {
+    static const char SPECIAL[] = "&<>'\"", *const ENTITIES[] = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
+    size_t start = 0;
+    for (size_t i = 0; string.flavor != JINJA_MARKUP && i < string.count && !r->failed; i++) {
+        const char *special = memchr(SPECIAL, string.text[i], sizeof SPECIAL - 1);
+        if (special && runtime_append(r, out, string.text + start, i - start)) {
+            runtime_put(r, out, ENTITIES[special - SPECIAL]);
+            start = i + 1;
+        }
+    }
+    runtime_append(r, out, string.text + start, string.count - start);
 }
 
 jinja_value jinja_to_string(jinja_runtime *r, jinja_value v) {
     if (v.kind == JINJA_STRING)
         return v;
+    size_t start = r->scratch.size;
     jinja_print(r, &r->scratch, v);
-    return runtime_take_string(r, &r->scratch, 0);
-}
-
-static void write_string(jinja_runtime *r, jinja_value v) {
-    static const char SPECIAL[] = "\"\\\b\f\n\r\t", LETTERS[] = "\"\\bfnrt";
-    put(r, &r->scratch, "\"");
-    size_t start = 0;
-    for (size_t i = 0; i < v.count && !r->failed; i++) {
-        uint8_t c = (uint8_t)v.text[i];
-        if (c >= ' ' && c != '"' && c != '\\')
-            continue;
-        const char *special = memchr(SPECIAL, c, sizeof SPECIAL - 1);
-        char escape[8];
-        if (special)
-            snprintf(escape, sizeof escape, "\\%c", LETTERS[special - SPECIAL]);
-        else
-            snprintf(escape, sizeof escape, "\\u%04x", c);
-        runtime_append(r, &r->scratch, v.text + start, i - start);
-        put(r, &r->scratch, escape);
-        start = i + 1;
-    }
-    runtime_append(r, &r->scratch, v.text + start, v.count - start);
-    put(r, &r->scratch, "\"");
-}
-
-static void start_line(jinja_runtime *r, int64_t indent, int level) {
-    if (indent >= 0)
-        put(r, &r->scratch, "\n");
-    for (int i = 0; i < level; i++)
-        for (int64_t space = 0; space < indent && !r->failed; space++)
-            put(r, &r->scratch, " ");
-}
-
-static void write_json(jinja_runtime *r, jinja_value v, int64_t indent, int level);
-
-static void write_container(jinja_runtime *r, jinja_value v, int64_t indent, int level) {
-    bool is_dict = v.kind == JINJA_DICT;
-    put(r, &r->scratch, is_dict ? "{" : "[");
-    for (size_t i = 0; i < v.count && !r->failed; i++) {
-        put(r, &r->scratch, i == 0 ? "" : indent < 0 ? ", " : ",");
-        start_line(r, indent, level + 1);
-        if (is_dict) {
-            write_string(r, v.items[2 * i]);
-            put(r, &r->scratch, ": ");
-        }
-        write_json(r, v.items[is_dict ? 2 * i + 1 : i], indent, level + 1);
-    }
-    if (v.count > 0)
-        start_line(r, indent, level);
-    put(r, &r->scratch, is_dict ? "}" : "]");
-}
-
-static void write_json(jinja_runtime *r, jinja_value v, int64_t indent, int level) {
-    switch (runtime_descend(r) ? v.kind : JINJA_NONE) {
-    case JINJA_NONE: put(r, &r->scratch, "null"); break;
-    case JINJA_BOOLEAN: put(r, &r->scratch, v.integer ? "true" : "false"); break;
-    case JINJA_INTEGER: jinja_print(r, &r->scratch, v); break;
-    case JINJA_STRING: write_string(r, v); break;
-    case JINJA_LIST:
-    case JINJA_DICT: write_container(r, v, indent, level); break;
-    default: runtime_refuse(r, "make JSON of", v);
-    }
-    r->depth--;
-}
-
-jinja_value jinja_to_json(jinja_runtime *r, jinja_value v, int64_t indent) {
-    write_json(r, v, indent, 0);
-    return runtime_take_string(r, &r->scratch, 0);
+    return runtime_take_string(r, &r->scratch, start);
 }

@@ -18,7 +18,28 @@ jinja_value runtime_fail(jinja_runtime *r, const char *format, ...) {
 jinja_value runtime_refuse(jinja_runtime *r, const char *action, jinja_value v) {
     if (v.kind == JINJA_UNDEFINED && v.text)
         return runtime_fail(r, "%.*s is undefined", (int)v.count, v.text);
-    return runtime_fail(r, "cannot %s %s", action, jinja_kind_name(v.kind));
+    return runtime_fail(r, "cannot %s %s", action, jinja_kind_name(v));
+}
+
+bool runtime_use(jinja_runtime *r, jinja_value v) {
+    /* What an `if` without an `else` gives has no name, and is let pass. */
+    if (v.kind == JINJA_UNDEFINED && v.text && r->dialect == JINJA_FOR_TASKS)
+        runtime_refuse(r, "use", v);
+    return !r->failed;
+}
+
+bool runtime_truth(jinja_runtime *r, jinja_value v) {
+    switch (v.kind) {
+    case JINJA_UNDEFINED: runtime_use(r, v); return false;
+    case JINJA_NONE: return false;
+    case JINJA_BOOLEAN:
+    case JINJA_INTEGER: return v.integer != 0;
+    case JINJA_FLOAT: return v.real != 0;
+    case JINJA_STRING:
+    case JINJA_LIST:
+    case JINJA_DICT: return v.count > 0;
+    default: return true;
+    }
 }
 
 bool runtime_spend(jinja_runtime *r, size_t steps) {
@@ -48,6 +69,10 @@ bool runtime_append(jinja_runtime *r, buffer *out, const char *text, size_t leng
     return check_memory(r);
 }
 
+bool runtime_put(jinja_runtime *r, buffer *out, const char *text) {
+    return runtime_append(r, out, text, strlen(text));
+}
+
 bool runtime_descend(jinja_runtime *r) {
     if (++r->depth > JINJA_MAX_DEPTH)
         runtime_fail(r, "it nests more than %d deep", JINJA_MAX_DEPTH);
@@ -58,6 +83,33 @@ jinja_value runtime_container(jinja_runtime *r, jinja_kind kind, size_t count) {
     size_t size = (kind == JINJA_DICT ? 2 : 1) * sizeof(jinja_value);
     jinja_value *items = has_room(r, count, size) ? arena_array(&r->memory, count, size) : NULL;
     return (jinja_value){kind, check_memory(r) && items ? count : 0, .items = items};
+}
+
+jinja_value runtime_box(jinja_runtime *r, jinja_kind kind, jinja_value content) {
+    jinja_value box = runtime_container(r, kind, 1);
+    if (box.count == 0)
+        return JINJA_NOTHING;
+    box.items[0] = content;
+    return box;
+}
+
+const char *runtime_c_string(jinja_runtime *r, jinja_value v) {
+    if (v.kind != JINJA_STRING)
+        runtime_refuse(r, "take text from", v);
+    const char *copy = has_room(r, v.count, 1) ? arena_copy(&r->memory, v.text, v.count) : NULL;
+    return check_memory(r) && copy ? copy : "";
+}
+
+int64_t runtime_integer(jinja_runtime *r, jinja_value v, int64_t otherwise) {
+    if (!jinja_is_whole(v) && v.kind != JINJA_NONE && (v.kind != JINJA_UNDEFINED || v.text))
+        runtime_refuse(r, "count with", v);
+    return jinja_is_whole(v) ? v.integer : otherwise;
+}
+
+const jinja_builtin *runtime_find(const jinja_builtin *builtins, const char *name) {
+    while (builtins->name && strcmp(builtins->name, name) != 0)
+        builtins++;
+    return builtins->name ? builtins : NULL;
 }
 
 jinja_value runtime_take_string(jinja_runtime *r, buffer *text, size_t start) {

@@ -1,5 +1,5 @@
-/* From the tightest binding to the loosest: atoms, . [] (), a sign, | and is, * // %, ~, + -, comparisons,
- * not, and, or, and last `if`. */
+/* From the tightest binding to the loosest: atoms, . [] (), a sign, | and is, **, * / // %, ~, + -,
+ * comparisons, not, and, or, and last `if`. */
 #include "engine/text/jinja/syntax/syntax.h"
 
 static jinja_node *literal(jinja_parser *p, jinja_value value) {
@@ -22,6 +22,8 @@ static jinja_node *parse_items(jinja_parser *p, const char *close, item_style st
             strcmp(p->token[1].spelling, "=") == 0) {
             keyword = p->token->spelling;
             p->token += 2;
+        } else if (style == ITEMS_ARGUMENTS && (parser_at(p, "*") || parser_at(p, "**"))) {
+            keyword = p->token++->spelling;
         }
         if (style == ITEMS_ARGUMENTS && count > JINJA_MAX_ARGUMENTS)
             parser_fail(p, "a call has more than %d arguments", JINJA_MAX_ARGUMENTS);
@@ -40,16 +42,24 @@ static jinja_node *parse_items(jinja_parser *p, const char *close, item_style st
     return first;
 }
 
-static jinja_node *parse_parenthesis(jinja_parser *p) {
-    if (parser_accept(p, ")"))
-        return parser_node(p, (jinja_node){.kind = NODE_LIST});
-    jinja_node *first = parse_expression(p);
-    if (!parser_accept(p, ",")) {
-        parser_expect(p, ")");
+static jinja_node *tuple(jinja_parser *p, jinja_node *items) {
+    return parser_node(p, (jinja_node){.kind = NODE_LIST, .list = items, .value.flavor = JINJA_TUPLE});
+}
+
+jinja_node *parse_tuple(jinja_parser *p, jinja_node *(*item)(jinja_parser *p)) {
+    jinja_node *first = item(p);
+    if (!parser_at(p, ","))
         return first;
-    }
-    first->next = parse_items(p, ")", ITEMS_PLAIN);
-    return parser_node(p, (jinja_node){.kind = NODE_LIST, .list = first});
+    for (jinja_node *last = first;
+         parser_accept(p, ",") && !parser_at(p, ")") && !parser_at(p, "%}") && !parser_at(p, "}}");)
+        last = last->next = item(p);
+    return tuple(p, first);
+}
+
+static jinja_node *parse_parenthesis(jinja_parser *p) {
+    jinja_node *node = parser_at(p, ")") ? tuple(p, NULL) : parse_tuple(p, parse_expression);
+    parser_expect(p, ")");
+    return node;
 }
 
 static jinja_node *parse_atom(jinja_parser *p) {
@@ -107,22 +117,21 @@ static jinja_node *parse_application(jinja_parser *p, jinja_node_kind kind, jinj
 static jinja_node *parse_member(jinja_parser *p, jinja_node *subject) {
     if (p->token->kind == TOKEN_LITERAL && p->token->value.kind == JINJA_INTEGER)
         return pair(p, NODE_ITEM, NULL, subject, literal(p, p->token++->value));
-    if (p->token->kind == TOKEN_NAME && strcmp(p->token[1].spelling, "(") == 0)
-        return parse_application(p, NODE_METHOD, subject);
-    return pair(p, NODE_ITEM, NULL, subject, literal(p, jinja_word(parser_name(p))));
+    const char *name = parser_name(p);
+    return parser_node(
+        p, (jinja_node){.kind = NODE_ATTRIBUTE, .name = name, .value = jinja_word(name), .a = subject});
 }
 
 static jinja_node *parse_postfix(jinja_parser *p) {
     jinja_node *node = parse_atom(p);
-    if (node->kind == NODE_VARIABLE && parser_accept(p, "(")) {
-        node->kind = NODE_CALL;
-        node->list = parse_items(p, ")", ITEMS_ARGUMENTS);
-    }
     for (;;)
         if (parser_accept(p, "."))
             node = parse_member(p, node);
         else if (parser_accept(p, "["))
             node = parse_subscript(p, node);
+        else if (parser_accept(p, "("))
+            node = parser_node(
+                p, (jinja_node){.kind = NODE_CALL, .a = node, .list = parse_items(p, ")", ITEMS_ARGUMENTS)});
         else
             return node;
 }
@@ -149,11 +158,21 @@ static jinja_node *parse_test(jinja_parser *p, jinja_node *subject) {
     return negated ? pair(p, NODE_NOT, NULL, test, NULL) : test;
 }
 
+jinja_node *parse_filters(jinja_parser *p, jinja_node *subject) {
+    do {
+        /* Some chat templates name a server's own filters, in branches that are seldom taken. */
+        if (p->dialect == JINJA_FOR_TASKS && !jinja_has_filter(p->token->spelling, p->dialect))
+            parser_fail(p, "the filter %s is not supported", p->token->spelling);
+        subject = parse_application(p, NODE_FILTER, subject);
+    } while (parser_accept(p, "|"));
+    return subject;
+}
+
 static jinja_node *parse_filtered(jinja_parser *p) {
     jinja_node *node = parse_signed(p);
     for (;;)
         if (parser_accept(p, "|"))
-            node = parse_application(p, NODE_FILTER, node);
+            node = parse_filters(p, node);
         else if (parser_accept(p, "is"))
             node = parse_test(p, node);
         else
@@ -168,7 +187,7 @@ static const char *accept_any(jinja_parser *p, const char *const *operators) {
 }
 
 static jinja_node *parse_arithmetic(jinja_parser *p, size_t level) {
-    static const char *const LEVELS[][6] = {{"+", "-"}, {"~"}, {"*", "//", "%", "/", "**"}};
+    static const char *const LEVELS[][6] = {{"+", "-"}, {"~"}, {"*", "//", "%", "/"}, {"**"}};
     if (level == ARRAY_COUNT(LEVELS))
         return parse_filtered(p);
     jinja_node *node = parse_arithmetic(p, level + 1);
@@ -179,16 +198,19 @@ static jinja_node *parse_arithmetic(jinja_parser *p, size_t level) {
 
 static jinja_node *parse_comparison(jinja_parser *p) {
     static const char *const COMPARISONS[] = {"==", "!=", "<=", ">=", "<", ">", "in", NULL};
-    jinja_node *node = parse_arithmetic(p, 0);
-    bool negated = parser_at(p, "not") && strcmp(p->token[1].spelling, "in") == 0;
-    p->token += negated;
-    const char *name = accept_any(p, COMPARISONS);
-    if (!name)
-        return node;
-    node = pair(p, NODE_OPERATOR, name, node, parse_arithmetic(p, 0));
-    if (accept_any(p, COMPARISONS))
-        parser_fail(p, "a chain of comparisons is not supported");
-    return negated ? pair(p, NODE_NOT, NULL, node, NULL) : node;
+    jinja_node *left = parse_arithmetic(p, 0), *chain = NULL;
+    for (;;) {
+        bool negated = parser_at(p, "not") && strcmp(p->token[1].spelling, "in") == 0;
+        p->token += negated;
+        const char *name = accept_any(p, COMPARISONS);
+        if (!name)
+            return chain ? chain : left;
+        /* a < b < c is a < b and b < c. */
+        jinja_node *right = parse_arithmetic(p, 0), *link = pair(p, NODE_OPERATOR, name, left, right);
+        link = negated ? pair(p, NODE_NOT, NULL, link, NULL) : link;
+        chain = chain ? pair(p, NODE_AND, NULL, chain, link) : link;
+        left = right;
+    }
 }
 
 static jinja_node *parse_negation(jinja_parser *p) {

@@ -93,23 +93,49 @@ static drover_status lex_string(lexer *l) {
     return DROVER_OK;
 }
 
-static drover_status lex_word(lexer *l) {
-    size_t start = l->at;
-    while (is_name_character(l->text[l->at]))
+static void skip_digits(lexer *l) {
+    while (is_digit(l->text[l->at]) || (l->text[l->at] == '_' && is_digit(l->text[l->at + 1])))
         l->at++;
-    const char *word = arena_copy(l->memory, l->text + start, l->at - start);
-    if (!word)
-        return error_memory(l->err);
-    if (!is_digit(word[0])) {
-        emit(l, TOKEN_NAME, word, JINJA_NOTHING);
-        return DROVER_OK;
+}
+
+static drover_status lex_number(lexer *l) {
+    const char *text = l->text;
+    size_t start = l->at, size = 0;
+    skip_digits(l);
+    size_t whole_end = l->at;
+    /* In a.0.1 both numbers are subscripts. */
+    if (text[start - 1] != '.') {
+        if (text[l->at] == '.' && is_digit(text[l->at + 1]) && accept(l, "."))
+            skip_digits(l);
+        size_t sign = text[l->at] && (text[l->at + 1] == '+' || text[l->at + 1] == '-');
+        if ((text[l->at] | 0x20) == 'e' && is_digit(text[l->at + 1 + sign])) {
+            l->at += 1 + sign;
+            skip_digits(l);
+        }
     }
-    uint64_t number;
-    if (!text_to_u64(word, &number) || number > INT64_MAX ||
-        (l->text[l->at] == '.' && is_digit(l->text[l->at + 1])))
-        return fail(l, "numbers other than whole decimal ones of up to 63 bits are not supported");
-    emit(l, TOKEN_LITERAL, NULL, jinja_integer((int64_t)number));
+    char digits[64];
+    for (size_t i = start; i < l->at && size < sizeof digits - 1; i++)
+        if (text[i] != '_')
+            digits[size++] = text[i];
+    digits[size] = 0;
+    uint64_t whole = 0;
+    double real = 0;
+    if (is_name_character(text[l->at]) || size == sizeof digits - 1 ||
+        (l->at == whole_end ? !text_to_u64(digits, &whole) || whole > INT64_MAX
+                            : !text_to_double(digits, &real)))
+        return fail(l, "a number is not decimal, or is too large");
+    emit(l, TOKEN_LITERAL, NULL, l->at == whole_end ? jinja_integer((int64_t)whole) : jinja_float(real));
     return DROVER_OK;
+}
+
+static drover_status lex_name(lexer *l) {
+    size_t start = l->at;
+    uint32_t code;
+    while (is_name_character(l->text[l->at]) || unicode_class_at(l->text + l->at) & UNICODE_WORD)
+        l->at += unicode_decode(l->text + l->at, &code);
+    const char *name = arena_copy(l->memory, l->text + start, l->at - start);
+    emit(l, TOKEN_NAME, name, JINJA_NOTHING);
+    return arena_status(l->memory, l->err);
 }
 
 static drover_status lex_symbol(lexer *l, int *open_brackets) {
@@ -153,9 +179,10 @@ static drover_status lex_tag(lexer *l, const char *begin, const char *end) {
             return DROVER_OK;
         }
         char c = l->text[l->at];
-        TRY(c == '\'' || c == '"'  ? lex_string(l)
-            : is_name_character(c) ? lex_word(l)
-                                   : lex_symbol(l, &open_brackets));
+        TRY(c == '\'' || c == '"'                                            ? lex_string(l)
+            : is_digit(c)                                                    ? lex_number(l)
+            : c == '_' || unicode_class_at(l->text + l->at) & UNICODE_LETTER ? lex_name(l)
+                                                                             : lex_symbol(l, &open_brackets));
     }
 }
 
@@ -171,15 +198,45 @@ static drover_status skip_comment(lexer *l) {
 
 /* Where the text before the tag at `tag` ends. A minus takes all the whitespace before the tag. Else a block
  * or a comment takes its indent, unless it starts with a plus. */
-static size_t end_of_text(const lexer *l, size_t tag) {
+static size_t end_of_text(const lexer *l, size_t start, size_t tag) {
     char sign = l->text[tag + 2];
     if (sign != '-' && (!l->trims || sign == '+' || l->text[tag + 1] == '{'))
         return tag;
     size_t end = tag;
-    while (end > l->at && (sign == '-' || l->text[end - 1] != '\n') &&
+    while (end > start && (sign == '-' || l->text[end - 1] != '\n') &&
            jinja_is_space(l->text + unicode_previous(l->text, end)))
         end = unicode_previous(l->text, end);
     return sign == '-' || end == 0 || l->text[end - 1] == '\n' ? end : tag;
+}
+
+/* Moves past the rest of {% NAME %}, if that is what follows its opening. */
+static bool accept_bare_tag(lexer *l, const char *name) {
+    size_t start = l->at;
+    skip_space(l);
+    bool found = accept(l, name);
+    skip_space(l);
+    found = found && accept_tag_end(l, "%}");
+    l->at = found ? l->at : start;
+    return found;
+}
+
+static size_t after_opening(const lexer *l, size_t tag) {
+    return tag + 2 + (l->text[tag + 2] == '-' || l->text[tag + 2] == '+');
+}
+
+static drover_status lex_raw(lexer *l) {
+    /* Jinja keeps the line feed after this one tag. */
+    size_t start = l->at -= strncmp(l->text + l->at - 3, "%}\n", 3) == 0 && l->text[l->at - 4] != '-';
+    for (const char *tag = l->text + start; (tag = strstr(tag, "{%")); tag++) {
+        l->at = after_opening(l, (size_t)(tag - l->text));
+        if (accept_bare_tag(l, "endraw")) {
+            size_t end = end_of_text(l, start, (size_t)(tag - l->text));
+            emit(l, TOKEN_TEXT, NULL, jinja_string(l->text + start, end - start));
+            return DROVER_OK;
+        }
+    }
+    l->at = start;
+    return fail(l, "a raw block is not closed");
 }
 
 static drover_status lex_all(lexer *l) {
@@ -188,14 +245,17 @@ static drover_status lex_all(lexer *l) {
         while (tag < l->length &&
                !(l->text[tag] == '{' && l->text[tag + 1] && strchr("{%#", l->text[tag + 1])))
             tag++;
-        size_t end = tag < l->length ? end_of_text(l, tag) : tag;
+        size_t end = tag < l->length ? end_of_text(l, l->at, tag) : tag;
         if (end > l->at)
             emit(l, TOKEN_TEXT, NULL, jinja_string(l->text + l->at, end - l->at));
         if (tag == l->length)
             break;
         char kind = l->text[tag + 1];
-        l->at = tag + 2 + (l->text[tag + 2] == '-' || l->text[tag + 2] == '+');
-        TRY(kind == '#' ? skip_comment(l) : kind == '%' ? lex_tag(l, "{%", "%}") : lex_tag(l, "{{", "}}"));
+        l->at = after_opening(l, tag);
+        TRY(kind == '#'                 ? skip_comment(l)
+            : kind == '{'               ? lex_tag(l, "{{", "}}")
+            : accept_bare_tag(l, "raw") ? lex_raw(l)
+                                        : lex_tag(l, "{%", "%}"));
     }
     emit(l, TOKEN_END, NULL, JINJA_NOTHING);
     TRY(arena_status(l->memory, l->err));

@@ -61,6 +61,7 @@ static jinja_node *parse_body(jinja_parser *p);
 
 /* Parses from the end of an opening tag up to the name in the tag that closes or continues it. */
 static jinja_node *parse_block(jinja_parser *p) {
+    parser_accept(p, ":");
     parser_expect(p, "%}");
     jinja_node *body = parser_descend(p) ? parse_body(p) : NULL;
     p->nesting--;
@@ -85,10 +86,13 @@ static jinja_node *parse_if(jinja_parser *p) {
 
 static jinja_node *parse_targets(jinja_parser *p) {
     jinja_node *first = NULL, **next = &first;
+    bool bracketed = parser_accept(p, "(");
     do {
         *next = parser_node(p, (jinja_node){.kind = NODE_VARIABLE, .name = parser_name(p)});
         next = &(*next)->next;
     } while (parser_accept(p, ","));
+    if (bracketed)
+        parser_expect(p, ")");
     return first;
 }
 
@@ -96,7 +100,7 @@ static jinja_node *parse_for(jinja_parser *p) {
     jinja_node *node = parser_node(p, (jinja_node){.kind = NODE_FOR});
     node->list = parse_targets(p);
     parser_expect(p, "in");
-    node->a = parse_disjunction(p);
+    node->a = parse_tuple(p, parse_disjunction);
     if (parser_accept(p, "if"))
         node->condition = parse_expression(p);
     p->loops++;
@@ -119,6 +123,14 @@ static jinja_node *parse_closed_block(jinja_parser *p, jinja_node_kind kind, con
     return node;
 }
 
+/* The text of a block, through the filters that stand before it if `filtered`. */
+static jinja_node *parse_capture(jinja_parser *p, bool filtered, const char *end) {
+    jinja_node *capture = parser_node(p, (jinja_node){.kind = NODE_CAPTURE});
+    jinja_node *node = filtered ? parse_filters(p, capture) : capture;
+    capture->b = parse_closed_block(p, NODE_CAPTURE, end)->b;
+    return node;
+}
+
 static jinja_node *parse_set(jinja_parser *p) {
     jinja_node *node = parser_node(p, (jinja_node){.kind = NODE_SET});
     node->list = parse_targets(p);
@@ -127,7 +139,61 @@ static jinja_node *parse_set(jinja_parser *p) {
         node->b = node->list;
         node->name = parser_name(p);
     }
-    node->a = parser_accept(p, "=") ? parse_expression(p) : parse_closed_block(p, NODE_CAPTURE, "endset");
+    node->a = parser_accept(p, "=") ? parse_tuple(p, parse_expression)
+                                    : parse_capture(p, parser_accept(p, "|"), "endset");
+    return node;
+}
+
+/* Names, each with an optional value, up to `close`. */
+static jinja_node *parse_parameters(jinja_parser *p, const char *close) {
+    jinja_node *first = NULL;
+    for (jinja_node **next = &first; !p->failed && !parser_at(p, close); next = &(*next)->next) {
+        *next = parser_node(p, (jinja_node){.kind = NODE_VARIABLE, .name = parser_name(p)});
+        if (parser_accept(p, "="))
+            (*next)->a = parse_expression(p);
+        if (!parser_accept(p, ","))
+            break;
+    }
+    return first;
+}
+
+static jinja_node *parse_signature(jinja_parser *p) {
+    parser_expect(p, "(");
+    jinja_node *parameters = parse_parameters(p, ")");
+    parser_expect(p, ")");
+    return parameters;
+}
+
+static jinja_node *parse_macro_body(jinja_parser *p, const char *name, jinja_node *parameters,
+                                    const char *end) {
+    jinja_node *macro = parse_closed_block(p, NODE_MACRO, end);
+    macro->name = name;
+    macro->list = parameters;
+    return macro;
+}
+
+static jinja_node *parse_macro(jinja_parser *p) {
+    jinja_node *target = parser_node(p, (jinja_node){.kind = NODE_VARIABLE, .name = parser_name(p)});
+    jinja_node *macro = parse_macro_body(p, target->name, parse_signature(p), "endmacro");
+    return parser_node(p, (jinja_node){.kind = NODE_SET, .list = target, .a = macro});
+}
+
+/* The block becomes a macro, which the call passes as `caller`. */
+static jinja_node *parse_call(jinja_parser *p) {
+    jinja_node *parameters = parser_at(p, "(") ? parse_signature(p) : NULL, *call = parse_expression(p);
+    if (call->kind != NODE_CALL)
+        parser_fail(p, "expected a call");
+    jinja_node *caller = parse_macro_body(p, "caller", parameters, "endcall"), **last = &call->list;
+    caller->keyword = "caller";
+    while (!p->failed && *last)
+        last = &(*last)->next;
+    *last = caller;
+    return parser_node(p, (jinja_node){.kind = NODE_PRINT, .a = call});
+}
+
+static jinja_node *parse_with(jinja_parser *p) {
+    jinja_node *assignments = parse_parameters(p, "%}"), *node = parse_closed_block(p, NODE_SCOPE, "endwith");
+    node->list = assignments;
     return node;
 }
 
@@ -138,6 +204,14 @@ static jinja_node *parse_tag(jinja_parser *p) {
         return parse_for(p);
     if (parser_accept(p, "set"))
         return parse_set(p);
+    if (parser_accept(p, "macro"))
+        return parse_macro(p);
+    if (parser_accept(p, "call"))
+        return parse_call(p);
+    if (parser_accept(p, "with"))
+        return parse_with(p);
+    if (parser_accept(p, "filter"))
+        return parser_node(p, (jinja_node){.kind = NODE_PRINT, .a = parse_capture(p, true, "endfilter")});
     if (parser_accept(p, "generation"))
         return parse_closed_block(p, NODE_SCOPE, "endgeneration");
     jinja_node_kind kind = parser_at(p, "break") ? NODE_BREAK : NODE_CONTINUE;
@@ -169,7 +243,7 @@ static jinja_node *parse_body(jinja_parser *p) {
             print->a = parser_node(p, (jinja_node){.kind = NODE_LITERAL, .value = p->token++->value});
         } else {
             parser_expect(p, "{{");
-            print->a = parse_expression(p);
+            print->a = parse_tuple(p, parse_expression);
             parser_expect(p, "}}");
         }
     }
@@ -178,7 +252,8 @@ static jinja_node *parse_body(jinja_parser *p) {
 
 static drover_status parse(jinja_template *template, const buffer *tokens, drover_error *err) {
     const jinja_token *first = BUFFER_ITEMS(tokens, jinja_token);
-    jinja_parser p = {first, first + BUFFER_COUNT(tokens, jinja_token) - 1, &template->memory, .err = err};
+    jinja_parser p = {first, first + BUFFER_COUNT(tokens, jinja_token) - 1, &template->memory,
+                      .dialect = template->dialect, .err = err};
     template->body = parse_body(&p);
     if (parser_accept(&p, "{%"))
         parser_fail(&p, "%s has no block to belong to", describe(p.token));

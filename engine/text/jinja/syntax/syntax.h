@@ -11,7 +11,7 @@ enum { JINJA_MAX_SOURCE_BYTES = 1 << 20, JINJA_MAX_NESTING = 100, JINJA_MAX_ARGU
 typedef enum {
     TOKEN_END,
     TOKEN_TEXT,    /* Between tags. */
-    TOKEN_LITERAL, /* A string or an integer. */
+    TOKEN_LITERAL, /* A string or a number. */
     TOKEN_NAME,
     TOKEN_SYMBOL, /* Operators, and "{{", "}}", "{%" and "%}". */
 } jinja_token_kind;
@@ -31,12 +31,12 @@ drover_status jinja_lex(const char *source, size_t length, jinja_dialect dialect
 typedef enum {
     NODE_LITERAL,
     NODE_VARIABLE,
-    NODE_LIST,      /* list: items */
+    NODE_LIST,      /* list: items; `value` has the flavor */
     NODE_DICT,      /* list: keys and values in turn */
-    NODE_ITEM,      /* a[b] or a.b */
+    NODE_ITEM,      /* a[b] */
+    NODE_ATTRIBUTE, /* a.name, with the name in `value` too */
     NODE_SLICE,     /* a[list], of three, with none for those left out */
-    NODE_CALL,      /* name(list) */
-    NODE_METHOD,    /* a.name(list) */
+    NODE_CALL,      /* a(list) */
     NODE_FILTER,    /* a | name(list) */
     NODE_TEST,      /* a is name(list) */
     NODE_NOT,       /* not a */
@@ -45,12 +45,13 @@ typedef enum {
     NODE_OPERATOR,  /* a name b */
     NODE_CHOICE,    /* b if a else c */
     NODE_CAPTURE,   /* The text of the statements b. */
+    NODE_MACRO,     /* name(list): b. Each of the list has a name, and in `a` any default. */
     NODE_PRINT,     /* {{ a }} */
     NODE_IF,        /* if a: b, else c */
     NODE_FOR,       /* for list in a if `condition`: b, else c */
     NODE_SET,       /* set list = a */
     NODE_SET_FIELD, /* set b.name = a */
-    NODE_SCOPE,     /* The statements b. */
+    NODE_SCOPE,     /* The statements b, after the assignments `list`. */
     NODE_BREAK,
     NODE_CONTINUE,
 } jinja_node_kind;
@@ -59,7 +60,7 @@ typedef struct jinja_node {
     jinja_node_kind kind;
     int line;
     const char *name;
-    const char *keyword; /* Of an argument that is passed by name. */
+    const char *keyword; /* Of an argument that is passed by name; or "*" or "**". */
     jinja_value value;
     struct jinja_node *a, *b, *c, *list, *condition;
     struct jinja_node *next; /* In a list, or among statements. */
@@ -76,10 +77,13 @@ typedef struct {
     const jinja_token *token, *end;
     arena *memory;
     jinja_node placeholder;
+    jinja_dialect dialect;
     int nesting, loops;
     bool failed;
     drover_error *err;
 } jinja_parser;
+
+bool jinja_has_filter(const char *name, jinja_dialect dialect);
 
 void parser_fail(jinja_parser *p, const char *format, ...) PRINTF_LIKE(2, 3);
 jinja_node *parser_node(jinja_parser *p, jinja_node node);
@@ -93,6 +97,10 @@ void parser_expect(jinja_parser *p, const char *spelling);
 const char *parser_name(jinja_parser *p);
 
 jinja_node *parse_expression(jinja_parser *p);
+/* One `item`, or a tuple of several without brackets. */
+jinja_node *parse_tuple(jinja_parser *p, jinja_node *(*item)(jinja_parser *p));
+/* A filter's name and arguments, and any further filters. */
+jinja_node *parse_filters(jinja_parser *p, jinja_node *subject);
 /* The same without a trailing `if`, which after `for ... in` means something else. */
 jinja_node *parse_disjunction(jinja_parser *p);
 
