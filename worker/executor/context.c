@@ -131,11 +131,30 @@ drover_status job_make_result(job_context *job, Drover__Result **result, drover_
 
 /* ---- Checkpoints ---- */
 
-drover_status job_checkpoint(job_context *job, uint64_t step, const void *state, size_t size,
-                             drover_error *err) {
-    Drover__Checkpoint checkpoint = DROVER__CHECKPOINT__INIT;
+/* It grows in the store's own folder, so that a rename makes it a blob. */
+drover_status job_begin_state(job_context *job, file_writer *state, drover_error *err) {
+    char path[PATH_MAX];
+    TRY(path_join(path, job_store(job)->folder, "checkpoint", err));
+    return file_begin(state, path, 0666, err);
+}
+
+static drover_status store_state(job_context *job, file_writer *state, Drover__Blob **blob,
+                                 drover_error *err) {
+    hash256 hash;
+    uint64_t size;
     TRY(store_lines(job, err));
-    TRY(blob_store_put(job_store(job), state, size, &job->memory, &checkpoint.state, err));
+    TRY(hash_file(state->temporary, &hash, &size, err));
+    if (!(*blob = codec_new_blob(&job->memory, &hash, size)))
+        return error_memory(err);
+    blob_store_path(job_store(job), &hash, state->path);
+    return file_commit(state, err);
+}
+
+drover_status job_checkpoint(job_context *job, uint64_t step, file_writer *state, drover_error *err) {
+    Drover__Checkpoint checkpoint = DROVER__CHECKPOINT__INIT;
+    drover_status status = store_state(job, state, &checkpoint.state, err);
+    file_abandon(state);
+    TRY(status);
     checkpoint.step = step;
     checkpoint.lines = BUFFER_ITEMS(&job->pieces, Drover__Blob *);
     checkpoint.n_lines = BUFFER_COUNT(&job->pieces, Drover__Blob *);
@@ -144,16 +163,25 @@ drover_status job_checkpoint(job_context *job, uint64_t step, const void *state,
     return DROVER_OK;
 }
 
-drover_status job_resume(job_context *job, uint64_t *step, buffer *state, drover_error *err) {
+drover_status job_resume(job_context *job, uint64_t *step, char path[PATH_MAX], drover_error *err) {
     const Drover__Checkpoint *checkpoint = job->assignment->checkpoint;
     *step = 0;
     if (!checkpoint || !checkpoint->state)
         return DROVER_OK;
-    TRY(blob_store_read(job_store(job), checkpoint->state, state, err));
+    hash256 expected = codec_blob_hash(checkpoint->state), found;
+    if (hash_file(blob_store_path(job_store(job), &expected, path), &found, NULL, err) != DROVER_OK)
+        return error_set(err, DROVER_ERROR_IO, "cannot read a blob: %s", err->message);
+    if (!hash_equal(&expected, &found))
+        return error_set(err, DROVER_ERROR_IO, "%s: the blob is corrupt", path);
     buffer_free(&job->pieces);
     if (checkpoint->n_lines > 0)
         buffer_append(&job->pieces, checkpoint->lines, checkpoint->n_lines * sizeof checkpoint->lines[0]);
     job->mixed_numerics = checkpoint->numerics != DROVER_NUMERICS_VERSION;
     *step = checkpoint->step;
     return buffer_status(&job->pieces, err);
+}
+
+void job_drop_checkpoint(job_context *job) {
+    buffer_free(&job->pieces);
+    job->mixed_numerics = false;
 }

@@ -64,11 +64,14 @@ void job_progress(job_context *job, const Drover__Progress *progress);
 /* Whether the runner should checkpoint, if it can, and return DROVER_ERROR_INTERRUPTED. Cheap. */
 bool job_stopping(job_context *job);
 
+/* Opens the file for a checkpoint's state, which may be of any size. Pass it on, or abandon it. */
+drover_status job_begin_state(job_context *job, file_writer *state, drover_error *err);
 /* Hands the state and the lines so far to the agent, which uploads them while the runner goes on. */
-drover_status job_checkpoint(job_context *job, uint64_t step, const void *state, size_t size,
-                             drover_error *err);
-/* Appends the state to resume from, and keeps its lines. `*step` is 0 if there is none. */
-drover_status job_resume(job_context *job, uint64_t *step, buffer *state, drover_error *err);
+drover_status job_checkpoint(job_context *job, uint64_t step, file_writer *state, drover_error *err);
+/* Finds the state to resume from, and keeps its lines. `*step` is 0 if there is none. */
+drover_status job_resume(job_context *job, uint64_t *step, char path[PATH_MAX], drover_error *err);
+/* Undoes job_resume, for a runner that must start again. */
+void job_drop_checkpoint(job_context *job);
 
 /* ---- A shared job's team. Any message may be lost; none arrives in part. ---- */
 

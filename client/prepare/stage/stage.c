@@ -7,9 +7,9 @@
 #include "client/prepare/needs.h"
 #include "client/prepare/stage/draft.h"
 
-/* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and a checkpoint of three of
- * those, exported and then packed. */
-enum { COPIES_OF_PARAMETERS = 11 };
+/* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and the best so far or the
+ * saved file. */
+enum { COPIES_OF_PARAMETERS = 6 };
 /* Of the stack: as loaded, as attached, and joined to the stage's own and then packed to be saved. */
 enum { COPIES_OF_STACK = 4 };
 

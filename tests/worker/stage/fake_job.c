@@ -89,21 +89,31 @@ bool job_stopping(job_context *job) {
     return stopping;
 }
 
-drover_status job_checkpoint(job_context *job, uint64_t step, const void *state, size_t size,
-                             drover_error *err) {
+drover_status job_begin_state(job_context *job, file_writer *state, drover_error *err) {
+    char path[PATH_MAX];
+    TRY(path_join(path, job->folder, "state", err));
+    return file_begin(state, path, 0666, err);
+}
+
+drover_status job_checkpoint(job_context *job, uint64_t step, file_writer *state, drover_error *err) {
     buffer_free(&job->saved_state);
-    buffer_append(&job->saved_state, state, size);
+    drover_status status = file_read(state->temporary, SIZE_MAX, &job->saved_state, err);
+    file_abandon(state);
     job->saved_step = step;
     job->saved_line_bytes = job->lines.size;
     job->checkpoints++;
-    return buffer_status(&job->saved_state, err);
+    return status;
 }
 
-drover_status job_resume(job_context *job, uint64_t *step, buffer *state, drover_error *err) {
+drover_status job_resume(job_context *job, uint64_t *step, char path[PATH_MAX], drover_error *err) {
     *step = job->saved_step;
     buffer_resize(&job->lines, job->saved_line_bytes);
-    buffer_append(state, job->saved_state.data, job->saved_state.size);
-    return buffer_status(state, err);
+    TRY(path_join(path, job->folder, "resumed", err));
+    return *step ? file_write(path, job->saved_state.data, job->saved_state.size, 0666, err) : DROVER_OK;
+}
+
+void job_drop_checkpoint(job_context *job) {
+    buffer_resize(&job->lines, 0);
 }
 
 uint64_t job_leader(const job_context *job) {

@@ -90,13 +90,35 @@ TEST(a_checkpoint_of_the_first_format_still_resumes) {
     fake_free(whole);
 }
 
-TEST(a_foreign_checkpoint_is_refused) {
+TEST_LOOP(a_checkpoint_that_does_not_fit_is_dropped_and_training_starts_again, 6) {
+    job_context *whole = finished_stage(), *job = fake_stage();
+    job->stage.save_steps = 5;
+    ASSERT_OK(fake_run(job));
+    buffer *state = &job->saved_state;
+    const size_t spoilt_bytes[] = {0, 1, 8}, kept_bytes[] = {state->size / 2, state->size - 1};
+    if (_i < 3) /* A tag, the format, and the trainer's own mark. */
+        state->data[spoilt_bytes[_i]] ^= 2;
+    else if (_i < 5)
+        buffer_resize(state, kept_bytes[_i - 3]);
+    else
+        job->saved_step = 4;
+    job->checkpoints = 0;
+    ASSERT_OK(fake_run(job));
+    ck_assert_uint_eq(job->checkpoints, 1);
+    assert_same_run(job, whole);
+    fake_free(job);
+    fake_free(whole);
+}
+
+TEST(a_checkpoint_is_the_message_that_the_schema_describes) {
     job_context *job = fake_stage();
-    ASSERT_OK(file_read(OLD_CHECKPOINT, SIZE_MAX, &job->saved_state, &test_err));
-    job->saved_step = 4;
-    ASSERT_ERROR(fake_run(job), DROVER_ERROR_INPUT, "step 4: it does not fit this stage");
-    job->saved_state.data[1] = 2;
-    ASSERT_ERROR(fake_run(job), DROVER_ERROR_INPUT, "it has format 2");
+    job->stage.save_steps = 5;
+    ASSERT_OK(fake_run(job));
+    const Drover__StageCheckpoint *message =
+        codec_unpack(&drover__stage_checkpoint__descriptor, job->saved_state.data, job->saved_state.size,
+                     &job->memory, &test_err);
+    ck_assert(message && message->format == 1 && message->outcome->steps == 5);
+    ck_assert(message->best_parameters.len > 0 && message->trainer.len > 3 * message->best_parameters.len);
     fake_free(job);
 }
 

@@ -18,11 +18,11 @@ drover_status stage_history_add_evaluation(stage_history *history, const stage_s
 /* The evaluations since the last that beat all before it by more than `min_gain`. */
 size_t stage_history_stalls(const stage_history *history, double min_gain);
 
-/* Appends the state of a checkpoint. */
-drover_status stage_history_pack(const stage_history *history, const stage_setup *stage, buffer *packed,
-                                 drover_error *err);
-/* Restores the history and the trainer from the job's checkpoint, if it has one. */
-drover_status stage_history_resume(stage_history *history, stage_setup *stage, drover_error *err);
+/* All of it but the best parameters. It points into the history. */
+Drover__StageOutcome stage_history_outcome(const stage_history *history, const stage_setup *stage);
+/* The reverse, into an empty history. */
+drover_status stage_history_restore(stage_history *history, const Drover__StageOutcome *outcome,
+                                    drover_error *err);
 
 /* Goes back to the best parameters under keep_best, and adds the outcome to the job's result. */
 drover_status stage_history_finish(const stage_history *history, stage_setup *stage, drover_error *err);

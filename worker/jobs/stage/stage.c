@@ -5,8 +5,8 @@
 #include "common/log.h"
 #include "common/text.h"
 #include "worker/jobs/resident.h"
+#include "worker/jobs/stage/checkpoint.h"
 #include "worker/jobs/stage/eval_loss.h"
-#include "worker/jobs/stage/history.h"
 #include "worker/jobs/stage/team.h"
 
 #define SAVE_INTERVAL_S 60.0
@@ -121,14 +121,11 @@ static drover_status save(training *t, drover_error *err) {
     if (steps_done(t) == t->saved_step)
         return DROVER_OK;
     t->saved_s = clock_now_s();
-    buffer state = {0};
-    drover_status status = stage_history_pack(&t->history, t->stage, &state, err);
-    if (status == DROVER_OK)
-        status = job_checkpoint(t->stage->job, steps_done(t), state.data, state.size, err);
-    if (status == DROVER_OK)
-        t->saved_step = steps_done(t);
-    buffer_free(&state);
-    return status;
+    file_writer state;
+    TRY(stage_checkpoint_write(&t->history, t->stage, &state, err));
+    TRY(job_checkpoint(t->stage->job, steps_done(t), &state, err));
+    t->saved_step = steps_done(t);
+    return DROVER_OK;
 }
 
 /* Saves early if one more update like the last would pass the interval. */
@@ -152,19 +149,19 @@ static drover_status update_or_save(training *t, update *u, drover_error *err) {
  * evaluation is cut short, the state from before the update is saved. */
 static drover_status update_and_evaluate(training *t, update *u, drover_error *err) {
     uint64_t step = steps_done(t);
-    buffer before = {0};
+    file_writer before = {.fd = -1};
     drover_error lesser;
     drover_status status =
-        step > t->saved_step ? stage_history_pack(&t->history, t->stage, &before, err) : DROVER_OK;
-    if (status == DROVER_OK)
+        step > t->saved_step ? stage_checkpoint_write(&t->history, t->stage, &before, err) : DROVER_OK;
+    if (status == DROVER_OK || status == DROVER_ERROR_IO) /* A full disk costs only that checkpoint. */
         status = update_or_save(t, u, err);
     if (status == DROVER_OK) {
         status = evaluate(t, u, err);
-        if (status != DROVER_OK && before.size &&
-            job_checkpoint(t->stage->job, step, before.data, before.size, &lesser) != DROVER_OK)
+        if (status != DROVER_OK && before.fd >= 0 &&
+            job_checkpoint(t->stage->job, step, &before, &lesser) != DROVER_OK)
             log_warning("cannot save a checkpoint: %s", lesser.message);
     }
-    buffer_free(&before);
+    file_abandon(&before);
     return status;
 }
 
@@ -184,7 +181,7 @@ static drover_status take_step(training *t, drover_error *err) {
 
 static drover_status train(training *t, drover_error *err) {
     TRY(stage_team_create(t->stage, &t->team, err));
-    TRY(stage_history_resume(&t->history, t->stage, err));
+    TRY(stage_checkpoint_resume(&t->history, t->stage, err));
     t->first_step = t->saved_step = steps_done(t);
     t->start_s = t->saved_s = clock_now_s();
     if (t->first_step)
