@@ -83,6 +83,13 @@ static drover_status summarise_planned(const config *variant, size_t index, cons
     if (stage->task == CONFIG_TASK_MNLI) /* a decoder's head is saved too, though it never trains */
         subject.head_parameters = base->kind == DROVER_MODEL_DECODER ? 3 * (uint64_t)base->hidden_size
                                                                      : drover_mnli_head_parameters(base);
+    else if (stage->task == CONFIG_TASK_REGRESS)
+        subject.head_parameters = drover_head_parameters(base, 1);
+    else if (stage->task == CONFIG_TASK_CLASSIFY && stage->dataset && stage->dataset->label_names.count)
+        subject.head_parameters = drover_head_parameters(base, stage->dataset->label_names.count);
+    else if (stage->task == CONFIG_TASK_CLASSIFY)
+        log_warning("stage %s: its head is not counted, as only the data says how many labels it has",
+                    stage->name);
     drover_status status = adapter_summary_fill(&subject, summary, err);
     drover_adapter_free(adapter);
     return status;

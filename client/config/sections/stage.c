@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/config/sections/dataset_rules.h"
 #include "client/config/sections/section.h"
 #include "common/log.h"
 
@@ -133,8 +134,8 @@ drover_status config_finish_stage(config_loader *l, size_t index) {
     if (stage->template_text && stage->task != CONFIG_TASK_MNLI)
         return REFUSE(l, &stage->template_text, "template is for task: mnli; here, use the dataset's %s",
                       stage->task == CONFIG_TASK_CAUSAL_LM ? "prompt and completion" : "text and text_pair");
-    TRY(config_finish_dataset(l, stage->dataset, stage->task == CONFIG_TASK_MNLI));
-    TRY(config_finish_dataset(l, stage->eval_dataset, stage->task == CONFIG_TASK_MNLI));
+    TRY(config_finish_task_dataset(l, stage->dataset, stage->task));
+    TRY(config_finish_task_dataset(l, stage->eval_dataset, stage->task));
     if (stage->task == CONFIG_TASK_CLASSIFY && stage->dataset && stage->eval_dataset &&
         !stage->eval_dataset->label_names.count)
         ((config_dataset *)stage->eval_dataset)->label_names = stage->dataset->label_names;

@@ -6,10 +6,13 @@
 #include "client/prepare/base_name.h"
 #include "client/prepare/needs.h"
 #include "client/prepare/stage/draft.h"
+#include "proto/stage.h"
 
 /* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and the best so far or the
  * saved file. */
 enum { COPIES_OF_PARAMETERS = 6 };
+/* With helpers: the weights on their way out, and a gradient on its way in. */
+enum { COPIES_IN_MESSAGES = 2 };
 /* Of the stack: as loaded, as attached, and joined to the stage's own and then packed to be saved. */
 enum { COPIES_OF_STACK = 4 };
 
@@ -143,6 +146,9 @@ static void set_needs(stage_draft *draft, const examples *set) {
     uint32_t micro_batches = (uint32_t)pieces(batch, training->micro_batch_size);
     spec->max_helpers =
         (training->data_parallel < micro_batches ? training->data_parallel : micro_batches) - 1;
+    if (spec->max_helpers)
+        spec->memory_bytes +=
+            (COPIES_IN_MESSAGES + STAGE_HELD_GRADIENTS) * sizeof(float) * spec->trainable_parameters;
     if (training->data_parallel > micro_batches)
         stage_draft_warn(draft,
                          "data_parallel is %u, but an update has work for only %u; lower micro_batch_size to "

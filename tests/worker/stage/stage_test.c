@@ -1,3 +1,4 @@
+#include "proto/stage.h"
 #include "tests/support/fault.h"
 #include "tests/support/test.h"
 #include "tests/worker/stage/fake_job.h"
@@ -230,6 +231,23 @@ TEST_LOOP(a_helper_that_dies_unnoticed_changes_no_byte, 3) {
     ASSERT_OK(fake_run(job));
     assert_same_run(job, alone);
     ck_assert_double_eq(total_helped(job), _i);
+    fake_free(job);
+    fake_free(alone);
+}
+
+TEST(gradients_that_wait_on_disk_change_no_byte) {
+    job_context *alone = fake_stage(), *job = fake_stage();
+    alone->stage.batch_size = job->stage.batch_size = 24;
+    fake_set_eval_rows(job, 24);
+    alone->stage.examples = job->stage.examples = job->stage.eval_examples;
+    alone->stage.eval_steps = job->stage.eval_steps = 0;
+    ASSERT_OK(fake_run(alone));
+    fake_add_helper(job)->lose_every = 1 + 2 * STAGE_HELD_GRADIENTS;
+    ASSERT_OK(fake_run(job));
+    assert_same_run(job, alone);
+    char path[PATH_MAX];
+    ASSERT_OK(path_join(path, job->folder, "gradients", &test_err));
+    ck_assert(file_exists(path));
     fake_free(job);
     fake_free(alone);
 }

@@ -1,11 +1,11 @@
 #include "worker/jobs/stage/team.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "common/clock.h"
 #include "worker/jobs/stage/shares.h"
+#include "worker/jobs/stage/waiting.h"
 
 enum { LEADER = 0, POLL_MS = 20 };
 #define NONE SIZE_MAX
@@ -33,7 +33,6 @@ typedef struct {
 
 typedef struct {
     bool done;
-    float *gradient; /* Held while an earlier one is missing. */
     double loss_sum;
 } micro_batch;
 
@@ -44,6 +43,7 @@ struct stage_team {
     uint64_t *recipients;
     size_t member_count, member_limit;
     float *scratch;
+    stage_waiting waiting;
 
     /* Of this update. The arrays have an item a micro-batch. */
     micro_batch *parts;
@@ -69,6 +69,7 @@ drover_status stage_team_create(stage_setup *stage, stage_team **team, drover_er
                       .member_count = 1,
                       .member_limit = limit,
                       .scratch = arena_alloc(memory, stage->parameter_bytes),
+                      .waiting = {.job = stage->job, .bytes = stage->parameter_bytes, .fd = -1},
                       .parts = ARENA_NEW(memory, micro_batch, most),
                       .tokens = ARENA_NEW(memory, uint64_t, most),
                       .owners = ARENA_NEW(memory, uint32_t, most),
@@ -78,8 +79,8 @@ drover_status stage_team_create(stage_setup *stage, stage_team **team, drover_er
 }
 
 void stage_team_free(stage_team *team) {
-    for (size_t i = 0; team && i < team->count; i++)
-        free(team->parts[i].gradient);
+    if (team)
+        stage_waiting_close(&team->waiting);
 }
 
 /* ---- Members ---- */
@@ -146,18 +147,12 @@ static drover_status take_gradient(stage_team *t, size_t index, const float *gra
     t->members[t->owners[index]].pending--;
     if (index != t->summed) {
         part->loss_sum = loss_sum;
-        part->gradient = malloc(t->stage->parameter_bytes);
-        if (!part->gradient)
-            return error_memory(err);
-        memcpy(part->gradient, gradient, t->stage->parameter_bytes);
-        return DROVER_OK;
+        return stage_waiting_put(&t->waiting, index, gradient, err);
     }
     drover_trainer_accumulate(t->stage->trainer, gradient, loss_sum);
     for (t->summed++; t->summed < t->count && t->parts[t->summed].done; t->summed++) {
-        part = &t->parts[t->summed];
-        drover_trainer_accumulate(t->stage->trainer, part->gradient, part->loss_sum);
-        free(part->gradient);
-        part->gradient = NULL;
+        TRY(stage_waiting_take(&t->waiting, t->summed, t->scratch, &gradient, err));
+        drover_trainer_accumulate(t->stage->trainer, gradient, t->parts[t->summed].loss_sum);
     }
     return DROVER_OK;
 }
