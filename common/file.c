@@ -1,8 +1,8 @@
 #include "common/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -192,13 +192,52 @@ drover_status file_make_temporary_folder(const char *parent, char path[PATH_MAX]
     return mkdtemp(path) ? DROVER_OK : error_errno(err, "cannot make a folder in %s", parent);
 }
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *place) {
-    (void)info, (void)type, (void)place;
-    return remove(path) != 0 && errno != ENOENT ? -1 : 0;
+/* Folders that lie deeper than this are moved to the top of the tree, which bounds descriptors and stack. */
+enum { REMOVE_MAX_DEPTH = 16 };
+
+typedef struct {
+    int top; /* the tree's own folder */
+    bool moved;
+} removal;
+
+/* Removes an entry of `parent` with all in it. A program may have left any folder without permissions.
+ * Returns an errno, or 0. */
+static int remove_at(removal *tree, int parent, const char *name, int depth) {
+    struct stat info;
+    if (fstatat(parent, name, &info, AT_SYMLINK_NOFOLLOW) != 0 || !S_ISDIR(info.st_mode))
+        return unlinkat(parent, name, 0) == 0 || errno == ENOENT ? 0 : errno;
+    if ((info.st_mode & S_IRWXU) != S_IRWXU)
+        fchmodat(parent, name, S_IRWXU, 0);
+    if (depth == REMOVE_MAX_DEPTH) {
+        char moved[48];
+        snprintf(moved, sizeof moved, ".deep-%ju", (uintmax_t)info.st_ino);
+        tree->moved = true;
+        return renameat(parent, name, tree->top, moved) == 0 ? 0 : errno;
+    }
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    int failure = folder ? 0 : errno;
+    tree->top = depth == 0 ? fd : tree->top;
+    for (const struct dirent *entry; folder;) {
+        if ((entry = readdir(folder))) {
+            bool dots = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+            int cause = dots ? 0 : remove_at(tree, fd, entry->d_name, depth + 1);
+            failure = failure ? failure : cause;
+        } else if (depth == 0 && tree->moved && !failure) {
+            tree->moved = false; /* A pass may miss what was moved here during it. */
+            rewinddir(folder);
+        } else {
+            break;
+        }
+    }
+    if (folder)
+        closedir(folder);
+    else if (fd >= 0)
+        close(fd);
+    return unlinkat(parent, name, AT_REMOVEDIR) == 0 || errno == ENOENT ? 0 : failure ? failure : errno;
 }
 
 drover_status file_remove_tree(const char *path, drover_error *err) {
-    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
-        return error_errno(err, "cannot remove %s", path);
-    return DROVER_OK;
+    errno = remove_at(&(removal){0}, AT_FDCWD, path, 0);
+    return errno ? error_errno(err, "cannot remove %s", path) : DROVER_OK;
 }
