@@ -220,7 +220,10 @@ def test_combinations_with_equal_arguments_each_run():
 def test_a_command_that_fails_fails_the_run_and_a_silent_one_has_no_metrics():
     command = {"argv": [sys.executable, "-c", "exit({code})"], "parameters": {"code": [0, 3]}}
     assert "status 3" in sweep("--allow-commands", workloads=["command"], command=command, status=1).stderr
-    assert [(row["parameters"], row["metrics"]) for row in rows()] == [({"code": 0}, None)]
+    assert [(row["parameters"], row["metrics"]) for row in rows()] == [
+        ({"code": 0}, None),
+        ({"code": 3}, None),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@
 #include "tests/support/test.h"
 #include "worker/executor/channel.h"
 #include "worker/executor/mailbox.h"
-#include "worker/jobs/command/output.h"
 
 TEST(a_channel_carries_more_than_its_socket_holds_and_notices_the_end) {
     int ends[2];
@@ -67,39 +66,4 @@ TEST(a_message_that_lost_or_mixed_pieces_never_arrives) {
     post(1, 6, 0, 2, "ok");
     expect_letter(1, "ok");
     mailbox_free(&mail);
-}
-
-static const char *const outputs[][2] = {
-    {"{\"a\": 1}\n{\"a\": 2}\ndone\n", "{\"a\": 2}"},
-    {"{\"a\": 1}\n[2]\n3\n{broken\n{\"a\": 4} and more\n", "{\"a\": 1}"},
-    {"  {\"no\": \"line feed\"}", "  {\"no\": \"line feed\"}"},
-    {"{\"a\": 1}\r\n", "{\"a\": 1}\r"},
-    {"{\"NaN\": NaN, \"b\": [-Infinity, \"\\\" NaN\"]}\n", "{\"NaN\": null, \"b\": [null, \"\\\" NaN\"]}"},
-    {"no object\n\n", ""},
-};
-
-TEST_LOOP(metrics_are_the_last_line_that_is_an_object, ARRAY_COUNT(outputs)) {
-    command_output output = {0};
-    for (const char *at = outputs[_i][0]; *at; at++) {
-        command_output_add(&output, at, 1, true);
-        command_output_add(&output, "{\"on\": \"stderr\"}\n", 17, false);
-    }
-    ASSERT_OK(command_output_finish(&output, &test_err));
-    ck_assert_str_eq(buffer_text(&output.metrics), outputs[_i][1]);
-    command_output_free(&output);
-}
-
-TEST(endless_output_takes_bounded_memory) {
-    command_output output = {0};
-    static char spaces[1 << 16];
-    memset(spaces, ' ', sizeof spaces);
-    command_output_add(&output, "{}", 2, true);
-    for (int i = 0; i < 100; i++)
-        command_output_add(&output, spaces, sizeof spaces, true);
-    command_output_add(&output, "end", 3, true);
-    ck_assert_uint_le(output.line.size + output.tail.size, COMMAND_LINE_BYTES + 2 * COMMAND_TAIL_BYTES);
-    ASSERT_OK(command_output_finish(&output, &test_err));
-    ck_assert(output.metrics.size == 0 && output.dropped_metrics);
-    ck_assert_str_eq(output.tail.data + COMMAND_TAIL_BYTES - 3, "end");
-    command_output_free(&output);
 }

@@ -5,17 +5,23 @@
 #include "cli/commands/commands.h"
 #include "cli/output/output.h"
 #include "client/outputs.h"
-#include "common/file.h"
+#include "common/log.h"
 
 #define DEFAULT_THRESHOLD_PERCENT 10
 
 static drover_status read_run(compare_run *run, drover_error *err) {
     TRY(outputs_read_summary(run->folder, &run->summary, err));
     const char *state = json_get_text(run->summary, "status", "unknown");
-    if (strcmp(state, "succeeded") != 0) {
-        return error_input(err, "%s: only runs that succeeded can be compared, and its status is '%s'",
-                           run->folder, state);
+    run->whole = strcmp(state, "succeeded") == 0;
+    bool ended = strcmp(state, "failed") == 0 || strcmp(state, "cancelled") == 0;
+    if (!run->whole && !(ended && json_array_size(json_object_get(run->summary, "sweep")) > 0)) {
+        return error_input(
+            err, "%s: only runs that succeeded, and sweeps that ended, can be compared; its status is '%s'",
+            run->folder, state);
     }
+    if (!run->whole)
+        log_warning("the status of %s is '%s', so only the rows of its sweep are compared", run->folder,
+                    state);
     if (json_array_size(json_object_get(run->summary, "variants")) > 0)
         return error_input(err, "%s holds a grid; compare the folders of its variants", run->folder);
     return DROVER_OK;
@@ -28,13 +34,14 @@ static size_t count_regressions(const json_t *entries) {
     return count;
 }
 
-static drover_status compare_runs(const cli_args *args, const compare_run *a, const compare_run *b,
-                                  json_t *result, drover_error *err) {
+static drover_status compare_two(const cli_args *args, const compare_run *a, const compare_run *b,
+                                 json_t *result, drover_error *err) {
     double percent = DEFAULT_THRESHOLD_PERCENT;
     TRY(args_double(args, "threshold", 0, 1e6, &percent, err));
     json_t *validation = json_object_get(result, "validation");
     json_t *sweep = json_object_get(result, "sweep");
-    TRY(compare_validation(a, b, validation, err));
+    if (a->whole && b->whole)
+        TRY(compare_validation(a, b, validation, err));
     TRY(compare_sweeps(a, b, percent / 100, sweep, err));
     if (json_array_size(validation) + json_array_size(sweep) == 0) {
         return error_input(err,
@@ -42,6 +49,27 @@ static drover_status compare_runs(const cli_args *args, const compare_run *a, co
                            "setting on the same input",
                            a->folder, b->folder);
     }
+    return DROVER_OK;
+}
+
+static drover_status compare_one(const cli_args *args, const compare_run *run, json_t *result,
+                                 drover_error *err) {
+    double percent = json_get_double(run->summary, "baseline_threshold", DEFAULT_THRESHOLD_PERCENT);
+    TRY(args_double(args, "threshold", 0, 1e6, &percent, err));
+    json_t *sweep = json_object_get(result, "sweep");
+    TRY(compare_baselines(run, percent / 100, sweep, err));
+    if (json_array_size(sweep) == 0)
+        return error_input(
+            err, "%s has no command that was timed beside a baseline; name a second run to compare it with",
+            run->folder);
+    return DROVER_OK;
+}
+
+static drover_status compare_runs(const cli_args *args, const compare_run *a, const compare_run *b,
+                                  json_t *result, drover_error *err) {
+    TRY(a == b ? compare_one(args, a, result, err) : compare_two(args, a, b, result, err));
+    json_t *validation = json_object_get(result, "validation");
+    json_t *sweep = json_object_get(result, "sweep");
     size_t regressions =
         count_regressions(sweep) + (args_has(args, "fail-on-accuracy") ? count_regressions(validation) : 0);
     if (json_object_set_new(result, "regressions", json_integer((json_int_t)regressions)) != 0)
@@ -49,7 +77,7 @@ static drover_status compare_runs(const cli_args *args, const compare_run *a, co
     if (args_has(args, "json")) {
         TRY(output_json(json_incref(result), err));
     } else {
-        output_printf("A: %s\nB: %s\n", a->folder, b->folder);
+        output_printf("A: %s%s\nB: %s\n", a == b ? "the baseline in " : "", a->folder, b->folder);
         TRY(compare_print_sweeps(sweep, err));
         TRY(compare_print_validation(validation, err));
     }
@@ -62,14 +90,15 @@ static drover_status compare_runs(const cli_args *args, const compare_run *a, co
 
 static drover_status run_compare(const cli_args *args, drover_error *err) {
     compare_run a = {.folder = args->operands[0]};
-    compare_run b = {.folder = args->operands[1]};
+    bool alone = args->operand_count == 1;
+    compare_run b = {.folder = args->operands[alone ? 0 : 1]};
     json_t *result = json_pack("{so so s[] s[]}", "a", json_from_text(a.folder), "b",
                                json_from_text(b.folder), "validation", "sweep");
     drover_status status = result ? read_run(&a, err) : error_memory(err);
-    if (status == DROVER_OK)
+    if (status == DROVER_OK && !alone)
         status = read_run(&b, err);
     if (status == DROVER_OK)
-        status = compare_runs(args, &a, &b, result, err);
+        status = compare_runs(args, &a, alone ? &a : &b, result, err);
     json_decref(result);
     json_decref(a.summary);
     json_decref(b.summary);
@@ -77,7 +106,7 @@ static drover_status run_compare(const cli_args *args, drover_error *err) {
 }
 
 static const cli_option options[] = {
-    {"threshold", "PERCENT", "The least rise in time or memory that counts (default: 10)"},
+    {"threshold", "PERCENT", "The least change in a sweep that counts (default: 10; for one run, its own)"},
     {"fail-on-accuracy", NULL, "Also exit with 1 if an accuracy fell by more than chance"},
     {"json", NULL, "Print JSON, with every row that flipped"},
     {0},
@@ -85,9 +114,10 @@ static const cli_option options[] = {
 
 const cli_command cli_compare = {
     .name = "compare",
-    .operands = "DIR_A DIR_B",
+    .operands = "DIR_A [DIR_B]",
     .summary = "Say how one finished run differs from another, and whether by more than chance",
     .details = "Validation is compared row by row, and runs on different data are refused.\n"
+               "Given one run, it compares the commands of its sweep with their baseline.\n"
                "The exit status is 1 if a setting of B's sweep has regressed beyond the noise.",
     .example = "drover compare runs/before runs/after",
     .options = options,

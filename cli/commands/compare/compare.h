@@ -7,6 +7,7 @@
 typedef struct {
     const char *folder;
     json_t *summary;
+    bool whole; /* It succeeded. */
 } compare_run;
 
 /* A split that has one name and different rows in the two runs is an input error. */
@@ -16,6 +17,8 @@ drover_status compare_print_validation(const json_t *entries, drover_error *err)
 /* A change of time or memory counts only beyond `threshold`, which is a share. */
 drover_status compare_sweeps(const compare_run *a, const compare_run *b, double threshold, json_t *out,
                              drover_error *err);
+/* The same entries for one run: A is a command's baseline, and B what took turns with it. */
+drover_status compare_baselines(const compare_run *run, double threshold, json_t *out, drover_error *err);
 drover_status compare_print_sweeps(const json_t *entries, drover_error *err);
 
 #endif

@@ -1,7 +1,4 @@
-#include <string.h>
-
-#include "client/config/sections/section.h"
-#include "common/file.h"
+#include "client/config/sections/command_keys.h"
 
 /* clang-format off */
 static const char *const workloads[] = {
@@ -40,16 +37,6 @@ static const config_section resnet18_section = SECTION(
     {FIELD(test_labels, KEY_PATH, "An IDX file of their labels.")});
 #undef OWNER
 
-#define OWNER config_command
-static const config_section command_section = SECTION(
-    {FIELD(argv, KEY_LIST, "The program and its arguments, with {parameter} fields."), OF(KEY_TEXT), .flags = KEY_REQUIRED | KEY_NOT_EMPTY, .elsewhere = "args cmd"},
-    {FIELD(parameters, KEY_MAP, "Values for each field; the command runs once for each combination."),
-     OF(KEY_LIST, OF(KEY_VALUE), .flags = SET), .elsewhere = "params"},
-    {FIELD(files, KEY_LIST, "Files to copy to the job's folder."), OF(KEY_PATH)},
-    {FIELD(exclusive, KEY_BOOL, "Run with the machine to itself."), .fallback = "false"},
-    {FIELD(timeout_s, KEY_COUNT, "Seconds before the command is stopped."), .fallback = "3600", RANGE(1, 1e8)});
-#undef OWNER
-
 #define OWNER config_sweep
 const config_section config_sweep_section = SECTION(
     {FIELD(workloads, KEY_LIST, "What to time."), .fallback = "generate,lora_step", OF(KEY_WORD, .words = workloads), .flags = SET},
@@ -68,27 +55,19 @@ const config_section config_sweep_section = SECTION(
     {FIELD(log_steps, KEY_COUNT, "Updates in one logged window."), .fallback = "1", RANGE(1, 1e6)},
     {FIELD(max_tokens, KEY_COUNT, "Tokens that perplexity reads from its dataset; 0 is all."), .fallback = "0", RANGE(0, MANY)},
     {FIELD(placement, KEY_WORD, "Which workers run each configuration."), .fallback = "any", WORDS("any", "each_cpu_model", "every_worker")},
+    WORKER_LABELS_KEY,
+    {FIELD(absent_timeout_s, KEY_COUNT, "Seconds after which a job that is bound to an absent worker is given up; 0 waits."), .fallback = "0", RANGE(0, 1e8)},
     {FIELD(quality, KEY_SECTION, "What a setting must keep, against fp32, to be recommended."), .section = &quality_section},
     {FIELD(layer_tolerance, KEY_NUMBER, "The relative error at which a layer is reported."), .fallback = "0.01", RANGE(0, MANY)},
     {FIELD(dataset, KEY_SECTION, "Rows to use in place of the built-in input."), .section = &config_dataset_section, .flags = KEY_OPTIONAL},
     {FIELD(seq2seq, KEY_SECTION, "The LSTM translation model."), .section = &seq2seq_section},
     {FIELD(resnet18, KEY_SECTION, "The image model."), .section = &resnet18_section},
-    {FIELD(command, KEY_SECTION, "A program of your own."), .section = &command_section, .flags = KEY_OPTIONAL});
+    {FIELD(command, KEY_SECTION, "A program of your own."), .section = &config_command_section, .flags = KEY_OPTIONAL});
 #undef OWNER
 /* clang-format on */
 
 const char *config_workload_name(config_workload workload) {
     return workloads[workload];
-}
-
-static drover_status check_command(config_loader *l, const config_command *command) {
-    const config_strings *files = &command->files;
-    for (size_t i = 0; i < files->count; i++)
-        for (size_t j = 0; j < i; j++)
-            if (strcmp(path_name(files->items[i]), path_name(files->items[j])) == 0)
-                return REFUSE(l, &files->items[i], "two files would both be '%.100s' in the job's folder",
-                              path_name(files->items[i]));
-    return DROVER_OK;
 }
 
 drover_status config_finish_sweep(config_loader *l, config_sweep *s) {
@@ -120,5 +99,5 @@ drover_status config_finish_sweep(config_loader *l, config_sweep *s) {
         return REFUSE(l, r, "test_images and test_labels go together, and with images and labels");
     TRY(config_finish_dataset(l, s->dataset, false));
     TRY(arena_status(l->memory, l->err));
-    return s->command ? check_command(l, s->command) : DROVER_OK;
+    return s->command ? config_finish_command(l, (config_command *)s->command) : DROVER_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef DROVER_CLIENT_CONFIG_SECTIONS_SWEEP_H
 #define DROVER_CLIENT_CONFIG_SECTIONS_SWEEP_H
 
+#include "client/config/sections/command.h"
 #include "client/config/sections/dataset.h"
 
 typedef enum {
@@ -48,21 +49,6 @@ typedef struct {
 } config_resnet18;
 
 typedef struct {
-    const char *name;
-    config_values values; /* Never empty. */
-} config_parameter;
-typedef CONFIG_LIST(config_parameter) config_parameters;
-
-typedef struct {
-    const char *where;
-    config_strings argv;
-    config_parameters parameters;
-    config_strings files; /* No two have the same last part, which is the name in the job's folder. */
-    bool exclusive;
-    uint32_t timeout_s;
-} config_command;
-
-typedef struct {
     const char *where;
     config_workloads workloads;
     config_precisions precisions;
@@ -76,6 +62,8 @@ typedef struct {
     uint32_t log_steps;   /* Updates in one logged window. */
     uint32_t max_tokens;  /* Tokens that `perplexity` reads from its dataset; 0: all. */
     config_placement placement;
+    config_worker_labels labels;
+    uint32_t absent_timeout_s; /* 0: wait. */
     config_quality quality;
     double layer_tolerance;        /* The relative error at which a layer is reported. */
     const config_dataset *dataset; /* Or NULL. */

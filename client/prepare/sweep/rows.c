@@ -1,15 +1,14 @@
 #include "client/prepare/sweep/rows.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "assets/sweep_passage.txt.h"
 #include "client/data/data.h"
+#include "client/dataset/files.h"
 #include "client/examples/blob.h"
-#include "client/hub/hub.h"
 #include "client/prepare/evaluation/targets.h"
-#include "client/prepare/sweep/sweep.h"
+#include "client/prepare/sweep/spec.h"
 #include "common/file.h"
 #include "common/mnli.h"
 #include "common/random.h"
@@ -121,19 +120,25 @@ static drover_status make_built_in(preparer *p, const sweep_source *source, cons
 /* At least the first `wanted` tokens, or all if that is 0. */
 static drover_status encode_file(preparer *p, const sweep_source *source, size_t wanted,
                                  drover_tokens *tokens, drover_error *err) {
-    char *path = NULL;
-    TRY(hub_resolve_data(source->dataset->path, p->config->dir, &path, err));
+    dataset_files files = {0};
     buffer text = {0};
-    drover_status status = data_read_whole(&(data_request){.path = path, .dataset = source->dataset},
-                                           wanted ? wanted * MAX_TOKEN_BYTES : MAX_TEXT_BYTES, &text, err);
+    size_t enough = wanted ? wanted * MAX_TOKEN_BYTES : MAX_TEXT_BYTES;
+    drover_status status = dataset_find_files(source->dataset, &files, err);
+    for (size_t i = 0; status == DROVER_OK && i < files.count && text.size < enough; i++) {
+        data_request request = {.path = files.items[i].path, .dataset = source->dataset};
+        status = data_read_whole(&request, enough, &text, err);
+    }
+    for (size_t i = 0; i < files.warnings.count; i++)
+        sweep_note(p, "%s", files.warnings.items[i]);
     if (status == DROVER_OK && !wanted && text.size >= MAX_TEXT_BYTES)
-        status = error_input(err, "%s has over 256 MiB of text; take less with max_tokens", path);
+        status =
+            error_input(err, "%s has over 256 MiB of text; take less with max_tokens", source->dataset->path);
     if (status == DROVER_OK) {
         status = drover_tokenizer_encode(source->model->tokenizer, buffer_text(&text), text.size, true,
                                          tokens, err);
     }
     buffer_free(&text);
-    free(path);
+    dataset_files_free(&files);
     return status;
 }
 
@@ -263,7 +268,7 @@ static drover_status read_dataset(preparer *p, const sweep_source *source, const
     }
     TRY(!source->classifies && is_one_text(dataset) ? make_windows(p, source, work, memory, set, err)
                                                     : load_rows(source, length, set, err));
-    char warning[256];
+    char warning[EXAMPLES_WARNING_BYTES];
     if (examples_warning(set, warning, sizeof warning))
         sweep_note(p, "%s, at sequence_length %u: %s", path_name(dataset->path), length, warning);
     return preparer_note_source(p, dataset, err);

@@ -1,8 +1,7 @@
 /* `precision_sweep` as a message: a case for each workload on each input, and the commands. */
 #include "client/prepare/sweep/sweep.h"
 
-#include <stdio.h>
-#include <string.h>
+#include "client/prepare/needs.h"
 
 enum { MAX_COMBINATIONS = 10000 };
 
@@ -12,67 +11,6 @@ static drover_status (*const preparers[])(preparer *p, config_workload workload,
     [CONFIG_WORKLOAD_SEQ2SEQ] = sweep_prepare_seq2seq,  [CONFIG_WORKLOAD_RESNET18] = sweep_prepare_resnet18,
     [CONFIG_WORKLOAD_COMMAND] = sweep_prepare_commands,
 };
-
-/* An array of pointers with room for one more. It doubles whenever its count is a power of two. */
-static void *with_room(arena *memory, void *items, size_t count) {
-    if (count & (count - 1))
-        return items;
-    void *larger = ARENA_NEW(memory, void *, count ? 2 * count : 1);
-    return larger && count ? memcpy(larger, items, count * sizeof(void *)) : larger;
-}
-
-void sweep_note(preparer *p, const char *format, ...) {
-    Drover__SweepSpec *spec = p->variant->sweep;
-    char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    for (size_t i = 0; i < spec->n_notes; i++)
-        if (strcmp(spec->notes[i], text) == 0)
-            return;
-    char *note = arena_strdup(p->memory, text);
-    char **notes = with_room(p->memory, spec->notes, spec->n_notes);
-    if (note && notes) {
-        spec->notes = notes;
-        notes[spec->n_notes++] = note;
-    }
-}
-
-static Drover__SweepPrecision *add_precision(preparer *p, Drover__SweepCase *work,
-                                             drover_precision precision) {
-    Drover__SweepPrecision *added = CODEC_NEW(p->memory, SweepPrecision, sweep_precision);
-    if (added) {
-        added->precision = (Drover__Precision)precision;
-        work->precisions[work->n_precisions++] = added;
-    }
-    return added;
-}
-
-Drover__SweepCase *sweep_add_case(preparer *p, config_workload workload, uint32_t batch_size) {
-    Drover__SweepSpec *spec = p->variant->sweep;
-    const config_precisions *listed = &p->config->sweep->precisions;
-    Drover__SweepCase *work = CODEC_NEW(p->memory, SweepCase, sweep_case);
-    Drover__SweepCase **cases = with_room(p->memory, spec->cases, spec->n_cases);
-    Drover__SweepPrecision **precisions = ARENA_NEW(p->memory, Drover__SweepPrecision *, listed->count + 1);
-    if (!work || !cases || !precisions)
-        return NULL;
-    work->workload = (char *)config_workload_name(workload);
-    work->batch_size = batch_size;
-    work->precisions = precisions;
-    Drover__SweepPrecision *fp32 = add_precision(p, work, DROVER_PRECISION_FP32);
-    for (size_t i = 0; i < listed->count; i++) {
-        drover_precision precision = listed->items[i];
-        Drover__SweepPrecision *added =
-            precision == DROVER_PRECISION_FP32 ? fp32 : add_precision(p, work, precision);
-        if (!fp32 || !added)
-            return NULL;
-        added->reported = true;
-    }
-    spec->cases = cases;
-    cases[spec->n_cases++] = work;
-    return work;
-}
 
 static drover_status copy_settings(preparer *p, Drover__SweepSpec *spec, drover_error *err) {
     const config_sweep *section = p->config->sweep;
@@ -86,6 +24,7 @@ static drover_status copy_settings(preparer *p, Drover__SweepSpec *spec, drover_
     for (; spec->n_backends < section->backends.count; spec->n_backends++)
         spec->backends[spec->n_backends] = (Drover__Backend)section->backends.items[spec->n_backends];
     spec->placement = (Drover__SweepSpec__Placement)section->placement;
+    spec->absent_timeout_s = section->absent_timeout_s;
 
     spec->rounds->warmup = section->warmup;
     spec->rounds->repeats = section->repeats;
@@ -99,7 +38,7 @@ static drover_status copy_settings(preparer *p, Drover__SweepSpec *spec, drover_
     spec->bounds->max_perplexity_increase = section->quality.max_perplexity_increase;
     spec->bounds->max_loss_drift = section->quality.max_loss_drift;
     spec->bounds->layer_tolerance = section->layer_tolerance;
-    return DROVER_OK;
+    return prepare_worker_labels(p->memory, &section->labels, &spec->labels, &spec->n_labels, err);
 }
 
 static void preview(const Drover__SweepSpec *spec, buffer *out) {
@@ -113,12 +52,6 @@ static void preview(const Drover__SweepSpec *spec, buffer *out) {
             buffer_printf(out, "%s %s", j ? "," : ":",
                           drover_precision_name((drover_precision)work->precisions[j]->precision));
         }
-        buffer_append_byte(out, '\n');
-    }
-    for (size_t i = 0; i < spec->n_commands; i++) {
-        buffer_append_text(out, "Command:");
-        for (size_t j = 0; j < spec->commands[i]->job->n_argv; j++)
-            buffer_printf(out, " %s", spec->commands[i]->job->argv[j]);
         buffer_append_byte(out, '\n');
     }
     for (size_t i = 0; i < spec->n_notes; i++)

@@ -1,6 +1,8 @@
 #include "coordinator/aggregate/sweep/rows.h"
 
+#include <ctype.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/arena.h"
@@ -20,6 +22,8 @@ static const char *const columns[] = {
     "resolved_precision", "storage", "arithmetic", "accumulator", "activations", "kernel_detail",
     "perplexity", "perplexity_increase", "accuracy", "loss", "loss_drift", "non_finite", "predictions",
     "first_layer_over_tolerance", "layer_errors", "within_bounds", "bound_missed", "reply", "output",
+    "cpu_s", "exit_status", "status", "error", "outputs", "machine",
+    "baseline", "ratio_to_baseline", "ratio_ci95", "regression", "statistics", "metric_statistics",
 };
 /* clang-format on */
 
@@ -28,6 +32,54 @@ json_t *sweep_rows_blank(void) {
     for (size_t i = 0; i < ARRAY_COUNT(columns); i++)
         figures_set(&row, columns[i], json_null());
     return row;
+}
+
+void sweep_rows_set_machine(json_t **row, const json_t *record) {
+    json_t *machine = json_object_get(record, "machine");
+    figures_set(row, "worker", json_string(figures_text(record, "worker")));
+    figures_set(row, "cpu", json_string(figures_text(record, "cpu")));
+    figures_set(row, "machine", json_is_object(machine) ? json_incref(machine) : json_null());
+}
+
+static int compare_texts(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static void write_parameters(const json_t *parameters, bool sorted, buffer *out) {
+    buffer names = {0};
+    for (void *at = json_object_iter((json_t *)parameters); at;
+         at = json_object_iter_next((json_t *)parameters, at))
+        buffer_append(&names, &(const char *){json_object_iter_key(at)}, sizeof(char *));
+    size_t count = BUFFER_COUNT(&names, char *);
+    if (sorted && count > 1)
+        qsort(names.data, count, sizeof(char *), compare_texts);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = BUFFER_ITEMS(&names, const char *)[i];
+        const json_t *value = json_object_get(parameters, name);
+        const char *text = json_string_value(value);
+        buffer_printf(out, " %s=", name);
+        /* Text is quoted unless it is a word, so that 1 and "1" differ. */
+        if (text && text_is_name(text) && isalpha((unsigned char)*text))
+            buffer_append_text(out, text);
+        else
+            json_write(out, value, 0);
+    }
+    out->failed |= names.failed;
+    buffer_free(&names);
+}
+
+void sweep_rows_write_name(const json_t *row, bool canonical, buffer *out) {
+    static const char *const words[] = {"model", "precision", "backend"};
+    static const char *const counts[][2] = {
+        {"threads", "threads"}, {"batch_size", "batch"}, {"sequence_length", "length"}};
+    buffer_append_text(out, figures_text(row, "workload"));
+    for (size_t i = 0; i < ARRAY_COUNT(words); i++)
+        if (*figures_text(row, words[i]))
+            buffer_printf(out, " %s", figures_text(row, words[i]));
+    for (size_t i = 0; i < ARRAY_COUNT(counts); i++)
+        if (!isnan(figures_get(row, counts[i][0])))
+            buffer_printf(out, " %s=%.0f", counts[i][1], figures_get(row, counts[i][0]));
+    write_parameters(json_object_get(row, "parameters"), canonical, out);
 }
 
 /* What one setting's rounds add up to. Times are those after the warm-up; losses are of every update. */
@@ -199,8 +251,8 @@ static json_t *name_row(const Drover__SweepCase *work, const Drover__SweepSettin
         hash256 hash = codec_blob_hash(work->examples);
         figures_set(&row, "input_sha256", json_string(hash_to_text(&hash, text)));
     }
-    figures_set(&row, "worker", json_string(figures_text(timings, "worker")));
-    figures_set(&row, "cpu", json_string(figures_text(timings, "cpu")));
+    figures_set(&row, "status", json_string(SWEEP_SUCCEEDED));
+    sweep_rows_set_machine(&row, timings);
     return row;
 }
 

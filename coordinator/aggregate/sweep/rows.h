@@ -13,7 +13,17 @@
 #define SWEEP_SLOWER "slower"
 #define SWEEP_NOISE "within noise"
 
+/* Those of its "status". */
+#define SWEEP_SUCCEEDED "succeeded"
+#define SWEEP_FAILED "failed"
+#define SWEEP_ABSENT "absent"
+
 json_t *sweep_rows_blank(void);
+/* Copies "worker", "cpu" and "machine" from a worker's record. */
+void sweep_rows_set_machine(json_t **row, const json_t *record);
+/* What the row measured, wherever it ran: "command size=128". If `canonical`, the order in which the config
+ * lists the parameters has no say. */
+void sweep_rows_write_name(const json_t *row, bool canonical, buffer *out);
 
 /* Appends a row to `rows` for each of the job's reported settings. `timings` is the job's timings.json. */
 drover_status sweep_rows_append(const Drover__SweepJob *job, const Drover__SweepBounds *bounds,

@@ -1,10 +1,10 @@
 /* Timings and commands to the summary's "sweep" and "recommendations", sweep.csv and sweep_metrics.jsonl. */
-#include <string.h>
-
 #include "coordinator/aggregate/aggregator.h"
 #include "coordinator/aggregate/figures.h"
 #include "coordinator/aggregate/sweep/advice.h"
+#include "coordinator/aggregate/sweep/commands.h"
 #include "coordinator/aggregate/sweep/rows.h"
+#include "coordinator/aggregate/sweep/workers.h"
 
 static drover_status add_timings(aggregator *a, const aggregate_job *job, json_t *rows, buffer *windows,
                                  drover_error *err) {
@@ -45,47 +45,6 @@ static drover_status add_advice(aggregator *a, const json_t *rows, drover_error 
     return DROVER_OK;
 }
 
-static const Drover__Blob *find_file(const aggregate_job *job, const char *name) {
-    return codec_find_file(job->result->files, job->result->n_files, name);
-}
-
-/* JSON that Jansson cannot hold, such as an integer of 30 digits, costs the row its metrics and no more. */
-static drover_status read_metrics(aggregator *a, const aggregate_job *job, json_t **metrics,
-                                  drover_error *err) {
-    *metrics = json_null();
-    drover_status status = find_file(job, "metrics.json")
-                               ? aggregator_read_json(a, job, "metrics.json", metrics, err)
-                               : DROVER_OK;
-    if (status != DROVER_ERROR_INPUT)
-        return status;
-    aggregator_warn(a, "%s", err->message);
-    *metrics = json_null();
-    return DROVER_OK;
-}
-
-static drover_status add_command(aggregator *a, const aggregate_use *use, size_t number, json_t *rows,
-                                 drover_error *err) {
-    const aggregate_job *job = use->job;
-    const Drover__Blob *output = find_file(job, "output.txt");
-    const char *output_name = output ? arena_printf(a->memory, "commands/%zu.txt", number) : NULL;
-    if (output_name)
-        TRY(aggregator_add_blob(a, output_name, output, err));
-    json_t *row = sweep_rows_blank();
-    figures_set(&row, "workload", json_string("command"));
-    figures_set(&row, "output", json_from_text(output_name));
-    if (json_array_append_new(rows, row) != 0)
-        return error_memory(err);
-    const char *text = a->variant->sweep->commands[use->place[0]]->parameters_json;
-    json_t *value = NULL;
-    TRY(json_parse("a command's parameters", text, strlen(text), &value, err));
-    bool failed = json_object_set_new(row, "parameters", value) != 0;
-    TRY(read_metrics(a, job, &value, err));
-    failed |= json_object_set_new(row, "metrics", value) != 0;
-    TRY(aggregator_read_json(a, job, "machine.json", &value, err));
-    failed |= json_object_update_new(row, value) != 0;
-    return failed ? error_memory(err) : arena_status(a->memory, err);
-}
-
 drover_status aggregate_sweep(aggregator *a, drover_error *err) {
     const Drover__SweepSpec *spec = a->variant->sweep;
     for (size_t i = 0; i < spec->n_notes; i++)
@@ -93,12 +52,8 @@ drover_status aggregate_sweep(aggregator *a, drover_error *err) {
     json_t *rows = json_object_get(a->summary, "sweep");
     TRY(add_timing_jobs(a, rows, err));
     TRY(add_advice(a, rows, err));
-
-    size_t count = 0;
-    const aggregate_use *uses = aggregator_uses(a, DROVER__JOB__KIND_COMMAND, &count);
-    for (size_t i = 0; i < count; i++)
-        if (uses[i].job->result)
-            TRY(add_command(a, &uses[i], i + 1, rows, err));
+    TRY(sweep_add_commands(a, rows, err));
+    TRY(sweep_review_workers(a, rows, err));
     buffer table = {0};
     sweep_rows_write_csv(rows, &table);
     drover_status status = aggregator_add_file(a, "sweep.csv", &table, err);

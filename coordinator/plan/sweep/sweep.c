@@ -1,80 +1,6 @@
 /* A timing job for each case, count of threads and place, and a job for each command and place. */
-#include <string.h>
-
-#include "coordinator/plan/planner.h"
-
-typedef struct {
-    Drover__SweepSpec__Placement placement;
-    uint32_t threads;
-    bool commands;
-} demand;
-
-static bool meets(const Drover__WorkerInfo *worker, const demand *wanted) {
-    return worker->threads >= wanted->threads && (worker->commands || !wanted->commands);
-}
-
-/* Whether this worker stands for a place: as the first of its name, or of its CPU model, that is able. */
-static bool is_place(const planner *p, size_t index, const demand *wanted) {
-    if (!meets(p->workers[index], wanted))
-        return false;
-    bool by_cpu = wanted->placement == DROVER__SWEEP_SPEC__PLACEMENT__EACH_CPU_MODEL;
-    for (size_t i = 0; i < index; i++)
-        if (meets(p->workers[i], wanted) && strcmp(p->workers[i]->cpu, p->workers[index]->cpu) == 0 &&
-            (by_cpu || strcmp(p->workers[i]->name, p->workers[index]->name) == 0))
-            return false;
-    return true;
-}
-
-typedef struct {
-    Drover__Needs needs;
-    const char *suffix;    /* For a job's name. */
-    uint64_t memory_bytes; /* Of the largest worker there; 0 if none is connected. */
-} place;
-
-static place make_place(planner *p, const Drover__WorkerInfo *worker, const demand *wanted) {
-    place made = {.needs = DROVER__NEEDS__INIT, .suffix = ""};
-    if (worker) {
-        made.needs.cpu = worker->cpu;
-        if (wanted->placement == DROVER__SWEEP_SPEC__PLACEMENT__EVERY_WORKER)
-            made.needs.worker = worker->name;
-        made.suffix = arena_printf(p->memory, " on %s", *made.needs.worker ? worker->name : worker->cpu);
-    }
-    for (size_t i = 0; i < p->worker_count; i++) {
-        const Drover__WorkerInfo *other = p->workers[i];
-        bool there = !worker || (*made.needs.worker ? other == worker : strcmp(other->cpu, worker->cpu) == 0);
-        if (there && meets(other, wanted) && other->memory_bytes > made.memory_bytes)
-            made.memory_bytes = other->memory_bytes;
-    }
-    return made;
-}
-
-/* A worker that could never take the job is passed over. */
-static drover_status find_places(planner *p, const demand *wanted, place **places, uint32_t *count,
-                                 drover_error *err) {
-    *count = 0;
-    *places = ARENA_NEW(p->memory, place, p->worker_count + 1);
-    if (!*places)
-        return error_memory(err);
-    if (wanted->placement == DROVER__SWEEP_SPEC__PLACEMENT__ANY) {
-        (*places)[(*count)++] = make_place(p, NULL, wanted);
-        return DROVER_OK;
-    }
-    for (size_t i = 0; i < p->worker_count; i++)
-        if (is_place(p, i, wanted))
-            (*places)[(*count)++] = make_place(p, p->workers[i], wanted);
-    if (*count > 0)
-        return arena_status(p->memory, err);
-    const char *opening = "the sweep's placement asks for the workers that are connected now";
-    if (p->worker_count == 0)
-        return error_input(err, "%s, and there are none", opening);
-    return wanted->commands ? error_input(err, "%s, and none was started with --allow-commands", opening)
-                            : error_input(err, "%s, and none has %u threads", opening, wanted->threads);
-}
-
-static void put_in_place(Drover__Job *job, const place *where) {
-    job->needs->cpu = where->needs.cpu;
-    job->needs->worker = where->needs.worker;
-}
+#include "coordinator/plan/sweep/places.h"
+#include "proto/command.h"
 
 /* ---- Timing jobs ---- */
 
@@ -84,7 +10,7 @@ typedef struct {
     planner *planner;
     const Drover__SweepSpec *spec;
     Drover__SweepCase *work;
-    const place *where;
+    const sweep_place *where;
     uint32_t role[ROLE_SIZE];
     Drover__Job *job; /* The part that is being filled, or NULL. */
 } timing;
@@ -112,9 +38,7 @@ static drover_status begin_part(timing *t, drover_error *err) {
     sweep->settings = settings;
     t->job->kind_case = DROVER__JOB__KIND_SWEEP;
     t->job->sweep = sweep;
-    t->job->needs->threads = threads;
-    t->job->needs->exclusive = true;
-    put_in_place(t->job, t->where);
+    *t->job->needs = t->where->needs;
     return DROVER_OK;
 }
 
@@ -168,9 +92,14 @@ static drover_status add_case(planner *p, uint32_t index, uint32_t threads, drov
     Drover__SweepCase *work = spec->cases[index];
     if (work->n_precisions == 0 || work->precisions[0]->precision != DROVER__PRECISION__PRECISION_FP32)
         return error_input(err, "a case of the sweep does not start with fp32");
-    place *places = NULL;
+    Drover__Needs needs = DROVER__NEEDS__INIT;
+    needs.threads = spec->threads[threads];
+    needs.exclusive = true;
+    needs.labels = spec->labels;
+    needs.n_labels = spec->n_labels;
+    sweep_place *places = NULL;
     uint32_t count = 0;
-    TRY(find_places(p, &(demand){spec->placement, spec->threads[threads], false}, &places, &count, err));
+    TRY(sweep_find_places(p, &needs, &places, &count, err));
     for (uint32_t i = 0; i < count; i++) {
         timing t = {
             .planner = p, .spec = spec, .work = work, .where = &places[i], .role = {index, threads, i}};
@@ -183,27 +112,50 @@ static drover_status add_case(planner *p, uint32_t index, uint32_t threads, drov
 
 /* ---- Commands ---- */
 
-static drover_status add_command(planner *p, uint32_t index, drover_error *err) {
+/* Its role is its number and its place. */
+static drover_status add_command(planner *p, Drover__CommandJob *command, Drover__File **files,
+                                 size_t file_count, uint32_t number, const sweep_place *places,
+                                 uint32_t place_count, drover_error *err) {
+    for (uint32_t i = 0; i < place_count; i++) {
+        Drover__Job *job = planner_new_job(p, "command%s #%u", places[i].suffix, number + 1);
+        if (!job || !command)
+            return error_memory(err);
+        job->kind_case = DROVER__JOB__KIND_COMMAND;
+        job->command = command;
+        job->inputs = files;
+        job->n_inputs = file_count;
+        *job->needs = places[i].needs;
+        TRY(planner_add(p, job, (uint32_t[]){number, i}, 2, NULL, err));
+    }
+    return DROVER_OK;
+}
+
+static drover_status add_commands(planner *p, const Drover__CommandSweep *sweep, drover_error *err) {
+    size_t combinations, settings;
+    TRY(command_count(sweep, &combinations, &settings, err));
+    Drover__Needs needs = *sweep->needs;
+    needs.commands = true;
+    sweep_place *places = NULL;
+    uint32_t count = 0;
+    TRY(sweep_find_places(p, &needs, &places, &count, err));
+    for (uint32_t i = 0; i < combinations / settings; i++)
+        TRY(add_command(p, command_job(sweep, i, p->memory), sweep->files, sweep->n_files, i, places, count,
+                        err));
+    return DROVER_OK;
+}
+
+/* A client of version 0.1.0 lists every combination. */
+static drover_status add_listed_command(planner *p, uint32_t index, drover_error *err) {
     const Drover__SweepCommand *command = p->variant->sweep->commands[index];
     if (!command->job)
         return error_input(err, "a command of the sweep has no program");
-    place *places = NULL;
+    Drover__Needs needs = DROVER__NEEDS__INIT;
+    needs.commands = true;
+    needs.exclusive = command->exclusive;
+    sweep_place *places = NULL;
     uint32_t count = 0;
-    TRY(find_places(p, &(demand){p->variant->sweep->placement, 0, true}, &places, &count, err));
-    for (uint32_t i = 0; i < count; i++) {
-        Drover__Job *job = planner_new_job(p, "command%s #%u", places[i].suffix, index + 1);
-        if (!job)
-            return error_memory(err);
-        job->kind_case = DROVER__JOB__KIND_COMMAND;
-        job->command = command->job;
-        job->inputs = command->files;
-        job->n_inputs = command->n_files;
-        job->needs->commands = true;
-        job->needs->exclusive = command->exclusive;
-        put_in_place(job, &places[i]);
-        TRY(planner_add(p, job, (uint32_t[]){index, i}, 2, NULL, err));
-    }
-    return DROVER_OK;
+    TRY(sweep_find_places(p, &needs, &places, &count, err));
+    return add_command(p, command->job, command->files, command->n_files, index, places, count, err);
 }
 
 drover_status plan_sweep(planner *p, drover_error *err) {
@@ -214,6 +166,8 @@ drover_status plan_sweep(planner *p, drover_error *err) {
         for (uint32_t threads = 0; threads < spec->n_threads; threads++)
             TRY(add_case(p, i, threads, err));
     for (uint32_t i = 0; i < spec->n_commands; i++)
-        TRY(add_command(p, i, err));
-    return DROVER_OK;
+        TRY(add_listed_command(p, i, err));
+    if (spec->command && spec->n_commands > 0)
+        return error_input(err, "the sweep has its commands in two forms");
+    return spec->command ? add_commands(p, spec->command, err) : DROVER_OK;
 }

@@ -1,13 +1,14 @@
 /* Times the settings of one case in interleaved rounds, then compares their outputs with those of fp32.
  *
- * timings.json holds "worker", "cpu", "unit" and, under "trials", for each setting: "setup", the answer to
- * opening it; "rounds", the answer to each round, the warm-up's first; "quality" and "details". */
+ * timings.json holds "worker", "cpu", "machine", "unit" and, under "trials", for each setting: "setup", the
+ * answer to opening it; "rounds", the answer to each round, the warm-up's first; "quality" and "details". */
 #include <malloc.h>
 #include <math.h>
 
 #include "common/file.h"
 #include "common/log.h"
 #include "proto/names.h"
+#include "worker/jobs/machine_record.h"
 #include "worker/jobs/outputs.h"
 #include "worker/jobs/sweep/trial.h"
 
@@ -106,10 +107,11 @@ static drover_status run_trials(sweep *s, drover_error *err) {
 }
 
 static drover_status add_timings(const sweep *s, const sweep_workload *workload, drover_error *err) {
-    const Drover__WorkerInfo *worker = job_worker(s->job);
-    json_t *timings = json_pack("{so so ss sO}", "worker", json_from_text(worker->name), "cpu",
-                                json_from_text(worker->cpu), "unit", workload->unit, "trials", s->trials);
-    drover_status status = outputs_add_json(s->job, "timings.json", timings, err);
+    json_t *timings = machine_record(s->job);
+    drover_status status = json_object_update_new(timings, json_pack("{ss sO}", "unit", workload->unit,
+                                                                     "trials", s->trials)) != 0
+                               ? error_memory(err)
+                               : outputs_add_json(s->job, "timings.json", timings, err);
     json_decref(timings);
     return status;
 }
