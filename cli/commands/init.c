@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "assets/starter_command.yaml.h"
+#include "assets/starter_evaluation.yaml.h"
 #include "assets/starter_stages.yaml.h"
 #include "assets/starter_sweep.yaml.h"
 #include "assets/starter_validation.yaml.h"
@@ -13,6 +14,7 @@ static const struct {
     const char *kind, *section, *file, *text;
 } starters[] = {
     {"stages", "progressive_stages", "stages.yaml", asset_starter_stages_yaml},
+    {"evaluation", "evaluation", "evaluation.yaml", asset_starter_evaluation_yaml},
     {"validation", "mnli_validation", "validation.yaml", asset_starter_validation_yaml},
     {"sweep", "precision_sweep", "sweep.yaml", asset_starter_sweep_yaml},
     {"command", "command", "command.yaml", asset_starter_command_yaml},
@@ -37,7 +39,7 @@ static drover_status run(const cli_args *args, drover_error *err) {
     for (size_t i = 0; i < ARRAY_COUNT(starters); i++)
         if (strcmp(kind, starters[i].kind) == 0 || strcmp(kind, starters[i].section) == 0)
             return write_starter(args, output ? output : starters[i].file, starters[i].text, err);
-    return error_input(err, "KIND must be stages, validation, sweep or command, not '%s'", kind);
+    return error_input(err, "KIND must be stages, evaluation, validation, sweep or command, not '%s'", kind);
 }
 
 const cli_command cli_init = {
@@ -46,6 +48,7 @@ const cli_command cli_init = {
     .summary = "Write a commented starter config",
     .details = "KIND is one of:\n"
                "  stages      fine-tune with LoRA, in one stage or several\n"
+               "  evaluation  score models on benchmarks and on your own tasks\n"
                "  validation  score models on MNLI\n"
                "  sweep       compare the speed and quality of precisions\n"
                "  command     run a program of your own over a grid of parameters",

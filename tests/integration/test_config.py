@@ -20,7 +20,8 @@ def schema():
 
 def test_the_schema_takes_good_configs_and_refuses_bad_ones(schema):
     starters = [
-        drover("init", kind, "--output", "-").stdout for kind in ["stages", "validation", "sweep", "command"]
+        drover("init", kind, "--output", "-").stdout
+        for kind in ["stages", "evaluation", "validation", "sweep", "command"]
     ]
     for text in starters + [path.read_text() for path in (ROOT / "configs").glob("*.yaml")]:
         jsonschema.validate(yaml.safe_load(text), schema)
