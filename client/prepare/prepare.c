@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/prepare/evaluation/tasks.h"
+#include "client/prepare/revision.h"
 #include "common/json.h"
 #include "common/version.h"
 
@@ -60,6 +61,7 @@ static drover_status fill_submission(preparer *p, const config_set *configs, tas
     submission->output_dir = arena_strdup(p->memory, experiment->output_dir);
     submission->version = arena_printf(p->memory, "%s (commit %s)", version_number, version_commit);
     submission->numerics = DROVER_NUMERICS_VERSION;
+    prepare_revision(configs->variants[0].dir, p->memory, submission);
     submission->variants = ARENA_NEW(p->memory, Drover__Variant *, configs->count);
     TRY(arena_status(p->memory, err));
     TRY(preparer_add_bytes(p, configs->resolved_yaml, strlen(configs->resolved_yaml),
