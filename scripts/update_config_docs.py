@@ -13,7 +13,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "config.md"
 START, END = "## Keys\n", "## Limits\n"
-DATASETS = {"dataset", "eval_dataset", "splits"}
+DATASETS = {"dataset", "eval_dataset", "fewshot_dataset", "splits"}
 
 Schema = dict[str, Any]
 
@@ -39,6 +39,7 @@ def table(title: str, section: Schema, skip: Schema | None = None) -> str:
 
 def sections(schema: Schema, prefix: str = "") -> Iterator[str]:
     for name, key in schema["properties"].items():
+        key = key.get("anyOf", [key])[0]
         section = key.get("items", key)
         if "properties" in section and name not in DATASETS:
             path = prefix + name + (".N" if "items" in key else "")
