@@ -6,12 +6,12 @@
 
 #include <drover/tokenizer.h>
 
-#include "engine/text/added_tokens.h"
-#include "engine/text/bpe.h"
+#include "engine/text/pipeline/added_tokens.h"
+#include "engine/text/models/bpe.h"
 #include "engine/text/json_scan.h"
-#include "engine/text/postprocessor.h"
-#include "engine/text/pretokenizer.h"
-#include "engine/text/wordpiece.h"
+#include "engine/text/pipeline/postprocessor.h"
+#include "engine/text/pipeline/pretokenizer.h"
+#include "engine/text/models/wordpiece.h"
 
 enum { TOKENIZER_MAX_FILE_BYTES = 256 << 20, TOKENIZER_MAX_SETTINGS_BYTES = 32 << 20 };
 
@@ -38,7 +38,7 @@ struct drover_tokenizer {
     buffer ids, graded; /* Of the text being encoded. */
 };
 
-/* ---- settings.c: what transformers keeps beside the tokenizer itself ---- */
+/* ---- load/settings.c: what transformers keeps beside the tokenizer itself ---- */
 
 typedef enum { FAMILY_GPT2, FAMILY_QWEN2, FAMILY_ROBERTA, FAMILY_BERT, FAMILY_UNKNOWN } tokenizer_family;
 
@@ -65,7 +65,7 @@ drover_status settings_apply(const tokenizer_settings *s, const drover_files *fi
 /* Reads a file of UTF-8 text without its BOM. `text` ends in NUL even when empty. */
 drover_status tokenizer_read_text(const char *path, size_t max_bytes, buffer *text, drover_error *err);
 
-/* ---- load_json.c ---- */
+/* ---- load/json.c ---- */
 
 drover_status tokenizer_load_json(drover_tokenizer *t, const char *path, drover_error *err);
 /* Reads a map of tokens to ids. */
@@ -77,7 +77,7 @@ drover_status tokenizer_load_pipeline(drover_tokenizer *t, const json_t *root, d
 drover_status tokenizer_add_token(drover_tokenizer *t, const json_t *spec, int64_t id, bool special,
                                   drover_error *err);
 
-/* ---- load_plain.c: vocab.json with merges.txt, or vocab.txt ---- */
+/* ---- load/plain.c: vocab.json with merges.txt, or vocab.txt ---- */
 
 drover_status tokenizer_load_plain(drover_tokenizer *t, const drover_files *files,
                                    const tokenizer_settings *s, drover_error *err);

@@ -1,6 +1,6 @@
 /* What a tokenizer puts round one text, and round and between two. Plain data. */
-#ifndef DROVER_ENGINE_TEXT_POSTPROCESSOR_H
-#define DROVER_ENGINE_TEXT_POSTPROCESSOR_H
+#ifndef DROVER_ENGINE_TEXT_PIPELINE_POSTPROCESSOR_H
+#define DROVER_ENGINE_TEXT_PIPELINE_POSTPROCESSOR_H
 
 #include <jansson.h>
 #include <stdbool.h>

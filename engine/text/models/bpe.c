@@ -1,4 +1,4 @@
-#include "engine/text/bpe.h"
+#include "engine/text/models/bpe.h"
 
 #include <stdlib.h>
 #include <string.h>

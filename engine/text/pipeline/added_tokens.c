@@ -1,4 +1,4 @@
-#include "engine/text/added_tokens.h"
+#include "engine/text/pipeline/added_tokens.h"
 
 #include <stdlib.h>
 #include <string.h>

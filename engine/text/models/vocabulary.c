@@ -1,4 +1,4 @@
-#include "engine/text/vocabulary.h"
+#include "engine/text/models/vocabulary.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

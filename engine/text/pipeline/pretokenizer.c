@@ -1,4 +1,4 @@
-#include "engine/text/pretokenizer.h"
+#include "engine/text/pipeline/pretokenizer.h"
 
 #include "engine/text/spec.h"
 #include "engine/text/unicode.h"

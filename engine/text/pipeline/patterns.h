@@ -2,8 +2,8 @@
  * their own, which is many times faster than a regex engine; any other goes to Oniguruma, as in the
  * reference. A pattern owns its regex and is used by one thread at a time.
  */
-#ifndef DROVER_ENGINE_TEXT_PATTERNS_H
-#define DROVER_ENGINE_TEXT_PATTERNS_H
+#ifndef DROVER_ENGINE_TEXT_PIPELINE_PATTERNS_H
+#define DROVER_ENGINE_TEXT_PIPELINE_PATTERNS_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,8 +1,8 @@
 /* A map between tokens and ids. Start from {0}. It owns copies of its tokens, which may move until the last
  * one is added. Where a token or an id is added twice, the later entry wins.
  */
-#ifndef DROVER_ENGINE_TEXT_VOCABULARY_H
-#define DROVER_ENGINE_TEXT_VOCABULARY_H
+#ifndef DROVER_ENGINE_TEXT_MODELS_VOCABULARY_H
+#define DROVER_ENGINE_TEXT_MODELS_VOCABULARY_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,4 +1,4 @@
-#include "engine/text/wordpiece.h"
+#include "engine/text/models/wordpiece.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* WordPiece: the longest token that fits, again and again. It borrows the vocabulary and the prefix, owns its
  * scratch space, and is used by one thread at a time.
  */
-#ifndef DROVER_ENGINE_TEXT_WORDPIECE_H
-#define DROVER_ENGINE_TEXT_WORDPIECE_H
+#ifndef DROVER_ENGINE_TEXT_MODELS_WORDPIECE_H
+#define DROVER_ENGINE_TEXT_MODELS_WORDPIECE_H
 
-#include "engine/text/vocabulary.h"
+#include "engine/text/models/vocabulary.h"
 
 typedef struct {
     const vocabulary *vocabulary;

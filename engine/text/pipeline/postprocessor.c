@@ -1,4 +1,4 @@
-#include "engine/text/postprocessor.h"
+#include "engine/text/pipeline/postprocessor.h"
 
 #include "engine/text/spec.h"
 

@@ -1,4 +1,4 @@
-#include "engine/text/normalizer.h"
+#include "engine/text/pipeline/normalizer.h"
 
 #include <stdlib.h>
 #include <utf8proc.h>

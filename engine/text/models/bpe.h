@@ -2,11 +2,11 @@
  * Start from {0}. It borrows the vocabulary, owns its merges and its cache, and is used by one thread at a
  * time.
  */
-#ifndef DROVER_ENGINE_TEXT_BPE_H
-#define DROVER_ENGINE_TEXT_BPE_H
+#ifndef DROVER_ENGINE_TEXT_MODELS_BPE_H
+#define DROVER_ENGINE_TEXT_MODELS_BPE_H
 
 #include "engine/text/piece.h"
-#include "engine/text/vocabulary.h"
+#include "engine/text/models/vocabulary.h"
 
 typedef struct {
     const vocabulary *vocabulary;

@@ -1,12 +1,12 @@
 /* Tokens that are recognised in text before the model sees it, such as <|im_end|>. Start from {0}. It owns
  * copies of their spellings. After adding any, call added_tokens_finish before looking for them.
  */
-#ifndef DROVER_ENGINE_TEXT_ADDED_TOKENS_H
-#define DROVER_ENGINE_TEXT_ADDED_TOKENS_H
+#ifndef DROVER_ENGINE_TEXT_PIPELINE_ADDED_TOKENS_H
+#define DROVER_ENGINE_TEXT_PIPELINE_ADDED_TOKENS_H
 
 #include "common/arena.h"
-#include "engine/text/normalizer.h"
-#include "engine/text/vocabulary.h"
+#include "engine/text/pipeline/normalizer.h"
+#include "engine/text/models/vocabulary.h"
 
 enum { ADDED_TOKEN_MAX_BYTES = 4096 };
 

@@ -1,13 +1,13 @@
 /* Cuts normalised text into words: a chain of steps, each of which splits the pieces of the one before.
  * Start from {0}. It owns its patterns and its scratch space, and is used by one thread at a time.
  */
-#ifndef DROVER_ENGINE_TEXT_PRETOKENIZER_H
-#define DROVER_ENGINE_TEXT_PRETOKENIZER_H
+#ifndef DROVER_ENGINE_TEXT_PIPELINE_PRETOKENIZER_H
+#define DROVER_ENGINE_TEXT_PIPELINE_PRETOKENIZER_H
 
 #include <jansson.h>
 
 #include "common/buffer.h"
-#include "engine/text/patterns.h"
+#include "engine/text/pipeline/patterns.h"
 #include "engine/text/piece.h"
 
 enum { PRETOKENIZER_MAX_STEPS = 16 };

@@ -1,8 +1,8 @@
 /* Rewrites text before it is cut into words. Start from {0}. It owns its scratch space, in which its result
  * lies until the next call, and is used by one thread at a time.
  */
-#ifndef DROVER_ENGINE_TEXT_NORMALIZER_H
-#define DROVER_ENGINE_TEXT_NORMALIZER_H
+#ifndef DROVER_ENGINE_TEXT_PIPELINE_NORMALIZER_H
+#define DROVER_ENGINE_TEXT_PIPELINE_NORMALIZER_H
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-#include "engine/text/patterns.h"
+#include "engine/text/pipeline/patterns.h"
 
 #include <string.h>
 
