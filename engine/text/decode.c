@@ -33,13 +33,11 @@ drover_status drover_tokenizer_decode(const drover_tokenizer *tokenizer, const i
     for (size_t i = 0; i < count; i++) {
         const added_token *added = added_tokens_get(&tokenizer->added, ids[i]);
         size_t size = added ? added->length : 0;
-        const char *token = added ? added->text : vocabulary_token(&tokenizer->vocabulary, ids[i], &size);
+        const char *token =
+            added ? added->text : vocabulary_token(&tokenizer->model.vocabulary, ids[i], &size);
         if (!token || (added && added->special && skip_special_tokens))
             continue;
-        if (tokenizer->is_wordpiece)
-            wordpiece_append_text(&tokenizer->wordpiece, &bytes, token, first, tokenizer->tidy_decoding);
-        else
-            bpe_append_bytes(&bytes, token, size);
+        tokenizer->model.kind->decode(&tokenizer->model, token, size, first, &bytes);
         first = false;
     }
     append_mended(&mended, bytes.data, bytes.size);

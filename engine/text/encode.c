@@ -13,31 +13,22 @@ static char any_graded(text_piece piece) {
     return (char)(memchr(piece.graded, 1, piece.length) != NULL);
 }
 
-/* A token is graded if any of its bytes is. A byte-level token has a byte for each character of its spelling.
- */
+/* A token is graded if any of its bytes is. */
 static void grade_word(drover_tokenizer *t, text_piece word) {
+    const token_model *m = &t->model;
     for (size_t i = t->graded.size, at = 0; i < id_count(t); i++) {
-        if (t->is_wordpiece) {
-            buffer_append_byte(&t->graded, any_graded(word));
-            continue;
-        }
-        size_t length;
-        const char *token = vocabulary_token(&t->vocabulary, BUFFER_ITEMS(&t->ids, int32_t)[i], &length);
-        size_t end = at + unicode_count(token, length);
+        size_t end = m->kind->span ? at + m->kind->span(m, BUFFER_ITEMS(&t->ids, int32_t)[i]) : word.length;
         end = end < word.length ? end : word.length;
         buffer_append_byte(&t->graded, any_graded(piece_slice(word, at, end)));
-        at = end;
+        at = m->kind->span ? end : 0;
     }
 }
 
 static drover_status encode_words(void *tokenizer, const text_piece *words, size_t count, drover_error *err) {
     drover_tokenizer *t = tokenizer;
-    size_t together = t->is_wordpiece || words->graded ? 1 : count;
+    size_t together = words->graded ? 1 : count;
     for (const text_piece *word = words; word < words + count; word += together) {
-        if (t->is_wordpiece)
-            wordpiece_encode(&t->wordpiece, word->text, word->length, &t->ids);
-        else
-            bpe_encode(&t->bpe, word, together, &t->ids);
+        token_model_encode(&t->model, word, together, &t->ids);
         if (word->graded)
             grade_word(t, *word);
     }

@@ -18,9 +18,11 @@ drover_status tokenizer_read_text(const char *path, size_t max_bytes, buffer *te
     }
     if (text_starts_with(text->data, "version https://git-lfs"))
         return error_input(err, "%s is a Git LFS pointer; run `git lfs pull` in its repository", path);
-    json_scan valid = {text->data, text_utf8_prefix(text->data, text->size)};
-    if (valid.at < text->size)
-        return error_input(err, "%s:%zu: not valid UTF-8", path, json_scan_line(&valid));
+    size_t valid = text_utf8_prefix(text->data, text->size), line = 1;
+    for (size_t i = 0; valid < text->size && i < valid; i++)
+        line += text->data[i] == '\n';
+    if (valid < text->size)
+        return error_input(err, "%s:%zu: not valid UTF-8", path, line);
     return DROVER_OK;
 }
 
@@ -70,9 +72,7 @@ void drover_tokenizer_free(drover_tokenizer *tokenizer) {
     added_tokens_free(&tokenizer->added);
     normalizer_free(&tokenizer->normalizer);
     pretokenizer_free(&tokenizer->pretokenizer);
-    vocabulary_free(&tokenizer->vocabulary);
-    buffer_free(&tokenizer->wordpiece.scratch);
-    bpe_free(&tokenizer->bpe);
+    token_model_free(&tokenizer->model);
     jinja_free(tokenizer->template);
     buffer_free(&tokenizer->ids);
     buffer_free(&tokenizer->graded);
@@ -87,18 +87,18 @@ int32_t drover_tokenizer_special_id(const drover_tokenizer *tokenizer, drover_to
 
 int32_t drover_tokenizer_token_id(const drover_tokenizer *tokenizer, const char *token) {
     int32_t id = vocabulary_find(&tokenizer->added.vocabulary, token, strlen(token));
-    return id >= 0 ? id : vocabulary_find(&tokenizer->vocabulary, token, strlen(token));
+    return id >= 0 ? id : vocabulary_find(&tokenizer->model.vocabulary, token, strlen(token));
 }
 
 const char *drover_tokenizer_token(const drover_tokenizer *tokenizer, int32_t id) {
     size_t length;
     const char *token = vocabulary_token(&tokenizer->added.vocabulary, id, &length);
-    return token ? token : vocabulary_token(&tokenizer->vocabulary, id, &length);
+    return token ? token : vocabulary_token(&tokenizer->model.vocabulary, id, &length);
 }
 
 size_t drover_tokenizer_size(const drover_tokenizer *tokenizer) {
     size_t added = vocabulary_id_limit(&tokenizer->added.vocabulary);
-    size_t model = vocabulary_id_limit(&tokenizer->vocabulary);
+    size_t model = vocabulary_id_limit(&tokenizer->model.vocabulary);
     return added > model ? added : model;
 }
 
@@ -113,5 +113,5 @@ drover_status drover_tokenizer_add_token(drover_tokenizer *tokenizer, const char
 }
 
 uint64_t drover_tokenizer_dropped_bytes(const drover_tokenizer *tokenizer) {
-    return tokenizer->bpe.dropped_bytes;
+    return tokenizer->model.dropped_bytes;
 }

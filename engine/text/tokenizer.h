@@ -6,12 +6,10 @@
 
 #include <drover/tokenizer.h>
 
+#include "engine/text/models/model.h"
 #include "engine/text/pipeline/added_tokens.h"
-#include "engine/text/models/bpe.h"
-#include "engine/text/json_scan.h"
 #include "engine/text/pipeline/postprocessor.h"
 #include "engine/text/pipeline/pretokenizer.h"
-#include "engine/text/models/wordpiece.h"
 
 enum { TOKENIZER_MAX_FILE_BYTES = 256 << 20, TOKENIZER_MAX_SETTINGS_BYTES = 32 << 20 };
 
@@ -22,12 +20,9 @@ struct drover_tokenizer {
     added_tokens added;
     normalizer normalizer;
     pretokenizer pretokenizer;
-    vocabulary vocabulary;
-    bool is_wordpiece; /* Else BPE. */
-    wordpiece wordpiece;
-    bpe bpe;
+    token_model model;
     postprocessor postprocessor;
-    bool tidy_decoding, truncates_left;
+    bool truncates_left;
 
     const char *role_tokens[DROVER_TOKEN_ROLES]; /* NULL where no token has the role. */
     const char *template_source;                 /* NULL if there is none. */
@@ -44,7 +39,7 @@ typedef enum { FAMILY_GPT2, FAMILY_QWEN2, FAMILY_ROBERTA, FAMILY_BERT, FAMILY_UN
 
 /* Start from {0}. A file that is absent gives NULL. */
 typedef struct {
-    json_t *config;         /* tokenizer_config.json, with every number as a real. */
+    json_t *config;         /* tokenizer_config.json */
     json_t *special_tokens; /* special_tokens_map.json */
     json_t *model_config;   /* config.json */
     const char *class_name; /* The tokenizer's class, else the model's type, else "". */
@@ -68,8 +63,8 @@ drover_status tokenizer_read_text(const char *path, size_t max_bytes, buffer *te
 /* ---- load/json.c ---- */
 
 drover_status tokenizer_load_json(drover_tokenizer *t, const char *path, drover_error *err);
-/* Reads a map of tokens to ids. */
-drover_status tokenizer_load_vocabulary(drover_tokenizer *t, json_scan *scan, drover_error *err);
+/* Reads a file that is a map of tokens to ids. */
+drover_status tokenizer_load_vocabulary(drover_tokenizer *t, const char *path, drover_error *err);
 /* Sets up the normalizer, the pre-tokenizer and the model, less its merges. Needs the vocabulary. */
 drover_status tokenizer_load_pipeline(drover_tokenizer *t, const json_t *root, drover_error *err);
 /* `spec` is a string, or an object with "content" and flags. The token keeps any id that the vocabulary has

@@ -9,7 +9,7 @@ typedef drover_status line_reader(drover_tokenizer *t, char *line, size_t length
 
 static drover_status add_token_line(drover_tokenizer *t, char *line, size_t length, size_t index,
                                     drover_error *err) {
-    return vocabulary_add(&t->vocabulary, line, length, (int64_t)index, err);
+    return vocabulary_add(&t->model.vocabulary, line, length, (int64_t)index, err);
 }
 
 static drover_status add_merge_line(drover_tokenizer *t, char *line, size_t length, size_t index,
@@ -22,7 +22,7 @@ static drover_status add_merge_line(drover_tokenizer *t, char *line, size_t leng
         return error_input(err, "a merge must be two tokens and a space");
     size_t left_length = (size_t)(space - line);
     memmove(line + 1, line, left_length);
-    return bpe_add_merge(&t->bpe, line + 1, left_length, length - 1, err);
+    return bpe_add_merge(&t->model, line + 1, left_length, length - 1, err);
 }
 
 static drover_status read_lines(drover_tokenizer *t, const char *path, line_reader *read, drover_error *err) {
@@ -39,18 +39,8 @@ static drover_status read_lines(drover_tokenizer *t, const char *path, line_read
     return status;
 }
 
-static drover_status read_vocabulary_map(drover_tokenizer *t, const char *path, drover_error *err) {
-    buffer text = {0};
-    drover_status status = tokenizer_read_text(path, TOKENIZER_MAX_FILE_BYTES, &text, err);
-    json_scan scan = {text.data, 0};
-    if (status == DROVER_OK && tokenizer_load_vocabulary(t, &scan, err) != DROVER_OK)
-        status = error_wrap(err, "%s:%zu", path, json_scan_line(&scan));
-    buffer_free(&text);
-    return status;
-}
-
 static json_t *describe_pipeline(const drover_tokenizer *t, const tokenizer_settings *s) {
-    if (t->is_wordpiece)
+    if (t->model.kind == &WORDPIECE_MODEL)
         return json_pack("{s{sssbsbsO*} s{ss} s{ss*}}", "normalizer", "type", "BertNormalizer", "lowercase",
                          spec_get_flag(s->config, "do_lower_case", true), "handle_chinese_chars",
                          spec_get_flag(s->config, "tokenize_chinese_chars", true), "strip_accents",
@@ -122,9 +112,10 @@ static drover_status add_special_tokens(drover_tokenizer *t, const tokenizer_set
 
 static drover_status load_postprocessor(drover_tokenizer *t, const tokenizer_settings *s, drover_error *err) {
     json_t *spec = json_null();
-    if (t->is_wordpiece || s->family == FAMILY_ROBERTA)
-        spec = json_pack("{sss[ni]s[ni]}", "type", t->is_wordpiece ? "BertProcessing" : "RobertaProcessing",
-                         "cls", drover_tokenizer_special_id(t, DROVER_TOKEN_CLS), "sep",
+    bool is_bert = t->model.kind == &WORDPIECE_MODEL;
+    if (is_bert || s->family == FAMILY_ROBERTA)
+        spec = json_pack("{sss[ni]s[ni]}", "type", is_bert ? "BertProcessing" : "RobertaProcessing", "cls",
+                         drover_tokenizer_special_id(t, DROVER_TOKEN_CLS), "sep",
                          drover_tokenizer_special_id(t, DROVER_TOKEN_SEP));
     drover_status status = spec ? postprocessor_parse(&t->postprocessor, spec, drover_tokenizer_size(t), err)
                                 : error_memory(err);
@@ -154,15 +145,16 @@ drover_status tokenizer_load_plain(drover_tokenizer *t, const drover_files *file
     const char *map = drover_files_find(files, "vocab.json"),
                *merges = drover_files_find(files, "merges.txt");
     const char *list = drover_files_find(files, "vocab.txt");
-    t->is_wordpiece = s->family == FAMILY_BERT || (!s->class_name[0] && !(map && merges));
-    if (t->is_wordpiece ? !list : s->family == FAMILY_UNKNOWN || !map || !merges)
+    bool listed = s->family == FAMILY_BERT || (!s->class_name[0] && !(map && merges));
+    t->model.kind = listed ? &WORDPIECE_MODEL : &BPE_MODEL;
+    if (listed ? !list : s->family == FAMILY_UNKNOWN || !map || !merges)
         return error_input(err,
                            "%s has no tokenizer.json, and its other files do not describe a tokenizer of "
                            "GPT-2's, Qwen2's, RoBERTa's or BERT's class (its class is %s)",
                            t->label, s->class_name[0] ? s->class_name : "not stated");
-    TRY(t->is_wordpiece ? read_lines(t, list, add_token_line, err) : read_vocabulary_map(t, map, err));
+    TRY(listed ? read_lines(t, list, add_token_line, err) : tokenizer_load_vocabulary(t, map, err));
     TRY(settings_apply(s, files, t, err));
     if (load_described_parts(t, files, s, err) != DROVER_OK)
         return error_wrap(err, "%s", t->label);
-    return t->is_wordpiece ? DROVER_OK : read_lines(t, merges, add_merge_line, err);
+    return listed ? DROVER_OK : read_lines(t, merges, add_merge_line, err);
 }

@@ -43,14 +43,8 @@ static drover_status read_object(const drover_files *files, const char *name, js
         return DROVER_OK;
     buffer text = {0};
     drover_status status = tokenizer_read_text(path, TOKENIZER_MAX_SETTINGS_BYTES, &text, err);
-    if (status == DROVER_OK) {
-        /* model_max_length is often 10^30, written out as an integer. */
-        json_error_t cause;
-        *out = json_loadb(text.data, text.size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &cause);
-        if (!*out)
-            status =
-                error_input(err, "%s:%d:%d: not valid JSON: %s", path, cause.line, cause.column, cause.text);
-    }
+    if (status == DROVER_OK)
+        status = json_parse(path, text.data, text.size, out, err);
     buffer_free(&text);
     return status;
 }
@@ -81,7 +75,7 @@ const json_t *settings_get(const tokenizer_settings *s, const char *key) {
 }
 
 static tokenizer_family guess_family(const drover_tokenizer *t) {
-    if (t->is_wordpiece)
+    if (t->model.kind == &WORDPIECE_MODEL)
         return FAMILY_BERT;
     return drover_tokenizer_token_id(t, END_OF_TEXT) >= 0 ? FAMILY_GPT2 : FAMILY_UNKNOWN;
 }

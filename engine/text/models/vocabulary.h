@@ -9,27 +9,14 @@
 
 #include <drover/error.h>
 
-#include "common/buffer.h"
+#include "common/table.h"
 
 enum { VOCABULARY_MAX_IDS = 1 << 22 };
 
 typedef struct {
-    uint32_t offset; /* In `spellings`; 0 marks an empty slot. */
-    uint32_t length;
-    uint32_t hash;
-    int32_t id;
-} vocabulary_entry;
-
-typedef struct {
-    uint32_t offset, length;
-} vocabulary_spelling;
-
-typedef struct {
-    buffer spellings;        /* Each token, between NULs. */
-    vocabulary_entry *slots; /* Open addressing; a power of two of them, at most half in use. */
-    size_t slot_count;
-    size_t count;
-    buffer by_id;   /* Of vocabulary_spelling. */
+    buffer records; /* Each token, with its id. */
+    table index;    /* Of the records' offsets. */
+    buffer by_id;   /* Of uint32_t: a record's offset plus 1, or 0. */
     size_t longest; /* In bytes. */
 } vocabulary;
 
@@ -43,9 +30,7 @@ const char *vocabulary_token(const vocabulary *v, int32_t id, size_t *length);
 
 /* The highest id plus one. */
 static inline size_t vocabulary_id_limit(const vocabulary *v) {
-    return BUFFER_COUNT(&v->by_id, vocabulary_spelling);
+    return BUFFER_COUNT(&v->by_id, uint32_t);
 }
-
-uint32_t vocabulary_hash(const char *text, size_t length);
 
 #endif

@@ -1,25 +1,26 @@
-#include "engine/text/models/wordpiece.h"
-
-#include <string.h>
-
+/* WordPiece: the longest token that fits, again and again. */
 #include "common/text.h"
+#include "engine/text/models/model.h"
+#include "engine/text/spec.h"
 #include "engine/text/unicode.h"
 
+enum { MAX_WORD_CHARACTERS = 10000 };
+
 /* Finds the longest token at `*at` and moves past it. */
-static int32_t take_longest(wordpiece *w, const char *word, size_t length, size_t *at) {
-    size_t rest = length - *at < w->vocabulary->longest ? length - *at : w->vocabulary->longest;
-    const char *spelling = word;
-    size_t skip = 0;
-    if (*at > 0) {
-        w->scratch.size = 0;
-        buffer_append_text(&w->scratch, w->prefix);
-        skip = w->scratch.size;
-        buffer_append(&w->scratch, word + *at, rest);
-        spelling = w->scratch.data;
+static int32_t take_longest(token_model *m, const char *word, size_t length, size_t *at, buffer *ids) {
+    size_t rest = length - *at < m->vocabulary.longest ? length - *at : m->vocabulary.longest;
+    size_t skip = *at > 0 ? m->wordpiece.prefix.size : 0;
+    const char *spelling = word + *at;
+    if (skip > 0) {
+        char *joined = token_model_scratch(m, skip + rest, ids);
+        if (!joined)
+            return -1;
+        memcpy(mempcpy(joined, m->wordpiece.prefix.data, skip), spelling, rest);
+        spelling = joined;
     }
     /* Tokens are whole characters, so a length that cuts one finds nothing. */
-    for (; rest > 0 && !w->scratch.failed; rest--) {
-        int32_t id = vocabulary_find(w->vocabulary, spelling, skip + rest);
+    for (; rest > 0; rest--) {
+        int32_t id = vocabulary_find(&m->vocabulary, spelling, skip + rest);
         if (id >= 0) {
             *at += rest;
             return id;
@@ -28,27 +29,43 @@ static int32_t take_longest(wordpiece *w, const char *word, size_t length, size_
     return -1;
 }
 
-void wordpiece_encode(wordpiece *w, const char *word, size_t length, buffer *ids) {
-    size_t start = ids->size;
-    int32_t id = length > w->max_characters && unicode_count(word, length) > w->max_characters ? -1 : 0;
+static void encode(token_model *m, const char *word, size_t length, buffer *ids) {
+    size_t start = ids->size, most = m->wordpiece.max_characters;
+    int32_t id = length > most && unicode_count(word, length) > most ? -1 : 0;
     for (size_t at = 0; id >= 0 && at < length;) {
-        id = take_longest(w, word, length, &at);
+        id = take_longest(m, word, length, &at, ids);
         buffer_append(ids, &id, sizeof id);
     }
     if (id < 0) {
         ids->size = start;
-        buffer_append(ids, &w->unknown_id, sizeof w->unknown_id);
-    }
-    if (w->scratch.failed) {
-        ids->failed = true;
-        buffer_free(&w->scratch);
+        buffer_append(ids, &m->unknown_id, sizeof m->unknown_id);
     }
 }
 
-void wordpiece_append_text(const wordpiece *w, buffer *out, const char *token, bool first, bool tidy) {
+static void decode(const token_model *m, const char *token, size_t length, bool first, buffer *out) {
     static const char *const CLINGING[] = {".", "?", "!", ",", "n't", "'m", "'s", "'ve", "'re"};
-    bool continues = !first && text_starts_with(token, w->prefix), spaced = !first && !continues;
-    for (size_t i = 0; tidy && spaced && i < ARRAY_COUNT(CLINGING); i++)
+    bool continues = !first && text_starts_with(token, buffer_text(&m->wordpiece.prefix)),
+         spaced = !first && !continues;
+    for (size_t i = 0; m->wordpiece.tidy && spaced && i < ARRAY_COUNT(CLINGING); i++)
         spaced = !text_starts_with(token, CLINGING[i]);
-    buffer_printf(out, "%s%s", spaced ? " " : "", continues ? token + strlen(w->prefix) : token);
+    size_t skip = continues ? m->wordpiece.prefix.size : 0;
+    buffer_append(out, " ", spaced);
+    buffer_append(out, token + skip, length - skip);
 }
+
+static drover_status configure(token_model *m, const json_t *spec, drover_error *err) {
+    const char *unknown = json_get_text(spec, "unk_token", "[UNK]");
+    buffer_append_text(&m->wordpiece.prefix, json_get_text(spec, "continuing_subword_prefix", "##"));
+    m->wordpiece.max_characters = (size_t)json_get_integer(spec, "max_input_chars_per_word", 100);
+    m->unknown_id = vocabulary_find(&m->vocabulary, unknown, strlen(unknown));
+    if (m->byte_level)
+        return error_input(err, "WordPiece with the ByteLevel pre-tokenizer is not supported");
+    if (m->unknown_id < 0)
+        return error_input(err, "the vocabulary lacks its unknown token, %s", unknown);
+    if (m->wordpiece.max_characters > MAX_WORD_CHARACTERS)
+        return error_input(err, "max_input_chars_per_word is not from 0 to %d", MAX_WORD_CHARACTERS);
+    return buffer_status(&m->wordpiece.prefix, err);
+}
+
+const token_model_kind WORDPIECE_MODEL = {
+    "WordPiece", "max_input_chars_per_word", false, configure, encode, NULL, decode};

@@ -5,8 +5,8 @@
 #define DROVER_ENGINE_TEXT_PIPELINE_ADDED_TOKENS_H
 
 #include "common/arena.h"
-#include "engine/text/pipeline/normalizer.h"
 #include "engine/text/models/vocabulary.h"
+#include "engine/text/pipeline/normalizer.h"
 
 enum { ADDED_TOKEN_MAX_BYTES = 4096 };
 

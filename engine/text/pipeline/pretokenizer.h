@@ -7,8 +7,8 @@
 #include <jansson.h>
 
 #include "common/buffer.h"
-#include "engine/text/pipeline/patterns.h"
 #include "engine/text/piece.h"
+#include "engine/text/pipeline/patterns.h"
 
 enum { PRETOKENIZER_MAX_STEPS = 16 };
 

@@ -192,7 +192,7 @@ TEST(bytes_that_are_missing_or_broken_are_counted_refused_or_mended) {
 
 TEST(what_is_not_supported_is_refused_by_name) {
     static const char *const CASES[][2] = {
-        {"{\"model\": {\"type\": \"Unigram\"}}", "the model Unigram"},
+        {"{\"model\": {\"type\": \"WordLevel\"}}", "the model WordLevel"},
         {"{\"model\": {\"byte_fallback\": true}}", "byte_fallback"},
         {"{\"model\": {\"dropout\": 0.1}}", "dropout"},
         {"{\"model\": {\"end_of_word_suffix\": \"</w>\"}}", "end_of_word_suffix"},
