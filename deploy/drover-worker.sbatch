@@ -3,12 +3,12 @@
 #
 #     sbatch --array=1-8 deploy/drover-worker.sbatch worker.join [WORKER OPTION...]
 #
-# Options given to sbatch override those below. Set DROVER if the program is not on PATH.
+# Options given to sbatch override those below. Memory is the site's default, or what --mem or --mem-per-cpu
+# asks for. Set DROVER if the program is not on PATH.
 #
 #SBATCH --job-name=drover
 #SBATCH --ntasks=1
 #SBATCH --cpus-per-task=8
-#SBATCH --mem=8G
 #SBATCH --time=12:00:00
 #SBATCH --output=drover-%j.log
 #SBATCH --open-mode=append
@@ -20,9 +20,15 @@ join=${1:?usage: sbatch drover-worker.sbatch JOIN_FILE [WORKER OPTION...]}
 shift
 
 # A site that confines jobs with neither affinity nor cgroups would let the worker see the whole node.
-limits=(--threads "${SLURM_CPUS_PER_TASK:-1}")
+threads=${SLURM_CPUS_PER_TASK:-1}
+limits=(--threads "$threads")
 if ((${SLURM_MEM_PER_NODE:-0} > 0)); then
     limits+=(--memory "${SLURM_MEM_PER_NODE}M")
+elif ((${SLURM_MEM_PER_CPU:-0} > 0)); then
+    limits+=(--memory "$((SLURM_MEM_PER_CPU * ${SLURM_CPUS_ON_NODE:-$threads}))M")
+fi
+if [[ -n ${SLURM_JOB_GPUS:-} && -n ${CUDA_VISIBLE_DEVICES:-} ]]; then
+    limits+=(--gpus "$CUDA_VISIBLE_DEVICES")
 fi
 
 # exec, so that the signal before the time limit reaches the worker, which checkpoints and hands its job back.
