@@ -20,12 +20,19 @@
 #define MAX_TOKEN_BYTES 256
 #define MAX_TOKENS ((size_t)1 << 27)
 
+/* A folder or a glob goes by its first file. One that leads to none is refused when it is read. */
 static bool is_plain_text(const config_dataset *dataset) {
     static const char *const patterns[] = {"*.txt", "*.raw", "*.txt.gz", "*.raw.gz"};
-    for (size_t i = 0; dataset->format == CONFIG_FORMAT_AUTO && i < ARRAY_COUNT(patterns); i++)
-        if (fnmatch(patterns[i], dataset->path, FNM_CASEFOLD) == 0)
-            return true;
-    return dataset->format == CONFIG_FORMAT_TEXT;
+    if (dataset->format != CONFIG_FORMAT_AUTO)
+        return dataset->format == CONFIG_FORMAT_TEXT;
+    dataset_files files = {0};
+    drover_error ignored;
+    const char *name = dataset_find_files(dataset, &files, &ignored) == DROVER_OK ? files.items[0].name : dataset->path;
+    bool plain = false;
+    for (size_t i = 0; i < ARRAY_COUNT(patterns); i++)
+        plain |= fnmatch(patterns[i], name, FNM_CASEFOLD) == 0;
+    dataset_files_free(&files);
+    return plain;
 }
 
 static bool has_templates(const config_dataset *dataset) {
