@@ -35,6 +35,7 @@ const TONES = {
   failed: "bad",
   lost: "bad",
   cancelled: "warn",
+  absent: "warn",
   draining: "warn",
   "set aside": "bad",
 };
@@ -120,6 +121,39 @@ function table(rows, columns, { kind = "", rowKind = () => "" } = {}) {
       ),
     ),
   );
+}
+
+/* A list too long to draw at once: a box that filters it by words, and pages of `size`. `draw` takes a page. */
+function paged(items, { noun, size, textOf }, draw) {
+  if (items.length <= size) return draw(items);
+  const filter = el("input", { type: "search", placeholder: "Filter", "aria-label": `Filter the ${noun}s` }),
+    [back, forward] = ["Previous", "Next"].map((label) => el("button", { type: "button" }, label)),
+    place = el("span.note", { "aria-live": "polite" }),
+    body = el("div");
+  let texts,
+    matching = items,
+    first = 0;
+  function show(from) {
+    first = from;
+    const page = matching.slice(first, first + size);
+    place.textContent = page.length
+      ? `${count(first + 1)} to ${count(first + page.length)} of ${plural(matching.length, noun)}`
+      : `No ${noun} matches`;
+    back.disabled = first === 0;
+    forward.disabled = first + size >= matching.length;
+    body.replaceChildren(el("div", page.length > 0 && draw(page)));
+    drawCharts();
+  }
+  filter.addEventListener("input", () => {
+    const words = filter.value.toLowerCase().split(/\s+/);
+    texts ??= items.map((item) => textOf(item).toLowerCase());
+    matching = items.filter((_, index) => words.every((word) => texts[index].includes(word)));
+    show(0);
+  });
+  back.addEventListener("click", () => show(first - size));
+  forward.addEventListener("click", () => show(first + size));
+  show(0);
+  return [el("div.pager", filter, back, forward, place), body];
 }
 
 function describeJobs(jobs) {

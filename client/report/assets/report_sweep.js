@@ -1,4 +1,4 @@
-/* Speed against quality, for each piece of work on each kind of machine. */
+/* A sweep: speed against quality for each piece of work on each kind of machine, and the commands. */
 
 const PRECISIONS = ["fp32", "bf16", "fp16", "int8", "pure_bf16", "pure_fp16", "as_stored"];
 const CASE_KEYS = ["workload", "model", "batch_size", "sequence_length", "cpu"];
@@ -126,6 +126,26 @@ function sweepCase(summary, rows, index) {
   return index < MOST_CASES_OPEN ? [el("h3", title), body] : folded(`${title}, on ${first.cpu}`, body);
 }
 
+function machinesPart(summary, rows) {
+  const workers = groupBy(
+    rows.filter((row) => row.machine),
+    (row) => row.worker,
+  ).map(([row]) => ({ ...row.machine, worker: row.worker }));
+  const slow = new Map((summary.slow_workers ?? []).map((entry) => [entry.worker, entry]));
+  const draw = (shown) =>
+    table(shown, [
+      ["Worker", (one) => one.worker, "short"],
+      ["CPU", (one) => one.cpu, ""],
+      ["Cores", (one) => count(one.cores)],
+      ["GiB", (one) => figure(one.memory_bytes / 2 ** 30)],
+      ["Kernel", (one) => one.kernel, "short"],
+      ["Governor", (one) => one.governor, "short"],
+      ["Time against its like", (one) => slow.has(one.worker) && el("span.bad", twoPlaces(slow.get(one.worker).time_ratio) + "×")],
+    ]);
+  const textOf = (one) => Object.values(one).join(" ");
+  return workers.length > 0 && folded("Machines", paged(workers, { noun: "worker", size: 50, textOf }, draw));
+}
+
 function sweepSection({ summary }) {
   const cases = groupBy(
     summary.sweep.filter((row) => row.workload !== "command"),
@@ -138,28 +158,120 @@ function sweepSection({ summary }) {
         "Speed-ups are over fp32 on the same back end and threads, with 95% intervals.",
       ),
       cases.map((rows, index) => sweepCase(summary, rows, index)),
+      machinesPart(summary, cases.flat()),
     ]
   );
 }
 
+/* ---- Commands ---- */
+
+const COMMANDS_ON_A_PAGE = 100,
+  MOST_METRIC_COLUMNS = 20,
+  LONGEST_CELL = 200;
+const VERDICT_TONES = { faster: "good", better: "good", slower: "bad", worse: "bad" };
+const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
+const cut = (text) => (text?.length > LONGEST_CELL ? text.slice(0, LONGEST_CELL) + "…" : text);
+const twoPlaces = (ratio) => ratio.toFixed(2);
+
+/* Of a row's time, or of one of its statistics. */
+const ratioToBaseline = (of) =>
+  isNumber(of?.ratio_to_baseline) && [
+    el(`span.${own(VERDICT_TONES, of.verdict) ?? ""}`, twoPlaces(of.ratio_to_baseline) + "×"),
+    of.ratio_ci95 && el("small", range(of.ratio_ci95, twoPlaces)),
+  ];
+
+/* A double holds whole numbers only up to 2^53, so a larger one is shown rounded, and says so. */
+const metricText = (value) =>
+  !isNumber(value) || Number.isSafeInteger(value)
+    ? cut(asText(value))
+    : Number.isInteger(value)
+      ? "≈" + value.toExponential(5)
+      : figure(value);
+
+function metricCell(row, key) {
+  const statistics = own(row.metric_statistics, key),
+    value = own(row.metrics, key);
+  if (value === undefined || value === null) return null;
+  return [
+    metricText(value),
+    statistics?.min < statistics?.max && el("small", range([statistics.min, statistics.max], metricText)),
+    statistics?.verdict && el("small", ratioToBaseline(statistics)),
+  ];
+}
+
+/* A name from the summary becomes a link only if it is one of ours, and only as a relative path. */
+function outputLink(path, folder, text) {
+  const href = [folder, ...path.split("/")].filter(Boolean).map(encodeURIComponent).join("/");
+  return path.startsWith("commands/") ? el("a", { href }, text) : text;
+}
+
+function commandTable(rows, keys, folder) {
+  const column = (field, cell) => (key) => [
+    cut(key),
+    (row) => cell(row, key),
+    rows.every((row) => typeof (own(row[field], key) ?? 0) === "number") ? "number" : "",
+  ];
+  const outputs = (row) => [
+    outputLink(row.output, folder, "output"),
+    (row.outputs ?? []).slice(0, 5).map((path) => el("small", outputLink(path, folder, path.split("/").at(-1)))),
+    row.outputs?.length > 5 && el("small", `and ${count(row.outputs.length - 5)} more`),
+  ];
+  return table(rows, [
+    ...keys.parameters.map(column("parameters", (row, key) => cut(asText(own(row.parameters, key))))),
+    ["Worker", (row) => row.worker, "short"],
+    [
+      "Time",
+      (row) =>
+        isNumber(row.median_s) && [
+          duration(row.median_s),
+          row.times_s?.length > 1 && el("small", range([row.min_s, row.max_s], duration)),
+        ],
+    ],
+    ["To baseline", ratioToBaseline],
+    ["CPU", (row) => duration(row.cpu_s)],
+    ["Peak MB", (row) => count(row.peak_rss_mb)],
+    ...keys.metrics.slice(0, MOST_METRIC_COLUMNS).map(column("metrics", metricCell)),
+    [
+      "Outcome",
+      (row) =>
+        row.error ? [badge(row.status), el("small", cut(row.error))] : row.regression && el("span.badge.bad", "regression"),
+      "prose",
+    ],
+    ["Files", (row) => row.output && outputs(row), "short"],
+  ]);
+}
+
 function commandSection({ summary }) {
   const rows = summary.sweep.filter((row) => row.workload === "command");
-  const columns = (field) =>
-    unique(rows.flatMap((row) => Object.keys(row[field] ?? {}))).map((key) => {
-      const values = rows.map((row) => (Object.hasOwn(row[field] ?? {}, key) ? row[field][key] : undefined));
-      const numbers = values.every((value) => !present(value) || isNumber(value));
-      const show = (value) =>
-        field === "metrics" && isNumber(value) && !Number.isInteger(value) ? figure(value) : asText(value);
-      return [key, (row, index) => show(values[index]), numbers ? "number" : ""];
-    });
-  return (
-    rows.length > 0 && [
-      note("Each combination of parameters, then the figures that the command printed."),
-      table(rows, [
-        ...columns("parameters"),
-        ...columns("metrics"),
-        ["Worker", (row) => row.worker, "short"],
-      ]),
+  if (!rows.length) return null;
+  const keysOf = (field) => unique(rows.flatMap((row) => Object.keys(row[field] ?? {})));
+  const keys = { parameters: keysOf("parameters"), metrics: keysOf("metrics") };
+  const folder = summary !== report.run.summary && summary.variant;
+  const urgent = (row) => Boolean(row.error || row.regression);
+  const long = rows.length > COMMANDS_ON_A_PAGE;
+  const textOf = (row) =>
+    [
+      ...Object.entries(row.parameters ?? {}).map(([key, value]) => `${key}=${asText(value)}`),
+      row.worker,
+      row.status,
+      row.verdict,
+      row.regression && "regression",
     ]
-  );
+      .filter(Boolean)
+      .join(" ");
+  return [
+    note(
+      "Each combination of parameters, then the figures that the command printed. ",
+      rows.some((row) => row.times_s?.length > 1) && "A figure is the median of the repeats, above their range. ",
+      rows.some((row) => row.baseline) && "Ratios to the baseline have 95% intervals. ",
+      long && rows.some(urgent) && "Failures and regressions come first. ",
+      keys.metrics.length > MOST_METRIC_COLUMNS && `summary.json has all ${count(keys.metrics.length)} metrics.`,
+    ),
+    paged(
+      long ? [...rows.filter(urgent), ...rows.filter((row) => !urgent(row))] : rows,
+      { noun: "command", size: COMMANDS_ON_A_PAGE, textOf },
+      (shown) => commandTable(shown, keys, folder),
+    ),
+    machinesPart(summary, rows),
+  ];
 }
