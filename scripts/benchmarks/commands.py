@@ -47,7 +47,9 @@ def against_hyperfine(folder: Path, repeats: int) -> bool:
         ["sort", "-n", "--parallel=1", "-o", "/dev/null", str(text)],
         [sys.executable, "-c", "pass"],
     ]
-    print("| Command | Drover's median | hyperfine's median | Its range | Its deviation | Agree |\n|---|--:|--:|--:|--:|---|")
+    print(
+        "| Command | Drover's median | hyperfine's median | Its range | Its deviation | Agree |\n|---|--:|--:|--:|--:|---|"
+    )
     agreed = []
     for argv in commands:
         ours: list[float] = []
@@ -71,11 +73,16 @@ def against_baseline(folder: Path, repeats: int, sweeps: int, turns: int) -> boo
     def alarms(other: str) -> int:
         # "N.0" is another value of the parameter, and the same work.
         keys = {"parameters": {"turns": [str(turns), other]}, "baseline": {"turns": str(turns)}}
-        rows = [sweep(folder, argv=LOOP, warmup=1, repeats=repeats, threshold=5, **keys)[1] for _ in range(sweeps)]
+        rows = [
+            sweep(folder, argv=LOOP, warmup=1, repeats=repeats, threshold=5, **keys)[1] for _ in range(sweeps)
+        ]
         ratios = [row["ratio_to_baseline"] for row in rows]
         count = sum(row["regression"] for row in rows)
         median_ms = 1000 * statistics.median(row["median_s"] for row in rows)
-        print(f"{other} turns ({median_ms:.0f} ms) against {turns}: {count} alarms in {sweeps} sweeps of", end=" ")
+        print(
+            f"{other} turns ({median_ms:.0f} ms) against {turns}: {count} alarms in {sweeps} sweeps of",
+            end=" ",
+        )
         print(f"{repeats} repeats; ratios from {min(ratios):.3f} to {max(ratios):.3f}")
         return count
 
@@ -103,13 +110,17 @@ def open_report(path: Path) -> tuple[float, float]:
 
 
 def many(folder: Path, counts: list[int]) -> bool:
-    print("| Commands | Run | Fetch | Report | Compare | Open in Chromium | Filter |\n|--:|--:|--:|--:|--:|--:|--:|")
+    print(
+        "| Commands | Run | Fetch | Report | Compare | Open in Chromium | Filter |\n|--:|--:|--:|--:|--:|--:|--:|"
+    )
     each = []
     for count in counts:
         state, out = folder / f"state{count}", folder / f"out{count}"
         parameters = {"a": list(range(count // 100)), "b": list(range(100))}
         config = write_config(folder, argv=["echo", '{"a": {a}, "b": {b}}'], parameters=parameters)
-        coordinator = subprocess.Popen([DROVER, "coordinator", "--state", state], stderr=subprocess.PIPE, text=True)
+        coordinator = subprocess.Popen(
+            [DROVER, "coordinator", "--state", state], stderr=subprocess.PIPE, text=True
+        )
         assert coordinator.stderr and any("listening on" in line for line in coordinator.stderr)
         options = ["--join", str(state / "worker.join"), "--cache", str(state / "cache"), "--allow-commands"]
         worker = subprocess.Popen([DROVER, "worker", *options], stderr=subprocess.DEVNULL)
@@ -126,12 +137,16 @@ def many(folder: Path, counts: list[int]) -> bool:
                 process.terminate()
                 process.wait()
         each.append((seconds[1] + seconds[2]) / count)
-        print(f"| {count:,} |", *(f"{value:.2f} s |" for value in [*seconds, *open_report(out / "report.html")]))
+        print(
+            f"| {count:,} |", *(f"{value:.2f} s |" for value in [*seconds, *open_report(out / "report.html")])
+        )
     return each[-1] <= 2 * each[0]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("check", choices=["hyperfine", "baseline", "many"])
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument("--sweeps", type=int, default=20)

@@ -27,7 +27,8 @@ static bool is_plain_text(const config_dataset *dataset) {
         return dataset->format == CONFIG_FORMAT_TEXT;
     dataset_files files = {0};
     drover_error ignored;
-    const char *name = dataset_find_files(dataset, &files, &ignored) == DROVER_OK ? files.items[0].name : dataset->path;
+    const char *name =
+        dataset_find_files(dataset, &files, &ignored) == DROVER_OK ? files.items[0].name : dataset->path;
     bool plain = false;
     for (size_t i = 0; i < ARRAY_COUNT(patterns); i++)
         plain |= fnmatch(patterns[i], name, FNM_CASEFOLD) == 0;

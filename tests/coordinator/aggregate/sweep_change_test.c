@@ -38,8 +38,9 @@ TEST_LOOP(a_change_counts_only_beyond_the_noise_and_the_threshold, ARRAY_COUNT(c
 static void add_rows(json_t *rows, const char *worker, const char *cpu, double factor, double jitter) {
     for (int size = 1; size <= 2; size++) {
         double time = size * factor;
-        json_array_append_new(rows, json_pack("{ss ss ss s{si} sf s[fff]}", "workload", "command", "worker", worker, "cpu", cpu,
-                                              "parameters", "size", size, "median_s", time, "times_s", time / jitter, time, time * jitter));
+        json_array_append_new(rows, json_pack("{ss ss ss s{si} sf s[fff]}", "workload", "command", "worker",
+                                              worker, "cpu", cpu, "parameters", "size", size, "median_s",
+                                              time, "times_s", time / jitter, time, time * jitter));
     }
 }
 
