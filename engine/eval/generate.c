@@ -34,6 +34,10 @@ typedef struct {
     const drover_example *prompts;
     int32_t *tokens;
     drover_reply *replies;
+    /* While one reply is resumed: the caller's index of it, and its tokens that are now part of the prompt.
+     */
+    size_t resumed;
+    uint32_t written;
 
     /* The current group. */
     reply_state *states;
@@ -136,6 +140,7 @@ static bool read_prompts(const generation *g, const model_batch *whole, uint32_t
     model_batch slice = {.count = end - first,
                          .tokens = whole->tokens + first,
                          .positions = whole->positions + first,
+                         .row_lengths = whole->row_lengths + first,
                          .cache = g->cache,
                          .cache_rows = cache_rows};
     if (!cache_rows || !starting || !reads.tokens || !slice_sequences(g->ctx, whole, first, end, &slice))
@@ -165,10 +170,12 @@ static bool decode(const generation *g) {
     batch_reads reads = {.tokens = step_alloc(g->ctx, g->count, sizeof *reads.tokens)};
     model_batch batch = {.tokens = step_alloc(g->ctx, g->count, sizeof *batch.tokens),
                          .positions = step_alloc(g->ctx, g->count, sizeof *batch.positions),
+                         .row_lengths = step_alloc(g->ctx, g->count, sizeof *batch.row_lengths),
                          .sequences = step_alloc(g->ctx, g->count, sizeof *batch.sequences),
                          .cache = g->cache,
                          .cache_rows = cache_rows};
-    if (!cache_rows || !active || !reads.tokens || !batch.tokens || !batch.positions || !batch.sequences)
+    if (!cache_rows || !active || !reads.tokens || !batch.tokens || !batch.positions || !batch.row_lengths ||
+        !batch.sequences)
         return false;
 
     uint32_t count = 0;
@@ -176,8 +183,9 @@ static bool decode(const generation *g) {
         if (state->done)
             continue;
         ops_span *reply = &state->keys[state->key_span_count - 1];
-        batch.tokens[count] = reply_tokens(g, state)[reply->count];
+        batch.tokens[count] = reply_tokens(g, state)[g->written + reply->count];
         batch.positions[count] = state->prompt->length + reply->count;
+        batch.row_lengths[count] = batch.positions[count] + 1;
         batch.sequences[count] = (ops_sequence){{count, 1}, state->keys, state->key_span_count};
         cache_rows[count] = reply->first + reply->count++;
         reads.tokens[count] = count;
@@ -190,8 +198,12 @@ static bool decode(const generation *g) {
 /* ---- Groups ---- */
 
 static uint32_t reply_limit(const generation *g, const drover_example *prompt) {
-    uint32_t room = g->model->spec->info.max_positions - prompt->length;
-    return room < g->options->max_new_tokens ? room : g->options->max_new_tokens;
+    uint32_t room = g->model->spec->info.max_positions - prompt->length,
+             short_length = spec_short_length(g->model->spec);
+    if (prompt->length <= short_length && room > short_length - prompt->length)
+        room = short_length - prompt->length + 1; /* `resume` goes on from there */
+    uint32_t wanted = g->options->max_new_tokens - g->written;
+    return room < wanted ? room : wanted;
 }
 
 static bool begin_group(generation *g, const batch_row *rows, const model_batch *whole) {
@@ -211,9 +223,9 @@ static bool begin_group(generation *g, const batch_row *rows, const model_batch 
         memcpy(keys, sequence->keys, sequence->key_span_count * sizeof *keys);
         keys[sequence->key_span_count] = (ops_span){(uint32_t)cache_rows, 0};
         uint32_t limit = reply_limit(g, rows[i].example);
-        g->states[i] = (reply_state){.index = (size_t)(rows[i].example - g->prompts),
+        g->states[i] = (reply_state){.index = g->resumed + (size_t)(rows[i].example - g->prompts),
                                      .prompt = rows[i].example,
-                                     .limit = limit,
+                                     .limit = g->written + limit,
                                      .done = limit == 0,
                                      .keys = keys,
                                      .key_span_count = sequence->key_span_count + 1};
@@ -257,6 +269,29 @@ static size_t next_group(const generation *g, const batch_row *rows, size_t left
     return count;
 }
 
+/* Under LongRoPE, all the keys of a row change when it grows past a certain length. A reply that stopped
+ * there goes on with what it has written as part of its prompt, as in transformers. */
+static drover_status resume(generation g, size_t index, drover_error *err) {
+    drover_example row = g.prompts[index];
+    g.resumed = index;
+    g.written = g.replies[index].length;
+    uint32_t short_length = spec_short_length(g.model->spec);
+    if (g.replies[index].end != DROVER_REPLY_LENGTH || row.length > short_length ||
+        row.length + g.written <= short_length || g.written == g.options->max_new_tokens)
+        return DROVER_OK;
+    int32_t *tokens = malloc((row.length + g.written) * sizeof *tokens);
+    if (!tokens)
+        return error_memory(err);
+    memcpy(mempcpy(tokens, row.tokens, row.length * sizeof *tokens),
+           g.tokens + index * g.options->max_new_tokens, g.written * sizeof *tokens);
+    row.tokens = tokens;
+    row.length += g.written;
+    g.prompts = &row;
+    drover_status status = generate_group(&g, &(batch_row){.example = &row, .length = row.length}, 1, err);
+    free(tokens);
+    return status;
+}
+
 static drover_status check_options(const drover_generate_options *options, drover_error *err) {
     if (options->max_new_tokens == 0)
         return error_input(err, "a reply needs room for at least one token");
@@ -285,6 +320,8 @@ drover_status drover_generate(drover_model *model, const drover_example *prompts
         taken = next_group(&g, &order.rows[first], count - first);
         status = generate_group(&g, &order.rows[first], taken, err);
     }
+    for (size_t i = 0; status == DROVER_OK && i < count; i++)
+        status = resume(g, i, err);
     free(order.rows);
     return status;
 }

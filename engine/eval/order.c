@@ -35,8 +35,10 @@ drover_status order_rows(const model_spec *spec, const drover_example *examples,
     if (spec->info.kind != DROVER_MODEL_DECODER)
         return DROVER_OK;
     qsort(order->rows, order->count, sizeof *order->rows, compare_rows);
-    for (size_t i = 1; i < order->count; i++)
-        order->rows[i].shared = common_prefix(&order->rows[i - 1], &order->rows[i]);
+    uint32_t short_length = spec_short_length(spec);
+    for (batch_row *row = order->rows + 1; row < order->rows + order->count; row++)
+        if ((row[-1].example->length > short_length) == (row->example->length > short_length))
+            row->shared = common_prefix(row - 1, row);
     return DROVER_OK;
 }
 

@@ -4,9 +4,29 @@ enum { Q, K, V };
 
 static tensor *attend(const layer_pass *p, const attention_block *block, tensor *const qkv[3],
                       tensor *residual, const token_set *set, bool causal) {
-    ops_attention_args args = {block->heads,   block->kv_heads,   block->scale,
-                               set->sequences, p->sequence_count, causal ? set->positions : NULL};
+    ops_attention_args args = {
+        block->heads,   block->kv_heads,          block->scale,           set->sequences, p->sequence_count,
+        set->positions, .bidirectional = !causal, .window = block->window};
+    if (p->relative) {
+        /* score(i, j) = q_i k_j + q_i K(r) + k_j Q(r), where r is the embedding of their distance. */
+        tensor *keys = layer_linear(p, block->k, p->relative, NULL, &p->relative_set);
+        tensor *queries = layer_linear(p, block->q, p->relative, NULL, &p->relative_set);
+        args.by_query = ops_head_products(p->ctx, qkv[Q], keys, block->heads);
+        args.by_key = ops_head_products(p->ctx, qkv[K], queries, block->heads);
+        args.buckets = p->buckets;
+        args.first_bucket = p->first_bucket;
+    }
     return layer_linear(p, block->out, ops_attention(p->ctx, qkv[Q], qkv[K], qkv[V], &args), residual, set);
+}
+
+/* Part `which` of every head of an interleaved projection. */
+static tensor *pick_part(const layer_pass *p, const attention_block *block, tensor *fused, size_t which) {
+    size_t count = fused->rows * block->heads;
+    uint32_t *rows = step_alloc(p->ctx, count, sizeof *rows);
+    for (size_t i = 0; rows && i < count; i++)
+        rows[i] = (uint32_t)(3 * i + which);
+    tensor *heads = ops_select_rows(p->ctx, tensor_reshape(p->ctx, fused, block->head_size), rows, count);
+    return tensor_reshape(p->ctx, heads, (size_t)block->heads * block->head_size);
 }
 
 /* q is [set, heads * head_size]; k and v are [every token, kv_heads * head_size]. */
@@ -19,9 +39,12 @@ static void project(const layer_pass *p, const attention_block *block, tensor *x
         return;
     }
     tensor *fused = layer_linear(p, block->qkv, x, NULL, &p->all);
-    size_t width = (size_t)block->heads * block->head_size;
-    for (size_t i = Q; i <= V; i++)
-        qkv[i] = tensor_columns(p->ctx, fused, i * width, width);
+    for (size_t i = Q, first = 0; i <= V; i++) {
+        size_t width = (size_t)(i == Q ? block->heads : block->kv_heads) * block->head_size;
+        qkv[i] =
+            block->interleaved ? pick_part(p, block, fused, i) : tensor_columns(p->ctx, fused, first, width);
+        first += width;
+    }
     qkv[Q] = layer_narrow(p, qkv[Q], set);
 }
 
@@ -31,9 +54,10 @@ tensor *layer_self_attention(const layer_pass *p, const attention_block *block, 
     project(p, block, x, set, qkv);
     qkv[Q] = ops_norm(p->ctx, qkv[Q], &block->q_norm);
     qkv[K] = ops_norm(p->ctx, qkv[K], &block->k_norm);
-    if (p->angles) {
-        qkv[Q] = ops_rope(p->ctx, qkv[Q], layer_narrow(p, p->angles, set));
-        qkv[K] = ops_rope(p->ctx, qkv[K], p->angles);
+    if (block->rope) {
+        tensor *angles = p->angles[block->rope];
+        qkv[Q] = ops_rope(p->ctx, qkv[Q], layer_narrow(p, angles, set), block->head_size);
+        qkv[K] = ops_rope(p->ctx, qkv[K], angles, block->head_size);
     }
     for (size_t i = K; p->cache && i <= V; i++) {
         ops_store_rows(p->ctx, p->cache[i - K], p->cache_rows, qkv[i]);

@@ -17,6 +17,9 @@ typedef struct {
     const ops_sequence *sequences;
 } token_set;
 
+/* A model has up to two RoPE tables: its layers with a window may have their own. */
+typedef enum { LAYER_NO_ROPE, LAYER_ROPE, LAYER_LOCAL_ROPE, LAYER_ROPES } layer_rope;
+
 /* What the layers of one forward pass share. */
 typedef struct {
     drover_context *ctx;
@@ -24,7 +27,12 @@ typedef struct {
     token_set all;
     size_t sequence_count;
     bool causal;
-    tensor *angles;
+    tensor *angles[LAYER_ROPES];
+    /* DeBERTa: the embeddings of the buckets from first_bucket on, and the bucket of each distance. */
+    tensor *relative;
+    token_set relative_set;
+    const uint32_t *buckets;
+    uint32_t first_bucket;
     tensor *encoded;      /* what cross-attention reads */
     tensor *const *cache; /* generation: this layer's keys, then its values; token i goes to cache_rows[i] */
     const uint32_t *cache_rows;
@@ -37,12 +45,18 @@ typedef struct {
     norm_layer q_norm, k_norm; /* over each head */
     uint32_t heads, kv_heads, head_size;
     float scale;
+    bool interleaved; /* `qkv` gives q, k and v of one head, then those of the next */
+    layer_rope rope;
+    uint32_t window;     /* as in ops_attention_args */
+    norm_layer out_norm; /* of the block's result, where the family has one */
 } attention_block;
 
 typedef struct {
-    norm_layer norm; /* likewise */
+    norm_layer norm;             /* likewise */
+    const linear_layer *gate_up; /* or else the next two */
     const linear_layer *gate, *up, *down;
     ops_activation activation;
+    norm_layer out_norm;
 } mlp_block;
 
 typedef struct {

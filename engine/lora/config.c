@@ -24,23 +24,13 @@ static const char *const essential_keys[] = {"r",
                                              "fan_in_fan_out",
                                              NULL};
 
-/* These are checked below, or change nothing in a saved adapter. */
-static const char *const other_keys[] = {"peft_type",
-                                         "task_type",
-                                         "bias",
-                                         "init_lora_weights",
-                                         "modules_to_save",
-                                         "peft_version",
-                                         "inference_mode",
-                                         "auto_mapping",
-                                         "revision",
-                                         "base_model_name_or_path",
-                                         "megatron_core",
-                                         "eva_config",
-                                         "merge_weights",
-                                         "runtime_config",
-                                         "qalora_group_size",
-                                         NULL};
+/* These are checked below, or change nothing in a saved adapter. The settings of a way to start count only
+ * if init_lora_weights names it, and tying only through tensors for the embeddings, which are refused. */
+static const char *const other_keys[] = {
+    "peft_type",           "task_type",      "bias",          "init_lora_weights", "modules_to_save",
+    "peft_version",        "inference_mode", "auto_mapping",  "revision",          "base_model_name_or_path",
+    "megatron_core",       "eva_config",     "merge_weights", "runtime_config",    "qalora_group_size",
+    "ensure_weight_tying", "loftq_config",   "corda_config",  "lora_ga_config",    NULL};
 
 static bool is_listed(const char *const *list, const char *word) {
     for (; *list; list++)

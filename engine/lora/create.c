@@ -115,10 +115,15 @@ static drover_status build(drover_adapter *adapter, const model_spec *spec, lora
     TRY(lora_config_default_targets(config, spec, err));
     TRY(choose_modules(adapter, spec, config, err));
     TRY(adapter_lay_out(adapter, err));
+    if (json_is_true(json_object_get(config->json, "ensure_weight_tying")) && spec_is_tied(spec) &&
+        adapter_find_module(adapter, "lm_head"))
+        return error_input(
+            err,
+            "ensure_weight_tying with lm_head as a target adapts the embeddings too, which is not supported");
     draw_factors(adapter, key, gaussian);
     adapter->dropout = (float)config->dropout;
     adapter->config = lora_config_essentials(config);
-    bool conv1d = spec->body.layers[0].mlp.up->weight->conv1d;
+    bool conv1d = spec->body.layers[0].mlp.down->weight->conv1d;
     return json_object_set_new(adapter->config, "fan_in_fan_out", json_boolean(conv1d)) == 0
                ? DROVER_OK
                : error_memory(err);

@@ -16,7 +16,8 @@ static adapter_head shape_for(const model_spec *spec, size_t labels) {
     adapter_head head = {
         .out = {classifier->out_name, hidden, (uint32_t)labels, classifier->dense_name != NULL, 0, 0}};
     /* BERT's pooler is part of the base, and stays frozen where the checkpoint has one. */
-    if (classifier->dense_name && !(classifier->dense && classifier->dense_place == SPEC_POOLER))
+    if (classifier->dense_name && !classifier->fixed_dense &&
+        !(classifier->dense && classifier->dense_place == SPEC_POOLER))
         head.dense = (adapter_dense){classifier->dense_name, hidden, hidden, true, 0, 0};
     return head;
 }
@@ -77,6 +78,10 @@ drover_status drover_adapter_add_head(drover_adapter *adapter, const drover_mode
     if (count < least || count > DROVER_MAX_LABELS)
         return error_input(err, "a head for %s needs from %zu to %d labels, not %zu",
                            drover_problem_type_name(config->problem_type), least, DROVER_MAX_LABELS, count);
+    if (spec->classifier.fixed_dense && !spec->classifier.dense)
+        return error_input(
+            err, "a %s classifier needs %s, which these weights lack; use the masked LM's checkpoint",
+            spec->info.family, spec->classifier.dense_name);
     bool answers = config->answer_tokens && spec->info.kind == DROVER_MODEL_DECODER;
     if (answers) {
         TRY(model_check_lm_head(model, err));

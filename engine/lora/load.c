@@ -185,8 +185,8 @@ static bool is_for_bart(const loader *l) {
 static drover_status find_head(const loader *l, adapter_head *head) {
     static const char *const outs[] = {"score", "classifier", "classifier.out_proj",
                                        "classification_head.out_proj", NULL};
-    static const char *const denses[] = {"bert.pooler.dense", "pre_classifier", "classifier.dense",
-                                         "classification_head.dense", NULL};
+    static const char *const denses[] = {"bert.pooler.dense",         "pre_classifier", "classifier.dense",
+                                         "classification_head.dense", "pooler.dense",   NULL};
     TRY(find_head_part(l, outs, &head->out));
     if (!head->out.name && l->config.classifies && !is_for_bart(l))
         return error_input(l->err,

@@ -28,8 +28,9 @@ static bool lay_out(drover_context *ctx, const batch_row *rows, size_t count, ui
     batch->tokens = step_alloc(ctx, batch->count, sizeof *batch->tokens);
     batch->types = step_alloc(ctx, batch->count, sizeof *batch->types);
     batch->positions = step_alloc(ctx, batch->count, sizeof *batch->positions);
+    batch->row_lengths = step_alloc(ctx, batch->count, sizeof *batch->row_lengths);
     batch->sequences = step_alloc(ctx, count, sizeof *batch->sequences);
-    if (!batch->tokens || !batch->types || !batch->positions || !batch->sequences)
+    if (!batch->tokens || !batch->types || !batch->positions || !batch->row_lengths || !batch->sequences)
         return false;
 
     const ops_sequence stored = {.keys = &(ops_span){0, cached}, .key_span_count = 1};
@@ -45,6 +46,7 @@ static bool lay_out(drover_context *ctx, const batch_row *rows, size_t count, ui
             batch->tokens[next] = example->tokens[position];
             batch->types[next] = example->second_start > 0 && position >= example->second_start;
             batch->positions[next] = position;
+            batch->row_lengths[next] = example->length;
         }
     }
     return true;

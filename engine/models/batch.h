@@ -25,6 +25,7 @@ typedef struct {
     size_t count; /* of tokens */
     int32_t *tokens, *types;
     uint32_t *positions;
+    uint32_t *row_lengths;   /* of each token's whole row, which LongRoPE depends on */
     ops_sequence *sequences; /* one a row, whose queries are the tokens that it adds */
     size_t sequence_count;
 

@@ -26,7 +26,10 @@ static uint64_t layer_values(const drover_model_info *info) {
     for (size_t i = 0; i < info->module_count; i++)
         if (info->modules[i].layer >= 0)
             outputs += info->modules[i].out;
-    return 2 * outputs / info->layers;
+    /* DeBERTa has two more products, of each attention head with each bucket. */
+    const model_spec *spec = spec_of(info);
+    uint64_t buckets = spec->relative.table ? spec->relative.table->rows : 0;
+    return 2 * outputs / info->layers + 2 * buckets * spec->body.layers[0].self.heads;
 }
 
 static uint64_t at_most(uint64_t value, uint64_t limit) {

@@ -1,5 +1,8 @@
 #include "engine/models/forward.h"
 
+#include "common/random.h"
+#include "engine/ops/nets.h"
+
 #include <string.h>
 
 typedef struct {
@@ -51,6 +54,26 @@ static tensor *embed(const pass *p, const spec_stack *stack, const int32_t *toke
     if (stack->positions)
         x = ops_add(p->ctx, x, look_up(p, stack->positions, position_ids(p, stack)));
     return ops_norm(p->ctx, x, &stack->embedding_norm);
+}
+
+/* Only the buckets that this batch's rows reach. To dropout they are tokens of the batch's first row. */
+static void embed_distances(pass *p) {
+    const spec_relative *relative = &p->spec->relative;
+    uint32_t farthest = 0;
+    for (size_t i = 0; i < p->batch->count; i++)
+        farthest = p->batch->positions[i] > farthest ? p->batch->positions[i] : farthest;
+    uint32_t first = *(relative->buckets - farthest), count = relative->buckets[farthest] + 1 - first;
+    int32_t *ids = step_alloc(p->ctx, count, sizeof *ids);
+    uint64_t *keys = p->batch->dropout_keys ? step_alloc(p->ctx, count, sizeof *keys) : NULL;
+    for (uint32_t i = 0; ids && i < count; i++)
+        ids[i] = (int32_t)(first + i);
+    for (uint32_t i = 0; keys && i < count; i++)
+        keys[i] = random_at(~p->batch->dropout_keys[0], first + i);
+    p->layers.relative =
+        ops_norm(p->ctx, ops_embedding(p->ctx, relative->table, ids, count), &relative->norm);
+    p->layers.relative_set = (token_set){.count = count, .dropout_keys = keys};
+    p->layers.buckets = relative->buckets;
+    p->layers.first_bucket = first;
 }
 
 static void show_layer(const pass *p, const tensor *x) {
@@ -141,9 +164,11 @@ tensor *forward_states(const drover_model *model, const model_batch *batch, cons
                          .sequence_count = batch->sequence_count,
                          .cache_rows = batch->cache_rows}};
     const uint32_t *places = collect_reads(&p, reads, &wanted);
-    if (spec->rope_frequencies)
-        p.layers.angles = ops_rope_angles(p.ctx, batch->positions, batch->count, spec->rope_frequencies,
-                                          spec->body.layers[0].self.head_size);
+    for (layer_rope i = LAYER_ROPE; i < LAYER_ROPES && spec->ropes[i].size > 0; i++)
+        p.layers.angles[i] =
+            ops_rope_angles(p.ctx, &spec->ropes[i], batch->positions, batch->row_lengths, batch->count);
+    if (spec->relative.table)
+        embed_distances(&p);
     const int32_t *tokens = batch->tokens;
     if (spec->encoder.layer_count > 0) {
         p.layers.encoded = run_stack(&p, &spec->encoder, tokens, &all);
@@ -171,6 +196,21 @@ tensor *forward_chosen_logits(const drover_model *model, const model_batch *batc
     return ops_linear(model->ctx, states, &(ops_linear_args){.layer = &chosen});
 }
 
+/* [rows, hidden]. An encoder's rows share no token, so each is its sequence's queries. */
+static tensor *mean_states(const drover_model *model, const model_batch *batch) {
+    drover_context *ctx = model->ctx;
+    batch_reads all = {.tokens = step_alloc(ctx, batch->count, sizeof *all.tokens), .count = batch->count};
+    for (uint32_t i = 0; all.tokens && i < batch->count; i++)
+        all.tokens[i] = i;
+    tensor *states = forward_states(model, batch, &all);
+    tensor **means = step_alloc(ctx, batch->sequence_count, sizeof(tensor *));
+    for (size_t i = 0; means && i < batch->sequence_count; i++) {
+        ops_span own = batch->sequences[i].queries;
+        means[i] = nets_mean_pool(ctx, tensor_rows(ctx, states, own.first, own.count), own.count);
+    }
+    return nets_stack_rows(ctx, means, batch->sequence_count);
+}
+
 /* One part of the classifier: the adapter's if it has one, else the model's own. */
 static const linear_layer *in_use(const model_head_part *replaced, const linear_layer *own) {
     return replaced->layer.weight ? &replaced->layer : own;
@@ -179,12 +219,13 @@ static const linear_layer *in_use(const model_head_part *replaced, const linear_
 tensor *forward_class_logits(const drover_model *model, const model_batch *batch, const batch_reads *reads) {
     drover_context *ctx = model->ctx;
     const spec_classifier *classifier = &model->spec->classifier;
-    tensor *x = forward_states(model, batch, reads);
+    tensor *x = classifier->mean ? mean_states(model, batch) : forward_states(model, batch, reads);
     const uint64_t *keys = dropout_keys_of(ctx, batch, reads->tokens, reads->count);
     if (classifier->dense_name)
         x = ops_linear(ctx, x,
                        &(ops_linear_args){in_use(&model->head_dense, classifier->dense), keys,
                                           classifier->activation, NULL});
+    x = ops_norm(ctx, x, &classifier->norm);
     return ops_linear(ctx, x,
                       &(ops_linear_args){in_use(&model->head_out, classifier->out), .row_keys = keys});
 }

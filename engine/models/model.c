@@ -77,9 +77,10 @@ drover_status model_unfreeze(drover_model *model, drover_error *err) {
     if (model->precision == DROVER_PRECISION_INT8)
         return error_input(err, "weights that train cannot be held in int8");
     parameter *frozen = arena_copy(&model->spec->memory, all, count * sizeof *all);
-    for (size_t i = 0; i < 2 * count; i++) /* matrices first, since weight decay spares norms and biases */
-        if (all[i % count].is_vector == (i >= count))
-            parameter_set_add(&model->base, &all[i % count]);
+    for (int vectors = 0; vectors <= 1; vectors++) /* last, since weight decay spares norms and biases */
+        for (size_t i = 0; i < count; i++)
+            if (all[i].is_vector == vectors)
+                parameter_set_add(&model->base, &all[i]);
     if (!frozen || !parameter_set_place(&model->base))
         return error_memory(err);
     for (size_t i = 0; i < count; i++) {

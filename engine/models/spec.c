@@ -16,11 +16,19 @@ static const struct family {
 } families[] = {
     {"gpt2", "GPT2", "transformer.", spec_gpt2},
     {"llama", "Llama", "model.", spec_llama},
-    {"qwen2", "Qwen2", "model.", spec_llama},
-    {"qwen3", "Qwen3", "model.", spec_llama},
+    {"qwen2", "Qwen2", "model.", spec_qwen},
+    {"qwen3", "Qwen3", "model.", spec_qwen},
+    {"mistral", "Mistral", "model.", spec_mistral},
+    {"smollm3", "SmolLM3", "model.", spec_smollm3},
+    {"phi3", "Phi3", "model.", spec_phi3},
+    {"gemma3_text", "Gemma3Text", "model.", spec_gemma3},
+    {"gpt_neox", "GPTNeoX", "gpt_neox.", spec_gpt_neox},
     {"bert", "Bert", "bert.", spec_bert},
     {"roberta", "Roberta", "roberta.", spec_bert},
+    {"xlm-roberta", "XLMRoberta", "roberta.", spec_bert},
     {"distilbert", "DistilBert", "distilbert.", spec_distilbert},
+    {"deberta-v2", "DebertaV2", "deberta.", spec_deberta},
+    {"modernbert", "ModernBert", "model.", spec_modernbert},
     {"bart", "Bart", "model.", spec_bart},
 };
 
@@ -55,7 +63,7 @@ static drover_status find_family(const json_t *config, const char *label, const 
     const char *type = json_get_text(config, "model_type", NULL);
     if (!type)
         return error_input(err, "%s: config.json: model_type is missing", label);
-    char known[128] = "";
+    char known[256] = "";
     for (size_t i = 0; i < ARRAY_COUNT(families); i++) {
         *family = &families[i];
         if (strcmp(type, families[i].model_type) == 0)
@@ -113,10 +121,16 @@ static drover_status build(const struct family *family, const drover_files *file
     spec->class_prefix = family->class_prefix;
     spec->unnumbered_token = -1;
     TRY(arena_status(&spec->memory, err));
-    if (json_object_size(json_object_get(config, "pruned_heads")) > 0)
-        spec_refuse(&b, "pruned_heads is not supported");
+    spec_refuse_set(&b, "pruned_heads");
+    spec_refuse_set(&b, "per_layer_config");
     spec_refuse_flag(&b, "add_cross_attention");
     family->build(&b);
+    /* transformers lets this key turn the mask of any family around. BART has both kinds. */
+    bool decoder = spec->info.kind == DROVER_MODEL_DECODER;
+    if (spec->info.kind == DROVER_MODEL_ENCODER_DECODER ? spec_is_given(config, "is_causal")
+                                                        : spec_flag(&b, "is_causal", decoder) != decoder)
+        spec_refuse(&b, "is_causal: %s is not supported",
+                    spec_flag(&b, "is_causal", decoder) ? "true" : "false");
     if (b.status != DROVER_OK || !stored)
         return b.status;
     spec->info.stored_dtype = stored_dtype(weights_find(stored, spec->body.tokens->stored_name));

@@ -18,7 +18,7 @@ enum { SPEC_SHAPE_BYTES = 24 * WEIGHTS_MAX_RANK };
 typedef enum {
     SPEC_IN_LAYER,
     SPEC_LM_HEAD,
-    SPEC_POOLER,    /* BERT's: under the classifier, but part of the base */
+    SPEC_POOLER,    /* BERT's and ModernBERT's: under the classifier, but part of the base */
     SPEC_CLASSIFIER /* of the model's own head */
 } spec_place;
 
@@ -32,12 +32,22 @@ typedef struct {
     norm_layer final_norm;
 } spec_stack;
 
-/* A family's classifier is out(activation(dense(x))). A decoder's is `out` alone, without a bias. */
+/* DeBERTa's relative positions. */
+typedef struct {
+    const parameter *table; /* [buckets, hidden] */
+    norm_layer norm;
+    const uint32_t *buckets; /* of each distance, from 1 - max_positions to max_positions - 1 */
+} spec_relative;
+
+/* A family's classifier is out(norm(activation(dense(x)))). A decoder's is `out` alone, without a bias. */
 typedef struct {
     const char *dense_name, *out_name;
     ops_activation activation;
     const linear_layer *dense, *out; /* those that the checkpoint holds */
     spec_place dense_place;
+    norm_layer norm;
+    bool mean;        /* x is the mean of all the tokens, and not one of them */
+    bool fixed_dense; /* no adapter can bring its own */
     drover_problem_type problem_type;
 } spec_classifier;
 
@@ -56,8 +66,10 @@ typedef struct {
     const linear_layer *lm_head;
     spec_classifier classifier;
 
-    float embedding_scale;                     /* 0: none */
-    const float *rope_frequencies;             /* head_size / 2 of them */
+    float embedding_scale;         /* 0: none */
+    rope_table ropes[LAYER_ROPES]; /* absent if the size is 0 */
+    double plain_theta; /* rope_theta, in a family whose config spells RoPE as Llama's does; else 0 */
+    spec_relative relative;
     int32_t unnumbered_token;                  /* RoBERTa gives its padding token no position; otherwise -1 */
     int32_t decoder_start_token, pooled_token; /* BART's */
 
@@ -75,6 +87,11 @@ static inline const model_spec *spec_of(const drover_model_info *info) {
 
 static inline bool spec_is_tied(const model_spec *spec) {
     return spec->lm_head && spec->lm_head->weight == spec->body.tokens;
+}
+
+/* LongRoPE: rows above this many tokens share nothing with the others. Otherwise UINT32_MAX. */
+static inline uint32_t spec_short_length(const model_spec *spec) {
+    return spec->ropes[LAYER_ROPE].long_frequencies ? spec->ropes[LAYER_ROPE].short_length : UINT32_MAX;
 }
 
 /* The index in info.modules, or -1. */

@@ -8,6 +8,7 @@
 #include "engine/ops/tape.h"
 
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
 enum { BAND = 4 * KERNEL_TILE_ROWS, MIN_SHARED_TERMS = 1 << 16 };
@@ -24,6 +25,7 @@ typedef struct {
     float_rows q_values, k_values, v_values;
     float_rows y;          /* dy in the backward pass */
     float_rows dq, dk, dv; /* each may be absent */
+    float_rows by_query, by_key, by_query_grad, by_key_grad;
     size_t task_heads, task_sequences;
     float *workspaces;
     size_t workspace_floats;
@@ -38,9 +40,11 @@ typedef struct {
     float *score_grads, *key_grads, *value_grads, *band_copy;
 } workspace;
 
-/* Some queries of one head, and how many keys the last of them sees. */
+/* Some queries of one head, and the keys that any of them sees. Those start at a whole panel, so that a key
+ * has the same lane in every band, and leaving out the ones before it changes no sum. */
 typedef struct {
-    size_t row, rows, col, keys;
+    size_t row, rows, col;
+    size_t first_key, keys;
     size_t stride; /* of its scores */
 } band;
 
@@ -51,17 +55,26 @@ static size_t sequence_length(const ops_sequence *sequence) {
     return length;
 }
 
-static size_t visible_keys(const workspace *w, size_t row) {
-    const uint32_t *positions = w->op->args.positions;
-    assert(!positions || positions[row] < w->length);
-    return positions ? (size_t)positions[row] + 1 : w->length;
+/* A query sees the keys of positions [first_visible, visible_end). */
+static size_t first_visible(const workspace *w, size_t row) {
+    const ops_attention_args *args = &w->op->args;
+    return args->window && args->positions[row] >= args->window ? args->positions[row] + 1 - args->window : 0;
+}
+
+static size_t visible_end(const workspace *w, size_t row) {
+    const ops_attention_args *args = &w->op->args;
+    if (!args->positions || (args->bidirectional && !args->window))
+        return w->length;
+    assert(args->positions[row] < w->length);
+    return kernel_min((size_t)args->positions[row] + (args->bidirectional ? args->window : 1), w->length);
 }
 
 static band band_at(const workspace *w, size_t done, size_t head) {
     band b = {.row = w->sequence->queries.first + done,
               .rows = kernel_min(w->sequence->queries.count - done, BAND),
               .col = head * w->op->size};
-    b.keys = visible_keys(w, b.row + b.rows - 1);
+    b.first_key = first_visible(w, b.row) / KERNEL_PANEL * KERNEL_PANEL;
+    b.keys = visible_end(w, b.row + b.rows - 1) - b.first_key;
     b.stride = kernel_round_up(b.keys, KERNEL_PANEL) | KERNEL_PANEL;
     return b;
 }
@@ -119,20 +132,46 @@ static void band_scores(const workspace *w, band b, float_rows from, const float
                                                            .a = float_row(from, b.row) + b.col,
                                                            .a_row = from.stride,
                                                            .a_step = 1,
-                                                           .b = panels,
+                                                           .b = panels + b.first_key * w->op->size,
                                                            .b_panel = w->op->size * KERNEL_LINE,
                                                            .b_step = KERNEL_LINE,
                                                            .c = scores,
                                                            .c_row = b.stride});
 }
 
+/* Adds the relative terms to the band's scores or, `backward`, the scores' gradients to theirs. */
+static void band_relative(const workspace *w, band b, float *scores, float_rows by_query, float_rows by_key,
+                          bool backward) {
+    const ops_attention_args *args = &w->op->args;
+    size_t entries = args->by_query->cols / args->heads, head = b.col / w->op->size * entries;
+    for (size_t i = 0; i < b.rows; i++, scores += b.stride) {
+        const uint32_t *bucket = args->buckets + args->positions[b.row + i] - b.first_key;
+        for (size_t j = 0; j < b.keys; j++) {
+            size_t entry = head + *(bucket - j) - args->first_bucket;
+            float *of_query = float_row(by_query, b.row + i) + entry;
+            float *of_key = float_row(by_key, w->sequence->keys->first + b.first_key + j) + entry;
+            if (backward) {
+                *of_query += scores[j];
+                *of_key += scores[j];
+            } else {
+                scores[j] += *of_query + *of_key;
+            }
+        }
+    }
+}
+
 static void band_weights(const workspace *w, band b) {
-    band_scores(w, b, w->op->q_values, w->key_panels, w->scores);
+    const attention *op = w->op;
+    band_scores(w, b, op->q_values, w->key_panels, w->scores);
+    if (op->args.by_query)
+        band_relative(w, b, w->scores, op->by_query, op->by_key, false);
     for (size_t i = 0; i < b.rows; i++) {
-        size_t visible = visible_keys(w, b.row + i);
+        float *scores = w->scores + i * b.stride;
+        size_t visible = visible_end(w, b.row + i) - b.first_key;
         assert(visible <= b.keys);
-        w->op->kernels->softmax(w->scores + i * b.stride, visible, kernel_round_up(b.keys, KERNEL_PANEL),
-                                w->op->args.scale);
+        for (size_t hidden = first_visible(w, b.row + i) - b.first_key; hidden > 0; hidden--)
+            scores[hidden - 1] = -INFINITY;
+        op->kernels->softmax(scores, visible, kernel_round_up(b.keys, KERNEL_PANEL), op->args.scale);
     }
 }
 
@@ -145,7 +184,7 @@ static void band_mix(const workspace *w, band b, const float *weights, float_row
                                                            .a = weights,
                                                            .a_row = b.stride,
                                                            .a_step = 1,
-                                                           .b = rows.data,
+                                                           .b = float_row(rows, b.first_key),
                                                            .b_panel = KERNEL_LINE,
                                                            .b_step = rows.stride * sizeof(float),
                                                            .c = float_row(to, b.row) + b.col,
@@ -167,7 +206,7 @@ static void band_spread(const workspace *w, band b, const float *weights, float_
                                                         .b = w->band_copy,
                                                         .b_panel = KERNEL_LINE,
                                                         .b_step = op->padded_size * sizeof(float),
-                                                        .c = sums,
+                                                        .c = sums + b.first_key * op->padded_size,
                                                         .c_row = op->padded_size,
                                                         .accumulate = true});
 }
@@ -205,6 +244,8 @@ static void band_backward(const workspace *w, band b, float_rows keys) {
     for (size_t i = 0; i < b.rows; i++)
         op->kernels->softmax_backward(w->scores + i * b.stride, w->score_grads + i * b.stride,
                                       kernel_round_up(b.keys, KERNEL_PANEL), op->args.scale);
+    if (op->args.by_query)
+        band_relative(w, b, w->score_grads, op->by_query_grad, op->by_key_grad, true);
     if (op->dq.data)
         band_mix(w, b, w->score_grads, keys, op->dq, true);
     if (op->dk.data)
@@ -251,7 +292,7 @@ static void run_task(const attention *op, size_t task, size_t thread, bool backw
         if (w.sequence->queries.count == 0)
             continue;
         w.length = sequence_length(w.sequence);
-        w.length = visible_keys(&w, w.sequence->queries.first + w.sequence->queries.count - 1);
+        w.length = visible_end(&w, w.sequence->queries.first + w.sequence->queries.count - 1);
         (backward ? sequence_backward : sequence_forward)(&w, task % head_tasks * op->task_heads);
     }
 }
@@ -268,6 +309,10 @@ static void run(drover_context *ctx, attention *op, pool_task_fn *task) {
     op->q_values = tensor_input(ctx, op->q);
     op->k_values = tensor_input(ctx, op->k);
     op->v_values = tensor_input(ctx, op->v);
+    if (op->args.by_query) {
+        op->by_query = tensor_input(ctx, op->args.by_query);
+        op->by_key = tensor_input(ctx, op->args.by_key);
+    }
     op->workspaces = context_scratch(ctx, ctx->threads, op->workspace_floats * sizeof(float));
     if (context_failed(ctx) || op->q->rows == 0)
         return;
@@ -298,6 +343,10 @@ static void attention_backward(drover_context *ctx, const void *saved, const ten
     op.dq = op.q->needs_grad ? tape_grad(ctx, op.q) : (float_rows){0};
     op.dk = op.k->needs_grad ? tape_grad(ctx, op.k) : (float_rows){0};
     op.dv = op.v->needs_grad ? tape_grad(ctx, op.v) : (float_rows){0};
+    if (op.args.by_query) {
+        op.by_query_grad = tape_grad(ctx, op.args.by_query);
+        op.by_key_grad = tape_grad(ctx, op.args.by_key);
+    }
     /* All that adds to one key's gradient must be in one task, and in order. */
     op.task_heads = op.group;
     op.task_sequences = may_share_keys(&op.args) ? op.args.sequence_count : 1;
@@ -334,7 +383,8 @@ tensor *ops_attention(drover_context *ctx, tensor *q, tensor *k, tensor *v, cons
     attention op = {.q = q, .k = k, .v = v, .args = *args, .kernels = &ctx->kernels, .task_sequences = 1};
     measure(&op);
     tensor *y = tensor_new(ctx, q->dtype, q->rows, q->cols);
-    if (tape_wants(ctx, q) || tape_wants(ctx, k) || tape_wants(ctx, v))
+    if (tape_wants(ctx, q) || tape_wants(ctx, k) || tape_wants(ctx, v) || tape_wants(ctx, args->by_query) ||
+        tape_wants(ctx, args->by_key))
         tape_record(ctx, y, attention_backward, &op, sizeof op);
     /* A group's heads share the laying out of their keys, unless that would leave threads idle. */
     bool few_tasks = args->sequence_count * args->kv_heads < 2 * (size_t)ctx->threads;

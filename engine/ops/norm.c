@@ -61,6 +61,10 @@ tensor *ops_norm(drover_context *ctx, tensor *x, const norm_layer *layer) {
     assert(x->cols % layer->gain->cols == 0);
     norm op = {x, *layer, layer->gain->values, layer->bias ? layer->bias->values : NULL,
                .kernels = &ctx->kernels};
+    float *gain = layer->from_one ? step_alloc(ctx, layer->gain->cols, sizeof *gain) : NULL;
+    for (size_t i = 0; gain && i < layer->gain->cols; i++)
+        gain[i] = 1 + op.gain[i];
+    op.gain = gain ? gain : op.gain;
     tensor *y = tensor_new(ctx, x->dtype, x->rows, x->cols);
     if (tape_wants(ctx, x) || tape_trains(ctx, layer->gain) || tape_trains(ctx, layer->bias))
         tape_record(ctx, y, norm_backward, &op, sizeof op);

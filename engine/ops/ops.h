@@ -85,19 +85,34 @@ tensor *ops_dense(drover_context *ctx, tensor *x, const parameter *weight, const
 typedef struct {
     const parameter *gain, *bias;
     float epsilon;
-    bool centre; /* LayerNorm; RMSNorm takes the mean to be 0 */
+    bool centre;   /* LayerNorm; RMSNorm takes the mean to be 0 */
+    bool from_one; /* Gemma's: the factor is 1 + gain */
 } norm_layer;
 
-tensor *ops_norm(drover_context *ctx, tensor *x, const norm_layer *norm);
+tensor *ops_norm(drover_context *ctx, tensor *x, const norm_layer *layer);
 
 /* ---- Attention ---- */
 
-/* [count, head_size]: the cosines, then the sines, of position * frequencies[i], i < head_size / 2.
- * Made once for all layers; ops_select_rows applies to it. */
-tensor *ops_rope_angles(drover_context *ctx, const uint32_t *positions, size_t count,
-                        const float *frequencies, size_t head_size);
-/* Rotates each head of `x`, pairing element i with i + head_size / 2. */
-tensor *ops_rope(drover_context *ctx, tensor *x, tensor *angles);
+/* Pair i of an attention head turns by position * frequencies[i], and is multiplied by `scale`. */
+typedef struct {
+    uint32_t size; /* the elements of a head that turn, from its first: twice the pairs */
+    const float *frequencies;
+    float scale;
+    /* LongRoPE: every token of a row that is longer than `short_length` takes these instead. Or NULL. */
+    const float *long_frequencies;
+    uint32_t short_length;
+} rope_table;
+
+/* [count, size]: the cosines, then the sines. Made once for all layers; ops_select_rows applies to it.
+ * `row_lengths` is read only for LongRoPE. */
+tensor *ops_rope_angles(drover_context *ctx, const rope_table *table, const uint32_t *positions,
+                        const uint32_t *row_lengths, size_t count);
+/* Rotates each head of `x`, pairing element i with i + size / 2. */
+tensor *ops_rope(drover_context *ctx, tensor *x, tensor *angles, size_t head_size);
+
+/* [x's rows, heads * table's rows], in fp32: for each head, its part of x times its part of each row of
+ * `table`. */
+tensor *ops_head_products(drover_context *ctx, tensor *x, tensor *table, size_t heads);
 
 typedef struct {
     uint32_t first, count;
@@ -116,9 +131,18 @@ typedef struct {
     float scale;                   /* of the scores: usually 1 / sqrt(head_size) */
     const ops_sequence *sequences; /* each row of q is in exactly one */
     size_t sequence_count;
-    /* Causal attention: for each row of q, the position of the last key that it sees, rising within
-     * a sequence. With NULL a query sees all the keys of its sequence. */
+    /* For each row of q, its position, rising within a sequence. It sees no later key unless attention is
+     * `bidirectional`. With NULL a query sees all the keys of its sequence. */
     const uint32_t *positions;
+    bool bidirectional;
+    uint32_t window; /* unless 0, it sees only the keys that are fewer positions away than this */
+
+    /* Relative positions, as DeBERTa's: both are from ops_head_products, with a row for each of q's and of
+     * k's. The score of positions i and j gains their entries buckets[i - j] - first_bucket. Keys are one
+     * span. */
+    tensor *by_query, *by_key;
+    const uint32_t *buckets;
+    uint32_t first_bucket;
 } ops_attention_args;
 
 /* k and v may be this step's projections, or a KV cache of any size. */

@@ -60,6 +60,15 @@ tensor *tensor_rows(drover_context *ctx, tensor *t, size_t first, size_t count) 
     return view(ctx, t, first * t->stride, count, t->cols);
 }
 
+tensor *tensor_reshape(drover_context *ctx, tensor *t, size_t cols) {
+    if (context_failed(ctx))
+        return tensor_failed(ctx);
+    assert(t->stride == t->cols && t->rows * t->cols % cols == 0);
+    tensor *reshaped = view(ctx, t, 0, t->rows * t->cols / cols, cols);
+    reshaped->stride = reshaped->cols;
+    return reshaped;
+}
+
 /* ---- To and from fp32 ---- */
 
 typedef struct {

@@ -55,6 +55,8 @@ tensor *tensor_wrap(drover_context *ctx, const float *data, float *grad, size_t 
 /* Views, which copy nothing: the q, k and v of a fused projection, or one time step. */
 tensor *tensor_columns(drover_context *ctx, tensor *t, size_t first, size_t count);
 tensor *tensor_rows(drover_context *ctx, tensor *t, size_t first, size_t count);
+/* The same values in rows of another length. `t` is dense. */
+tensor *tensor_reshape(drover_context *ctx, tensor *t, size_t cols);
 
 /* Copies the values out, densely and as fp32. Does nothing once the step has failed. */
 void tensor_read(drover_context *ctx, const tensor *t, float *out);

@@ -30,6 +30,7 @@ TOLERANCE = 1e-3
 LEARNING_RATE = 1e-3
 GRADED = 6  # tokens at the end of each row whose logits are compared
 
+CLASSIFIERS = ("bert", "roberta", "xlm-roberta", "distilbert", "deberta-v2", "modernbert", "bart")
 PROMPTS = ["What is the capital of France?", "Write one line about the sea.", "What is 12 times 7? Explain."]
 
 Row = dict[str, Any]
@@ -46,7 +47,7 @@ class Subject:
 
     @property
     def is_decoder(self) -> bool:
-        return self.config.model_type in ("gpt2", "llama", "qwen2", "qwen3")
+        return self.config.model_type not in CLASSIFIERS
 
     def report(self, what: str, ours: torch.Tensor, theirs: torch.Tensor) -> None:
         worst = float((ours.flatten() - theirs.flatten()).abs().max())
@@ -131,7 +132,9 @@ def random_adapter(subject: Subject, classify: bool) -> tuple[Any, Path]:
         task_type="SEQ_CLS" if classify else "CAUSAL_LM",
         lora_alpha=16,
         target_modules="all-linear",
-        modules_to_save=["pre_classifier"] if classify else None,
+        modules_to_save=["pooler" if subject.config.model_type == "deberta-v2" else "pre_classifier"]
+        if classify
+        else None,
     )
     model = peft.get_peft_model(load(subject.folder, classify), config).eval()
     for name, parameter in model.named_parameters():
@@ -198,6 +201,10 @@ def check_replies(subject: Subject, model: Any) -> None:
 def check_their_adapter(subject: Subject) -> None:
     model, adapter = random_adapter(subject, classify=not subject.is_decoder)
     rows = text_rows(subject, 20) if subject.is_decoder else pair_rows(subject, 20)
+    if not subject.is_decoder:  # past ModernBERT's window
+        long = [{"ids": text_rows(subject, 1, joined=12)[0]["ids"], "label": 0}]
+        ours = subject.engine("classify", long, adapter=adapter)
+        subject.report(f"logits of {len(long[0]['ids'])} tokens", ours, all_logits(model, long))
     ours = subject.engine("logits" if subject.is_decoder else "classify", rows[:3], adapter=adapter)
     subject.report("logits with PEFT's adapter", ours, all_logits(model, rows[:3]))
     if subject.config.model_type != "bart":

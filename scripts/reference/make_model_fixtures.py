@@ -1,13 +1,15 @@
 """Writes tests/fixtures/models: tiny models, PEFT adapters for them, and what PyTorch computes from both.
 
-    python scripts/reference/make_model_fixtures.py
+    python scripts/reference/make_model_fixtures.py [FAMILY...]
 
+Given families, it leaves the others alone but for the gradients of their base weights.
 Needs torch, transformers and peft. The tests that read the result need none of them.
 """
 
 import json
 import random
 import shutil
+import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -21,7 +23,7 @@ from safetensors.torch import save_file
 from tiny_models import MAKERS, VOCAB_SIZE, Tensors
 
 ROOT = Path(__file__).resolve().parents[2] / "tests" / "fixtures" / "models"
-DECODERS = ("gpt2", "dialogpt", "llama", "qwen2", "qwen3")
+DECODERS = ("gpt2", "dialogpt", "llama", "qwen2", "qwen3", "mistral", "smollm3", "phi3", "gemma3", "gpt_neox")
 NEW_TOKENS = 12
 
 # Adapters for the tiny GPT-2, each with options that decide which modules change and by how much.
@@ -185,10 +187,10 @@ def write_reference(family: str) -> None:
         model = add_adapter(load(family, False), folder / "causal_lm", task_type="CAUSAL_LM", **lora)
         results |= language_results(model, rows, "causal_lm")
         results |= training_results(model, rows, "causal_lm", token_losses, "linear")
-    if family in ("distilbert", "bart"):
+    if family in ("distilbert", "deberta", "bart"):
         results["base.class_logits"] = class_logits(load(family, True), rows)
-    if family not in ("dialogpt", "qwen2", "qwen3"):
-        saved = ["pre_classifier"] if family == "distilbert" else None
+    if family not in DECODERS or family in ("gpt2", "llama"):
+        saved = {"distilbert": ["pre_classifier"], "deberta": ["pooler"]}.get(family)
         model = add_adapter(
             load(family, True), folder / "classify", task_type="SEQ_CLS", modules_to_save=saved, **lora
         )
@@ -204,15 +206,48 @@ def write_reference(family: str) -> None:
     save_file(results, folder / "expected.safetensors")
 
 
+def write_base_gradients(family: str) -> None:
+    """The gradient of every base weight; an encoder's, under the reference's adapter and head.
+
+    To keep the files small, a matrix [outputs, inputs] is stored as two products with cos(0), cos(1), ...:
+    one along its rows, then one along its columns. A vector is a matrix of one row, so it is there whole.
+    """
+    folder = ROOT / "reference" / family
+    model = load(family, family not in DECODERS)
+    if family not in DECODERS:
+        model = peft.PeftModel.from_pretrained(model, folder / "classify").eval()
+    model.requires_grad_(True)
+    losses_of = token_losses if family in DECODERS else label_losses
+    torch.cat([losses_of(model, row) for row in make_rows(family)]).mean().backward()
+    results = {}
+    for key, value in model.named_parameters():
+        name = (
+            key.removeprefix("base_model.model.").replace(".base_layer", "").replace(".original_module", "")
+        )
+        if "lora_" in name or "modules_to_save" in name:
+            continue
+        gradient = torch.atleast_2d(torch.zeros_like(value) if value.grad is None else value.grad).double()
+        if ".c_" in name and value.dim() == 2:  # Conv1D
+            gradient = gradient.T
+        outputs, inputs = (torch.arange(size).double().cos() for size in gradient.shape)
+        stored = name.replace("lm_head", "embed_out") if family == "gpt_neox" else name
+        results[stored] = torch.cat([gradient @ inputs, outputs @ gradient]).float()
+    save_file(results, folder / "base_gradients.safetensors")
+
+
 def main() -> None:
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    shutil.rmtree(ROOT, ignore_errors=True)
     for family, make in MAKERS.items():
-        make(ROOT / family)
-        write_reference(family)
+        if family in sys.argv[1:] or len(sys.argv) == 1:
+            shutil.rmtree(ROOT / family, ignore_errors=True)
+            shutil.rmtree(ROOT / "reference" / family, ignore_errors=True)
+            make(ROOT / family)
+            write_reference(family)
+        if family != "bart":
+            write_base_gradients(family)
 
 
 if __name__ == "__main__":

@@ -279,6 +279,89 @@ def make_bart(folder: Path) -> None:
     write_roberta_tokenizer(folder)
 
 
+def maker(
+    class_name: str, config: dict[str, Any], tokenizer: Callable[[Path], None] | None = None
+) -> Callable[[Path], None]:
+    """For a family that is stored in no new way."""
+
+    def make(folder: Path) -> None:
+        tensors = random_tensors(class_name, config, torch.bfloat16)
+        if config["model_type"] == "gpt_neox":
+            tensors["embed_out.weight"] = tensors.pop("lm_head.weight")
+        if config["model_type"] == "xlm-roberta":
+            tensors["roberta.embeddings.word_embeddings.weight"] = tensors.pop("lm_head.decoder.weight")
+        write_model(folder, class_name, config, tensors)
+        if tokenizer:
+            tokenizer(folder)
+
+    return make
+
+
+# Every window is shorter than the reference's long row. Phi-3's rows and replies lie on both sides of the
+# length at which LongRoPE changes its factors, and three replies cross it.
+MISTRAL = {
+    **LLAMA,
+    "model_type": "mistral",
+    "sliding_window": 19,
+    "rope_scaling": {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128},
+}
+SMOLLM3 = {
+    **LLAMA,
+    "model_type": "smollm3",
+    "num_hidden_layers": 3,
+    "no_rope_layer_interval": 2,
+    "use_sliding_window": True,
+    "sliding_window": 7,
+    "pad_token_id": 9,
+}
+PHI3 = {
+    **LLAMA,
+    "model_type": "phi3",
+    "partial_rotary_factor": 0.75,
+    "original_max_position_embeddings": 22,
+    "rope_scaling": {"type": "longrope", "short_factor": [1.0, 1.1, 1.3], "long_factor": [1.5, 4.0, 9.0]},
+    "sliding_window": 100,
+    "pad_token_id": 0,
+}
+GEMMA3 = {
+    **LLAMA,
+    "model_type": "gemma3_text",
+    "num_hidden_layers": 3,
+    "num_key_value_heads": 1,
+    "head_dim": 12,
+    "query_pre_attn_scalar": 20,
+    "sliding_window": 8,
+    "sliding_window_pattern": 2,
+    "rope_local_base_freq": 100.0,
+    "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+}
+GPT_NEOX = {**BERT, "model_type": "gpt_neox", "rotary_pct": 0.25, "rotary_emb_base": 300, "eos_token_id": 0}
+XLM_ROBERTA = {**BERT, "model_type": "xlm-roberta", "max_position_embeddings": 200, "type_vocab_size": 1}
+DEBERTA = {
+    **BERT,
+    "model_type": "deberta-v2",
+    "relative_attention": True,
+    "share_att_key": True,
+    "pos_att_type": "p2c|c2p",
+    "position_buckets": 16,
+    "max_relative_positions": 100,
+    "norm_rel_ebd": "layer_norm",
+    "position_biased_input": False,
+    "id2label": {"0": "entailment", "1": "neutral", "2": "contradiction"},
+}
+MODERNBERT = {
+    **BERT,
+    **{f"{role}_token_id": index for index, role in enumerate(("bos", "pad", "eos"))},
+    "model_type": "modernbert",
+    "num_hidden_layers": 3,
+    "global_attn_every_n_layers": 2,
+    "local_attention": 12,
+    "local_rope_theta": 100.0,
+    "classifier_pooling": "mean",
+    "cls_token_id": 0,
+    "sep_token_id": 2,
+}
+
 MAKERS: dict[str, Callable[[Path], None]] = {
     "gpt2": make_gpt2,
     "dialogpt": make_dialogpt,
@@ -289,4 +372,12 @@ MAKERS: dict[str, Callable[[Path], None]] = {
     "distilbert": make_distilbert,
     "roberta": make_roberta,
     "bart": make_bart,
+    "mistral": maker("MistralForCausalLM", MISTRAL, write_decoder_tokenizer),
+    "smollm3": maker("SmolLM3ForCausalLM", SMOLLM3, write_decoder_tokenizer),
+    "phi3": maker("Phi3ForCausalLM", PHI3, write_decoder_tokenizer),
+    "gemma3": maker("Gemma3ForCausalLM", GEMMA3, write_decoder_tokenizer),
+    "gpt_neox": maker("GPTNeoXForCausalLM", GPT_NEOX, write_decoder_tokenizer),
+    "xlm_roberta": maker("XLMRobertaForMaskedLM", XLM_ROBERTA, write_roberta_tokenizer),
+    "deberta": maker("DebertaV2ForSequenceClassification", DEBERTA, write_bert_tokenizer),
+    "modernbert": maker("ModernBertForMaskedLM", MODERNBERT, write_roberta_tokenizer),
 }

@@ -15,12 +15,11 @@ static int set_dtype(json_t *config, drover_dtype dtype) {
 }
 
 /* A reader that knows only the other spelling would silently use a theta of 10,000. */
-static int set_rope(json_t *config) {
+static int set_rope(json_t *config, double theta) {
     json_t *given = json_object_get(config, "rope_scaling");
     if (json_object_size(given) == 0)
         given = json_object_get(config, "rope_parameters");
     json_t *rope = json_is_object(given) ? json_copy(given) : json_object();
-    double theta = json_get_double(rope, "rope_theta", json_get_double(config, "rope_theta", 10000));
     const char *type = json_get_text(rope, "rope_type", json_get_text(rope, "type", "default"));
     bool scaled = strcmp(type, "default") != 0;
     int failed = json_object_set_new(rope, "rope_type", json_string(type));
@@ -53,8 +52,8 @@ drover_status merge_config_write(const drover_files *base, const model_spec *spe
     TRY(path_join(path, folder, "config.json", err));
     TRY(spec_read_json(base, "config.json", true, &config, err));
     int failed = set_dtype(config, dtype);
-    if (spec->rope_frequencies)
-        failed |= set_rope(config);
+    if (spec->plain_theta > 0)
+        failed |= set_rope(config, spec->plain_theta);
     if (spec->lm_head) {
         bool tied = spec_is_tied(spec) && !adapter_find_module(adapter, "lm_head");
         failed |= json_object_set_new(config, "tie_word_embeddings", json_boolean(tied));

@@ -150,13 +150,13 @@ static void list_head_part(merger *m, const adapter_dense *part) {
              (source){.values = values + part->bias_offset});
 }
 
-/* By module name, so that a tied head becomes a tensor of its own and the embeddings stay as they were. */
+/* A tied lm_head becomes a tensor of its own, so that the embeddings stay as they were. */
 static void list_adapted(merger *m) {
     for (size_t i = 0; i < drover_adapter_module_count(m->adapter); i++) {
         const adapter_module *module = &adapter_modules(m->adapter)[i];
         const parameter *weight = m->spec->linears[spec_find_module(m->spec, module->name)].weight;
         const weights_tensor *stored = weights_find(m->stored, weight->stored_name);
-        list(m, arena_printf(&m->memory, "%s.weight", module->name), stored,
+        list(m, weight == m->spec->body.tokens ? "lm_head.weight" : weight->name, stored,
              (source){.stored = stored, .module = module, .conv1d = weight->conv1d});
     }
 }

@@ -20,6 +20,8 @@ typedef struct {
     const char *base_prefix;   /* "transformer.": a checkpoint may leave it out */
     bool conv1d;               /* of the layers' linear weights */
     norm_layer norm;           /* the kind that is added */
+    bool unbiased_norms;       /* though they are LayerNorms */
+    bool unbiased_dense;       /* the classifier's first part */
     ops_activation activation; /* of the MLPs */
     uint32_t padding;          /* 1 + the embeddings' padding_idx, or 0 */
     char scope[64];            /* before each name that is added */
@@ -28,13 +30,13 @@ typedef struct {
     drover_error *err;
 } spec_builder;
 
-void spec_gpt2(spec_builder *b);
-void spec_llama(spec_builder *b); /* and Qwen */
-void spec_bert(spec_builder *b);  /* and RoBERTa */
-void spec_distilbert(spec_builder *b);
-void spec_bart(spec_builder *b);
+/* The families, each in its file of families/. */
+typedef void spec_family_fn(spec_builder *b);
+spec_family_fn spec_gpt2, spec_llama, spec_qwen, spec_mistral, spec_smollm3, spec_phi3, spec_gemma3,
+    spec_gpt_neox;
+spec_family_fn spec_bert, spec_distilbert, spec_deberta, spec_modernbert, spec_bart;
 
-/* ---- The config (spec_config.c). A key that is absent or null has the value `otherwise`. ---- */
+/* ---- The config (config.c). A key that is absent or null has the value `otherwise`. ---- */
 
 /* Fails the builder with a message about config.json. */
 void spec_refuse(spec_builder *b, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -50,11 +52,35 @@ ops_activation spec_activation(spec_builder *b, const char *key, const char *oth
 void spec_padding(spec_builder *b, int32_t otherwise);
 /* For options that we lack. */
 void spec_refuse_flag(spec_builder *b, const char *key);
+/* Likewise for any value but null, zero or an empty object. */
+void spec_refuse_set(spec_builder *b, const char *key);
+bool spec_is_given(const json_t *object, const char *key);
+
+/* sliding_window, where null is 0: none. */
+uint32_t spec_window(spec_builder *b, uint32_t otherwise);
+/* `window` if layer_types makes this layer slide, and otherwise 0. Without that key, `slides` decides. */
+uint32_t spec_layer_window(spec_builder *b, uint32_t layer, bool slides, uint32_t window);
 
 /* The heads of an attention block that is as wide as the hidden state. */
 attention_block spec_even_heads(spec_builder *b, const char *key, uint32_t otherwise);
 
-/* ---- The tensors (spec_tensors.c) ---- */
+/* ---- RoPE (rope.c) ---- */
+
+/* Where a family's config keeps it. transformers 4 writes rope_scaling beside keys of the family's own, and 5
+ * writes rope_parameters. */
+typedef struct {
+    const char *theta_key;
+    double theta;
+    const char *share_key; /* of a head that turns; NULL if the family turns all of it */
+    double share;
+    const char *layer_type; /* unless NULL, rope_parameters has an object under each type of layer */
+    bool unscaled;          /* rope_scaling is not for this type */
+    bool phi3;              /* "su" and "yarn" mean LongRoPE, and the original length defaults to 4,096 */
+} rope_keys;
+
+rope_table spec_rope(spec_builder *b, uint32_t head_size, rope_keys keys);
+
+/* ---- The tensors (tensors.c) ---- */
 
 /* Makes room for the stack's layers. False once the builder has failed. */
 bool spec_begin_stack(spec_builder *b, spec_stack *stack, uint32_t layer_count);

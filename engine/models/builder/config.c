@@ -55,6 +55,39 @@ void spec_refuse_flag(spec_builder *b, const char *key) {
         spec_refuse(b, "%s is not supported", key);
 }
 
+bool spec_is_given(const json_t *object, const char *key) {
+    return member(object, key) != NULL;
+}
+
+void spec_refuse_set(spec_builder *b, const char *key) {
+    const json_t *value = member(b->config, key);
+    if (json_is_object(value)   ? json_object_size(value) > 0
+        : json_is_number(value) ? json_number_value(value) != 0
+                                : value != NULL)
+        spec_refuse(b, "%s is not supported", key);
+}
+
+uint32_t spec_window(spec_builder *b, uint32_t otherwise) {
+    if (!json_object_get(b->config, "sliding_window"))
+        return otherwise;
+    return member(b->config, "sliding_window") ? spec_size(b, "sliding_window", 0, SPEC_MAX_SIZE) : 0;
+}
+
+uint32_t spec_layer_window(spec_builder *b, uint32_t layer, bool slides, uint32_t window) {
+    const json_t *types = member(b->config, "layer_types");
+    const char *type = json_string_value(json_array_get(types, layer));
+    if (!types)
+        return slides ? window : 0;
+    if (!type)
+        spec_refuse(b, "layer_types must name the type of each layer");
+    else if (window > 0 && strcmp(type, "sliding_attention") == 0)
+        return window;
+    else if (strcmp(type, "full_attention") != 0)
+        spec_refuse(b, "layer_types: \"%s\" is not supported%s", type,
+                    window ? "" : " without a sliding window");
+    return 0;
+}
+
 int32_t spec_token(spec_builder *b, const char *key, int32_t otherwise) {
     const json_t *value = member(b->config, key);
     json_int_t token = value ? json_integer_value(value) : otherwise;
@@ -81,6 +114,7 @@ ops_activation spec_activation(spec_builder *b, const char *key, const char *oth
         {"relu", OPS_RELU},
         {"silu", OPS_SILU},
         {"swish", OPS_SILU},
+        {"tanh", OPS_TANH},
     };
     const char *name = member(b->config, key) ? json_get_text(b->config, key, "") : otherwise;
     for (size_t i = 0; i < ARRAY_COUNT(known); i++)

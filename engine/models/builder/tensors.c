@@ -17,8 +17,8 @@ static bool building(spec_builder *b) {
 
 bool spec_begin_stack(spec_builder *b, spec_stack *stack, uint32_t layer_count) {
     stack->layers = ARENA_NEW(&b->spec->memory, transformer_layer, layer_count);
-    stack->layer_count = layer_count;
-    for (uint32_t i = 0; stack->layers && i < layer_count; i++)
+    stack->layer_count = stack->layers ? layer_count : 0;
+    for (uint32_t i = 0; i < stack->layer_count; i++)
         stack->layers[i].mlp.activation = b->activation;
     return building(b) || b->status == DROVER_OK;
 }
@@ -135,7 +135,7 @@ const parameter *spec_add_table(spec_builder *b, const char *name, uint32_t rows
 norm_layer spec_add_norm(spec_builder *b, const char *name, uint32_t width) {
     norm_layer norm = b->norm;
     norm.gain = add_vector(b, name, "weight", width);
-    norm.bias = norm.centre ? add_vector(b, name, "bias", width) : NULL;
+    norm.bias = norm.centre && !b->unbiased_norms ? add_vector(b, name, "bias", width) : NULL;
     return norm;
 }
 
@@ -176,14 +176,15 @@ static drover_status compare(const weights *stored, const weights_tensor *first,
 void spec_add_lm_head(spec_builder *b, bool tied) {
     model_spec *spec = b->spec;
     spec_enter(b, "");
-    const weights_tensor *own = find(b, "lm_head", "weight");
+    const char *name = spec_has(b, "embed_out") ? "embed_out" : "lm_head"; /* GPT-NeoX is stored so */
+    const weights_tensor *own = find(b, name, "weight");
     if (!building(b) || (!own && !tied && spec_has(b, "score")))
         return; /* a classifier's checkpoint has no output head */
     if (tied && own)
         b->status =
             compare(b->stored, weights_find(b->stored, spec->body.tokens->stored_name), own, &tied, b->err);
     const parameter *weight =
-        tied ? spec->body.tokens : spec_add_table(b, "lm_head", spec->info.vocab_size, PACKED_HEAD);
+        tied ? spec->body.tokens : spec_add_table(b, name, spec->info.vocab_size, PACKED_HEAD);
     spec->lm_head = add_module(b, "lm_head", (linear_layer){.weight = weight}, SPEC_LM_HEAD);
 }
 
@@ -200,14 +201,17 @@ void spec_add_classifier(spec_builder *b, const char *dense_name, ops_activation
     model_spec *spec = b->spec;
     spec_classifier *classifier = &spec->classifier;
     uint32_t hidden = spec->info.hidden_size;
-    *classifier = (spec_classifier){.dense_name = dense_name, .out_name = out_name, .activation = activation};
+    classifier->dense_name = dense_name;
+    classifier->out_name = out_name;
+    classifier->activation = activation;
     spec_enter(b, "");
     if (dense_name) {
         if (!spec_has(b, dense_name))
             return;
-        classifier->dense_place =
-            text_starts_with(dense_name, b->base_prefix) ? SPEC_POOLER : SPEC_CLASSIFIER;
-        classifier->dense = add_linear(b, dense_name, hidden, hidden, true, classifier->dense_place);
+        bool in_base = classifier->fixed_dense || text_starts_with(dense_name, b->base_prefix);
+        classifier->dense_place = in_base ? SPEC_POOLER : SPEC_CLASSIFIER;
+        classifier->dense =
+            add_linear(b, dense_name, hidden, hidden, !b->unbiased_dense, classifier->dense_place);
     }
     const weights_tensor *out = find(b, out_name, "weight");
     if (!out || !classifies_sequences(b))

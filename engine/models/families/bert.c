@@ -1,14 +1,10 @@
-/* The encoders: BERT, RoBERTa and DistilBERT. They have one kind of layer, under two sets of names. */
-#include "engine/models/builder/builder.h"
+/* BERT, RoBERTa, XLM-RoBERTa and DistilBERT. They have one kind of layer, under two sets of names. */
+#include "engine/models/families/bert.h"
 
 #include <string.h>
 
-typedef struct {
-    const char *q, *k, *v, *out, *attention_norm, *up, *down, *mlp_norm;
-} layer_names;
-
-static void add_layers(spec_builder *b, const char *path, const layer_names *names, attention_block attention,
-                       uint32_t inner) {
+void bert_add_layers(spec_builder *b, const char *path, const bert_names *names, attention_block attention,
+                     uint32_t inner) {
     uint32_t hidden = b->spec->info.hidden_size;
     for (uint32_t i = 0; i < b->spec->body.layer_count; i++) {
         transformer_layer *layer = &b->spec->body.layers[i];
@@ -40,19 +36,20 @@ static void add_embeddings(spec_builder *b, const char *path) {
 
 void spec_bert(spec_builder *b) {
     static const char *const default_targets[] = {"query", "value", NULL};
-    static const layer_names names = {.q = "attention.self.query",
-                                      .k = "attention.self.key",
-                                      .v = "attention.self.value",
-                                      .out = "attention.output.dense",
-                                      .attention_norm = "attention.output.LayerNorm",
-                                      .up = "intermediate.dense",
-                                      .down = "output.dense",
-                                      .mlp_norm = "output.LayerNorm"};
+    static const bert_names names = {.q = "attention.self.query",
+                                     .k = "attention.self.key",
+                                     .v = "attention.self.value",
+                                     .out = "attention.output.dense",
+                                     .attention_norm = "attention.output.LayerNorm",
+                                     .up = "intermediate.dense",
+                                     .down = "output.dense",
+                                     .mlp_norm = "output.LayerNorm"};
     model_spec *spec = b->spec;
-    bool roberta = strcmp(spec->info.family, "roberta") == 0;
+    bool roberta = strcmp(spec->info.family, "bert") != 0,
+         english = strcmp(spec->info.family, "roberta") == 0;
     spec->info.kind = DROVER_MODEL_ENCODER;
     spec->info.hidden_size = spec_size(b, "hidden_size", 768, SPEC_MAX_SIZE);
-    spec->info.vocab_size = spec_size(b, "vocab_size", roberta ? 50265 : 30522, SPEC_MAX_SIZE);
+    spec->info.vocab_size = spec_size(b, "vocab_size", english ? 50265 : 30522, SPEC_MAX_SIZE);
     spec->default_targets = default_targets;
     spec->layer = layer_post_norm;
     spec_padding(b, roberta);
@@ -75,7 +72,7 @@ void spec_bert(spec_builder *b) {
         return;
     add_embeddings(b, roberta ? "roberta.embeddings" : "bert.embeddings");
     spec->body.types = spec_add_table(b, "token_type_embeddings", types, PACKED_TABLE);
-    add_layers(b, roberta ? "roberta.encoder.layer" : "bert.encoder.layer", &names, attention, inner);
+    bert_add_layers(b, roberta ? "roberta.encoder.layer" : "bert.encoder.layer", &names, attention, inner);
     if (roberta)
         spec_add_classifier(b, "classifier.dense", OPS_TANH, "classifier.out_proj");
     else
@@ -85,14 +82,14 @@ void spec_bert(spec_builder *b) {
 void spec_distilbert(spec_builder *b) {
     /* PEFT has no default for this family; these are what BERT's are. */
     static const char *const default_targets[] = {"q_lin", "v_lin", NULL};
-    static const layer_names names = {.q = "attention.q_lin",
-                                      .k = "attention.k_lin",
-                                      .v = "attention.v_lin",
-                                      .out = "attention.out_lin",
-                                      .attention_norm = "sa_layer_norm",
-                                      .up = "ffn.lin1",
-                                      .down = "ffn.lin2",
-                                      .mlp_norm = "output_layer_norm"};
+    static const bert_names names = {.q = "attention.q_lin",
+                                     .k = "attention.k_lin",
+                                     .v = "attention.v_lin",
+                                     .out = "attention.out_lin",
+                                     .attention_norm = "sa_layer_norm",
+                                     .up = "ffn.lin1",
+                                     .down = "ffn.lin2",
+                                     .mlp_norm = "output_layer_norm"};
     model_spec *spec = b->spec;
     spec->info.kind = DROVER_MODEL_ENCODER;
     spec->info.hidden_size = spec_size(b, "dim", 768, SPEC_MAX_SIZE);
@@ -108,6 +105,6 @@ void spec_distilbert(spec_builder *b) {
     if (!spec_begin_stack(b, &spec->body, spec_size(b, "n_layers", 6, SPEC_MAX_LAYERS)))
         return;
     add_embeddings(b, "distilbert.embeddings");
-    add_layers(b, "distilbert.transformer.layer", &names, attention, inner);
+    bert_add_layers(b, "distilbert.transformer.layer", &names, attention, inner);
     spec_add_classifier(b, "pre_classifier", OPS_RELU, "classifier");
 }

@@ -188,7 +188,7 @@ void net_prepare_training(drover_net *net) {
     parameter_set_bind(&net->trained, net->optimizer.gradient);
     for (size_t i = 0; i < BUFFER_COUNT(&net->starts, net_start); i++)
         BUFFER_ITEMS(&net->arrays, drover_net_array)
-        [i].gradient = BUFFER_ITEMS(&net->starts, net_start)[i].parameter->gradient;
+    [i].gradient = BUFFER_ITEMS(&net->starts, net_start)[i].parameter->gradient;
 }
 
 drover_status drover_net_backward(drover_net *net, drover_error *err) {

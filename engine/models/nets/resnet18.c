@@ -30,10 +30,7 @@ static tensor *forward(drover_net *net, tensor *images) {
     size_t side = r->stem.window.side, channels = net->inputs / side / side;
     if (images->needs_grad || images->stride != images->cols)
         return GRAPH_REFUSE(ctx, "ResNet-18 takes images, not the output of another net");
-    tensor *x = step_alloc(ctx, 1, sizeof *x); /* the same values, as [image * y * x, channel] */
-    if (!x)
-        return tensor_failed(ctx);
-    *x = (tensor){images->dtype, images->rows * side * side, channels, channels, .data = images->data};
+    tensor *x = tensor_reshape(ctx, images, channels); /* [image * y * x, channel] */
 
     step_mark mark = step_get_mark(ctx);
     x = nets_max_pool(ctx, layer_convolution(ctx, &r->stem, x, NULL, true),

@@ -5,7 +5,8 @@
 
 enum { NAMES = 5 };
 static const char *const names[NAMES] = {"card", "refund", "login", "fraud", "other"};
-static const char *const families[] = {"gpt2", "llama", "bert", "roberta", "distilbert"};
+static const char *const families[] = {"gpt2",       "llama",  "bert",    "roberta",
+                                       "distilbert", "gemma3", "deberta", "modernbert"};
 
 static drover_adapter *with_head(drover_model *model, drover_problem_type type) {
     drover_adapter *adapter = new_adapter(model, "{'r': 2}", 0);
@@ -46,9 +47,11 @@ TEST_LOOP(a_new_head_has_its_loss_and_gradient_and_is_saved_whole, 3 * ARRAY_COU
         loss, row_loss(type, z, targets + NAMES, 1) + row_loss(type, z + NAMES, targets, 0), 1e-5);
     size_t count = drover_trainer_parameter_count(trainer);
     ck_assert_uint_eq(count, drover_adapter_total_parameters(adapter));
-    drover_trainer_parameters(trainer)[count - 1] += 1e-3F;
+    drover_trainer_parameters(trainer)[count - 1] += 1e-2F;
+    gradient_of(trainer, rows, 2, 1, &loss);
+    drover_trainer_parameters(trainer)[count - 1] -= 2e-2F;
     gradient_of(trainer, rows, 2, 1, &moved);
-    ck_assert_double_eq_tol((moved - loss) / 1e-3, gradient[count - 1], 4e-3);
+    ck_assert_double_eq_tol((loss - moved) / 2e-2, gradient[count - 1], 1e-3);
 
     z = class_logits(model, rows, 2);
     drover_adapter *loaded = load_adapter(saved(adapter), model);

@@ -61,6 +61,47 @@ TEST(rope_reads_alike_in_the_spellings_of_transformers_4_and_5) {
     }
 }
 
+/* Each pair means the same to transformers, and something other than the fixture's own config. */
+static const struct {
+    const char *family, *one, *other;
+} spellings[] = {
+    {"llama", "{'original_max_position_embeddings': 8}",
+     "{'rope_scaling': {'rope_type': 'llama3', 'factor': 8, 'low_freq_factor': 1, 'high_freq_factor': 4, "
+     "'original_max_position_embeddings': 8}}"},
+    {"llama", "{'rope_scaling': {'type': 'dynamic', 'factor': 2}}", "{'rope_scaling': null}"},
+    {"qwen2", "{'use_sliding_window': true, 'max_window_layers': 1}",
+     "{'use_sliding_window': true, 'layer_types': ['full_attention', 'sliding_attention']}"},
+    {"mistral", "{'sliding_window': null}", "{'sliding_window': 512}"},
+    {"smollm3", "{'no_rope_layer_interval': 3}", "{'no_rope_layers': [1, 1, 0]}"},
+    {"gpt_neox", "{'rotary_pct': 0.5, 'rotary_emb_base': 50}",
+     "{'rope_parameters': {'partial_rotary_factor': 0.5, 'rope_theta': 50}}"},
+    {"gemma3", "{'rope_theta': 70, 'rope_local_base_freq': 30}",
+     "{'rope_scaling': null, 'rope_parameters': {'sliding_attention': {'rope_theta': 30}, "
+     "'full_attention': {'rope_theta': 70, 'rope_type': 'linear', 'factor': 8}}}"},
+};
+
+TEST_LOOP(two_spellings_of_a_setting_give_the_same_logits, ARRAY_COUNT(spellings)) {
+    const char *family = spellings[_i].family;
+    const float *one = logits_from(with_keys(fixture(family), "config.json", spellings[_i].one), family);
+    const float *other = logits_from(with_keys(fixture(family), "config.json", spellings[_i].other), family);
+    ASSERT_SAME_BYTES(one, other, ROWS * VOCAB);
+    ck_assert_double_gt(relative_error(one, logits_from(fixture(family), family), ROWS * VOCAB), 1e-3);
+}
+
+TEST(an_adapters_options_that_change_nothing_are_accepted) {
+    drover_model *model = open_model("gpt2");
+    const char *idle = "{'ensure_weight_tying': true, 'loftq_config': {'loftq_bits': 4}}";
+    attach_frozen(
+        model, load_adapter(with_keys(fixture("reference/gpt2/causal_lm"), DROVER_ADAPTER_CONFIG_FILE, idle),
+                            model));
+    ASSERT_CLOSE(next_logits(model, reference_rows("gpt2"), ROWS),
+                 expected("gpt2", "causal_lm.next_logits", NULL), ROWS * VOCAB, 1e-5);
+    drover_adapter *adapter;
+    const char *tied = double_quoted("{'ensure_weight_tying': true, 'target_modules': ['lm_head']}");
+    ASSERT_ERROR(drover_adapter_create_json(drover_model_get_info(model), tied, 0, 0, &adapter, &test_err),
+                 DROVER_ERROR_INPUT, "ensure_weight_tying with lm_head");
+}
+
 TEST(gpt2_takes_its_head_count_under_either_name) {
     const drover_files *own = with_keys(fixture("gpt2"), "config.json", "{'n_head': 1}");
     const float *wanted = logits_from(own, "gpt2");
@@ -105,13 +146,29 @@ static const struct {
     {"gpt2", "{'activation_function': 'mish'}", "activation_function \"mish\" is not supported"},
     {"gpt2", "{'add_cross_attention': true}", "add_cross_attention is not supported"},
     {"gpt2", "{'tie_word_embeddings': false}", "the weights lack lm_head.weight"},
-    {"llama", "{'rope_scaling': {'type': 'yarn', 'factor': 4}}", "the RoPE type \"yarn\" is not supported"},
+    {"llama", "{'rope_scaling': {'type': 'axial', 'factor': 4}}", "the RoPE type \"axial\" is not supported"},
     {"llama", "{'rope_scaling': {'rope_type': 'llama3'}}", "factor is missing"},
     {"llama", "{'partial_rotary_factor': 0.5}", "partial_rotary_factor is not supported"},
     {"llama", "{'num_key_value_heads': 3}", "num_key_value_heads (3) does not divide"},
     {"llama", "{'attention_bias': true}", "the weights lack model.layers.0.self_attn.q_proj.bias"},
     {"llama", "{'hidden_size': null}", "hidden_size is missing"},
-    {"qwen2", "{'use_sliding_window': true}", "use_sliding_window is not supported"},
+    {"llama", "{'use_sliding_window': true}", "use_sliding_window is not supported"},
+    {"llama", "{'is_causal': false}", "is_causal: false is not supported"},
+    {"bert", "{'is_causal': true}", "is_causal: true is not supported"},
+    {"bart", "{'is_causal': true}", "is_causal: true is not supported"},
+    {"llama", "{'per_layer_config': {'0': {'head_dim': 4}}}", "per_layer_config is not supported"},
+    {"qwen2", "{'rope_parameters': {'full_attention': {}}}", "rope_parameters for each type of layer"},
+    {"mistral", "{'layer_types': ['full_attention']}", "layer_types must name the type of each layer"},
+    {"smollm3", "{'no_rope_layers': [1]}", "no_rope_layers must have a 0 or a 1 for each layer"},
+    {"phi3", "{'partial_rotary_factor': 0.5}", "_factor must list 2 numbers"},
+    {"gemma3", "{'final_logit_softcapping': 30}", "final_logit_softcapping is not supported"},
+    {"gemma3", "{'attn_logit_softcapping': 50}", "attn_logit_softcapping is not supported"},
+    {"gemma3", "{'use_bidirectional_attention': true}", "use_bidirectional_attention is not supported"},
+    {"gpt_neox", "{'rotary_pct': 0.2}", "RoPE needs heads of even size"},
+    {"deberta", "{'conv_kernel_size': 3}", "conv_kernel_size is not supported"},
+    {"deberta", "{'pos_att_type': ['c2p']}", "pos_att_type must name both"},
+    {"deberta", "{'share_att_key': false}", "share_att_key must be true"},
+    {"modernbert", "{'classifier_pooling': 'max'}", "classifier_pooling \"max\" is not supported"},
     {"qwen3", "{'layer_types': ['full_attention', 'sliding_attention']}",
      "\"sliding_attention\" is not supported"},
     {"bert", "{'position_embedding_type': 'relative_key'}", "\"relative_key\" is not supported"},

@@ -12,22 +12,30 @@ typedef struct {
 } reference;
 
 static const reference language_models[] = {
-    {"gpt2", "base"},       {"dialogpt", "base"},   {"llama", "base"},         {"qwen2", "base"},
-    {"qwen3", "base"},      {"gpt2", "causal_lm"},  {"dialogpt", "causal_lm"}, {"llama", "causal_lm"},
-    {"qwen2", "causal_lm"}, {"qwen3", "causal_lm"}, {"gpt2", "rslora"},        {"gpt2", "patterns"},
-    {"gpt2", "regex"},      {"gpt2", "layers"},     {"gpt2", "exclude"},       {"gpt2", "lm_head"},
-    {"gpt2", "pickled"},
+    {"gpt2", "base"},       {"dialogpt", "base"},    {"llama", "base"},         {"qwen2", "base"},
+    {"qwen3", "base"},      {"gpt2", "causal_lm"},   {"dialogpt", "causal_lm"}, {"llama", "causal_lm"},
+    {"qwen2", "causal_lm"}, {"qwen3", "causal_lm"},  {"gpt2", "rslora"},        {"gpt2", "patterns"},
+    {"gpt2", "regex"},      {"gpt2", "layers"},      {"gpt2", "exclude"},       {"gpt2", "lm_head"},
+    {"gpt2", "pickled"},    {"mistral", "base"},     {"smollm3", "base"},       {"phi3", "base"},
+    {"gemma3", "base"},     {"gpt_neox", "base"},    {"mistral", "causal_lm"},  {"smollm3", "causal_lm"},
+    {"phi3", "causal_lm"},  {"gemma3", "causal_lm"}, {"gpt_neox", "causal_lm"},
 };
 
 static const reference classifiers[] = {
-    {"distilbert", "base"}, {"bart", "base"},           {"gpt2", "classify"},    {"llama", "classify"},
-    {"bert", "classify"},   {"distilbert", "classify"}, {"roberta", "classify"}, {"bart", "classify"},
+    {"distilbert", "base"},      {"bart", "base"},        {"gpt2", "classify"},
+    {"llama", "classify"},       {"bert", "classify"},    {"distilbert", "classify"},
+    {"roberta", "classify"},     {"bart", "classify"},    {"deberta", "base"},
+    {"xlm_roberta", "classify"}, {"deberta", "classify"}, {"modernbert", "classify"},
 };
 
 static const reference trained[] = {
-    {"gpt2", "causal_lm"},  {"dialogpt", "causal_lm"}, {"llama", "causal_lm"},     {"qwen2", "causal_lm"},
-    {"qwen3", "causal_lm"}, {"gpt2", "lm_head"},       {"gpt2", "layers"},         {"gpt2", "classify"},
-    {"llama", "classify"},  {"bert", "classify"},      {"distilbert", "classify"}, {"roberta", "classify"},
+    {"gpt2", "causal_lm"},    {"dialogpt", "causal_lm"},  {"llama", "causal_lm"},
+    {"qwen2", "causal_lm"},   {"qwen3", "causal_lm"},     {"gpt2", "lm_head"},
+    {"gpt2", "layers"},       {"gpt2", "classify"},       {"llama", "classify"},
+    {"bert", "classify"},     {"distilbert", "classify"}, {"roberta", "classify"},
+    {"mistral", "causal_lm"}, {"smollm3", "causal_lm"},   {"phi3", "causal_lm"},
+    {"gemma3", "causal_lm"},  {"gpt_neox", "causal_lm"},  {"xlm_roberta", "classify"},
+    {"deberta", "classify"},  {"modernbert", "classify"},
 };
 
 /* Each case runs twice: `index` counts cases and back ends together. */

@@ -41,8 +41,8 @@ static const float *train_and_score(const char *family, drover_precision precisi
     return result;
 }
 
-TEST_LOOP(training_has_the_same_bytes_on_any_threads_and_instruction_set, 3 * PRECISIONS) {
-    static const char *const families[] = {"gpt2", "qwen3", "roberta"};
+TEST_LOOP(training_has_the_same_bytes_on_any_threads_and_instruction_set, 6 * PRECISIONS) {
+    static const char *const families[] = {"gpt2", "qwen3", "roberta", "gemma3", "deberta", "modernbert"};
     static const drover_context_options machines[] = {{.threads = 2, .isa = "scalar"},
                                                       {.threads = 3, .isa = "avx2"},
                                                       {.threads = 2, .isa = "avx512"},
@@ -77,8 +77,8 @@ static drover_example *related_rows(void) {
     return rows;
 }
 
-TEST_LOOP(a_rows_class_logits_do_not_depend_on_its_batch, 4 * PRECISIONS) {
-    static const char *const families[] = {"gpt2", "llama", "roberta", "bart"};
+TEST_LOOP(a_rows_class_logits_do_not_depend_on_its_batch, 6 * PRECISIONS) {
+    static const char *const families[] = {"gpt2", "llama", "roberta", "bart", "deberta", "modernbert"};
     const char *family = families[_i / PRECISIONS];
     drover_model *model =
         open_with(fixture(family), precisions[_i % PRECISIONS], (drover_context_options){0});
@@ -90,8 +90,9 @@ TEST_LOOP(a_rows_class_logits_do_not_depend_on_its_batch, 4 * PRECISIONS) {
     ASSERT_SAME_BYTES(class_logits(model, &rows[25], 5), together + 25 * LABELS, 5 * LABELS);
 }
 
-TEST_LOOP(a_rows_loss_and_reply_do_not_depend_on_its_batch, 2 * PRECISIONS) {
-    const char *family = _i < PRECISIONS ? "gpt2" : "llama";
+TEST_LOOP(a_rows_loss_and_reply_do_not_depend_on_its_batch, 5 * PRECISIONS) {
+    static const char *const families[] = {"gpt2", "llama", "phi3", "gemma3", "gpt_neox"};
+    const char *family = families[_i / PRECISIONS];
     drover_model *model =
         open_with(fixture(family), precisions[_i % PRECISIONS], (drover_context_options){0});
     attach_frozen(model, reference_adapter(model, family, "causal_lm"));

@@ -155,11 +155,13 @@ static tensor *packed_attention(case_inputs *in, int size) {
     uint32_t *positions = step_alloc(in->ctx, ROWS, sizeof *positions);
     for (uint32_t i = 0; i < ROWS; i++)
         positions[i] = i < 7 ? i : i - 7;
-    tensor *angles = ops_rope_angles(in->ctx, positions, ROWS, constants(in, head / 2, 8), head);
-    tensor *q = ops_rope(in->ctx, input(in, ROWS, 4 * head), angles);
+    tensor *angles =
+        ops_rope_angles(in->ctx, &(rope_table){6, constants(in, 3, 8), .scale = 1.1F}, positions, NULL, ROWS);
+    tensor *q = ops_rope(in->ctx, input(in, ROWS, 4 * head), angles, head);
     tensor *k = input(in, ROWS, 2 * head);
-    return ops_attention(in->ctx, q, k, input(in, ROWS, 2 * head),
-                         &(ops_attention_args){4, 2, 0.7F, sequences, 2, positions});
+    return ops_attention(
+        in->ctx, q, k, input(in, ROWS, 2 * head),
+        &(ops_attention_args){4, 2, 0.7F, sequences, 2, positions, .window = size > 16 ? 9 : 0});
 }
 
 /* A few queries over keys that share a prefix: causal, or as cross-attention. */
@@ -170,8 +172,23 @@ static tensor *shared_attention(case_inputs *in, int causal) {
     tensor *q = input(in, 5, 96);
     tensor *kv = input(in, 45, 192);
     tensor *k = tensor_columns(in->ctx, kv, 0, 96);
-    return ops_attention(in->ctx, q, k, tensor_columns(in->ctx, kv, 96, 96),
-                         &(ops_attention_args){3, 3, 0.5F, sequences, 3, causal ? positions : NULL});
+    return ops_attention(
+        in->ctx, q, k, tensor_columns(in->ctx, kv, 96, 96),
+        &(ops_attention_args){3, 3, 0.5F, sequences, 3, .positions = causal ? positions : NULL});
+}
+
+/* Both ways within a window, with a term for each of five buckets of distance. */
+static tensor *relative_attention(case_inputs *in, int unused) {
+    (void)unused;
+    static const ops_span span = {0, 6};
+    static const ops_sequence sequence = {{0, 6}, &span, 1};
+    static const uint32_t positions[] = {0, 1, 2, 3, 4, 5}, buckets[] = {1, 1, 1, 1, 2, 3, 4, 5, 5, 5, 5};
+    tensor *q = input(in, 6, 10), *k = input(in, 6, 10), *table = input(in, 5, 10);
+    ops_attention_args args = {
+        2, 2, 0.5F, &sequence, 1, positions, true, 4, .buckets = buckets + 5, .first_bucket = 1};
+    args.by_query = ops_head_products(in->ctx, q, table, 2);
+    args.by_key = ops_head_products(in->ctx, k, table, 2);
+    return ops_attention(in->ctx, q, k, input(in, 6, 10), &args);
 }
 
 static tensor *loss(case_inputs *in, int fused) {
@@ -212,6 +229,8 @@ const op_case op_cases[OP_CASE_COUNT] = {
     {"rms norm by head", norm, 26},
     {"attention, heads of 6", packed_attention, 6},
     {"attention, heads of 16", packed_attention, 16},
+    {"attention with a window", packed_attention, 18},
+    {"attention with relative positions", relative_attention, 0},
     {"causal attention with a shared prefix", shared_attention, 1},
     {"cross-attention", shared_attention, 0},
     {"cross-entropy", loss, 0},

@@ -106,7 +106,9 @@ TEST(rope_turns_each_pair_by_its_angle) {
     begin(false);
     static const float frequencies[] = {1, 0.125F};
     tensor *x = random_tensor(1, 8, 1);
-    tensor *y = ops_rope(ctx, x, ops_rope_angles(ctx, (uint32_t[]){30001}, 1, frequencies, 4));
+    tensor *y = ops_rope(
+        ctx, x, ops_rope_angles(ctx, &(rope_table){4, frequencies, .scale = 1}, (uint32_t[]){30001}, NULL, 1),
+        4);
     for (size_t head = 0; head < 8; head += 4) {
         for (size_t i = 0; i < 2; i++) {
             double angle = 30001.0 * frequencies[i];
@@ -127,8 +129,9 @@ static tensor *attend_whole(tensor *q, tensor *k, tensor *v) {
     for (uint32_t i = 0; i < LENGTH; i++)
         positions[i] = i;
     ops_span all = {0, LENGTH};
-    return ops_attention(ctx, q, k, v,
-                         &(ops_attention_args){4, 2, 0.6F, &(ops_sequence){all, &all, 1}, 1, positions});
+    return ops_attention(
+        ctx, q, k, v,
+        &(ops_attention_args){4, 2, 0.6F, &(ops_sequence){all, &all, 1}, 1, .positions = positions});
 }
 
 TEST(attention_matches_its_definition) {
@@ -170,7 +173,7 @@ TEST(a_query_has_the_same_bytes_in_a_prompt_and_out_of_a_cache) {
         ops_store_rows(ctx, value_cache, &slot, tensor_rows(ctx, v, i, 1));
         ops_sequence sequence = {{0, 1}, spans, i < 20 ? 1 : 2};
         tensor *y = ops_attention(ctx, tensor_rows(ctx, q, i, 1), key_cache, value_cache,
-                                  &(ops_attention_args){4, 2, 0.6F, &sequence, 1, &i});
+                                  &(ops_attention_args){4, 2, 0.6F, &sequence, 1, .positions = &i});
         ck_assert_mem_eq(y->data, (float *)whole->data + i * 4 * HEAD, 4 * HEAD * sizeof(float));
     }
     end();
@@ -183,8 +186,8 @@ TEST(fp16_attention_survives_scores_beyond_fp16) {
         forties[i] = 40;
     tensor *x = ops_cast(ctx, tensor_wrap(ctx, forties, NULL, 2, 64), DROVER_DTYPE_FP16);
     ops_span all = {0, 2};
-    tensor *y =
-        ops_attention(ctx, x, x, x, &(ops_attention_args){1, 1, 1, &(ops_sequence){all, &all, 1}, 1, NULL});
+    tensor *y = ops_attention(
+        ctx, x, x, x, &(ops_attention_args){1, 1, 1, &(ops_sequence){all, &all, 1}, 1, .positions = NULL});
     float out[2 * 64];
     tensor_read(ctx, y, out);
     ck_assert_int_eq(y->dtype, DROVER_DTYPE_FP16);
@@ -284,7 +287,7 @@ TEST(after_an_error_ops_do_nothing_until_the_next_step) {
     tensor *y = ops_dense(ctx, ops_add(ctx, x, tensor_columns(ctx, huge, 5, 2)), &weight, NULL);
     y = ops_rope(ctx,
                  ops_norm(ctx, ops_select_rows(ctx, y, (uint32_t[]){1}, 1), &(norm_layer){.gain = &weight}),
-                 huge);
+                 huge, 2);
     ops_cross_entropy(ctx, y, (int32_t[]){0}, 1, grad);
     ops_backward(ctx);
     ck_assert(y->rows == 0 && grad[0] == 0);
