@@ -4,6 +4,7 @@
 
 #include "cli/output/output.h"
 #include "cli/output/stages.h"
+#include "cli/output/sweep.h"
 #include "client/outputs.h"
 #include "common/file.h"
 #include "common/log.h"
@@ -21,35 +22,6 @@ static void add_number(output_table *table, const json_t *row, const char *key, 
 
 static void add_percent(output_table *table, const json_t *row, const char *key) {
     output_table_number(table, json_object_get(row, key), 100, "%.1f%%");
-}
-
-static void add_json(output_table *table, const json_t *row, const char *key) {
-    const json_t *value = json_object_get(row, key);
-    buffer text = {0};
-    if (json_is_object(value))
-        json_write(&text, value, 0);
-    output_table_cell(table, "%s", text.size ? text.data : "-");
-    buffer_free(&text);
-}
-
-static void add_sweep_row(output_table *table, const json_t *row) {
-    char time[TEXT_NUMBER_BYTES] = "-";
-    if (json_is_number(json_object_get(row, "median_s")))
-        text_from_duration(json_get_double(row, "median_s", 0), time);
-    add_text(table, row, "workload");
-    output_table_cell(table, "%s", path_name(json_get_text(row, "model", "-")));
-    add_text(table, row, "worker");
-    add_text(table, row, "backend");
-    add_text(table, row, "precision");
-    add_number(table, row, "threads", "%.0f");
-    add_number(table, row, "batch_size", "%.0f");
-    add_number(table, row, "sequence_length", "%.0f");
-    output_table_cell(table, "%s", time);
-    add_number(table, row, "speedup_vs_fp32", "%.2fx");
-    add_number(table, row, "peak_rss_mb", "%.0f");
-    add_number(table, row, "kl_to_fp32", "%.2g");
-    add_json(table, row, "parameters");
-    add_json(table, row, "metrics");
 }
 
 static void add_stage_row(output_table *table, const json_t *row) {
@@ -101,11 +73,7 @@ static drover_status print_table(const json_t *rows, const char *headings, row_f
 }
 
 static drover_status print_summary(const json_t *summary, drover_error *err) {
-    TRY(print_table(
-        json_object_get(summary, "sweep"),
-        "workload|model|worker|backend|precision|>threads|>batch|>length|>median|>speed-up|>peak MB|"
-        ">KL|parameters|metrics",
-        add_sweep_row, err));
+    TRY(results_print_sweep(summary, err));
     TRY(print_table(json_object_get(summary, "stages"),
                     "stage|>steps|>parameters|>train loss|>eval loss|adapter|cached", add_stage_row, err));
     TRY(results_print_forgetting(summary, err));

@@ -62,11 +62,12 @@ static json_t *git_json(const Drover__Submission *submission) {
 /* The keys that every summary has, in their order. The status and the counts are the whole run's. */
 static json_t *new_summary(const aggregate_input *input) {
     const Drover__RunStatus *run = input->status;
-    return json_pack("{si ss so so sn so s[] s[] so s[] s[] s[]}", "format", SUMMARY_FORMAT, "status",
+    return json_pack("{si ss so so sn so s[] s[] so s[] s[] s[] s[] s[]}", "format", SUMMARY_FORMAT, "status",
                      status_run_state(run->state), "name", json_from_text(input->submission->name), "error",
                      json_from_text(run->error && run->error[0] ? run->error : NULL), "validation_accuracy",
                      "jobs", status_counts_json(run->counts), "findings", "warnings", "failures",
-                     failures_json(input), "sweep", "stages", "validation");
+                     failures_json(input), "sweep", "stages", "validation", "evaluation",
+                     "evaluation_comparisons");
 }
 
 static drover_status add_summary(aggregator *a, const aggregate_input *input, drover_error *err) {
@@ -120,8 +121,8 @@ static drover_status fill_variant(aggregator *a, drover_error *err) {
         TRY(run_section(a, aggregate_sweep, err));
     if (variant->stages)
         TRY(run_section(a, aggregate_stages, err));
-    if (variant->validation)
-        TRY(run_section(a, aggregate_validation, err));
+    if (variant->stages || variant->evaluation || variant->validation)
+        TRY(run_section(a, aggregate_evaluation, err));
     return DROVER_OK;
 }
 

@@ -65,6 +65,16 @@ drover_status aggregator_read_json(const aggregator *a, const aggregate_job *job
     return status == DROVER_OK ? status : error_wrap(err, "%s", job->job->name);
 }
 
+void *aggregator_read_message(const aggregator *a, const aggregate_job *job, const char *name,
+                              const ProtobufCMessageDescriptor *type, drover_error *err) {
+    const Drover__Blob *blob = codec_find_file(job->result->files, job->result->n_files, name);
+    if (!blob) {
+        error_write(err, DROVER_ERROR_INPUT, "the result of '%s' has no file '%s'", job->job->name, name);
+        return NULL;
+    }
+    return blob_store_read_message(a->store, blob, type, a->memory, err);
+}
+
 /* Says each sentence once, however many shards bring it. */
 static void add_sentence(aggregator *a, const char *key, const char *format, va_list args) {
     buffer text = {0};

@@ -19,7 +19,8 @@ typedef struct {
     size_t use_count;
     const blob_store *store;
     arena *memory; /* Lasts until the variant is done. */
-    /* Has "validation_accuracy" as null, and "sweep", "stages" and "validation" as empty arrays. */
+    /* Has "validation_accuracy" as null, and "sweep", "stages", "validation", "evaluation" and
+     * "evaluation_comparisons" as empty arrays. */
     json_t *summary;
 
     struct aggregate_builder *builder;
@@ -43,6 +44,10 @@ drover_status aggregator_read_lines(const aggregator *a, const aggregate_job *jo
 drover_status aggregator_read_json(const aggregator *a, const aggregate_job *job, const char *name,
                                    json_t **value, drover_error *err);
 
+/* The same as a message in a->memory, or NULL. */
+void *aggregator_read_message(const aggregator *a, const aggregate_job *job, const char *name,
+                              const ProtobufCMessageDescriptor *type, drover_error *err);
+
 /* Add a sentence to the summary's "findings" or "warnings", which the terminal and the report show. A job's
  * notes become warnings without this. */
 void aggregator_find(aggregator *a, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -52,7 +57,8 @@ void aggregator_warn(aggregator *a, const char *format, ...) PRINTF_LIKE(2, 3);
  * still report. */
 drover_status aggregate_sweep(aggregator *a, drover_error *err);
 drover_status aggregate_stages(aggregator *a, drover_error *err);
-drover_status aggregate_validation(aggregator *a, drover_error *err);
+/* After the stages, whose entries it completes. */
+drover_status aggregate_evaluation(aggregator *a, drover_error *err);
 
 /* For a grid: `summaries` holds each variant's summary, with its "variant" and "grid". Sets "variants" in
  * `top`, best first, and "validation_accuracy" to the best one's. */

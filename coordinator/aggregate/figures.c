@@ -1,6 +1,7 @@
 #include "coordinator/aggregate/figures.h"
 
 #include <math.h>
+#include <string.h>
 
 void figures_set(json_t **object, const char *key, json_t *value) {
     if (json_object_set_new(*object, key, value) != 0) {
@@ -23,6 +24,12 @@ void figures_merge(json_t **object, json_t *members) {
     }
 }
 
+void figures_write_line(buffer *out, json_t *value) {
+    json_write(out, value, 0);
+    buffer_append_byte(out, '\n');
+    json_decref(value);
+}
+
 json_t *figures_interval(statistics_interval interval) {
     if (!isfinite(interval.low) || !isfinite(interval.high))
         return json_null();
@@ -39,4 +46,13 @@ double figures_get(const json_t *object, const char *key) {
 
 const char *figures_text(const json_t *object, const char *key) {
     return json_get_text(object, key, "");
+}
+
+bool figures_has_text(const json_t *list, const char *text) {
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *item = json_string_value(json_array_get(list, i));
+        if (item && strcmp(item, text) == 0)
+            return true;
+    }
+    return false;
 }

@@ -13,6 +13,9 @@ void figures_set(json_t **object, const char *key, json_t *value);
 void figures_append(json_t **array, json_t *value);
 void figures_merge(json_t **object, json_t *members);
 
+/* Appends the value as a line of JSON Lines, and releases it. NULL fails the buffer. */
+void figures_write_line(buffer *out, json_t *value);
+
 /* Null unless both ends are finite. */
 json_t *figures_interval(statistics_interval interval);
 json_t *figures_count(uint64_t value);
@@ -21,5 +24,7 @@ json_t *figures_count(uint64_t value);
 double figures_get(const json_t *object, const char *key);
 /* "" where `key` holds no string. */
 const char *figures_text(const json_t *object, const char *key);
+/* Whether a list holds this string. */
+bool figures_has_text(const json_t *list, const char *text);
 
 #endif

@@ -105,14 +105,27 @@ statistics_interval statistics_paired_change(uint64_t gained, uint64_t lost, uin
     return (statistics_interval){fmax(interval.low, -1), fmin(interval.high, 1)};
 }
 
+statistics_interval statistics_normal_interval(double value, double standard_error) {
+    return (statistics_interval){value - NORMAL_CRITICAL * standard_error,
+                                 value + NORMAL_CRITICAL * standard_error};
+}
+
+double statistics_normal_p(double value, double standard_error) {
+    return value == 0 ? 1 : erfc(fabs(value) / standard_error / M_SQRT2);
+}
+
 static int compare_doubles(const void *left, const void *right) {
     double a = *(const double *)left;
     double b = *(const double *)right;
     return (a > b) - (a < b);
 }
 
-double statistics_median(double *values, size_t count) {
+void statistics_sort(double *values, size_t count) {
     qsort(values, count, sizeof *values, compare_doubles);
+}
+
+double statistics_median(double *values, size_t count) {
+    statistics_sort(values, count);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 

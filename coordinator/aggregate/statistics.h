@@ -28,6 +28,12 @@ double statistics_t_critical(double degrees_of_freedom);
 /* The probability that Student's t is further from 0 than `t`. */
 double statistics_t_p(double t, double degrees_of_freedom);
 
+/* For an estimate that is normally distributed: its interval, and the p-value of its being 0. */
+statistics_interval statistics_normal_interval(double value, double standard_error);
+double statistics_normal_p(double value, double standard_error);
+
+void statistics_sort(double *values, size_t count);
+
 /* Sorts `values`, of which there must be at least one. */
 double statistics_median(double *values, size_t count);
 

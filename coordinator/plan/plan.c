@@ -95,12 +95,14 @@ drover_status planner_add(planner *p, Drover__Job *job, const uint32_t *place, s
 static drover_status plan_variant(planner *p, drover_error *err) {
     if (p->variant->name[0] && !text_is_name(p->variant->name))
         return error_input(err, "a variant's name is not fit for a folder");
+    if (p->variant->validation)
+        return error_input(err, "the client is older than this coordinator; upgrade it");
     if (p->variant->sweep)
         TRY(plan_sweep(p, err));
     if (p->variant->stages)
         TRY(plan_stages(p, err));
-    if (p->variant->validation)
-        TRY(plan_validation(p, err));
+    if (p->variant->evaluation)
+        TRY(plan_evaluation(p, err));
     return DROVER_OK;
 }
 

@@ -33,6 +33,6 @@ drover_status planner_add(planner *p, Drover__Job *job, const uint32_t *place, s
 /* The splitters, in the order in which they run. Each is called only if its section is there. */
 drover_status plan_sweep(planner *p, drover_error *err);
 drover_status plan_stages(planner *p, drover_error *err);
-drover_status plan_validation(planner *p, drover_error *err);
+drover_status plan_evaluation(planner *p, drover_error *err);
 
 #endif

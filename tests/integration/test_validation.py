@@ -200,6 +200,8 @@ def test_a_stage_is_read_with_its_own_template_and_equals_its_folder():
     validate(mnli_rows(9), targets=["saved"], template=stage["template"], base=None)
     assert logits("saved") == of_stage
     validate(mnli_rows(9), targets=["saved"])
+    assert logits("saved") == of_stage  # the folder remembers the template
+    validate(mnli_rows(9), targets=["saved"], template="{premise} {hypothesis}")
     assert logits("saved") != of_stage
 
 

@@ -5,8 +5,9 @@ job_runner *runners_find(const Drover__Job *job) {
     case DROVER__JOB__KIND_NOOP: return job_run_noop;
     case DROVER__JOB__KIND_COMMAND: return job_run_command;
     case DROVER__JOB__KIND_STAGE: return job_run_stage;
-    case DROVER__JOB__KIND_EVALUATION: return job_run_evaluation;
-    case DROVER__JOB__KIND_VALIDATION: return job_run_validation;
+    case DROVER__JOB__KIND_EVALUATION:
+    case DROVER__JOB__KIND_VALIDATION:
+    case DROVER__JOB__KIND_REQUESTS: return job_run_evaluation;
     case DROVER__JOB__KIND_SWEEP: return job_run_sweep;
     default: return NULL;
     }

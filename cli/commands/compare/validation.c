@@ -4,7 +4,8 @@
 #include "cli/commands/compare/compare.h"
 #include "cli/output/output.h"
 #include "common/file.h"
-#include "coordinator/aggregate/evaluation/metrics.h"
+#include "common/mnli.h"
+#include "coordinator/aggregate/evaluation/classes.h"
 #include "coordinator/aggregate/figures.h"
 
 #define PREDICTIONS_MAX_BYTES ((size_t)1 << 30)
@@ -14,18 +15,26 @@ static bool same_text(const json_t *a, const json_t *b, const char *key) {
     return strcmp(figures_text(a, key), figures_text(b, key)) == 0;
 }
 
-static bool parse_row(const char *text, size_t length, size_t index, validation_row *row) {
-    json_t *line = json_loadb(text, length, 0, NULL);
+/* A label's place in MNLI, where a file of two classes has a fourth; otherwise CLASSES_UNLABELLED. */
+static int32_t class_index(const char *name) {
+    for (int32_t i = 0; name && i <= MNLI_LABELS; i++)
+        if (strcmp(name, i < MNLI_LABELS ? mnli_label_names[i] : "not_entailment") == 0)
+            return i;
+    return CLASSES_UNLABELLED;
+}
+
+static bool parse_row(const char *text, size_t length, size_t index, class_row *row) {
+    json_t *line = json_try_parse(text, length);
     const json_t *label = json_object_get(line, "label");
-    row->label = validation_class_index(json_string_value(label));
-    row->prediction = validation_class_index(figures_text(line, "prediction"));
+    row->label = class_index(json_string_value(label));
+    row->prediction = class_index(figures_text(line, "prediction"));
     bool sound = json_get_integer(line, "index", -1) == (json_int_t)index && row->prediction >= 0 &&
                  (row->label >= 0 || json_is_null(label));
     json_decref(line);
     return sound;
 }
 
-/* Appends a validation_row for each line. */
+/* Appends a class_row for each line. */
 static drover_status read_rows(const compare_run *run, const json_t *entry, buffer *rows, drover_error *err) {
     const char *name = figures_text(entry, "predictions");
     if (!path_stays_inside(name))
@@ -38,7 +47,7 @@ static drover_status read_rows(const compare_run *run, const json_t *entry, buff
     for (size_t start = 0; status == DROVER_OK && start < text.size; count++) {
         const char *end = memchr(text.data + start, '\n', text.size - start);
         size_t length = end ? (size_t)(end - text.data) - start : text.size - start;
-        validation_row *row = BUFFER_PUSH(rows, validation_row);
+        class_row *row = BUFFER_PUSH(rows, class_row);
         if (!row) {
             status = error_memory(err);
         } else if (!parse_row(text.data + start, length, count, row)) {
@@ -56,8 +65,8 @@ static drover_status read_rows(const compare_run *run, const json_t *entry, buff
 
 static bool same_labels(const buffer *a, const buffer *b) {
     bool same = a->size == b->size;
-    for (size_t i = 0; same && i < BUFFER_COUNT(a, validation_row); i++)
-        same = BUFFER_ITEMS(a, validation_row)[i].label == BUFFER_ITEMS(b, validation_row)[i].label;
+    for (size_t i = 0; same && i < BUFFER_COUNT(a, class_row); i++)
+        same = BUFFER_ITEMS(a, class_row)[i].label == BUFFER_ITEMS(b, class_row)[i].label;
     return same;
 }
 
@@ -65,9 +74,8 @@ static json_t *describe(const json_t *a, const json_t *b, const buffer *a_rows, 
     json_t *entry = json_pack("{ss s{ss ss} s{ss ss}}", "split", figures_text(b, "split"), "a", "target",
                               figures_text(a, "target"), "precision", figures_text(a, "precision"), "b",
                               "target", figures_text(b, "target"), "precision", figures_text(b, "precision"));
-    figures_merge(&entry, validation_difference(BUFFER_ITEMS(a_rows, validation_row),
-                                                BUFFER_ITEMS(b_rows, validation_row),
-                                                BUFFER_COUNT(a_rows, validation_row)));
+    figures_merge(&entry, classes_difference(BUFFER_ITEMS(a_rows, class_row), BUFFER_ITEMS(b_rows, class_row),
+                                             BUFFER_COUNT(a_rows, class_row)));
     bool worse = json_is_true(json_object_get(entry, "significant")) && figures_get(entry, "difference") < 0;
     figures_set(&entry, "regression", json_boolean(worse));
     return entry;
@@ -85,8 +93,8 @@ static drover_status compare_pair(const compare_run *a, const json_t *a_entry, c
         status = error_input(err,
                              "the runs are on different data: split '%s' does not have the same rows in %s "
                              "(%zu rows) and %s (%zu rows)",
-                             figures_text(b_entry, "split"), a->folder, BUFFER_COUNT(&a_rows, validation_row),
-                             b->folder, BUFFER_COUNT(&b_rows, validation_row));
+                             figures_text(b_entry, "split"), a->folder, BUFFER_COUNT(&a_rows, class_row),
+                             b->folder, BUFFER_COUNT(&b_rows, class_row));
     }
     if (status == DROVER_OK && json_array_append_new(out, describe(a_entry, b_entry, &a_rows, &b_rows)) != 0)
         status = error_memory(err);
@@ -152,7 +160,7 @@ drover_status compare_print_validation(const json_t *entries, drover_error *err)
                           100 * figures_get(entry, "accuracy_a"), 100 * figures_get(entry, "accuracy_b"));
         }
         buffer sentence = {0};
-        validation_write_difference(entry, "A", "B", &sentence);
+        classes_write_difference(entry, "A", "B", &sentence);
         output_printf("  %s\n", buffer_text(&sentence));
         drover_status status = buffer_status(&sentence, err);
         buffer_free(&sentence);

@@ -13,6 +13,7 @@ const config_section config_validation_section = SECTION(
     {FIELD(limit, KEY_COUNT, "Score only the first rows of each split."), RANGE(1, MANY), .elsewhere = "max_samples"},
     {FIELD(shard_rows, KEY_COUNT, "Rows in one job."), .fallback = "256", RANGE(1, MANY), .elsewhere = "shard_size batch_size"},
     {RENAMED("template", template_text, KEY_TEXT, "A decoder's prompt, with {premise} and {hypothesis}."), .flags = KEY_NOT_EMPTY},
+    WORKER_LABELS_KEY,
     {FIELD(label_order, KEY_LIST, "The labels in the order of a head's rows, for a head that names none."), OF(KEY_TEXT)});
 #undef OWNER
 /* clang-format on */

@@ -3,6 +3,7 @@
 #define DROVER_CLIENT_CONFIG_SECTIONS_VALIDATION_H
 
 #include "client/config/sections/dataset.h"
+#include "client/config/sections/needs.h"
 
 typedef enum { CONFIG_SCORING_AUTO, CONFIG_SCORING_HEAD, CONFIG_SCORING_PROMPT } config_scoring;
 
@@ -21,6 +22,7 @@ typedef struct {
     uint32_t max_length, limit, shard_rows;
     const char *template_text;  /* `template`; NULL if absent. */
     config_strings label_order; /* Empty, or the three labels in lower case, in the order of a head's rows. */
+    config_worker_labels labels;
 } config_validation;
 
 #endif

@@ -70,23 +70,14 @@ static drover_status find_base(preparer *p, const config_model *listed, const pr
     if (p->config->experiment.base_model.name)
         return preparer_model(p, &p->config->experiment.base_model, base, err);
     const char *where = config_where(p->config, listed);
-    drover_adapter *adapter = NULL;
-    if (drover_adapter_load(&folder->files, NULL, &adapter, err) != DROVER_OK)
-        return error_wrap(err, "%s", where);
-    const char *name = drover_adapter_base_name(adapter);
-    config_model *named = name ? ARENA_NEW(p->memory, config_model, 1) : NULL;
-    if (named)
-        named->name = named->source = arena_strdup(p->memory, name);
-    drover_adapter_free(adapter);
-    TRY(arena_status(p->memory, err));
-    if (!named) {
-        return error_input(err, "%s: adapter '%s' names no base model; set experiment.base_model", where,
-                           listed->name);
-    }
-    if (preparer_model(p, named, base, err) != DROVER_OK) {
+    if (preparer_adapter_base(p, folder, base, err) != DROVER_OK) {
         return error_wrap(err,
                           "%s: experiment.base_model is not set, and the base of adapter '%s' cannot be used",
                           where, listed->name);
+    }
+    if (!*base) {
+        return error_input(err, "%s: adapter '%s' names no base model; set experiment.base_model", where,
+                           listed->name);
     }
     return DROVER_OK;
 }

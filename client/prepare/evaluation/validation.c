@@ -1,185 +1,194 @@
-/* `mnli_validation` as a message: each split, tokenised for each target, with its row index. */
-#include <stdlib.h>
+/* `mnli_validation` as tasks: a split is a task, which a target answers by its classifier or by a prompt. */
 #include <string.h>
 
-#include "client/examples/blob.h"
-#include "client/prepare/evaluation/old_targets.h"
+#include "client/prepare/evaluation/classify.h"
+#include "common/log.h"
+#include "common/mnli.h"
 
-#define COPY_ARRAY(memory, items, count) arena_copy((memory), (items), (count) * sizeof *(items))
+/* How one target gives a row three logits. */
+typedef struct {
+    const evaluation_target *target;
+    const char *template_text; /* A decoder's prompt; NULL for the harness's. */
+    int32_t *answer_tokens;    /* NULL if it is by the classifier. */
+    char **logit_labels;       /* NULL if the classifier's own names serve. */
+    bool takes_label_order;
+} nli_scorer;
 
-static uint32_t max_length(const preparer *p, const validation_target *target) {
+/* ---- Targets ---- */
+
+static drover_status score_by_head(preparer *p, const classify_labels *head, nli_scorer *scorer,
+                                   drover_error *err) {
+    if (head->count == 0)
+        return error_input(err, "it has no classification head; train one in a stage with task: mnli");
+    if (head->count != MNLI_LABELS)
+        return error_input(err, "its head has %zu labels, and MNLI has 3", head->count);
+    if (scorer->target->stage && scorer->target->stage->task == CONFIG_TASK_MNLI)
+        return DROVER_OK;
+    uint32_t rows[MNLI_LABELS];
+    bool named = validation_join_labels(head->names, rows);
+    scorer->takes_label_order = !named || scorer->target->usage->labels_assumed;
+    const config_strings *order = &p->config->validation->label_order;
+    if (scorer->takes_label_order && order->count == MNLI_LABELS)
+        named = validation_join_labels(order->items, rows);
+    if (!named) {
+        return error_input(err,
+                           "its labels are called %s, %s and %s; say what they mean with "
+                           "mnli_validation.label_order, such as [entailment, neutral, contradiction]",
+                           head->names[0], head->names[1], head->names[2]);
+    }
+    if (!(scorer->logit_labels = ARENA_NEW(p->memory, char *, MNLI_LABELS)))
+        return error_memory(err);
+    for (size_t i = 0; i < MNLI_LABELS; i++)
+        scorer->logit_labels[rows[i]] = (char *)mnli_label_names[i];
+    return DROVER_OK;
+}
+
+static drover_status score_by_prompt(preparer *p, nli_scorer *scorer, drover_error *err) {
+    const evaluation_target *target = scorer->target;
+    if (target->model->info->kind != DROVER_MODEL_DECODER)
+        return error_input(err, "%s is not a decoder, so it cannot be scored by prompt",
+                           target->model->info->family);
+    scorer->logit_labels = (char **)mnli_label_names;
+    if (!(scorer->answer_tokens = ARENA_NEW(p->memory, int32_t, MNLI_LABELS)))
+        return error_memory(err);
+    return examples_mnli_answers(target->usage->tokenizer, scorer->template_text, scorer->answer_tokens, err);
+}
+
+static drover_status choose_scorer(preparer *p, const evaluation_target *target, nli_scorer *scorer,
+                                   drover_error *err) {
+    const config_validation *section = p->config->validation;
+    const char *remembered = target->stage ? target->stage->template_text : target->usage->mnli_template;
+    *scorer = (nli_scorer){.target = target,
+                           .template_text = section->template_text ? section->template_text : remembered};
+    /* A stage that trains on text is judged by its text, whatever classifier an earlier stage left it. */
+    const model_usage *usage = target->usage;
+    if (target->stage && target->stage->task == CONFIG_TASK_CAUSAL_LM)
+        TRY(preparer_usage(p, target->model, NULL, -1, &usage, err));
+    bool by_prompt = section->scoring == CONFIG_SCORING_AUTO
+                         ? usage->head.count == 0 && target->model->info->kind == DROVER_MODEL_DECODER
+                         : section->scoring == CONFIG_SCORING_PROMPT;
+    if ((by_prompt ? score_by_prompt(p, scorer, err) : score_by_head(p, &usage->head, scorer, err)) !=
+        DROVER_OK)
+        return error_wrap(err, "%s: target '%s'", config_where(p->config, target->listed),
+                          target->listed->name);
+    return DROVER_OK;
+}
+
+static drover_status choose_scorers(preparer *p, nli_scorer *scorers, drover_error *err) {
+    const config_validation *section = p->config->validation;
+    const config_model **listed = ARENA_NEW(p->memory, const config_model *, section->targets.count);
+    if (!listed)
+        return error_memory(err);
+    for (size_t i = 0; i < section->targets.count; i++)
+        listed[i] = &section->targets.items[i];
+    evaluation_target *targets;
+    TRY(evaluation_targets_resolve(p, listed, section->targets.count, &targets, err));
+    bool order_used = false;
+    for (size_t i = 0; i < section->targets.count; i++) {
+        if (targets[i].listed != listed[i])
+            return error_input(err, "%s: target '%s' is listed twice", config_where(p->config, listed[i]),
+                               listed[i]->name);
+        TRY(choose_scorer(p, &targets[i], &scorers[i], err));
+        order_used |= scorers[i].takes_label_order;
+    }
+    if (section->label_order.count > 0 && !order_used) {
+        log_warning("%s: label_order has no effect: it is only for heads that do not name their labels",
+                    config_where(p->config, &section->label_order));
+    }
+    return DROVER_OK;
+}
+
+/* ---- Splits ---- */
+
+static bool reads_alike(const nli_scorer *a, const nli_scorer *b) {
+    const char *first = a->template_text, *second = b->template_text;
+    return a->target->model == b->target->model &&
+           a->target->usage->tokenizer == b->target->usage->tokenizer &&
+           (first && second ? strcmp(first, second) == 0 : first == second);
+}
+
+static drover_status read_split(const preparer *p, const config_split *split, const nli_scorer *scorer,
+                                bool keep_text, examples *set, drover_error *err) {
+    const drover_model_info *info = scorer->target->model->info;
     uint32_t wanted = p->config->validation->max_length;
-    uint32_t positions = target->model->info->max_positions;
-    return wanted < positions ? wanted : positions;
+    const examples_options options = {.task = CONFIG_TASK_MNLI,
+                                      .tokenizer = scorer->target->usage->tokenizer,
+                                      .max_length =
+                                          wanted < info->max_positions ? wanted : info->max_positions,
+                                      .keep_text = keep_text,
+                                      .pair = info->kind != DROVER_MODEL_DECODER,
+                                      .template_text = scorer->template_text,
+                                      .keep_unlabelled = true};
+    examples_free(set);
+    return examples_load(&split->dataset, &options, set, err);
 }
 
-static bool is_decoder(const validation_target *target) {
-    return target->model->info->kind == DROVER_MODEL_DECODER;
-}
-
-static drover_status index_split(preparer *p, const config_split *listed, const examples *set,
-                                 Drover__ValidationSplit **out, drover_error *err) {
-    Drover__ValidationSplit *split = CODEC_NEW(p->memory, ValidationSplit, validation_split);
-    char **genre_names = ARENA_NEW(p->memory, char *, set->genre_count);
-    if (!split || !genre_names)
+static drover_status add_task(preparer *p, const config_split *split, const examples *set, uint32_t *index,
+                              drover_error *err) {
+    Drover__Task *task = CODEC_NEW(p->memory, Task, task);
+    if (!task)
         return error_memory(err);
-    split->name = (char *)listed->name;
-    split->digest = arena_strdup(p->memory, set->digest);
-    split->labels = COPY_ARRAY(p->memory, set->labels, set->count);
-    split->groups = COPY_ARRAY(p->memory, set->groups, set->count);
-    split->n_labels = split->n_groups = set->count;
-    if (set->genres) {
-        split->genres = COPY_ARRAY(p->memory, set->genres, set->count);
-        split->n_genres = set->count;
-        for (size_t i = 0; i < set->genre_count; i++)
-            genre_names[i] = arena_strdup(p->memory, set->genre_names[i]);
-        split->genre_names = genre_names;
-        split->n_genre_names = set->genre_count;
+    task->name = (char *)split->name;
+    task->section = DROVER__TASK_SECTION__TASK_SECTION_MNLI_VALIDATION;
+    if (set->warnings[0])
+        evaluation_warn(p, "split %s: %s", split->name, set->warnings);
+    TRY(evaluation_add_labelled_task(p, task, set, mnli_label_names, MNLI_LABELS, index, err));
+    return preparer_note_source(p, &split->dataset, err);
+}
+
+static drover_status add_scoring(preparer *p, const nli_scorer *scorer, uint32_t task, const examples *set,
+                                 drover_error *err) {
+    const config_validation *section = p->config->validation;
+    const Drover__Task *message = p->variant->evaluation->tasks[task];
+    evaluation_scoring scoring = {.target = scorer->target->index,
+                                  .task = task,
+                                  .model = scorer->target->model->info,
+                                  .precisions = section->precisions,
+                                  .shard_rows = section->shard_rows,
+                                  .worker_labels = &section->labels,
+                                  .requests = evaluation_logits_requests(message),
+                                  .set = set,
+                                  .row_groups = set->groups};
+    scoring.requests.answer_tokens = scorer->answer_tokens;
+    scoring.requests.n_answer_tokens = scorer->answer_tokens ? MNLI_LABELS : 0;
+    scoring.requests.logit_labels = scorer->logit_labels;
+    scoring.requests.n_logit_labels = scorer->logit_labels ? MNLI_LABELS : 0;
+    Drover__Scoring *added;
+    TRY(evaluation_add_scoring(p, &scoring, &added, err));
+    added->labels_assumed = scorer->takes_label_order;
+    if (!p->preview)
+        return DROVER_OK;
+    buffer_printf(p->preview, "Validation of %s on %s, by %s: ", scorer->target->name, message->name,
+                  scorer->answer_tokens ? "prompt" : "head");
+    return evaluation_preview_rows(p, scorer->target, set, err);
+}
+
+static drover_status add_split(preparer *p, const config_split *split, const nli_scorer *scorers,
+                               examples *set, drover_error *err) {
+    uint32_t task = 0;
+    for (size_t i = 0; i < p->config->validation->targets.count; i++) {
+        if (i == 0 || !reads_alike(&scorers[i - 1], &scorers[i]))
+            TRY(read_split(p, split, &scorers[i], i == 0, set, err));
+        if (i == 0)
+            TRY(add_task(p, split, set, &task, err));
+        if (strcmp(p->variant->evaluation->tasks[task]->digest, set->digest) != 0)
+            return error_input(err, "%s changed while it was being read", split->dataset.path);
+        TRY(add_scoring(p, &scorers[i], task, set, err));
     }
-    TRY(arena_status(p->memory, err));
-
-    Drover__ValidationTexts texts = DROVER__VALIDATION_TEXTS__INIT;
-    texts.premises = (char **)set->inputs;
-    texts.hypotheses = (char **)set->references;
-    texts.n_premises = texts.n_hypotheses = set->count;
-    TRY(preparer_add_message(p, &texts.base, &split->texts, err));
-    *out = split;
-    return preparer_note_source(p, &listed->dataset, err);
-}
-
-/* A decoder computes a shared prefix once, so a row costs only what follows it. */
-static uint32_t *row_costs(arena *memory, const examples *set, bool decoder) {
-    uint32_t *costs = COPY_ARRAY(memory, set->lengths, set->count);
-    drover_example *last = ARENA_NEW(memory, drover_example, set->group_count);
-    if (!costs || !last)
-        return NULL;
-    const int32_t *tokens = set->tokens;
-    for (size_t i = 0; decoder && i < set->count; tokens += set->lengths[i++]) {
-        drover_example *before = &last[set->groups[i]];
-        for (uint32_t j = 0; j < before->length && costs[i] > 1 && before->tokens[j] == tokens[j]; j++)
-            costs[i]--;
-        *before = (drover_example){.tokens = tokens, .length = set->lengths[i]};
-    }
-    return costs;
-}
-
-static drover_status make_input(preparer *p, const validation_target *target, const examples *set,
-                                Drover__ValidationInput **out, drover_error *err) {
-    Drover__ValidationInput *input = CODEC_NEW(p->memory, ValidationInput, validation_input);
-    uint32_t *costs = row_costs(p->memory, set, is_decoder(target));
-    if (!input || !costs)
-        return error_memory(err);
-    input->costs = costs;
-    input->n_costs = set->count;
-    input->truncated = (uint32_t)set->truncated;
-    *out = input;
-    return preparer_add_examples(p, set, &input->examples, err);
-}
-
-static drover_status preview(preparer *p, const validation_target *target, const char *split,
-                             const examples *set, drover_error *err) {
-    char *first = NULL;
-    TRY(examples_render(set, 0, target->model->tokenizer, &first, err));
-    buffer_printf(p->preview, "Validation of %s on %s, by %s: %zu rows, %zu tokens\n", target->message->name,
-                  split, target->message->scorer->n_head_rows ? "head" : "prompt", set->count,
-                  set->token_count);
-    char warning[256];
-    if (examples_warning(set, warning, sizeof warning))
-        buffer_printf(p->preview, "%s\n", warning);
-    buffer_printf(p->preview, "%s\n\n", first);
-    free(first);
-    return DROVER_OK;
-}
-
-static drover_status read_split(preparer *p, const validation_target *target, size_t index,
-                                drover_error *err) {
-    const config_split *listed = &p->config->validation->splits.items[index];
-    Drover__ValidationSplit **split = &p->variant->validation->splits[index];
-    examples_options options = {.task = CONFIG_TASK_MNLI,
-                                .tokenizer = target->model->tokenizer,
-                                .max_length = max_length(p, target),
-                                .keep_text = *split == NULL,
-                                .pair = !is_decoder(target),
-                                .template_text = target->template_text,
-                                .keep_unlabelled = true};
-    examples set;
-    TRY(examples_load(&listed->dataset, &options, &set, err));
-    drover_status status = DROVER_OK;
-    if (!*split)
-        status = index_split(p, listed, &set, split, err);
-    else if (strcmp((*split)->digest, set.digest) != 0)
-        status = error_input(err, "%s changed while it was being read", listed->dataset.path);
-    if (status == DROVER_OK)
-        status = make_input(p, target, &set, &target->message->inputs[index], err);
-    if (status == DROVER_OK && p->preview)
-        status = preview(p, target, listed->name, &set, err);
-    examples_free(&set);
-    return status;
-}
-
-static bool reads_alike(const validation_target *a, const validation_target *b) {
-    const char *first = a->template_text;
-    const char *second = b->template_text;
-    return a->model == b->model && (first && second ? strcmp(first, second) == 0 : first == second);
-}
-
-static drover_status add_inputs(preparer *p, const validation_target *targets, size_t index,
-                                drover_error *err) {
-    Drover__ValidationTarget *message = targets[index].message;
-    message->n_inputs = p->config->validation->splits.count;
-    for (size_t i = 0; i < index && !p->preview; i++) {
-        if (reads_alike(&targets[i], &targets[index])) {
-            message->inputs = targets[i].message->inputs;
-            return DROVER_OK;
-        }
-    }
-    message->inputs = ARENA_NEW(p->memory, Drover__ValidationInput *, message->n_inputs);
-    if (!message->inputs)
-        return error_memory(err);
-    for (size_t split = 0; split < message->n_inputs; split++)
-        TRY(read_split(p, &targets[index], split, err));
-    return DROVER_OK;
-}
-
-static drover_status estimate_memory(preparer *p, const validation_target *target, drover_error *err) {
-    const config_precisions *precisions = &p->config->validation->precisions;
-    uint64_t *bytes = ARENA_NEW(p->memory, uint64_t, precisions->count);
-    if (!bytes)
-        return error_memory(err);
-    for (size_t i = 0; i < precisions->count; i++) {
-        bytes[i] = drover_model_memory_bytes(target->model->info, precisions->items[i], max_length(p, target),
-                                             false);
-    }
-    target->message->memory_bytes = bytes;
-    target->message->n_memory_bytes = precisions->count;
     return DROVER_OK;
 }
 
 drover_status prepare_validation(preparer *p, drover_error *err) {
     const config_validation *section = p->config->validation;
-    Drover__ValidationSpec *spec = CODEC_NEW(p->memory, ValidationSpec, validation_spec);
-    if (!spec)
+    nli_scorer *scorers = ARENA_NEW(p->memory, nli_scorer, section->targets.count);
+    if (!scorers)
         return error_memory(err);
-    p->variant->validation = spec;
-    spec->backend = (Drover__Backend)p->config->experiment.backend;
-    spec->shard_rows = section->shard_rows;
-    spec->n_targets = section->targets.count;
-    spec->n_splits = section->splits.count;
-    spec->n_precisions = section->precisions.count;
-    spec->targets = ARENA_NEW(p->memory, Drover__ValidationTarget *, spec->n_targets);
-    spec->splits = ARENA_NEW(p->memory, Drover__ValidationSplit *, spec->n_splits);
-    spec->precisions = ARENA_NEW(p->memory, Drover__Precision, spec->n_precisions);
-    if (!spec->targets || !spec->splits || !spec->precisions)
-        return error_memory(err);
-    for (size_t i = 0; i < spec->n_precisions; i++)
-        spec->precisions[i] = (Drover__Precision)section->precisions.items[i];
-
-    validation_target *targets = NULL;
-    TRY(validation_targets_resolve(p, &targets, err));
-    for (size_t i = 0; i < spec->n_targets; i++) {
-        spec->targets[i] = targets[i].message;
-        TRY(add_inputs(p, targets, i, err));
-        TRY(estimate_memory(p, &targets[i], err));
+    TRY(choose_scorers(p, scorers, err));
+    for (size_t i = 0; i < section->splits.count; i++) {
+        examples set = {0};
+        drover_status status = add_split(p, &section->splits.items[i], scorers, &set, err);
+        examples_free(&set);
+        TRY(status);
     }
     return DROVER_OK;
 }

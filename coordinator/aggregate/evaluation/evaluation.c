@@ -1,230 +1,161 @@
-#include "coordinator/aggregate/evaluation/evaluation.h"
+/* Shards to pieces, and pieces to their sections. A piece is reported only when all its shards are in. */
+#include <stdlib.h>
 
-#include <math.h>
-#include <string.h>
-
-#include "coordinator/aggregate/figures.h"
+#include "coordinator/aggregate/evaluation/judge.h"
+#include "coordinator/aggregate/evaluation/merge.h"
+#include "coordinator/aggregate/evaluation/released.h"
+#include "coordinator/aggregate/evaluation/sections.h"
 #include "proto/conventions.h"
+#include "proto/names.h"
+#include "proto/released.h"
 
-/* The shards of one measure, of one dataset, after one stage. */
-typedef struct {
-    const aggregate_use *shards;
-    size_t shard_count;
-} measure;
-
-typedef struct {
-    uint32_t after, dataset;
-    const char *after_name, *dataset_name;
-    const Drover__EvaluationSpec *spec;
-    json_t *entry; /* In the table. */
-} cell;
-
-void *evaluation_read_message(const aggregator *a, const aggregate_job *job, const char *name,
-                              const ProtobufCMessageDescriptor *type, drover_error *err) {
-    const Drover__Blob *blob = codec_find_file(job->result->files, job->result->n_files, name);
-    if (!blob) {
-        error_write(err, DROVER_ERROR_INPUT, "the result of '%s' has no file '%s'", job->job->name, name);
-        return NULL;
-    }
-    return blob_store_read_message(a->store, blob, type, a->memory, err);
+static bool is_of_stage(const piece *p) {
+    return piece_is_from(p, DROVER__TASK_SECTION__TASK_SECTION_STAGE);
 }
 
-/* No shards unless all have results. */
-static measure find_measure(const aggregator *a, const cell *c, bool replies) {
-    size_t count;
-    const aggregate_use *uses = aggregator_uses(a, DROVER__JOB__KIND_EVALUATION, &count);
-    measure found = {0};
-    for (size_t i = 0; i < count; i++) {
-        const uint32_t *place = uses[i].place;
-        if (uses[i].place_count != EVALUATION_PLACES || place[EVALUATION_AFTER] != c->after ||
-            place[EVALUATION_DATASET] != c->dataset || place[EVALUATION_REPLIES] != replies)
-            continue;
-        if (!uses[i].job->result)
-            return (measure){0};
-        if (found.shard_count++ == 0)
-            found.shards = &uses[i];
-    }
-    return found;
-}
-
-static drover_status read_scores(const aggregator *a, const aggregate_job *job,
-                                 const Drover__EvaluationScores **scores, drover_error *err) {
-    const Drover__EvaluationScores *read = *scores =
-        evaluation_read_message(a, job, "scores", &drover__evaluation_scores__descriptor, err);
-    if (!read)
-        return error_status(err);
-    const Drover__EvaluationJob *shard = job->job->evaluation;
-    bool fits = shard->max_new_tokens ? read->n_replies == shard->rows
-                                      : read->n_losses == shard->rows && read->n_targets == shard->rows;
-    return fits && read->correct <= shard->rows
-               ? DROVER_OK
-               : error_input(err, "the result of '%s' does not have its %u rows", job->job->name,
-                             shard->rows);
-}
-
-static drover_status add_loss(aggregator *a, cell *c, drover_error *err) {
-    measure m = find_measure(a, c, false);
-    double total = 0, targets = 0, correct = 0;
-    for (size_t i = 0; i < m.shard_count; i++) {
-        const Drover__EvaluationScores *scores;
-        TRY(read_scores(a, m.shards[i].job, &scores, err));
-        for (size_t row = 0; row < scores->n_losses; row++) {
-            total += scores->losses[row];
-            targets += scores->targets[row];
-        }
-        correct += scores->correct;
-    }
-    if (m.shard_count == 0)
-        return DROVER_OK;
-    if (!isfinite(total))
-        aggregator_warn(a, "the loss of %s on the eval_dataset of %s is not finite", c->after_name,
-                        c->dataset_name);
-    figures_set(&c->entry, "loss", json_from_double(total / targets));
-    if (c->spec->loss->mnli && isfinite(total))
-        figures_set(&c->entry, "accuracy", json_from_double(correct / c->spec->loss->rows));
-    return DROVER_OK;
-}
-
-static drover_status read_texts(const aggregator *a, const Drover__EvaluationSpec *spec,
-                                const Drover__ReplyTexts **texts, drover_error *err) {
-    const Drover__ReplyTexts *read = *texts =
-        blob_store_read_message(a->store, spec->texts, &drover__reply_texts__descriptor, a->memory, err);
-    if (!read)
-        return error_status(err);
-    size_t rows = spec->replies->rows;
-    return read->n_prompts == rows && read->n_references == rows &&
-                   read->n_answers == (spec->exact_match ? rows : 0)
-               ? DROVER_OK
-               : error_input(err, "an eval_dataset's texts do not fit its prompts");
-}
-
-/* Returns whether the answer is the expected one. */
-static bool write_reply(buffer *out, const Drover__ReplyTexts *texts, size_t row,
-                        const Drover__EvaluationReply *reply) {
-    json_t *line =
-        json_pack("{sI so so so}", "index", (json_int_t)row, "prompt", json_from_text(texts->prompts[row]),
-                  "reference", json_from_text(texts->references[row]), "reply", json_from_text(reply->text));
-    bool match = texts->n_answers && reply->answered && strcmp(reply->answer, texts->answers[row]) == 0;
-    if (texts->n_answers)
-        figures_merge(&line,
-                      json_pack("{so so sb}", "expected", json_from_text(texts->answers[row]), "answer",
-                                json_from_text(reply->answered ? reply->answer : NULL), "match", match));
-    json_write(out, line, 0);
-    buffer_append_byte(out, '\n');
-    json_decref(line);
-    return match;
-}
-
-/* `samples` are those of the cell's dataset. */
-static drover_status note_sample(const cell *c, json_t *samples, size_t row, const char *reply,
-                                 drover_error *err) {
-    const char *key = c->after == c->dataset ? "before" : c->after == c->dataset + 1 ? "after" : NULL;
-    if (!key || row >= json_array_size(samples))
-        return DROVER_OK;
-    return json_object_set_new(json_array_get(samples, row), key, json_from_text(reply)) == 0
-               ? DROVER_OK
-               : error_memory(err);
-}
-
-static drover_status write_replies(aggregator *a, cell *c, const Drover__ReplyTexts *texts, json_t *samples,
-                                   buffer *out, drover_error *err) {
-    measure m = find_measure(a, c, true);
-    size_t row = 0, matches = 0;
-    for (size_t i = 0; i < m.shard_count; i++) {
-        const Drover__EvaluationScores *scores;
-        TRY(read_scores(a, m.shards[i].job, &scores, err));
-        for (size_t j = 0; j < scores->n_replies && row < texts->n_prompts; j++, row++) {
-            matches += write_reply(out, texts, row, scores->replies[j]);
-            TRY(note_sample(c, samples, row, scores->replies[j]->text, err));
-        }
-    }
-    if (row == 0)
-        return DROVER_OK;
-    char name[PATH_MAX];
-    TRY(path_format(name, err, "evaluation/%s/%s.jsonl", c->after_name, c->dataset_name));
-    figures_set(&c->entry, "replies", json_string(name));
-    if (c->spec->exact_match)
-        figures_set(&c->entry, "exact_match", json_from_double((double)matches / (double)row));
-    return aggregator_add_file(a, name, out, err);
-}
-
-static drover_status score_cell(aggregator *a, cell *c, const Drover__ReplyTexts *texts, json_t *samples,
+static drover_status open_piece(aggregator *a, const evaluation_input *in, const uint32_t *place, piece *p,
                                 drover_error *err) {
-    c->entry = json_pack("{ss ss sI sn sn sn sn}", "after", c->after_name, "dataset", c->dataset_name, "rows",
-                         (json_int_t)c->spec->loss->rows, "loss", "accuracy", "exact_match", "replies");
-    TRY(add_loss(a, c, err));
-    if (!texts)
-        return DROVER_OK;
-    buffer lines = {0};
-    drover_status status = write_replies(a, c, texts, samples, &lines, err);
-    buffer_free(&lines);
-    return status;
-}
-
-/* Takes over the cell's entry. */
-static drover_status place_cell(aggregator *a, const cell *c, drover_error *err) {
-    if (json_array_append_new(json_object_get(a->summary, "forgetting"), c->entry) != 0)
-        return error_memory(err);
-    if (c->after != c->dataset + 1)
-        return DROVER_OK;
-    json_t *own = json_pack("{sO sO sO}", "eval_loss", json_object_get(c->entry, "loss"), "eval_accuracy",
-                            json_object_get(c->entry, "accuracy"), "exact_match",
-                            json_object_get(c->entry, "exact_match"));
-    json_t *stage = json_array_get(json_object_get(a->summary, "stages"), c->dataset);
-    return json_object_update_new(stage, own) == 0 ? DROVER_OK : error_memory(err);
-}
-
-/* One stage's eval_dataset. */
-typedef struct {
-    const Drover__ReplyTexts *texts; /* NULL without replies. */
-    json_t *samples;                 /* Shares its items with the summary's. */
-} column;
-
-static drover_status open_column(aggregator *a, const Drover__StageSpec *stage, column *col,
-                                 drover_error *err) {
-    if (!stage->evaluation || !stage->evaluation->replies)
-        return DROVER_OK;
-    TRY(read_texts(a, stage->evaluation, &col->texts, err));
-    col->samples = json_array();
-    for (size_t i = 0; i < stage->evaluation->samples; i++)
-        figures_append(&col->samples,
-                       json_pack("{ss so so sn sn}", "stage", stage->name, "prompt",
-                                 json_from_text(col->texts->prompts[i]), "reference",
-                                 json_from_text(col->texts->references[i]), "before", "after"));
-    return json_array_extend(json_object_get(a->summary, "samples"), col->samples) == 0 ? DROVER_OK
-                                                                                        : error_memory(err);
-}
-
-static drover_status fill_table(aggregator *a, column *columns, drover_error *err) {
-    const Drover__StagesSpec *all = a->variant->stages;
-    for (size_t i = 0; i < all->n_stages; i++)
-        TRY(open_column(a, all->stages[i], &columns[i], err));
-    for (uint32_t after = all->score_base ? 0 : 1; after <= all->n_stages; after++) {
-        for (uint32_t dataset = 0; dataset < all->n_stages; dataset++) {
-            cell c = {.after = after,
-                      .dataset = dataset,
-                      .after_name = after ? all->stages[after - 1]->name : "base",
-                      .dataset_name = all->stages[dataset]->name,
-                      .spec = all->stages[dataset]->evaluation};
-            if (!c.spec)
-                continue;
-            if (score_cell(a, &c, columns[dataset].texts, columns[dataset].samples, err) != DROVER_OK) {
-                json_decref(c.entry);
-                return error_status(err);
-            }
-            TRY(place_cell(a, &c, err));
-        }
-    }
+    p->scoring = in->spec->scorings[place[REQUESTS_SCORING]];
+    p->target = in->spec->targets[p->scoring->target];
+    p->task = in->spec->tasks[p->scoring->task];
+    p->precision_index = place[REQUESTS_PRECISION];
+    p->precision = names_precision(p->scoring->precisions[p->precision_index]);
+    p->title = is_of_stage(p)
+                   ? arena_printf(a->memory, "%s on the eval_dataset of %s", p->target->name, p->task->name)
+                   : arena_printf(a->memory, "%s on %s in %s", p->target->name, p->task->name, p->precision);
+    TRY(arena_status(a->memory, err));
+    Drover__TaskRows **rows = &in->rows[p->scoring->task];
+    if (!*rows && !(*rows = blob_store_read_message(a->store, p->task->rows, &drover__task_rows__descriptor,
+                                                    a->memory, err)))
+        return error_status(err);
+    if ((*rows)->n_rows != p->task->row_count)
+        return error_input(err, "the task should have %u rows, and has %zu", p->task->row_count,
+                           (*rows)->n_rows);
+    p->rows = (*rows)->rows;
+    p->row_count = (*rows)->n_rows;
     return DROVER_OK;
 }
 
-drover_status aggregate_evaluations(aggregator *a, drover_error *err) {
-    size_t count = a->variant->stages->n_stages;
-    column *columns = ARENA_NEW(a->memory, column, count);
-    if (!columns || json_object_update_new(a->summary, json_pack("{s[] s[]}", "forgetting", "samples")) != 0)
+static drover_status read_shard(aggregator *a, const aggregate_job *job, const Drover__TaskRows *rows,
+                                merge_shard *shard, drover_error *err) {
+    if (!(shard->job = released_request_job(job->job, a->memory)))
         return error_memory(err);
-    drover_status status = fill_table(a, columns, err);
+    bool is_old = job->job->kind_case != DROVER__JOB__KIND_REQUESTS &&
+                  codec_find_file(job->result->files, job->result->n_files, "scores");
+    shard->answers = is_old ? released_answers(a, job, shard->job, rows, err)
+                            : aggregator_read_message(a, job, "answers", &drover__answers__descriptor, err);
+    return shard->answers ? DROVER_OK : error_status(err);
+}
+
+/* A stage's losses were stored without the hash of their adapter, which its later shards now have. */
+static void excuse_old_shards(const piece *p, merge_shard *shards, size_t count) {
+    for (size_t i = 0; p->task->released && is_of_stage(p) && i < count; i++)
+        ((Drover__Answers *)shards[i].answers)->parent_hash.len = 0;
+}
+
+static void warn_of_labels(aggregator *a, const piece *p) {
+    for (size_t class = 0, logit = 0; p->answers.logits && class < p->task->n_labels; class ++) {
+        while (logit < p->answers.logit_count && p->logit_classes[logit] < class)
+            logit++;
+        if (logit == p->answers.logit_count || p->logit_classes[logit] != class) {
+            aggregator_warn(a, "%s has no label '%s', so the rows of %s that have it count as wrong",
+                            p->target->name, p->class_names[class], p->task->name);
+        }
+    }
+}
+
+static void warn_of_piece(aggregator *a, const piece *p) {
+    warn_of_labels(a, p);
+    if (p->scoring->truncated && p->precision_index == 0 && !is_of_stage(p)) {
+        aggregator_warn(a, "%u of the %zu rows of %s were shortened to fit, for %s", p->scoring->truncated,
+                        p->row_count, p->task->name, p->target->name);
+    }
+    /* A model that has yet to learn a stage's task is expected to run on. */
+    if (p->cut && p->measure_count && (!is_of_stage(p) || p->target->stage == p->task->stage + 1)) {
+        aggregator_warn(a, "%zu of the %zu replies of %s were cut at %u tokens; %s allows more", p->cut,
+                        p->row_count, p->title, p->scoring->requests->max_new_tokens,
+                        is_of_stage(p) ? "max_new_tokens" : "generation_kwargs.max_gen_toks");
+    }
+}
+
+static drover_status gather_piece(aggregator *a, const evaluation_input *in, const aggregate_use *uses,
+                                  size_t count, piece *p, drover_error *err) {
+    TRY(open_piece(a, in, uses->place, p, err));
+    size_t finished = 0;
     for (size_t i = 0; i < count; i++)
-        json_decref(columns[i].samples);
-    return status;
+        finished += uses[i].job->result != NULL;
+    if (finished < count) {
+        if (!is_of_stage(p))
+            aggregator_warn(a, "%s has no figures: %zu of its %zu shards were scored", p->title, finished,
+                            count);
+        return DROVER_OK;
+    }
+    merge_shard *shards = ARENA_NEW(a->memory, merge_shard, count);
+    if (!shards)
+        return error_memory(err);
+    for (size_t i = 0; i < count; i++)
+        if (read_shard(a, uses[i].job, in->rows[p->scoring->task], &shards[i], err) != DROVER_OK)
+            return error_wrap(err, "shard %zu", i + 1);
+    excuse_old_shards(p, shards, count);
+    TRY(merge_shards(p, shards, count, a->memory, err));
+    if (merge_check_finite(p, err) != DROVER_OK) {
+        if (!is_of_stage(p))
+            return error_status(err);
+        aggregator_warn(a, "the loss of %s is not finite", p->title);
+        return DROVER_OK;
+    }
+    TRY(judge_piece(p, a->memory, err));
+    warn_of_piece(a, p);
+    return DROVER_OK;
+}
+
+static int compare_pieces(const void *left, const void *right) {
+    const piece *a = left, *b = right;
+    if (a->scoring->target != b->scoring->target)
+        return a->scoring->target < b->scoring->target ? -1 : 1;
+    if (a->scoring->task != b->scoring->task)
+        return a->scoring->task < b->scoring->task ? -1 : 1;
+    return (a->precision_index > b->precision_index) - (a->precision_index < b->precision_index);
+}
+
+static bool same_piece(const aggregate_use *a, const aggregate_use *b) {
+    return a->place[REQUESTS_SCORING] == b->place[REQUESTS_SCORING] &&
+           a->place[REQUESTS_PRECISION] == b->place[REQUESTS_PRECISION];
+}
+
+static drover_status read_input(aggregator *a, evaluation_input *in, drover_error *err) {
+    if (!(in->spec = a->variant->evaluation))
+        return released_translate(a, in, err);
+    in->rows = ARENA_NEW(a->memory, Drover__TaskRows *, in->spec->n_tasks);
+    in->uses = aggregator_uses(a, DROVER__JOB__KIND_REQUESTS, &in->use_count);
+    for (size_t i = 0; i < in->spec->n_warnings; i++)
+        aggregator_warn(a, "%s", in->spec->warnings[i]);
+    return arena_status(a->memory, err);
+}
+
+drover_status aggregate_evaluation(aggregator *a, drover_error *err) {
+    evaluation_input in = {0};
+    TRY(read_input(a, &in, err));
+    piece *pieces = ARENA_NEW(a->memory, piece, in.use_count);
+    if (!pieces)
+        return error_memory(err);
+    /* A piece that is refused fails the run, but the others are still reported. */
+    drover_error refusal = {.status = DROVER_OK};
+    piece_list all = {in.spec, pieces, 0};
+    for (size_t start = 0, end = 0; start < in.use_count; start = end) {
+        while (end < in.use_count && same_piece(&in.uses[start], &in.uses[end]))
+            end++;
+        piece *p = &pieces[all.count++];
+        drover_status status = gather_piece(a, &in, in.uses + start, end - start, p, err);
+        if (status != DROVER_OK && status != DROVER_ERROR_INPUT)
+            return status;
+        if (status != DROVER_OK && error_wrap(err, "%s", p->title) != DROVER_OK)
+            refusal = *err;
+    }
+    qsort(pieces, all.count, sizeof *pieces, compare_pieces);
+    TRY(section_write_stages(a, &all, err));
+    TRY(section_write_mnli(a, &all, err));
+    TRY(section_write_tasks(a, &all, err));
+    *err = refusal;
+    return refusal.status;
 }

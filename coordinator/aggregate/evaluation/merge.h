@@ -1,19 +1,21 @@
-/* Joins the shards of one split, as one target scored it in one precision, so that each row counts once. */
+/* Joins a piece's shards, so that each request counts once. */
 #ifndef DROVER_COORDINATOR_AGGREGATE_EVALUATION_MERGE_H
 #define DROVER_COORDINATOR_AGGREGATE_EVALUATION_MERGE_H
 
-#include "coordinator/aggregate/evaluation/metrics.h"
-#include "proto/codec.h"
-#include "proto/schemas/released.pb-c.h"
+#include "common/arena.h"
+#include "coordinator/aggregate/evaluation/piece.h"
 
 typedef struct {
-    const Drover__ValidationJob *job; /* What was asked. */
-    const Drover__ValidationScores *scores;
-} validation_shard;
+    const Drover__RequestJob *job; /* What was asked. */
+    const Drover__Answers *answers;
+} merge_shard;
 
-/* Fills one of `rows` for each row of the split. A row that is missing or repeated, a shard that answers
- * another job, and a logit that is not finite are input errors. */
-drover_status validation_merge(const Drover__ValidationSplit *split, const validation_shard *shards,
-                               size_t shard_count, validation_row *rows, drover_error *err);
+/* Fills the piece's merged fields. A request that is missing or repeated, and a shard that answers another
+ * job, are input errors. */
+drover_status merge_shards(piece *p, const merge_shard *shards, size_t count, arena *memory,
+                           drover_error *err);
+
+/* An input error that names the first row with a logit or a log-likelihood that is not finite. */
+drover_status merge_check_finite(const piece *p, drover_error *err);
 
 #endif

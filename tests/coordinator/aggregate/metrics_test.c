@@ -2,13 +2,15 @@
 #include <math.h>
 #include <string.h>
 
-#include "coordinator/aggregate/evaluation/metrics.h"
+#include "common/mnli.h"
+#include "coordinator/aggregate/evaluation/classes.h"
 #include "coordinator/aggregate/statistics.h"
 #include "tests/support/test.h"
 
 #define MAX_ROWS 200
 #define TOLERANCE 1e-9 /* Relative. */
 
+static const uint32_t IN_ORDER[] = {0, 1, 2};
 static json_t *fixture;
 
 static const json_t *cases(const char *key) {
@@ -48,34 +50,36 @@ static void assert_holds(const json_t *actual, json_t *expected, const char *wha
     }
 }
 
-static size_t read_rows(const json_t *example, const char *side, validation_row rows[MAX_ROWS]) {
+static size_t read_rows(const json_t *example, const char *side, class_row rows[MAX_ROWS]) {
     const json_t *logits = json_object_get(example, side);
     for (size_t i = 0; i < json_array_size(logits); i++) {
+        float values[MNLI_LABELS];
         for (size_t j = 0; j < MNLI_LABELS; j++)
-            rows[i].logits[j] = (float)at(json_array_get(logits, i), j);
+            values[j] = (float)at(json_array_get(logits, i), j);
         rows[i].label = (int32_t)at(json_object_get(example, "labels"), i);
         rows[i].genre = (uint32_t)at(json_object_get(example, "genres"), i);
-        rows[i].prediction = validation_predict(rows[i].logits);
+        classes_judge(values, IN_ORDER, MNLI_LABELS, &rows[i]);
     }
     return json_array_size(logits);
 }
 
 TEST_LOOP(metrics_equal_scikit_learns, 2) {
     const json_t *example = json_array_get(cases("predictions"), (size_t)_i);
-    validation_row rows[MAX_ROWS];
+    class_row rows[MAX_ROWS];
     size_t count = read_rows(example, "a", rows);
-    json_t *metrics = validation_metrics(rows, count, (char *[]){"letters", "travel", "fiction"}, 3);
+    json_t *metrics = classes_figures(&(class_set){rows, count, (char **)mnli_label_names, MNLI_LABELS,
+                                                   (char *[]){"letters", "travel", "fiction"}, 3});
     assert_holds(metrics, json_object_get(example, "metrics"), "metrics");
     json_decref(metrics);
 }
 
 TEST_LOOP(differences_equal_scipys_and_statsmodels, 2) {
     const json_t *example = json_array_get(cases("predictions"), (size_t)_i);
-    validation_row a[MAX_ROWS];
-    validation_row b[MAX_ROWS];
+    class_row a[MAX_ROWS];
+    class_row b[MAX_ROWS];
     size_t count = read_rows(example, "a", a);
     read_rows(example, "b", b);
-    json_t *difference = validation_difference(a, b, count);
+    json_t *difference = classes_difference(a, b, count);
     assert_holds(difference, json_object_get(example, "difference"), "difference");
     json_decref(difference);
 }
@@ -125,22 +129,23 @@ TEST_LOOP(ratio_intervals_equal_scipys, 3) {
 }
 
 TEST(huge_logits_give_finite_figures) {
-    validation_row rows[] = {{.label = 0, .prediction = 2, .logits = {-3e38F, 0, 3e38F}},
-                             {.label = 1, .prediction = 0, .logits = {5, 5, 5}}};
-    json_t *metrics = validation_metrics(rows, 2, NULL, 0);
+    class_row rows[] = {{.label = 0}, {.label = 1}};
+    classes_judge((float[]){-3e38F, 0, 3e38F}, IN_ORDER, MNLI_LABELS, &rows[0]);
+    classes_judge((float[]){5, 5, 5}, IN_ORDER, MNLI_LABELS, &rows[1]);
+    json_t *metrics = classes_figures(&(class_set){rows, 2, (char **)mnli_label_names, MNLI_LABELS, NULL, 0});
     assert_close(json_get_double(metrics, "loss", 0), 3e38F, "loss");
     assert_close(json_get_double(metrics, "calibration_error", 0), (1 + 1.0 / 3) / 2, "calibration");
     json_decref(metrics);
 }
 
 static bool suspects_order(size_t count, size_t right, int32_t renamed[MNLI_LABELS]) {
-    validation_row rows[MAX_ROWS];
+    class_row rows[MAX_ROWS];
     for (size_t i = 0; i < count; i++) {
         int32_t label = (int32_t)(i % 3);
-        rows[i] = (validation_row){.label = label, .prediction = i < right ? label : (label + 1) % 3};
+        rows[i] = (class_row){.label = label, .prediction = i < right ? label : (label + 1) % 3};
     }
     double accuracy = 0;
-    return validation_better_order(rows, count, renamed, &accuracy);
+    return classes_better_order(rows, count, renamed, &accuracy);
 }
 
 TEST(a_better_label_order_is_suggested_only_on_evidence) {

@@ -8,9 +8,9 @@ static uint32_t groups[ROWS], costs[ROWS], shard_of[ROWS];
 static arena memory;
 
 /* Checks that every row is in exactly one shard, and that no shard is empty. */
-static validation_shards divide(size_t count, uint32_t shard_rows) {
-    validation_shards shards;
-    ASSERT_OK(validation_shards_make(groups, costs, count, shard_rows, &memory, &shards, &test_err));
+static row_shards divide(size_t count, uint32_t shard_rows) {
+    row_shards shards;
+    ASSERT_OK(row_shards_make(groups, costs, count, shard_rows, &memory, &shards, &test_err));
     ck_assert_uint_le(shards.count, (count + shard_rows - 1) / shard_rows);
     ck_assert_uint_eq(shards.starts[0], 0);
     ck_assert_uint_eq(shards.starts[shards.count], count);
@@ -48,7 +48,7 @@ TEST(shards_are_balanced_by_tokens_and_keep_premises_together) {
         costs[i] = groups[i] < 200 ? 100 : 10;
         total += costs[i];
     }
-    validation_shards shards = divide(ROWS, 250);
+    row_shards shards = divide(ROWS, 250);
     ck_assert_uint_eq(shards.count, 12);
     uint64_t sums[12] = {0};
     size_t parted = 0;
@@ -69,10 +69,10 @@ TEST(a_premise_with_more_rows_than_a_shard_is_divided) {
 }
 
 TEST(a_malformed_index_is_refused) {
-    validation_shards shards;
+    row_shards shards;
     groups[1] = 2;
-    ASSERT_ERROR(validation_shards_make(groups, costs, 2, 1, &memory, &shards, &test_err), DROVER_ERROR_INPUT,
+    ASSERT_ERROR(row_shards_make(groups, costs, 2, 1, &memory, &shards, &test_err), DROVER_ERROR_INPUT,
                  "group 2");
-    ASSERT_ERROR(validation_shards_make(groups, costs, 3, 0, &memory, &shards, &test_err), DROVER_ERROR_INPUT,
+    ASSERT_ERROR(row_shards_make(groups, costs, 3, 0, &memory, &shards, &test_err), DROVER_ERROR_INPUT,
                  "one row");
 }
