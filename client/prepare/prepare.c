@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/prepare/evaluation/finish.h"
 #include "client/prepare/evaluation/tasks.h"
 #include "client/prepare/revision.h"
 #include "common/json.h"
@@ -49,6 +50,8 @@ static drover_status prepare_variant(preparer *p, task_catalog *task_files, drov
         TRY(prepare_validation(p, err));
     if (c->evaluation)
         TRY(prepare_tasks(p, task_files, err));
+    if (p->variant->evaluation)
+        TRY(evaluation_finish(p, err));
     if (c->sweep)
         TRY(prepare_sweep(p, err));
     return arena_status(p->memory, err);

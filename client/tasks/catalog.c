@@ -191,7 +191,7 @@ static const config_node *for_subject(arena *memory, const config_node *keys, co
 
 static drover_status add_shipped(task_catalog *c, task_index *index, drover_error *err) {
     const config_node *root;
-    TRY(config_yaml_read(c->memory, "shipped_tasks.yaml", false, asset_shipped_tasks_yaml,
+    TRY(config_yaml_read(c->memory, "as shipped", true, asset_shipped_tasks_yaml,
                          strlen(asset_shipped_tasks_yaml), &root, err));
     for (size_t i = 0; i < root->count; i++) {
         const config_node *keys = task_item(root, i), *subjects = task_key(keys, "subjects");

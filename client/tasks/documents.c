@@ -146,7 +146,7 @@ drover_status task_documents_load(const config_dataset *dataset, uint32_t limit,
         status = load_rows(dataset, out, err);
         out->count = out->count < limit ? out->count : limit;
     }
-    return status == DROVER_OK ? DROVER_OK : error_wrap(err, "%s", dataset->where);
+    return status;
 }
 
 drover_status task_documents_from_yaml(const config_node *list, task_documents *out, drover_error *err) {

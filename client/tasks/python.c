@@ -98,13 +98,15 @@ static json_t *read_string(const char **cursor) {
     buffer text = {0};
     const char *at = *cursor;
     while (at && (*at == '\'' || *at == '"')) {
-        char quote = *at++;
-        while (at && *at && *at != quote && *at != '\n')
+        const char *quote = at;
+        size_t marks = at[1] == *at && at[2] == *at ? 3 : 1; /* Only three let a string span lines. */
+        at += marks;
+        while (at && *at && strncmp(at, quote, marks) != 0 && (*at != '\n' || marks == 3))
             if (*at == '\\')
                 at = read_escape(at + 1, &text);
             else
                 buffer_append_byte(&text, *at++);
-        at = at && *at == quote ? skip_blanks(at + 1) : NULL;
+        at = at && *at == *quote ? skip_blanks(at + marks) : NULL;
     }
     json_t *value = at && !text.failed ? json_stringn(buffer_text(&text), text.size) : NULL;
     buffer_free(&text);

@@ -16,7 +16,7 @@ typedef struct {
     task_format format;
     uint32_t output_type, num_fewshot, repeats, sampler;
     const config_node *description, *doc_to_count, *fewshot_config;
-    const config_node *metric_list, *filter_list, *generation_kwargs;
+    const config_node *metric_list, *filter_list, *generation_kwargs, *classifier;
     bool unsafe_code;
 } written;
 
@@ -57,6 +57,7 @@ static const config_key task_keys[] = {
     {TASK_KEY(filter_list, KEY_NODE)},
     {TASK_KEY(generation_kwargs, KEY_NODE)},
     {TASK_KEY(repeats, KEY_COUNT), RANGE(1, MAX_REPEATS)},
+    {TASK_KEY(classifier, KEY_NODE)},
     {TASK_KEY(unsafe_code, KEY_BOOL)},
     INERT_KEY("should_decontaminate"), INERT_KEY("doc_to_decontamination_query"),
     {0}};
@@ -66,6 +67,12 @@ static const config_key fewshot_keys[] = {
     {AT("split", source.fewshot_split, KEY_TEXT)},
     SOURCE_KEY(samples, KEY_NODE),
     {0}};
+#undef OWNER
+
+#define OWNER config_dataset
+static const config_key labelled_keys[] = {
+    {TASK_KEY(text, KEY_TEXT), .flags = KEY_REQUIRED}, {TASK_KEY(text_pair, KEY_TEXT)},
+    {TASK_KEY(label, KEY_TEXT), .flags = KEY_REQUIRED}, {TASK_KEY(label_names, KEY_LIST)}, {0}};
 #undef OWNER
 
 #define OWNER generation_keys
@@ -174,6 +181,18 @@ static drover_status read_prompts(arena *memory, written *w, task_spec *spec, dr
     return task_field_open(&spec->doc_to_count, "doc_to_count", err);
 }
 
+/* The task's rows, with its limit and whatever `classifier` says of their columns. */
+static drover_status read_labelled(arena *memory, const config_node *classifier, task_spec *spec,
+                                   drover_error *err) {
+    config_dataset *d = arena_copy(memory, spec->sources.rows, sizeof *d);
+    if (!d)
+        return error_memory(err);
+    if (spec->settings->limit && (!d->limit || spec->settings->limit < d->limit))
+        d->limit = spec->settings->limit;
+    spec->labelled = d;
+    return task_keys_read(memory, classifier, "classifier", labelled_keys, d, err);
+}
+
 drover_status task_spec_read(arena *memory, const config *variant, const selected_task *task, task_spec *spec,
                              drover_error *err) {
     const config_eval_task *entry = task->entry;
@@ -202,14 +221,15 @@ drover_status task_spec_read(arena *memory, const config *variant, const selecte
             return error_input(err,
                                "%s: the classifier's task %s needs a dataset, and takes no fewshot_dataset",
                                entry->settings.where, task->name);
-        return DROVER_OK;
+        return read_labelled(memory, NULL, spec, err);
     }
     TRY(task_read_filters(memory, w.filter_list, spec->message, err));
     TRY(read_prompts(memory, &w, spec, err));
     spec->num_fewshot = shots(variant, &entry->settings, &w);
     w.source.where = spec->where;
     w.source.config_dir = variant ? variant->dir : NULL;
-    return task_sources_find(memory, &w.source, entry, spec->num_fewshot > 0, &spec->sources, err);
+    TRY(task_sources_find(memory, &w.source, entry, spec->num_fewshot > 0, &spec->sources, err));
+    return w.classifier ? read_labelled(memory, w.classifier, spec, err) : DROVER_OK;
 }
 
 static void close_format(task_format *format) {

@@ -31,6 +31,8 @@ typedef struct {
 
     Drover__Requests requests; /* For generate_until, with its limit, stop strings and sampling. */
     uint32_t repeats;
+
+    const config_dataset *labelled; /* The same rows as a classifier reads them, or NULL. */
 } task_spec;
 
 /* `variant` holds the task's entry. It is NULL where a task is only checked. Close `spec` after a failure

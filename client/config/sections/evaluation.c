@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "client/config/sections/dataset_rules.h"
 #include "client/config/sections/section.h"
 
 /* clang-format off */
@@ -121,7 +122,12 @@ static drover_status finish_task(config_loader *l, const config_evaluation *e, c
         return error_input(l->err, "%s: a task needs the key 'task' or 'include'", t->settings.where);
     inherit(l->variant, &e->settings, &t->settings);
     TRY(finish_targets(l, &t->settings.targets));
-    TRY(config_finish_dataset(l, t->dataset, false));
+    const config_entry *output = config_node_find(t->others, "output_type");
+    config_task kind = !output                                        ? CONFIG_TASK_CAUSAL_LM
+                       : strcmp(output->value->text, "classify") == 0 ? CONFIG_TASK_CLASSIFY
+                       : strcmp(output->value->text, "regress") == 0  ? CONFIG_TASK_REGRESS
+                                                                      : CONFIG_TASK_CAUSAL_LM;
+    TRY(config_finish_task_dataset(l, t->dataset, kind));
     TRY(config_finish_dataset(l, t->fewshot_dataset, false));
     if (t->dataset)
         ((config_dataset *)t->dataset)->evaluates = true;

@@ -1,9 +1,10 @@
 #include "client/prepare/evaluation/tasks.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "client/config/loader.h"
-#include "client/prepare/evaluation/spec.h"
+#include "client/prepare/evaluation/classify.h"
 #include "client/prepare/evaluation/tasks_prompted.h"
 #include "client/tasks/scoring.h"
 #include "client/tasks/tasks.h"
@@ -45,11 +46,27 @@ static drover_status resolve_targets(preparing *x) {
     return evaluation_targets_resolve(x->p, x->listed, x->target_count, &x->targets, x->err);
 }
 
+static bool has_labels(const classify_labels *head, config_strings names) {
+    size_t found = 0;
+    for (size_t i = 0; i < names.count; i++)
+        for (size_t j = 0; j < head->count; j++)
+            found += strcasecmp(names.items[i], head->names[j]) == 0;
+    return found == names.count && found == head->count;
+}
+
+/* Where a task can be put either way, a decoder's classifier counts only if it has the task's labels. */
+static bool by_classifier(const task_spec *spec, const evaluation_target *target) {
+    const classify_labels *head = &target->usage->head;
+    return task_is_for_classifiers(spec) || (spec->labelled && head->count &&
+                                             (target->model->info->kind != DROVER_MODEL_DECODER ||
+                                              has_labels(head, spec->labelled->label_names)));
+}
+
 /* NULL if it can. */
 static const char *why_unable(const task_spec *spec, const evaluation_target *target) {
     const classify_labels *head = &target->usage->head;
     bool regress = spec->message->output == DROVER__TASK_OUTPUT__TASK_OUTPUT_REGRESS;
-    if (!task_is_for_classifiers(spec))
+    if (!by_classifier(spec, target))
         return target->model->info->kind == DROVER_MODEL_DECODER
                    ? NULL
                    : "it is no causal language model (a classifier takes output_type: classify or regress)";
@@ -61,45 +78,81 @@ static const char *why_unable(const task_spec *spec, const evaluation_target *ta
     return NULL;
 }
 
+typedef struct {
+    evaluation_target *items;
+    size_t count;
+} target_list;
+
+static void add_once(target_list *list, const evaluation_target *target) {
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].index == target->index)
+            return;
+    list->items[list->count++] = *target;
+}
+
 /* One list of targets may serve language models' tasks and classifiers' alike, so a pair that makes no sense
  * is left out with a warning. It is an error if the entry itself asks for it, or no target is left. */
-static drover_status choose_targets(preparing *x, const task_spec *spec, evaluation_target *chosen,
-                                    size_t *count) {
+static drover_status choose_targets(preparing *x, const task_spec *spec, target_list *prompted,
+                                    target_list *classifiers) {
     const config_models *wanted = &spec->settings->targets;
     bool own = wanted->items != x->section->settings.targets.items;
     size_t first = 0;
     while (x->listed[first] != wanted->items)
         first++;
     const evaluation_target *targets = &x->targets[first], *end = targets + wanted->count;
+    *prompted = (target_list){.items = ARENA_NEW(x->p->memory, evaluation_target, wanted->count)};
+    *classifiers = (target_list){.items = ARENA_NEW(x->p->memory, evaluation_target, wanted->count)};
+    TRY(arena_status(x->p->memory, x->err));
+    for (const evaluation_target *target = targets; target < end; target++)
+        if (!why_unable(spec, target))
+            add_once(by_classifier(spec, target) ? classifiers : prompted, target);
     for (const evaluation_target *target = targets; target < end; target++) {
-        bool repeat = false;
-        for (size_t i = 0; i < *count; i++)
-            repeat |= chosen[i].index == target->index;
-        if (!repeat && !why_unable(spec, target))
-            chosen[(*count)++] = *target;
-    }
-    for (const evaluation_target *target = targets; target < end; target++) {
-        const char *why = why_unable(spec, target);
-        if (why && (own || !*count))
+        const char *why = why_unable(spec, target), *task = spec->message->name;
+        if (why && (own || prompted->count + classifiers->count == 0))
             return error_input(x->err, "%s: %s cannot be scored on %s: %s", spec->settings->where,
-                               target->name, spec->message->name, why);
+                               target->name, task, why);
         if (why)
-            evaluation_warn(x->p, "%s is not scored on %s: %s", target->name, spec->message->name, why);
+            evaluation_warn(x->p, "%s is not scored on %s: %s", target->name, task, why);
+        else if (spec->labelled && target->usage->head.count && !by_classifier(spec, target))
+            evaluation_warn(x->p, "%s is scored on %s by prompt, since its classifier has other labels",
+                            target->name, task);
     }
     return DROVER_OK;
 }
 
+/* If language models have taken the task's name, this one gets ".classifier" after it. */
+static drover_status add_for_classifiers(preparing *x, const task_spec *spec, target_list targets,
+                                         bool second, uint32_t *place) {
+    Drover__Task *task = CODEC_NEW(x->p->memory, Task, task);
+    char *name = arena_printf(x->p->memory, "%s%s", spec->message->name, second ? ".classifier" : "");
+    TRY(arena_status(x->p->memory, x->err));
+    task->name = name;
+    task->metrics = spec->message->metrics;
+    task->n_metrics = spec->message->n_metrics;
+    const config_eval_settings *s = spec->settings;
+    evaluation_classify request = {.task = task,
+                                   .dataset = spec->labelled,
+                                   .targets = targets.items,
+                                   .target_count = targets.count,
+                                   .precisions = s->precisions,
+                                   .max_length = s->max_length,
+                                   .shard_rows = task_shard_rows(spec),
+                                   .worker_labels = &x->section->labels};
+    uint32_t unused;
+    return evaluation_add_classify(x->p, &request, second ? &unused : place, x->err);
+}
+
 static drover_status add_task(preparing *x, size_t number) {
     const task_spec *spec = &x->set.tasks[number];
-    evaluation_target *chosen = ARENA_NEW(x->p->memory, evaluation_target, spec->settings->targets.count);
-    size_t count = 0;
-    TRY(arena_status(x->p->memory, x->err));
-    TRY(choose_targets(x, spec, chosen, &count));
+    target_list prompted, classifiers;
+    TRY(choose_targets(x, spec, &prompted, &classifiers));
     bool first_of_entry = number == 0 || spec[-1].settings != spec->settings;
-    if (prompted_task_add(x->p, &(prompted_task){spec, chosen, count, first_of_entry}, &x->places[number],
-                          x->err) != DROVER_OK)
-        return error_wrap(x->err, "the task %s", spec->message->name);
-    return DROVER_OK;
+    prompted_task task = {spec, prompted.items, prompted.count, first_of_entry};
+    drover_status status =
+        prompted.count ? prompted_task_add(x->p, &task, &x->places[number], x->err) : DROVER_OK;
+    if (status == DROVER_OK && classifiers.count)
+        status = add_for_classifiers(x, spec, classifiers, prompted.count > 0, &x->places[number]);
+    return status == DROVER_OK ? DROVER_OK : error_wrap(x->err, "the task %s", spec->message->name);
 }
 
 static drover_status add_group(preparing *x, Drover__TaskGroup *group) {

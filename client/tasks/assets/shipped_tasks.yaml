@@ -152,7 +152,7 @@
   metric_list:
     - {metric: exact_match, ignore_case: true, regexes_to_ignore: ['[,$]', '(?s).*#### ', '\.$']}
 
-# ---- GLUE ----
+# ---- GLUE. A language model gets the prompt; a classifier gets the texts alone. ----
 
 - &glue
   task: cola
@@ -163,30 +163,37 @@
   doc_to_text: "{{ sentence }}\nQuestion: Does this sentence make sense?\nAnswer:"
   doc_to_choice: *no_yes
   doc_to_target: label
+  classifier: {text: "{sentence}", label: label, label_names: [unacceptable, acceptable]}
   metric_list: [{metric: mcc}]
 - <<: *glue
   task: sst2
   dataset_name: sst2
   doc_to_text: "{{ sentence }}\nQuestion: Is this sentence positive or negative?\nAnswer:"
   doc_to_choice: [negative, positive]
+  classifier: {text: "{sentence}", label: label, label_names: [negative, positive]}
   metric_list: *accuracy
 - <<: *glue
   task: mrpc
   dataset_name: mrpc
   doc_to_text: "Sentence 1: {{ sentence1 }}\nSentence 2: {{ sentence2 }}\n\
     Question: Do both sentences mean the same thing?\nAnswer:"
+  classifier:
+    <<: &sentences {text: "{sentence1}", text_pair: "{sentence2}", label: label}
+    label_names: [not_equivalent, equivalent]
   metric_list: &accuracy_and_f1 [{metric: acc}, {metric: f1}]
 - <<: *glue
   task: qqp
   dataset_name: qqp
   doc_to_text: "Question 1: {{ question1 }}\nQuestion 2: {{ question2 }}\n\
     Question: Do both questions ask the same thing?\nAnswer:"
+  classifier: {text: "{question1}", text_pair: "{question2}", label: label, label_names: [not_duplicate, duplicate]}
   metric_list: *accuracy_and_f1
 - <<: *glue
   task: qnli
   dataset_name: qnli
   doc_to_text: "{{ question }}\n{{ sentence }}\nQuestion: Does this response answer the question?\nAnswer:"
   doc_to_choice: ["yes", "no"]
+  classifier: {text: "{question}", text_pair: "{sentence}", label: label, label_names: [entailment, not_entailment]}
   metric_list: *accuracy
 - &rte
   <<: *glue
@@ -194,8 +201,13 @@
   dataset_name: rte
   doc_to_text: "{{ sentence1 }}\nQuestion: {{ sentence2 }} True or False?\nAnswer:"
   doc_to_choice: ["True", "False"]
+  classifier: {<<: *sentences, label_names: [entailment, not_entailment]}
   metric_list: *accuracy
-- {<<: *rte, task: wnli, dataset_name: wnli, doc_to_choice: ["False", "True"]}
+- <<: *rte
+  task: wnli
+  dataset_name: wnli
+  doc_to_choice: ["False", "True"]
+  classifier: {<<: *sentences, label_names: [not_entailment, entailment]}
 
 # A local copy may have its labels by name.
 - &mnli
@@ -207,4 +219,6 @@
     Question: {{ claim }}{{ '' if claim.endswith('.') else '.' }} True, False or Neither?\nAnswer:"
   doc_to_choice: ["True", Neither, "False"]
   doc_to_target: "{{ {'entailment': 0, 'neutral': 1, 'contradiction': 2}.get(label, label) }}"
+  classifier:
+    {text: "{premise}", text_pair: "{hypothesis}", label: label, label_names: [entailment, neutral, contradiction]}
 - {<<: *mnli, task: mnli_mismatch, validation_split: validation_mismatched}
