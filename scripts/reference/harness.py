@@ -1,12 +1,25 @@
-"""Runs lm-evaluation-harness's own task files on local copies of their data."""
+"""Runs lm-evaluation-harness, and gives its results in the form of Drover's."""
 
 import json
 import tempfile
 from pathlib import Path
 from typing import Any
 
-# A split's name and its file.
-Splits = dict[str, Path]
+# The harness's file for each shipped task but MMLU's.
+TASK_FILES = {
+    "arc_easy": "arc/arc_easy.yaml",
+    "arc_challenge": "arc/arc_challenge.yaml",
+    "openbookqa": "openbookqa/openbookqa.yaml",
+    "piqa": "piqa/piqa.yaml",
+    "winogrande": "winogrande/default.yaml",
+    "boolq": "super_glue/boolq/default.yaml",
+    "lambada_openai": "lambada/lambada_openai.yaml",
+    "lambada_standard": "lambada/lambada_standard.yaml",
+    "wikitext": "wikitext/wikitext.yaml",
+    "gsm8k": "gsm8k/gsm8k.yaml",
+    "mnli_mismatch": "glue/mnli/mismatch.yaml",
+    **{name: f"glue/{name}/default.yaml" for name in "cola sst2 mrpc qqp qnli rte wnli mnli".split()},
+}
 
 
 def package_tasks() -> Path:
@@ -15,21 +28,13 @@ def package_tasks() -> Path:
     return Path(lm_eval.__file__).parent / "tasks"
 
 
-def on_local_data(task_file: Path, splits: Splits) -> dict[str, Any]:
-    """The keys of a task file that includes `task_file` and reads `splits` in place of the hub's data."""
-    return {
-        "include": str(task_file),
-        "dataset_path": "json",
-        "dataset_name": None,
-        "dataset_kwargs": {"data_files": {name: str(path) for name, path in splits.items()}},
-        "training_split": "train" if "train" in splits else None,
-        "validation_split": None,
-        "test_split": "test",
-    }
+def load_model(name: str, batch_size: int = 1, **options: Any) -> Any:
+    from lm_eval.models.huggingface import HFLM
+
+    return HFLM(pretrained=name, dtype="float32", device="cpu", batch_size=batch_size, **options)
 
 
 def sample_line(sample: dict[str, Any]) -> dict[str, Any]:
-    """A logged sample in the form of a line of Drover's samples."""
     responses = [response[0] for response in sample["resps"]]
     if isinstance(responses[0], str):
         return {"index": sample["doc_id"], "reply": responses[0]}
@@ -37,25 +42,31 @@ def sample_line(sample: dict[str, Any]) -> dict[str, Any]:
     return {"index": sample["doc_id"], "loglikelihoods": [float(score) for score in scores]}
 
 
-def load_model(name: str, batch_size: int = 1, **options: Any) -> Any:
-    from lm_eval.models.huggingface import HFLM
-
-    return HFLM(pretrained=name, dtype="float32", device="cpu", batch_size=batch_size, **options)
-
-
-def evaluate(model: Any, name: str, keys: dict[str, Any], **options: Any) -> dict[str, Any]:
-    """The metrics, under Drover's names, and the rows of the task that `keys` describe."""
+def evaluate(model: Any, folder: Path, tasks: list[str], **options: Any) -> dict[str, Any]:
+    """The metrics and rows of each task and group that `tasks`, which are defined in `folder`, stand for."""
     from lm_eval import simple_evaluate
     from lm_eval.tasks import TaskManager
 
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "task.yaml").write_text(json.dumps({**keys, "task": name}))
-        manager = TaskManager(include_path=folder, include_defaults=False)
-        result = simple_evaluate(model, tasks=[name], task_manager=manager, bootstrap_iters=0, **options)
-    metrics = {
-        key.removesuffix(",none"): float(value)
-        for key, value in result["results"][name].items()
-        if "," in key and "_stderr" not in key
+    manager = TaskManager(include_path=folder, include_defaults=False)
+    result = simple_evaluate(model, tasks=tasks, task_manager=manager, bootstrap_iters=0, **options)
+    found = {}
+    for name, figures in result["results"].items():
+        metrics = {k.removesuffix(",none"): v for k, v in figures.items() if "," in k and "_stderr" not in k}
+        rows = {sample["doc_id"]: sample_line(sample) for sample in result["samples"].get(name, [])}
+        found[name] = {"metrics": metrics, "rows": [rows[index] for index in sorted(rows)]}
+    return found
+
+
+def evaluate_copy(model: Any, task: str, rows: Path, solved: Path | None = None, **options: Any) -> Any:
+    """The same for one of the harness's own tasks, on local files in place of the hub's."""
+    files = dict.fromkeys(["test", "validation", "validation_matched", "validation_mismatched"], str(rows))
+    files |= dict.fromkeys(["train", "dev"], str(solved or rows))
+    keys = {
+        "include": str(package_tasks() / TASK_FILES.get(task, f"mmlu/default/{task}.yaml")),
+        "dataset_path": "json",
+        "dataset_name": None,
+        "dataset_kwargs": {"data_files": files},
     }
-    rows = {sample["doc_id"]: sample_line(sample) for sample in result["samples"][name]}
-    return {"metrics": metrics, "rows": [rows[index] for index in sorted(rows)]}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "task.yaml").write_text(json.dumps(keys))
+        return evaluate(model, Path(folder), [task], **options)[task]
