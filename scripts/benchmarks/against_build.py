@@ -1,0 +1,108 @@
+"""Times this build's engine beside another build of Drover, interleaved, and compares peak memory and outputs.
+
+    scripts/bench against_build --other ../release/build
+
+The other build needs its `benchmarks` target. Fails if any output differs.
+"""
+
+import argparse
+import os
+import random
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from against_torch import new_adapter
+from memory import peak_mib, random_rows
+from nets import WORDS, ResNet18, Seq2Seq, bucket, values
+from peers import GPT2, SMOLLM2
+from rounds import Contender, Engine, Outputs, Setting, interleave, model_folder
+from safetensors.torch import save_file
+
+ROOT = Path(__file__).resolve().parents[2]
+Case = tuple[str, dict[str, Any]]
+
+
+def transformer_cases(setting: Setting) -> Iterator[Case]:
+    for name in (GPT2, SMOLLM2):
+        model, short = model_folder(name), name.split("/")[1]
+        step = {"work": "train", "batch_size": 4, "learning_rate": 1e-4, "rows": random_rows(4, 128)}
+        yield f"{short}, LoRA step", {"model": model, "adapter": new_adapter(setting, model, False), **step}
+        reply = {"model": model, "work": "generate"}
+        yield f"{short}, prompt of 512", {**reply, "rows": random_rows(1, 512)}
+        for precision in ("fp32", "bf16", "int8"):
+            job = {**reply, "rows": random_rows(1, 32), "new_tokens": 32, "precision": precision}
+            yield f"{short}, 32 new tokens in {precision}", job
+
+
+def net_cases(setting: Setting) -> Iterator[Case]:
+    def net(arrays: dict[str, torch.Tensor]) -> dict[str, Any]:
+        folder = Path(tempfile.mkdtemp(dir=setting.scratch))
+        save_file({name: value.contiguous() for name, value in arrays.items()}, folder / "net.safetensors")
+        return {"program": "net_rounds", "folder": folder}
+
+    sizes = {"source_words": WORDS[0], "target_words": WORDS[1], "layers": 2, "width": 512, "batch_size": 32}
+    job = {"pairs": bucket(random.Random(0), 32, 15), "dropout": 0.2, "max_norm": 5, **sizes}
+    yield "seq2seq", net(Seq2Seq(WORDS, 2, 512, 0.2, 0.1).arrays(values)) | job
+    for count, side, channels in ((4, 224, 3), (64, 28, 1)):
+        resnet = ResNet18(channels, 10)
+        arrays = resnet.arrays(values) | resnet.statistics() | {"images": torch.rand(count, side, side, channels)}
+        job = {"image_size": side, "channels": channels, "classes": 10, "batch_size": count}
+        yield f"ResNet-18 at {side} pixels", net(arrays) | job | {"labels": [i % 10 for i in range(count)]}
+
+
+def by_cpu_time(engine: Engine) -> Contender:
+    def used() -> float:
+        return int(Path(f"/proc/{engine.process.pid}/schedstat").read_text().split()[0]) / 1e9
+
+    def once() -> tuple[float, Outputs]:
+        start = used()
+        outputs = engine()[1]
+        return used() - start, outputs
+
+    return once
+
+
+def compare(title: str, job: dict[str, Any], setting: Setting, args: argparse.Namespace) -> bool:
+    engines = {"ours": Engine(setting, **job), "other": Engine(replace(setting, build=args.other), **job)}
+    clocks = {name: by_cpu_time(engine) if args.cpu_time else engine for name, engine in engines.items()}
+    ours, other = interleave(clocks, setting.rounds).values()
+    ratios = [a / b for a, b in zip(ours.seconds, other.seconds, strict=True)]
+    peaks = [peak_mib(engine.process.pid) for engine in engines.values()]
+    for engine in engines.values():
+        engine.process.communicate()
+    print(
+        f"{title}: {statistics.median(ratios):.3f} of the other's time ({min(ratios):.2f} to {max(ratios):.2f}), "
+        f"{peaks[0] / peaks[1]:.3f} of its {peaks[1]:.0f} MiB, "
+        f"{'the same' if ours.outputs == other.outputs else 'DIFFERENT'} outputs",
+        flush=True,
+    )
+    return ours.outputs == other.outputs
+
+
+def main() -> int:
+    groups = {"transformers": transformer_cases, "nets": net_cases}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--other", type=Path, required=True)
+    parser.add_argument("--build", type=Path, default=ROOT / "build")
+    parser.add_argument("--only", choices=groups)
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; uses one thread")
+    args = parser.parse_args()
+    torch.manual_seed(0)
+    with tempfile.TemporaryDirectory() as scratch:
+        threads = 1 if args.cpu_time else args.threads
+        setting = Setting(args.build.resolve(), Path(scratch), threads, args.rounds, None, None)
+        chosen = [groups[args.only]] if args.only else groups.values()
+        same = [compare(title, job, setting, args) for cases in chosen for title, job in cases(setting)]
+    return int(not all(same))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
