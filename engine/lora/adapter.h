@@ -77,6 +77,8 @@ drover_status adapter_finish(drover_status status, drover_adapter **adapter);
 drover_status adapter_add_module(drover_adapter *adapter, adapter_module module, drover_error *err);
 /* Sorts the modules, and gives them values of zero. */
 drover_status adapter_lay_out(drover_adapter *adapter, drover_error *err);
+/* What a new head of this family has. It names no labels. */
+adapter_head adapter_head_shape(const model_spec *spec, size_t labels);
 /* Replaces the head with one of zeros that has this shape and these labels. */
 drover_status adapter_shape_head(drover_adapter *adapter, adapter_head head, drover_error *err);
 

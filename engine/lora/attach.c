@@ -55,6 +55,8 @@ static void point_at(drover_model *model, const drover_adapter *adapter, paramet
 
 drover_status drover_model_attach(drover_model *model, const drover_adapter *const *frozen,
                                   size_t frozen_count, drover_adapter *trainable, drover_error *err) {
+    if (model->base.values)
+        return error_input(err, "a model whose own weights train takes no adapter");
     model_detach(model);
     for (size_t i = 0; i < frozen_count; i++)
         TRY(check_adapter(model, frozen[i], err));

@@ -10,7 +10,7 @@
 /* transformers' initializer_range. */
 static const double HEAD_DEVIATION = 0.02;
 
-static adapter_head shape_for(const model_spec *spec, size_t labels) {
+adapter_head adapter_head_shape(const model_spec *spec, size_t labels) {
     const spec_classifier *classifier = &spec->classifier;
     uint32_t hidden = spec->info.hidden_size;
     adapter_head head = {
@@ -23,7 +23,7 @@ static adapter_head shape_for(const model_spec *spec, size_t labels) {
 }
 
 uint64_t drover_head_parameters(const drover_model_info *base, size_t label_count) {
-    adapter_head head = shape_for(spec_of(base), label_count);
+    adapter_head head = adapter_head_shape(spec_of(base), label_count);
     return ((uint64_t)head.dense.out + head.out.out) * (base->hidden_size + head.out.has_bias);
 }
 
@@ -87,7 +87,7 @@ drover_status drover_adapter_add_head(drover_adapter *adapter, const drover_mode
         TRY(model_check_lm_head(model, err));
         TRY(model_check_tokens(model, config->answer_tokens, count, err));
     }
-    adapter_head shape = shape_for(spec, count);
+    adapter_head shape = adapter_head_shape(spec, count);
     shape.labels = config->labels;
     shape.problem_type = config->problem_type;
     shape.typed = true;

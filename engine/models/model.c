@@ -16,14 +16,29 @@ static drover_status read_rows(void *user, size_t first, size_t count, float *va
     return weights_read_f32(source->stored, source->part, first, count, values, err);
 }
 
-static drover_status load_weights(const drover_model *model, const weights *stored, drover_error *err) {
-    const model_spec *spec = model->spec;
+/* As [rows, cols], whichever way it is stored. */
+static drover_status read_values(matrix_source *source, const parameter *p, drover_error *err) {
+    if (!p->conv1d)
+        return read_rows(source, 0, source->part->rows, p->values, err);
+    float *stored = malloc(p->rows * p->cols * sizeof *stored);
+    drover_status status = stored ? read_rows(source, 0, p->cols, stored, err) : error_memory(err);
+    for (size_t row = 0; status == DROVER_OK && row < p->rows; row++)
+        for (size_t col = 0; col < p->cols; col++)
+            p->values[row * p->cols + col] = stored[col * p->rows + row];
+    free(stored);
+    return status;
+}
+
+drover_status model_load(const drover_model *model, const weights *stored, drover_error *err) {
+    model_spec *spec = model->spec;
     for (parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++) {
         matrix_source source = {stored, weights_find(stored, p->stored_name)};
         p->activations = precision_activations(model->precision);
-        if (p->is_vector) {
-            p->values = ARENA_NEW(&model->spec->memory, float, p->cols);
-            TRY(p->values ? read_rows(&source, 0, p->cols, p->values, err) : error_memory(err));
+        if (p->is_vector && !p->values && !(p->values = ARENA_NEW(&spec->memory, float, p->cols)))
+            return error_memory(err);
+        if (p->values) {
+            p->rounding = precision_format(model->precision, p->role)->storage;
+            TRY(read_values(&source, p, err));
         } else {
             TRY(packed_create(p->rows, p->cols, model->precision, p->role, &p->packed, err));
             TRY(packed_load(model->ctx, p->packed, p->conv1d, read_rows, &source, err));
@@ -32,24 +47,28 @@ static drover_status load_weights(const drover_model *model, const weights *stor
     return DROVER_OK;
 }
 
-drover_status drover_model_open(drover_context *context, const drover_files *files,
-                                drover_precision precision, drover_model **model, drover_error *err) {
-    *model = NULL;
-    drover_model *made = calloc(1, sizeof *made);
+drover_status model_create(drover_context *ctx, const drover_files *files, drover_precision precision,
+                           drover_model **model, weights **stored, drover_error *err) {
+    drover_model *made = *model = calloc(1, sizeof *made);
     if (!made)
         return error_memory(err);
+    TRY(spec_read(files, &made->spec, stored, err));
+    made->ctx = ctx;
+    made->precision = drover_precision_resolve(precision, made->spec->info.stored_dtype);
+    return DROVER_OK;
+}
+
+drover_status drover_model_open(drover_context *context, const drover_files *files,
+                                drover_precision precision, drover_model **model, drover_error *err) {
     weights *stored = NULL;
-    drover_status status = spec_read(files, &made->spec, &stored, err);
-    if (status == DROVER_OK) {
-        made->ctx = context;
-        made->precision = drover_precision_resolve(precision, made->spec->info.stored_dtype);
-        status = load_weights(made, stored, err);
-    }
-    weights_close(stored);
+    drover_status status = model_create(context, files, precision, model, &stored, err);
     if (status == DROVER_OK)
-        *model = made;
-    else
-        drover_model_close(made);
+        status = model_load(*model, stored, err);
+    weights_close(stored);
+    if (status != DROVER_OK) {
+        drover_model_close(*model);
+        *model = NULL;
+    }
     return status;
 }
 
@@ -68,29 +87,7 @@ void model_detach(drover_model *model) {
     for (size_t i = 0; i < model->spec->info.module_count; i++)
         model->spec->linears[i].frozen = model->spec->linears[i].trainable = (ops_lora){0};
     free(model->frozen_values);
-    *model = (drover_model){model->ctx, model->spec, model->precision, .base = model->base};
-}
-
-drover_status model_unfreeze(drover_model *model, drover_error *err) {
-    parameter *all = model->spec->parameters;
-    size_t count = model->spec->parameter_count;
-    if (model->precision == DROVER_PRECISION_INT8)
-        return error_input(err, "weights that train cannot be held in int8");
-    parameter *frozen = arena_copy(&model->spec->memory, all, count * sizeof *all);
-    for (int vectors = 0; vectors <= 1; vectors++) /* last, since weight decay spares norms and biases */
-        for (size_t i = 0; i < count; i++)
-            if (all[i].is_vector == vectors)
-                parameter_set_add(&model->base, &all[i]);
-    if (!frozen || !parameter_set_place(&model->base))
-        return error_memory(err);
-    for (size_t i = 0; i < count; i++) {
-        for (size_t row = 0; row < all[i].rows; row++)
-            parameter_get_row(&frozen[i], row, all[i].values + row * all[i].cols);
-        all[i].rounding = precision_format(model->precision, all[i].role)->storage;
-        packed_free(all[i].packed);
-        all[i].packed = NULL;
-    }
-    return DROVER_OK;
+    *model = (drover_model){model->ctx, model->spec, .precision = model->precision};
 }
 
 const drover_model_info *drover_model_get_info(const drover_model *model) {

@@ -19,15 +19,17 @@ struct drover_model {
     model_head_part head_dense, head_out;
     float *frozen_values;  /* owned: what the frozen branches, and perhaps the head, point into */
     parameter_set adapter; /* of the trainable adapter, whose values are borrowed */
-    parameter_set base;    /* of the model's own, once they are unfrozen */
+    parameter_set base;    /* of the model's own, in full fine-tuning; owns its values */
 };
 
 /* Leaves the plain base. */
 void model_detach(drover_model *model);
 
-/* Turns every parameter of the base into fp32 values that train, unless an adapter does. The products still
- * round as the precision says; int8 is refused. Call it once. */
-drover_status model_unfreeze(drover_model *model, drover_error *err);
+/* drover_model_open in two steps. Between them, parameters that are given room for fp32 values are read into
+ * it, and not packed. The caller closes `stored`, and the model too, even after a failure. */
+drover_status model_create(drover_context *ctx, const drover_files *files, drover_precision precision,
+                           drover_model **model, weights **stored, drover_error *err);
+drover_status model_load(const drover_model *model, const weights *stored, drover_error *err);
 
 /* Each says what the model lacks for the work, or what is wrong with a row. */
 drover_status model_check_lm_head(const drover_model *model, drover_error *err);

@@ -23,6 +23,7 @@ typedef struct parameter {
     /* Of a checkpoint's tensor. */
     const char *stored_name;
     packed_role role;
+    int32_t layer; /* -1 outside the layers */
     bool is_vector;
     bool conv1d; /* stored as [cols, rows] */
 

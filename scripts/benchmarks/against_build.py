@@ -1,4 +1,4 @@
-"""Times this build's engine beside another build of Drover, interleaved, and compares peak memory and outputs.
+"""Times this build's engine beside another build's, interleaved, and compares peak memory and outputs.
 
     scripts/bench against_build --other ../release/build
 
@@ -51,7 +51,9 @@ def net_cases(setting: Setting) -> Iterator[Case]:
     yield "seq2seq", net(Seq2Seq(WORDS, 2, 512, 0.2, 0.1).arrays(values)) | job
     for count, side, channels in ((4, 224, 3), (64, 28, 1)):
         resnet = ResNet18(channels, 10)
-        arrays = resnet.arrays(values) | resnet.statistics() | {"images": torch.rand(count, side, side, channels)}
+        arrays = (
+            resnet.arrays(values) | resnet.statistics() | {"images": torch.rand(count, side, side, channels)}
+        )
         job = {"image_size": side, "channels": channels, "classes": 10, "batch_size": count}
         yield f"ResNet-18 at {side} pixels", net(arrays) | job | {"labels": [i % 10 for i in range(count)]}
 
@@ -77,8 +79,8 @@ def compare(title: str, job: dict[str, Any], setting: Setting, args: argparse.Na
     for engine in engines.values():
         engine.process.communicate()
     print(
-        f"{title}: {statistics.median(ratios):.3f} of the other's time ({min(ratios):.2f} to {max(ratios):.2f}), "
-        f"{peaks[0] / peaks[1]:.3f} of its {peaks[1]:.0f} MiB, "
+        f"{title}: {statistics.median(ratios):.3f} of the other's time "
+        f"({min(ratios):.2f} to {max(ratios):.2f}), {peaks[0] / peaks[1]:.3f} of its {peaks[1]:.0f} MiB, "
         f"{'the same' if ours.outputs == other.outputs else 'DIFFERENT'} outputs",
         flush=True,
     )
@@ -87,7 +89,9 @@ def compare(title: str, job: dict[str, Any], setting: Setting, args: argparse.Na
 
 def main() -> int:
     groups = {"transformers": transformer_cases, "nets": net_cases}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--other", type=Path, required=True)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--only", choices=groups)

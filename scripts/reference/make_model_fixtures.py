@@ -2,7 +2,7 @@
 
     python scripts/reference/make_model_fixtures.py [FAMILY...]
 
-Given families, it leaves the others alone but for the gradients of their base weights.
+Given families, it leaves the others alone but for the results of full fine-tuning.
 Needs torch, transformers and peft. The tests that read the result need none of them.
 """
 
@@ -151,10 +151,10 @@ def training_results(
     trained = {key: value for key, value in model.named_parameters() if value.requires_grad}
     groups = [
         {
-            "params": [value for key, value in trained.items() if key.endswith("bias") == is_bias],
+            "params": [value for key, value in trained.items() if (value.dim() == 1) == is_vector],
             "weight_decay": decay,
         }
-        for is_bias, decay in ((False, 0.1), (True, 0.0))
+        for is_vector, decay in ((False, 0.1), (True, 0.0))  # biases and norms
     ]
     optimizer = torch.optim.AdamW(groups, lr=3e-3)
     scheduler = transformers.get_scheduler(schedule, optimizer, num_warmup_steps=2, num_training_steps=10)
@@ -206,33 +206,30 @@ def write_reference(family: str) -> None:
     save_file(results, folder / "expected.safetensors")
 
 
-def write_base_gradients(family: str) -> None:
-    """The gradient of every base weight; an encoder's, under the reference's adapter and head.
+def write_full_tuning(family: str) -> None:
+    """Full fine-tuning: the first gradient of every weight, and ten updates. An encoder gets a head of waves.
 
-    To keep the files small, a matrix [outputs, inputs] is stored as two products with cos(0), cos(1), ...:
+    To keep the files small, a gradient [outputs, inputs] is stored as two products with cos(0), cos(1), ...:
     one along its rows, then one along its columns. A vector is a matrix of one row, so it is there whole.
     """
-    folder = ROOT / "reference" / family
     model = load(family, family not in DECODERS)
-    if family not in DECODERS:
-        model = peft.PeftModel.from_pretrained(model, folder / "classify").eval()
-    model.requires_grad_(True)
+    for name, value in model.named_parameters():
+        if name.startswith(("classifier.", "pre_classifier.", "pooler.")):
+            value.data = 0.1 * torch.arange(value.numel()).double().square().cos().float().view(value.shape)
     losses_of = token_losses if family in DECODERS else label_losses
-    torch.cat([losses_of(model, row) for row in make_rows(family)]).mean().backward()
-    results = {}
-    for key, value in model.named_parameters():
-        name = (
-            key.removeprefix("base_model.model.").replace(".base_layer", "").replace(".original_module", "")
-        )
-        if "lora_" in name or "modules_to_save" in name:
-            continue
-        gradient = torch.atleast_2d(torch.zeros_like(value) if value.grad is None else value.grad).double()
-        if ".c_" in name and value.dim() == 2:  # Conv1D
-            gradient = gradient.T
+    results = training_results(
+        model, make_rows(family), "full", losses_of, "linear" if family in DECODERS else "cosine"
+    )
+    stored = {"steps": results.pop("full.steps")}
+    for key, value in results.items():
+        name = key.removeprefix("full.gradient.")
+        gradient = (
+            value.T if ".c_" in name and value.dim() == 2 else torch.atleast_2d(value)
+        ).double()  # Conv1D
         outputs, inputs = (torch.arange(size).double().cos() for size in gradient.shape)
-        stored = name.replace("lm_head", "embed_out") if family == "gpt_neox" else name
-        results[stored] = torch.cat([gradient @ inputs, outputs @ gradient]).float()
-    save_file(results, folder / "base_gradients.safetensors")
+        name = name.replace("lm_head", "embed_out") if family == "gpt_neox" else name
+        stored[name] = torch.cat([gradient @ inputs, outputs @ gradient]).float()
+    save_file(stored, ROOT / "reference" / family / "base_gradients.safetensors")
 
 
 def main() -> None:
@@ -247,7 +244,7 @@ def main() -> None:
             make(ROOT / family)
             write_reference(family)
         if family != "bart":
-            write_base_gradients(family)
+            write_full_tuning(family)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-/* Training of the adapter that is attached to a model as trainable.
+/* Training of the adapter that is attached to a model as trainable, or of a <drover/full.h> model's own
+ * weights.
  *
  * An update is: drover_trainer_gradient for each micro-batch, on any machine and in any order;
  * drover_trainer_accumulate for each, in micro-batch order; then drover_trainer_update. Its bytes

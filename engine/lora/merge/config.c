@@ -44,9 +44,18 @@ static int set_classifier(json_t *config, const model_spec *spec, const drover_a
                                         json_pack("[s+]", spec->class_prefix, "ForSequenceClassification"));
 }
 
+static int set_language_model(json_t *config, const model_spec *spec) {
+    const char *keys[] = {"id2label", "label2id", "problem_type"};
+    for (size_t i = 0; i < ARRAY_COUNT(keys); i++)
+        json_object_del(config, keys[i]);
+    const char *prefix = strcmp(spec->class_prefix, "Gemma3Text") == 0 ? "Gemma3" : spec->class_prefix;
+    const char *suffix = strcmp(prefix, "GPT2") == 0 ? "LMHeadModel" : "ForCausalLM";
+    return json_object_set_new(config, "architectures", json_pack("[s+]", prefix, suffix));
+}
+
 drover_status merge_config_write(const drover_files *base, const model_spec *spec,
-                                 const drover_adapter *adapter, drover_dtype dtype, const char *folder,
-                                 drover_error *err) {
+                                 const drover_adapter *adapter, bool drop_classifier, drover_dtype dtype,
+                                 const char *folder, drover_error *err) {
     char path[PATH_MAX];
     json_t *config;
     TRY(path_join(path, folder, "config.json", err));
@@ -60,6 +69,8 @@ drover_status merge_config_write(const drover_files *base, const model_spec *spe
     }
     if (adapter->head.out.name)
         failed |= set_classifier(config, spec, adapter);
+    if (drop_classifier)
+        failed |= set_language_model(config, spec);
     drover_status status = failed ? error_memory(err) : json_write_file(path, config, err);
     json_decref(config);
     return status;

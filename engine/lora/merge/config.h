@@ -6,7 +6,7 @@
 
 /* The base's, with the keys that merging changes, in the spellings of both transformers 4 and 5. */
 drover_status merge_config_write(const drover_files *base, const model_spec *spec,
-                                 const drover_adapter *adapter, drover_dtype dtype, const char *folder,
-                                 drover_error *err);
+                                 const drover_adapter *adapter, bool drop_classifier, drover_dtype dtype,
+                                 const char *folder, drover_error *err);
 
 #endif

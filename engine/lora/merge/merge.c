@@ -1,5 +1,5 @@
 /* Folds an adapter into its base's weights. */
-#include <drover/analysis.h>
+#include "engine/lora/merge/merge.h"
 
 #include "common/file.h"
 #include "engine/formats/safetensors/write.h"
@@ -16,7 +16,7 @@ typedef struct {
 } rounding_tally;
 
 typedef struct {
-    const model_spec *spec;
+    const model_spec *spec, *trained;
     const weights *stored;
     const drover_adapter *adapter;
     weights_dtype dtype;
@@ -31,8 +31,8 @@ typedef struct {
 /* Where one tensor of the result comes from. */
 typedef struct {
     merger *m;
-    const weights_tensor *stored; /* or else `values` */
-    const float *values;
+    const weights_tensor *stored;
+    const float *values;          /* take its place, unless NULL; always [out, in] */
     const adapter_module *module; /* whose update is added; or NULL */
     bool conv1d;
 } source;
@@ -83,8 +83,11 @@ static drover_status add_module(const source *from, float *values, drover_error 
 
 static drover_status make_values(const source *from, size_t count, float *values, drover_error *err) {
     const drover_adapter *adapter = from->m->adapter;
-    if (!from->stored) {
-        memcpy(values, from->values, count * sizeof *values);
+    if (from->values) {
+        size_t in = from->conv1d ? from->stored->rows : 1, out = count / in;
+        for (size_t i = 0; i < in; i++)
+            for (size_t o = 0; o < out; o++)
+                values[i * out + o] = from->values[o * in + i];
         return DROVER_OK;
     }
     TRY(weights_read_f32(from->m->stored, from->stored, 0, from->stored->rows, values, err));
@@ -168,11 +171,19 @@ static bool spec_uses(const model_spec *spec, const char *stored_name) {
     return false;
 }
 
+/* A decoder that was trained in full as a language model leaves its old classifier behind. */
+static bool drops_classifier(const merger *m) {
+    return m->trained && m->spec->lm_head && m->spec->classifier.out && !m->adapter->head.out.name;
+}
+
 static void list_base(merger *m) {
     const model_spec *spec = m->spec;
     for (const parameter *part = spec->parameters; part < spec->parameters + spec->parameter_count; part++) {
+        if (drops_classifier(m) && part == spec->classifier.out->weight)
+            continue;
         const weights_tensor *stored = weights_find(m->stored, part->stored_name);
-        list(m, part->name, stored, (source){.stored = stored});
+        const float *values = m->trained ? m->trained->parameters[part - spec->parameters].values : NULL;
+        list(m, part->name, stored, (source){.stored = stored, .values = values, .conv1d = part->conv1d});
     }
     /* An encoder that stays what it was keeps the heads that we do not read, such as a masked LM's. */
     if (spec->info.kind != DROVER_MODEL_ENCODER || m->adapter->head.out.name)
@@ -207,10 +218,10 @@ static drover_status write_weights(merger *m, const char *folder, drover_error *
                              BUFFER_COUNT(&m->entries, safetensors_entry), err);
 }
 
-drover_status drover_adapter_merge(const drover_files *base, const drover_adapter *adapter,
-                                   drover_dtype dtype, const char *folder, drover_merge_report *report,
-                                   drover_error *err) {
-    merger m = {.adapter = adapter, .dtype = WEIGHTS_F32};
+drover_status merge_write(const drover_files *base, const model_spec *trained, const drover_adapter *adapter,
+                          drover_dtype dtype, const char *folder, drover_merge_report *report,
+                          drover_error *err) {
+    merger m = {.trained = trained, .adapter = adapter, .dtype = WEIGHTS_F32};
     if (dtype == DROVER_DTYPE_BF16 || dtype == DROVER_DTYPE_FP16)
         m.dtype = dtype == DROVER_DTYPE_BF16 ? WEIGHTS_BF16 : WEIGHTS_F16;
     else if (dtype != DROVER_DTYPE_FP32)
@@ -221,9 +232,14 @@ drover_status drover_adapter_merge(const drover_files *base, const drover_adapte
     TRY(spec_read(base, &spec, &stored, err));
     m.spec = spec;
     m.stored = stored;
-    drover_status status = write_weights(&m, folder, err);
+    drover_status status =
+        trained && (trained->parameter_count != spec->parameter_count ||
+                    trained->info.parameters != spec->info.parameters)
+            ? error_input(err, "%s: these are not the files that the model was opened from",
+                          drover_files_label(base))
+            : write_weights(&m, folder, err);
     if (status == DROVER_OK)
-        status = merge_config_write(base, spec, adapter, dtype, folder, err);
+        status = merge_config_write(base, spec, adapter, drops_classifier(&m), dtype, folder, err);
     *report = (drover_merge_report){.update_norm = sqrt(m.squared_update),
                                     .untied = spec_is_tied(spec) && adapter_find_module(adapter, "lm_head"),
                                     .bf16 = rounding_loss(&m, &m.bf16),
@@ -233,4 +249,10 @@ drover_status drover_adapter_merge(const drover_files *base, const drover_adapte
     weights_close(stored);
     spec_free(spec);
     return status;
+}
+
+drover_status drover_adapter_merge(const drover_files *base, const drover_adapter *adapter,
+                                   drover_dtype dtype, const char *folder, drover_merge_report *report,
+                                   drover_error *err) {
+    return merge_write(base, NULL, adapter, dtype, folder, report, err);
 }

@@ -84,7 +84,8 @@ rope_table spec_rope(spec_builder *b, uint32_t head_size, rope_keys keys);
 
 /* Makes room for the stack's layers. False once the builder has failed. */
 bool spec_begin_stack(spec_builder *b, spec_stack *stack, uint32_t layer_count);
-/* Names that follow are in the next layer, under PATH.INDEX; or outside the layers, under PATH. */
+/* Names that follow are in a layer of the last stack begun, under PATH.INDEX; or outside the layers, under
+ * PATH. */
 void spec_enter_layer(spec_builder *b, const char *path, uint32_t index);
 void spec_enter(spec_builder *b, const char *path);
 

@@ -18,6 +18,7 @@ static bool building(spec_builder *b) {
 bool spec_begin_stack(spec_builder *b, spec_stack *stack, uint32_t layer_count) {
     stack->layers = ARENA_NEW(&b->spec->memory, transformer_layer, layer_count);
     stack->layer_count = stack->layers ? layer_count : 0;
+    b->spec->info.layers += stack->layer_count;
     for (uint32_t i = 0; i < stack->layer_count; i++)
         stack->layers[i].mlp.activation = b->activation;
     return building(b) || b->status == DROVER_OK;
@@ -25,7 +26,8 @@ bool spec_begin_stack(spec_builder *b, spec_stack *stack, uint32_t layer_count) 
 
 void spec_enter_layer(spec_builder *b, const char *path, uint32_t index) {
     snprintf(b->scope, sizeof b->scope, "%s.%u.", path, index);
-    b->layer = (int32_t)b->spec->info.layers++;
+    /* An encoder's layers come before the body's. */
+    b->layer = (int32_t)(index + (b->spec->body.layers ? b->spec->encoder.layer_count : 0));
 }
 
 void spec_enter(spec_builder *b, const char *path) {
@@ -83,6 +85,7 @@ static const parameter *add_found(spec_builder *b, const char *name, const char 
                                   const weights_tensor *found) {
     model_spec *spec = b->spec;
     wanted.name = arena_printf(&spec->memory, "%s%s.%s", b->scope, name, part);
+    wanted.layer = b->layer;
     wanted.stored_name = arena_strdup(&spec->memory, found ? found->name : "");
     if (!building(b) || (b->status = check_stored(b, &wanted, found)) != DROVER_OK)
         return NULL;

@@ -44,7 +44,7 @@ void spec_gemma3(spec_builder *b) {
         layer->self.window = spec_layer_window(b, i, (i + 1) % period != 0,
                                                spec_size(b, "sliding_window", 4096, SPEC_MAX_SIZE));
         layer->self.rope = layer->self.window ? LAYER_LOCAL_ROPE : LAYER_ROPE;
-        snprintf(b->scope, sizeof b->scope, "model.layers.%u.", i);
+        spec_enter_layer(b, "model.layers", i);
         layer->self.out_norm = spec_add_norm(b, "post_attention_layernorm", spec->info.hidden_size);
         layer->mlp.out_norm = spec_add_norm(b, "post_feedforward_layernorm", spec->info.hidden_size);
     }
