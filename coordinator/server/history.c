@@ -89,7 +89,7 @@ Drover__HistoryReply *history_read(service *self, const Drover__HistoryRequest *
     return store_failed(self->store) ? NULL : reply;
 }
 
-static drover_status write_page(const Drover__HistoryReply *reply, buffer *out, drover_error *err) {
+static drover_status write_page(const Drover__HistoryReply *reply, const char *const *names, size_t name_count, buffer *out, drover_error *err) {
     for (size_t first = 0, last = reply->n_runs - 1; first < last; first++, last--) {
         Drover__HistoryRun *newer = reply->runs[first];
         reply->runs[first] = reply->runs[last];
@@ -97,6 +97,10 @@ static drover_status write_page(const Drover__HistoryReply *reply, buffer *out, 
     }
     json_t *history;
     TRY(history_make(reply->runs, reply->n_runs, &(history_options){0}, &history, err));
+    json_t *experiments = json_array();
+    for (size_t i = 0; i < name_count; i++)
+        json_array_append_new(experiments, json_from_text(names[i]));
+    out->failed |= json_object_set_new(history, "experiments", experiments) != 0;
     history_write_page(history, out);
     json_decref(history);
     return buffer_status(out, err);
@@ -105,14 +109,14 @@ static drover_status write_page(const Drover__HistoryReply *reply, buffer *out, 
 drover_status history_serve_page(service *self, const char *name, buffer *out, drover_error *err) {
     arena memory = {0};
     size_t count = 0;
-    const char **names = name ? NULL : store_read_history_names(self->store, 1, &memory, &count);
+    const char **names = store_read_history_names(self->store, MOST_NAMES, &memory, &count);
     Drover__HistoryRequest request = DROVER__HISTORY_REQUEST__INIT;
     request.name = (char *)(name ? name : count ? names[0] : "");
     request.most = RUNS_PLOTTED;
     const Drover__HistoryReply *reply = history_read(self, &request, &memory);
     drover_status status = !reply               ? store_status(self->store, err)
                            : reply->n_runs == 0 ? error_input(err, "No run of that name has ended yet.\n")
-                                                : write_page(reply, out, err);
+                                                : write_page(reply, names, count, out, err);
     arena_free(&memory);
     return status;
 }

@@ -2,12 +2,14 @@
 
 import json
 import random
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from cluster import command_config
-from support import drover, summary, write_config
+from support import DROVER, HANG_S, ROOT, drover, summary, until, write_config
+from test_live import page_url
 from test_pages import HOSTILE, SPELT_OUT, browser, chromium, open_report  # noqa: F401
 
 
@@ -45,7 +47,7 @@ def shifts(found):
 
 
 def test_a_shift_is_placed_by_machine_and_named_by_its_commit():
-    pairs = zip(noisy(1, 1.3), noisy(2, 2, seed=1))
+    pairs = zip(noisy(1, 1.3), noisy(2, 2, seed=1), strict=True)
     write_runs({"sweep": [command_row(a), command_row(b, "b")]} for a, b in pairs)
     found = history(*sorted(Path("runs").iterdir()), status=1)
     assert shifts(found) == {("median_s", "a"): [(10, "regression")], ("median_s", "b"): []}
@@ -135,7 +137,7 @@ def test_a_report_of_many_commands_has_pages_and_a_filter(browser):  # noqa: F81
     drover("run", write_config(command_config("touch", "a #1.png", **keys)), "--allow-commands")
     result = summary()
     result["sweep"] = [
-        result["sweep"][1] | {"parameters": {"n": n}, "regression": n == 777} for n in range(1000)
+        result["sweep"][1] | {"parameters": {"n": n}, "regression": n == 777, "metrics": {"hash": 2**64 - 1}} for n in range(1000)
     ]
     Path("out/summary.json").write_text(json.dumps(result))
     drover("report", "out")
@@ -146,7 +148,7 @@ def test_a_report_of_many_commands_has_pages_and_a_filter(browser):  # noqa: F81
         "commands/2/a%20%231.png"
     )
     browser.find_element("css selector", "#commands button:last-of-type").click()
-    assert "101 to 200" in browser.text("#commands")
+    assert "101 to 200" in browser.text("#commands") and str(2**64 - 1) in browser.text("#commands")
     browser.find_element("css selector", "#commands input").send_keys("n=999")
     assert "1 to 1 of 1 command" in browser.text("#commands")
 
@@ -175,3 +177,41 @@ def test_a_run_records_its_commit_and_a_grid_is_followed_by_variant():
     found = history("first", "out", "--filter", "rate")
     assert [run["label"] for run in found["runs"]] == ["first (v1)", "out (v1, modified)"]
     assert [one["values"] for one in found["series"]] == [[1, 1], [1, 1]]
+
+
+def test_a_coordinators_history_outlasts_gc_and_the_live_page_links_it(browser, cluster):  # noqa: F811
+    url = page_url(cluster.start("--http", "0").coordinator.log())
+    cluster.worker("a", "--allow-commands")
+    for config in [command_config("true"), *map(nightly, [100, 100, 100, 100, 80])]:
+        cluster.call("wait", cluster.submit(config))
+    cluster.call("gc", "--keep", 0)
+    assert cluster.ask("status")["runs"] == []
+    ask = ["--join", cluster.client_join, "--name"]
+    found = history(*ask, "nightly", "--filter", "rate", status=1)
+    assert [run["run"] for run in found["runs"]] == [2, 3, 4, 5, 6]
+    assert shifts(found) == {("rate", "a"): [(4, "regression")]}
+    assert "it has the history of nightly, run" in drover("history", *ask, "daily", status=2).stderr
+
+    browser.get(url)
+    until(lambda: "None yet" in browser.text(), "the live page")
+    browser.get(browser.value("[...document.links].find((link) => link.text === 'history').href"))
+    browser.assert_sound()
+    assert "History of nightly" in browser.text() and "-20.0%" in browser.text("#shifts")
+    browser.find_element("link text", "run").click()
+    assert "History of run" in browser.text()
+
+
+def test_the_nightly_recipe(monkeypatch):
+    monkeypatch.setenv("DROVER", DROVER)
+
+    def night(config):
+        argv = [ROOT / "deploy/drover-nightly.sh", config, "my results", "--filter", "bytes"]
+        return subprocess.run(argv, capture_output=True, text=True, timeout=HANG_S)
+
+    shutil.copytree(ROOT / "configs/samples", "samples")
+    config = shutil.copy(ROOT / "configs/nightly.yaml", ".")
+    assert {(done.returncode, done.stdout) for done in map(night, [config] * 3)} == {(0, "")}
+    Path("samples/more.jsonl").write_bytes(random.Random(0).randbytes(5000))
+    done = night(config)
+    assert done.returncode == 1 and "2 regressions" in done.stdout
+    assert "REGRESSION" in Path("my results/history.md").read_text()

@@ -102,7 +102,7 @@ static void write_outcome(const json_t *history, buffer *out) {
         buffer_append_text(out, "No regression");
     buffer_printf(out, " in %zu figure%s over %zu run%s.%s", series, series == 1 ? "" : "s", runs,
                   runs == 1 ? "" : "s",
-                  runs < 3 ? " It takes three runs to find a shift; drover compare judges two." : "");
+                  runs < 5 ? " So few runs show only a large shift." : "");
 }
 
 static const char *label_of_run(const json_t *history, bool last) {

@@ -28,6 +28,11 @@ typedef struct {
     double variance, freedom;
 } noise_prior;
 
+/* A few runs say so little of their own noise that even a tenfold step could fail its test. Such a series is also
+ * tested as if its noise were known to be near 10%. */
+#define LEAST_TELLING_FREEDOM 6
+static const noise_prior noisy_machine = {0.1 * 0.1, 4};
+
 static double mean_of(const partition *p, size_t from, size_t to) {
     return (p->sums[to] - p->sums[from]) / (double)(to - from);
 }
@@ -169,8 +174,9 @@ static double level(const partition *p, size_t stretch, double *scratch) {
 
 static series_shift describe_cut(const partition *p, size_t cut, noise_prior prior, double places,
                                  double *scratch) {
-    series_shift shift = {p->cuts[cut], level(p, cut - 1, scratch), level(p, cut, scratch),
-                          p_of_cut(p, cut, prior) * places};
+    series_shift shift = {p->cuts[cut], level(p, cut - 1, scratch), level(p, cut, scratch), p_of_cut(p, cut, prior) * places};
+    if (own_freedom(p) < LEAST_TELLING_FREEDOM)
+        shift.p = fmin(shift.p, p_of_cut(p, cut, noisy_machine) * places);
     double change = fabs(shift.after - shift.before);
     if (change <= p->series->resolution || change <= p->series->threshold * fabs(shift.before))
         shift.p = fmax(shift.p, 1);
@@ -247,7 +253,7 @@ drover_status shifts_find(measured_series *all, size_t count, arena *memory, dro
     bool whole = partitions && scratch && indexes;
     for (size_t i = 0; whole && i < count; i++) {
         all[i].shift_count = 0;
-        if (all[i].count < SHIFTS_LEAST_VALUES)
+        if (all[i].count < 2)
             continue;
         partition *p = &partitions[tested++];
         p->series = &all[i];

@@ -11,7 +11,6 @@
 
 #define SHIFTS_ALPHA 0.015
 #define SHIFTS_FAMILIES 8
-#define SHIFTS_LEAST_VALUES 3
 
 typedef struct {
     size_t at;            /* the first value at the new level */

@@ -79,6 +79,12 @@ TEST_LOOP(at_most_five_percent_of_histories_with_no_step_raise_an_alarm, ARRAY_C
     ck_assert_uint_le(100 * alarms, 5 * trials);
 }
 
+TEST_LOOP(a_large_step_shows_in_a_few_runs, 5) {
+    draw(3, 3, 2 + (size_t)_i, 1);
+    scale_from(1 + (size_t)_i, 3);
+    ck_assert(find(3) == 1 && series[0].shift_count == 1 && series[0].shifts[0].at == 1 + (size_t)_i);
+}
+
 TEST(a_rise_and_its_mending_are_two_shifts) {
     draw(1, 1, 30, 1);
     scale_from(10, 1.3);

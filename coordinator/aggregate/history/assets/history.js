@@ -1,6 +1,7 @@
 /* The history page: the shifts, a plot of each figure, and the runs. */
 
-const { name: experiment, runs, series, regressions } = JSON.parse(document.getElementById("data").textContent);
+const data = JSON.parse(document.getElementById("data").textContent),
+  { runs, series, regressions } = data;
 const VERDICT_TONES = { regression: "bad", improvement: "good", change: "warn" };
 const describe = (one) => [one.figure, one.subject, one.machine].filter(Boolean).join(" · ");
 const signed = numeric((share) => (share > 0 ? "+" : "") + percent(share));
@@ -60,7 +61,7 @@ function shiftsSection() {
     .flatMap((one) => one.shifts.map((shift) => ({ one, ...shift })))
     .sort((a, b) => b.index - a.index);
   if (!shifts.length)
-    return el("p", runs.length < 3 ? "It takes three runs to find a shift." : "No figure has shifted beyond its noise.");
+    return el("p", "No figure has shifted beyond its noise.");
   return paged(shifts, { noun: "shift", size: 20, textOf: (shift) => `${describe(shift.one)} ${shift.label} ${shift.verdict}` }, (shown) =>
     table(shown, [
       ["At", (shift) => shift.label, "prose"],
@@ -96,15 +97,23 @@ function runsSection() {
   );
 }
 
+/* Only a coordinator's page has others to link. */
+function experimentLinks() {
+  const token = new URLSearchParams(location.search).get("token") ?? "";
+  const link = (name) => el("a", { href: `history?${new URLSearchParams({ name, token })}` }, name);
+  return data.experiments?.length > 1 && el("nav", data.experiments.map(link));
+}
+
 const sections = [
   ["Shifts", shiftsSection()],
   ["Plots", plotsSection()],
   ["Runs", runsSection()],
-];
+  ["Experiments", experimentLinks()],
+].filter(([, body]) => body);
 document.querySelector("main").append(
   el(
     "header",
-    el("h1", `History of ${experiment}`),
+    el("h1", `History of ${data.name}`),
     el(regressions ? "span.badge.bad" : "span.badge.good", regressions ? plural(regressions, "regression") : "no regression"),
   ),
   note(`${plural(series.length, "figure")} over ${plural(runs.length, "run")}, up to ${runs.at(-1).label}`),
