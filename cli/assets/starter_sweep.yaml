@@ -16,6 +16,7 @@ precision_sweep:
   new_tokens: 32
   repeats: 5
   placement: any                      # on a cluster, also each_cpu_model or every_worker
+  absent_timeout_s: 600               # with those, a worker that stays away is given up
   quality:                            # what a precision must keep to be recommended
     max_kl: 0.01
   # Your own rows in place of the built-in input:

@@ -89,7 +89,8 @@ Drover__HistoryReply *history_read(service *self, const Drover__HistoryRequest *
     return store_failed(self->store) ? NULL : reply;
 }
 
-static drover_status write_page(const Drover__HistoryReply *reply, const char *const *names, size_t name_count, buffer *out, drover_error *err) {
+static drover_status write_page(const Drover__HistoryReply *reply, const char *const *names,
+                                size_t name_count, buffer *out, drover_error *err) {
     for (size_t first = 0, last = reply->n_runs - 1; first < last; first++, last--) {
         Drover__HistoryRun *newer = reply->runs[first];
         reply->runs[first] = reply->runs[last];

@@ -47,9 +47,8 @@ def against_hyperfine(folder: Path, repeats: int) -> bool:
         ["sort", "-n", "--parallel=1", "-o", "/dev/null", str(text)],
         [sys.executable, "-c", "pass"],
     ]
-    print(
-        "| Command | Drover's median | hyperfine's median | Its range | Its deviation | Agree |\n|---|--:|--:|--:|--:|---|"
-    )
+    print("| Command | Drover's median | hyperfine's median | Its range | Its deviation | Agree |")
+    print("|---|--:|--:|--:|--:|---|")
     agreed = []
     for argv in commands:
         ours: list[float] = []
@@ -110,9 +109,8 @@ def open_report(path: Path) -> tuple[float, float]:
 
 
 def many(folder: Path, counts: list[int]) -> bool:
-    print(
-        "| Commands | Run | Fetch | Report | Compare | Open in Chromium | Filter |\n|--:|--:|--:|--:|--:|--:|--:|"
-    )
+    print("| Commands | Run | Fetch | Report | Compare | Open in Chromium | Filter |")
+    print("|--:|--:|--:|--:|--:|--:|--:|")
     each = []
     for count in counts:
         state, out = folder / f"state{count}", folder / f"out{count}"

@@ -137,7 +137,8 @@ def test_a_report_of_many_commands_has_pages_and_a_filter(browser):  # noqa: F81
     drover("run", write_config(command_config("touch", "a #1.png", **keys)), "--allow-commands")
     result = summary()
     result["sweep"] = [
-        result["sweep"][1] | {"parameters": {"n": n}, "regression": n == 777, "metrics": {"hash": 2**64 - 1}} for n in range(1000)
+        result["sweep"][1] | {"parameters": {"n": n}, "regression": n == 777, "metrics": {"hash": 2**64 - 1}}
+        for n in range(1000)
     ]
     Path("out/summary.json").write_text(json.dumps(result))
     drover("report", "out")

@@ -149,8 +149,8 @@ def test_perplexity_reads_a_text_in_windows():
     )
     sweep(workloads=["perplexity"], dataset={"path": "text.txt"})
     assert rows()[0]["predictions"] == count - -(-count // 16)  # A window's first token is not predicted.
-    sweep(workloads=["perplexity"], dataset={"path": "text.txt"}, max_tokens=33)
-    assert rows()[0]["predictions"] == 30
+    printed = sweep(workloads=["perplexity"], dataset={"path": "text.txt"}, max_tokens=33).stdout
+    assert rows()[0]["predictions"] == 30 and all(f"{row['perplexity']:.3f}" in printed for row in rows())
 
     perplexity = rows()[0]["perplexity"]
     Path("text.txt").write_text(text, encoding="utf-16", newline="\r\n")

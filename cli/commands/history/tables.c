@@ -101,8 +101,7 @@ static void write_outcome(const json_t *history, buffer *out) {
     else
         buffer_append_text(out, "No regression");
     buffer_printf(out, " in %zu figure%s over %zu run%s.%s", series, series == 1 ? "" : "s", runs,
-                  runs == 1 ? "" : "s",
-                  runs < 5 ? " So few runs show only a large shift." : "");
+                  runs == 1 ? "" : "s", runs < 5 ? " So few runs show only a large shift." : "");
 }
 
 static const char *label_of_run(const json_t *history, bool last) {

@@ -180,17 +180,32 @@ const ratioToBaseline = (of) =>
     of.ratio_ci95 && el("small", range(of.ratio_ci95, twoPlaces)),
   ];
 
-/* A double holds whole numbers only up to 2^53, so a larger one is shown rounded, and says so. */
-const metricText = (value) =>
-  !isNumber(value) || Number.isSafeInteger(value)
-    ? cut(asText(value))
-    : Number.isInteger(value)
-      ? "≈" + value.toExponential(5)
-      : figure(value);
+const metricText = (value) => (isNumber(value) && !Number.isInteger(value) ? figure(value) : cut(asText(value)));
+
+/* A double rounds whole numbers above 2^53. Where a row has one, the rows are read again, with those as text. */
+function exactRows(summary) {
+  const isRounded = (value) => Number.isInteger(value) && !Number.isSafeInteger(value);
+  const holdsOne = (value) => isRounded(value) || (value instanceof Object && Object.values(value).some(holdsOne));
+  if (!summary.sweep.some((row) => holdsOne([row.metrics, row.parameters]))) return summary.sweep;
+  const { run, variants } = JSON.parse(document.getElementById("data").textContent, (_, value, context) =>
+    isRounded(value) && context ? context.source : value,
+  );
+  return [run, ...(variants ?? [])].find((part) => part.summary.variant === summary.variant).summary.sweep;
+}
+
+/* A member that holds numbers gives way to their paths. */
+function metricKeys(row) {
+  const paths = Object.keys(row.metric_statistics ?? {});
+  return Object.entries(row.metrics ?? {}).flatMap(([key, value]) => {
+    const inner = value instanceof Object ? paths.filter((path) => path.startsWith(key + ".")) : [];
+    return inner.length ? inner : key;
+  });
+}
+const metricValue = (row, key) => own(row.metrics, key) ?? own(row.metric_statistics, key)?.median;
 
 function metricCell(row, key) {
   const statistics = own(row.metric_statistics, key),
-    value = own(row.metrics, key);
+    value = metricValue(row, key);
   if (value === undefined || value === null) return null;
   return [
     metricText(value),
@@ -206,19 +221,25 @@ function outputLink(path, folder, text) {
 }
 
 function commandTable(rows, keys, folder) {
-  const column = (field, cell) => (key) => [
+  const column = (valueOf, cell) => (key) => [
     cut(key),
     (row) => cell(row, key),
-    rows.every((row) => typeof (own(row[field], key) ?? 0) === "number") ? "number" : "",
+    rows.every((row) => typeof (valueOf(row, key) ?? 0) === "number") ? "number" : "",
   ];
+  const parameter = (row, key) => own(row.parameters, key);
+  const outcome = (row) =>
+    row.error
+      ? el("span", { title: visible(row.error) }, badge(row.status), row.exit_status > 0 && el("small", `exit ${row.exit_status}`))
+      : row.regression && el("span.badge.bad", "regression");
   const outputs = (row) => [
     outputLink(row.output, folder, "output"),
     (row.outputs ?? []).slice(0, 5).map((path) => el("small", outputLink(path, folder, path.split("/").at(-1)))),
     row.outputs?.length > 5 && el("small", `and ${count(row.outputs.length - 5)} more`),
   ];
   return table(rows, [
-    ...keys.parameters.map(column("parameters", (row, key) => cut(asText(own(row.parameters, key))))),
+    ...keys.parameters.map(column(parameter, (row, key) => cut(asText(parameter(row, key))))),
     ["Worker", (row) => row.worker, "short"],
+    ["Outcome", outcome, "short"],
     [
       "Time",
       (row) =>
@@ -230,22 +251,18 @@ function commandTable(rows, keys, folder) {
     ["To baseline", ratioToBaseline],
     ["CPU", (row) => duration(row.cpu_s)],
     ["Peak MB", (row) => count(row.peak_rss_mb)],
-    ...keys.metrics.slice(0, MOST_METRIC_COLUMNS).map(column("metrics", metricCell)),
-    [
-      "Outcome",
-      (row) =>
-        row.error ? [badge(row.status), el("small", cut(row.error))] : row.regression && el("span.badge.bad", "regression"),
-      "prose",
-    ],
+    ...keys.metrics.slice(0, MOST_METRIC_COLUMNS).map(column(metricValue, metricCell)),
     ["Files", (row) => row.output && outputs(row), "short"],
   ]);
 }
 
 function commandSection({ summary }) {
-  const rows = summary.sweep.filter((row) => row.workload === "command");
+  const rows = exactRows(summary).filter((row) => row.workload === "command");
   if (!rows.length) return null;
-  const keysOf = (field) => unique(rows.flatMap((row) => Object.keys(row[field] ?? {})));
-  const keys = { parameters: keysOf("parameters"), metrics: keysOf("metrics") };
+  const keys = {
+    parameters: unique(rows.flatMap((row) => Object.keys(row.parameters ?? {}))),
+    metrics: unique(rows.flatMap(metricKeys)),
+  };
   const folder = summary !== report.run.summary && summary.variant;
   const urgent = (row) => Boolean(row.error || row.regression);
   const long = rows.length > COMMANDS_ON_A_PAGE;
@@ -254,6 +271,7 @@ function commandSection({ summary }) {
       ...Object.entries(row.parameters ?? {}).map(([key, value]) => `${key}=${asText(value)}`),
       row.worker,
       row.status,
+      row.error,
       row.verdict,
       row.regression && "regression",
     ]

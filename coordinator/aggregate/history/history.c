@@ -74,8 +74,7 @@ static void note_worker(builder *b, const Drover__HistorySubject *subject) {
  * has. */
 static const char *machine_of(builder *b, const Drover__HistorySubject *subject) {
     const spread *s = spread_of(b, subject);
-    bool transient =
-        s && b->run_count > 2 && s->workers > 2 && 2 * s->workers > s->measurements;
+    bool transient = s && b->run_count > 2 && s->workers > 2 && 2 * s->workers > s->measurements;
     bool by_cpu = b->options->by == HISTORY_BY_CPU || (b->options->by == HISTORY_BY_EITHER && transient);
     return by_cpu || !*subject->worker ? subject->cpu : subject->worker;
 }

@@ -28,8 +28,8 @@ typedef struct {
     double variance, freedom;
 } noise_prior;
 
-/* A few runs say so little of their own noise that even a tenfold step could fail its test. Such a series is also
- * tested as if its noise were known to be near 10%. */
+/* A few runs say so little of their own noise that even a tenfold step could fail its test. Such a series is
+ * also tested as if its noise were known to be near 10%. */
 #define LEAST_TELLING_FREEDOM 6
 static const noise_prior noisy_machine = {0.1 * 0.1, 4};
 
@@ -174,7 +174,8 @@ static double level(const partition *p, size_t stretch, double *scratch) {
 
 static series_shift describe_cut(const partition *p, size_t cut, noise_prior prior, double places,
                                  double *scratch) {
-    series_shift shift = {p->cuts[cut], level(p, cut - 1, scratch), level(p, cut, scratch), p_of_cut(p, cut, prior) * places};
+    series_shift shift = {p->cuts[cut], level(p, cut - 1, scratch), level(p, cut, scratch),
+                          p_of_cut(p, cut, prior) * places};
     if (own_freedom(p) < LEAST_TELLING_FREEDOM)
         shift.p = fmin(shift.p, p_of_cut(p, cut, noisy_machine) * places);
     double change = fabs(shift.after - shift.before);

@@ -222,7 +222,7 @@ static void describe_changes(const gathering *g, const json_t *rows) {
             sweep_rows_write_name(row, false, &name);
             sweep_baseline_describe(row, &change);
             if (change.size > 0 && changed++ < MOST_FINDINGS) {
-                aggregator_find(g->a, "%s: %s %s against its baseline, on %s.",
+                aggregator_find(g->a, "%s: against its baseline, %s %s on %s.",
                                 of_regressions ? "Regression" : "Gain", buffer_text(&name), change.data,
                                 figures_text(row, "worker"));
             }
