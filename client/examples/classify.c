@@ -29,6 +29,7 @@ typedef struct {
     const char *given[ROLES]; /* Names from the config. */
     const char *found[ROLES]; /* The usual names that the last row had. */
 
+    bool prompted; /* The pair goes in `prompt`. */
     mnli_prompt prompt;
     const char *sources[2]; /* Of the templates, which MNLI does without. */
     const examples_template *templates[2];
@@ -173,15 +174,18 @@ static drover_status add_tokens(task *t, const data_value *row, const data_value
     const examples_options *o = b->options;
     drover_tokens *e = &b->encoded;
     uint8_t *flags;
-    if (!t->is_mnli)
+    if (t->prompted && texts[1].kind == DATA_NULL)
+        return error_input(b->err,
+                           "the classifier compares a premise with a hypothesis, and the row has one text");
+    if (t->prompted)
+        TRY(mnli_prompt_encode(&t->prompt, row, texts, texts + 1, o->max_length, e, b->err));
+    else if (!t->is_mnli)
         TRY(drover_tokenizer_encode_truncated(o->tokenizer, texts[0].text, texts[0].length,
                                               t->templates[1] ? texts[1].text : NULL, texts[1].length,
                                               o->max_length, e, b->err));
-    else if (o->pair)
+    else
         TRY(drover_tokenizer_encode_pair(o->tokenizer, texts[0].text, texts[0].length, texts[1].text,
                                          texts[1].length, o->max_length, e, b->err));
-    else
-        TRY(mnli_prompt_encode(&t->prompt, row, texts, texts + 1, o->max_length, e, b->err));
     if (!e->count)
         return error_input(b->err, "the row has no tokens");
     TRY(examples_append(b, row, e->ids, e->count, e->truncated > 0, &flags));
@@ -259,12 +263,14 @@ static drover_status want_templates(task *t, const char *const sources[2]) {
 static drover_status open_inputs(task *t) {
     examples_builder *b = t->b;
     const classify_labels *head = b->options->head;
-    if (t->is_mnli) {
-        if (mnli_prompt_open(&t->prompt, b->options->tokenizer, b->options->template_text, b->err) !=
-            DROVER_OK)
-            return error_wrap(b->err, "%s", b->dataset->where);
-        return want_fields(t, t->prompt.template);
-    }
+    t->prompted = !b->options->pair && (t->is_mnli || (t->reads_nli && !head->text));
+    const char *prompt = t->is_mnli ? b->options->template_text : t->prompted ? head->mnli_template : NULL;
+    if (mnli_prompt_open(&t->prompt, b->options->tokenizer, prompt, b->err) != DROVER_OK)
+        return error_wrap(b->err, "%s", b->dataset->where);
+    if (t->is_mnli || t->prompted)
+        TRY(want_fields(t, t->prompt.template));
+    if (t->is_mnli)
+        return DROVER_OK;
     for (size_t i = 0; !b->dataset->text && i < ARRAY_COUNT(layouts); i++)
         TRY(want_templates(t, layouts[i]));
     if (!b->dataset->text && head)

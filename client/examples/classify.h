@@ -28,6 +28,9 @@ typedef struct {
     /* The templates and the column of labels that it was trained with, or NULL. They serve a dataset that
      * gives none of its own. */
     const char *text, *text_pair, *column;
+    /* A decoder's head for MNLI's labels that has no `text` reads pairs in this prompt; NULL: the harness's.
+     */
+    const char *mnli_template;
 } classify_labels;
 
 /* What a set's labels mean. The set owns all of it. */

@@ -45,14 +45,18 @@ static int32_t find_name_or_number(const char *const *names, size_t count, const
     return number >= 0 && number < (long long)count ? (int32_t)number : -1;
 }
 
-bool classify_is_unnamed(const classify_labels *head) {
+static bool is_numbered(const classify_labels *head, const char *prefix) {
     for (size_t i = 0; i < head->count; i++) {
         char name[TEXT_NUMBER_BYTES];
-        snprintf(name, sizeof name, "LABEL_%zu", i);
+        snprintf(name, sizeof name, "%s%zu", prefix, i);
         if (strcmp(head->names[i], name) != 0)
             return false;
     }
     return true;
+}
+
+bool classify_is_unnamed(const classify_labels *head) {
+    return is_numbered(head, "LABEL_");
 }
 
 /* ---- Reading ---- */
@@ -260,11 +264,14 @@ static void own_classes(const label_reader *r, size_t flags, const char **names,
     warn_of_classes(r, names, count, numeric);
 }
 
-/* label_names name the outputs of a head that does not. */
+/* label_names name the outputs of a head that only numbers them. */
 static drover_status choose_classes(const label_reader *r, size_t flags, classify_labels *classes) {
     examples_builder *b = r->b;
     const config_strings *given = &b->dataset->label_names;
-    bool by_head = r->head && !(given->count == r->head->count && classify_is_unnamed(r->head));
+    bool by_head =
+        r->head &&
+        !(given->count == r->head->count &&
+          (classify_is_unnamed(r->head) || (is_numbered(r->head, "") && !is_integer(given->items[0]))));
     const char *const *known = by_head ? r->head->names : given->count ? given->items : NULL;
     size_t count = by_head ? r->head->count
                    : known ? given->count

@@ -134,6 +134,7 @@ static drover_status read_settings(const json_t *settings, arena *memory, model_
         return error_input(err, "chat_template_kwargs must be an object");
     if (out->head.text_pair && !out->head.text)
         return error_input(err, "text_pair needs text");
+    out->head.mnli_template = out->mnli_template;
     out->chat = json_is_true(chat);
     out->max_length = (uint32_t)json_integer_value(length);
     if (variables) {

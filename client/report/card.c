@@ -2,6 +2,7 @@
  * machine, run name or data path, so equal runs give equal adapter folders. */
 #include <drover/adapter.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "assets/card.md.h"
@@ -64,11 +65,40 @@ static void write_training(const card_subject *subject, buffer *out) {
     add_setting(out, subject->experiment, "seed");
 }
 
+static void write_evaluation(const card_subject *subject, buffer *out) {
+    static const struct {
+        const char *label, *key, *format;
+        bool is_metric;
+    } FIGURES[] = {{"loss", "eval_loss", "%.4g", false},
+                   {"accuracy", "eval_accuracy", "%.4f", false},
+                   {"exact match", "exact_match", "%.4f", false},
+                   {"macro F1", "macro_f1", "%.4f", true},
+                   {"micro F1", "micro_f1", "%.4f", true},
+                   {"Pearson correlation", "pearson", "%.4f", true},
+                   {"Spearman correlation", "spearman", "%.4f", true},
+                   {"RMSE", "rmse", "%.4g", true}};
+    const json_t *name = json_object_get(subject->stage, "name"), *cell;
+    json_int_t seen = 0;
+    size_t i;
+    json_array_foreach(json_object_get(subject->part->summary, "forgetting"), i, cell) {
+        if (json_equal(json_object_get(cell, "after"), name) &&
+            json_equal(json_object_get(cell, "dataset"), name))
+            seen = json_get_integer(cell, "seen_in_training", 0);
+    }
+    for (i = 0; i < ARRAY_COUNT(FIGURES); i++) {
+        char label[64];
+        snprintf(label, sizeof label, "%s %s", seen ? "Evaluation" : "Held-out", FIGURES[i].label);
+        add_figure(out, label,
+                   FIGURES[i].is_metric ? json_object_get(subject->stage, "eval_metrics") : subject->stage,
+                   FIGURES[i].key, FIGURES[i].format);
+    }
+    if (seen)
+        buffer_printf(out, "| Evaluation rows that it also trained on | %lld |\n", seen);
+}
+
 static void write_results(const card_subject *subject, buffer *out) {
     add_figure(out, "Mean training loss", subject->stage, "train_loss", "%.4g");
-    add_figure(out, "Held-out loss", subject->stage, "eval_loss", "%.4g");
-    add_figure(out, "Held-out accuracy", subject->stage, "eval_accuracy", "%.4f");
-    add_figure(out, "Held-out exact match", subject->stage, "exact_match", "%.4f");
+    write_evaluation(subject, out);
     size_t i;
     json_t *row;
     json_array_foreach(json_object_get(subject->part->summary, "validation"), i, row) {

@@ -18,7 +18,6 @@ drover_status job_run_noop(job_context *job, drover_error *err);
 drover_status job_run_command(job_context *job, drover_error *err);
 drover_status job_run_stage(job_context *job, drover_error *err);
 drover_status job_run_evaluation(job_context *job, drover_error *err);
-drover_status job_run_validation(job_context *job, drover_error *err);
 drover_status job_run_sweep(job_context *job, drover_error *err);
 
 /* ---- Inputs. worker/jobs/inputs.h builds on these. ---- */

@@ -97,8 +97,11 @@ static drover_status read_labelled(stage_draft *draft, examples *set, drover_err
     TRY(stage_draft_read(draft, stage->dataset, NULL, false, set, err));
     bool keeps = can_keep(draft, rows);
     if (keeps && rows->kind != CLASSIFY_SCORE && !same_labels(&draft->offered, rows)) {
-        const classify_labels head = {
-            .kind = draft->offered.kind, .count = draft->offered.count, .names = draft->offered.names};
+        classify_labels head = draft->offered;
+        head.text = keep_text(draft->p->memory, rows->text);
+        head.text_pair = keep_text(draft->p->memory, rows->text_pair);
+        head.column = keep_text(draft->p->memory, rows->column);
+        TRY(arena_status(draft->p->memory, err));
         examples_free(set);
         TRY(stage_draft_read(draft, stage->dataset, &head, false, set, err));
     }
@@ -128,7 +131,7 @@ static drover_status settle_mnli(stage_draft *draft, drover_error *err) {
         stage_draft_warn(draft, "the adapter's head is for other labels, so a new one replaces it");
     draft->usage->head =
         (classify_labels){.count = MNLI_LABELS, .names = keeps ? draft->offered.names : mnli_label_names};
-    draft->usage->mnli_template = stage->template_text;
+    draft->usage->mnli_template = draft->usage->head.mnli_template = stage->template_text;
     job->task = DROVER__STAGE_TASK__STAGE_TASK_MNLI;
     job->answer_tokens = ARENA_NEW(draft->p->memory, int32_t, MNLI_LABELS);
     job->n_answer_tokens = MNLI_LABELS;

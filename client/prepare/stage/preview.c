@@ -56,11 +56,21 @@ static void list_modules(buffer *out, const drover_adapter *adapter) {
     }
 }
 
-static void list_evaluation(buffer *out, const Drover__StageSpec *spec) {
-    const Drover__EvaluationSpec *evaluation = spec->evaluation;
+static void list_evaluation(buffer *out, const stage_draft *draft) {
+    const Drover__StageSpec *spec = draft->spec;
+    const Drover__TasksSpec *all = draft->p->variant->evaluation;
+    uint32_t count = 0;
+    for (size_t i = 0; all && i < all->n_tasks && !count; i++)
+        if (all->tasks[i]->section == DROVER__TASK_SECTION__TASK_SECTION_STAGE &&
+            all->tasks[i]->stage == spec->job->index)
+            count = all->tasks[i]->row_count;
     char rows[TEXT_NUMBER_BYTES];
-    buffer_printf(out, "  evaluation  %s rows, by loss%s", text_from_count(evaluation->loss->rows, rows),
-                  evaluation->exact_match ? " and exact match" : "");
+    config_task task = draft->config->task;
+    buffer_printf(out, "  evaluation  %s rows, by loss%s", text_from_count(count, rows),
+                  draft->config->eval_dataset->exact_match ? " and exact match"
+                  : task == CONFIG_TASK_CLASSIFY           ? ", accuracy and F1"
+                  : task == CONFIG_TASK_REGRESS            ? " and correlation"
+                                                           : "");
     if (spec->job->eval_steps)
         buffer_printf(out, "; loss also every %u steps", spec->job->eval_steps);
     buffer_append_byte(out, '\n');
@@ -117,8 +127,8 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
     if (spec->max_helpers)
         buffer_printf(out, "  workers     up to %u on each update\n", spec->max_helpers + 1);
     buffer_printf(out, "  memory      about %s a worker\n", text_from_bytes(spec->memory_bytes, c));
-    if (spec->evaluation)
-        list_evaluation(out, spec);
+    if (draft->config->eval_dataset)
+        list_evaluation(out, draft);
 }
 
 drover_status stage_draft_preview(const stage_draft *draft, const examples *set, drover_error *err) {

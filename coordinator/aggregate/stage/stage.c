@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "common/text.h"
-#include "coordinator/aggregate/evaluation/evaluation.h"
+#include "coordinator/aggregate/aggregator.h"
 #include "coordinator/aggregate/figures.h"
 #include "proto/conventions.h"
 
@@ -73,7 +73,7 @@ static json_t *outcome_json(const Drover__StageOutcome *outcome, const Drover__S
 static drover_status add_result(aggregator *a, const Drover__StageSpec *spec, const aggregate_job *job,
                                 json_t **entry, drover_error *err) {
     const Drover__StageOutcome *outcome =
-        evaluation_read_message(a, job, "outcome", &drover__stage_outcome__descriptor, err);
+        aggregator_read_message(a, job, "outcome", &drover__stage_outcome__descriptor, err);
     if (!outcome)
         return error_status(err);
     figures_merge(entry, outcome_json(outcome, spec->job));
@@ -169,5 +169,5 @@ drover_status aggregate_stages(aggregator *a, drover_error *err) {
     buffer metrics = {0};
     drover_status status = add_stages(a, &metrics, err);
     buffer_free(&metrics);
-    return status == DROVER_OK ? aggregate_evaluations(a, err) : status;
+    return status;
 }

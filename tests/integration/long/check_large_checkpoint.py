@@ -1,6 +1,5 @@
 """A checkpoint above 2 GiB crosses the cluster and is resumed. Needs about 8 GiB of memory and 12 of disk."""
 
-import hashlib
 import json
 import shutil
 import signal
@@ -8,8 +7,8 @@ import struct
 import time
 from pathlib import Path
 
-from cluster import send
-from support import GPT2, drover, qa_rows, until, write_config, write_jsonl
+from cluster import Cluster, send
+from support import GPT2, qa_rows, until, write_jsonl
 
 WIDTH, LAYERS, RANK = 512, 6, 3712  # 182 million parameters, and 12 bytes of state for each
 
@@ -46,9 +45,9 @@ def wide_gpt2(folder):
     return str(Path(folder).resolve())
 
 
-def weights_digest(folder):
-    with Path(folder, "adapters/wide/adapter_model.safetensors").open("rb") as weights:
-        return hashlib.file_digest(weights, "sha256").hexdigest()
+def adapter_blobs(cluster):
+    """By name, which is their hash. Fetching would also take the spectra of these ranks, for the report."""
+    return {blob.name for blob in (cluster.state / "blobs").iterdir() if 2**29 < blob.stat().st_size < 2**30}
 
 
 def saved_step(cluster, run):
@@ -66,16 +65,19 @@ def test_a_checkpoint_above_2_gib_is_resumed_on_another_worker(cluster):
     config = {"experiment": {"base_model": wide_gpt2("wide")}, "progressive_stages": [stage]}
     first = cluster.start().worker("a")
     run = cluster.submit(config)
-    until(
-        lambda: any(blob.stat().st_size > 2**31 for blob in Path("a-cache").rglob("[0-9a-f]*")), "its state"
-    )
-    executor = cluster.hold_at(first, run, "train wide", 3)
+    until(lambda: (cluster.job(run)["progress"] or {"done": 0})["done"] > 3, "step 4")
+    executor = first.executor()
+    send(executor, signal.SIGSTOP)
     until(lambda: saved_step(cluster, run) == 3, "the checkpoint's upload")
+    assert max(blob.stat().st_size for blob in (cluster.state / "blobs").iterdir()) > 2**31
     first.end()
     send(executor, signal.SIGKILL)
     shutil.rmtree("a-cache")
     cluster.worker("b")
-    cluster.finish(run)
+    cluster.call("wait", run)
     assert "resuming after step 3" in cluster.log(run)
-    drover("run", write_config(config), "--threads", 1, "--set", "experiment.output_dir=calm")
-    assert weights_digest("out") == weights_digest("calm")
+    stage["training"]["save_steps"] = 100
+    with Cluster("calm") as calm:
+        calm.start().worker("c")
+        calm.call("wait", calm.submit(config))
+        assert adapter_blobs(calm) == adapter_blobs(cluster) != set()
