@@ -7,6 +7,7 @@
 #include "coordinator/aggregate/sweep/rows.h"
 
 #define SINGLE_FACTOR 2
+#define LEAST_TRIMMED 8 /* rounds; fewer have none to spare */
 
 static double round_of(const json_t *rounds, size_t index) {
     return json_as_double(json_array_get(rounds, index), NAN);
@@ -52,15 +53,31 @@ json_t *sweep_statistics(json_t *rounds) {
                      as_written(rounds, s.min), "max", as_written(rounds, s.max), "values", rounds);
 }
 
+/* Tukey and McLaughlin's t interval for the mean of the logarithms without the lowest and highest fifth, so that
+ * a round in which the machine stalled hides no change. Its error comes from the winsorised values, in which
+ * those fifths are moved to the ends of the rest. */
+static statistics_interval trimmed_interval(const double *sorted, size_t count) {
+    size_t cut = count < LEAST_TRIMMED ? 0 : count / 5, kept = count - 2 * cut;
+    double low = log(sorted[cut]), high = log(sorted[count - 1 - cut]), sum = 0, squares = 0;
+    for (size_t i = cut; i < count - cut; i++)
+        sum += log(sorted[i]);
+    double winsorised_mean = (sum + (double)cut * (low + high)) / (double)count, mean = sum / (double)kept;
+    for (size_t i = 0; i < count; i++)
+        squares += pow(fmin(fmax(log(sorted[i]), low), high) - winsorised_mean, 2);
+    double reach = statistics_t_critical((double)kept - 1) * sqrt(squares / (double)(kept * (kept - 1)));
+    return (statistics_interval){exp(mean - reach), exp(mean + reach)};
+}
+
 static void compare_positive(sample a, sample b, sweep_change *change) {
     if (change->paired) {
-        statistics_interval interval = statistics_paired_ratio(a.values, b.values, a.count);
         for (size_t i = 0; i < a.count; i++)
             a.values[i] /= b.values[i];
         change->ratio = statistics_median(a.values, a.count);
-        if (a.count > 1)
+        if (a.count > 1) {
+            statistics_interval interval = trimmed_interval(a.values, a.count);
             change->interval =
                 (statistics_interval){fmin(interval.low, change->ratio), fmax(interval.high, change->ratio)};
+        }
         return;
     }
     statistics_interval means = statistics_ratio(a.values, a.count, b.values, b.count);

@@ -1,7 +1,10 @@
 /* Ratios between rounds, and the workers that are slower than their like. */
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "common/random.h"
 #include "coordinator/aggregate/sweep/change.h"
 #include "coordinator/aggregate/sweep/workers.h"
 #include "tests/support/test.h"
@@ -14,6 +17,7 @@ static const struct {
 } changes[] = {
     {"[1.1, 2.2, 3.3]", "[1, 2, 3]", true, 1.1, 1},
     {"[1.1, 2.2, 3.3]", "[1, 2, 3]", false, 1.1, 0},
+    {"[1.1, 1.09, 1.11, 1.1, 1.1, 1.12, 1.08, 1.1]", "[1, 1, 1, 2, 1, 1, 1, 1]", true, 1.1, 1},
     {"[1.04, 2.08]", "[1, 2]", true, 1.04, 0},
     {"[1.1, null, 3.3, 9]", "[1, 2, 3]", true, 1.1, 1},
     {"[-12, -12.1, -11.9]", "[-10, -10.1, -9.9]", false, 0.8, -1},
@@ -33,6 +37,35 @@ TEST_LOOP(a_change_counts_only_beyond_the_noise_and_the_threshold, ARRAY_COUNT(c
     ck_assert_int_eq(sweep_change_direction(&change, 0.05, SWEEP_SINGLE_NOISE_S), changes[_i].direction);
     json_decref(rounds);
     json_decref(reference);
+}
+
+/* Rounds with a noise of 2%, of which one in twenty stalls and takes up to twice as long. */
+static json_t *stalling_rounds(random_stream *stream, double level) {
+    json_t *rounds = json_array();
+    for (int i = 0; i < 10; i++) {
+        double noise = -6, stall = random_unit(random_next(stream));
+        for (int term = 0; term < 12; term++)
+            noise += random_unit(random_next(stream));
+        json_array_append_new(rounds, json_real(level * (1 + 0.02 * noise + (stall < 0.05 ? 20 * stall : 0))));
+    }
+    return rounds;
+}
+
+TEST(ten_turns_on_a_machine_that_stalls_catch_ten_percent_and_raise_few_alarms) {
+    random_stream stream = {.key = 1};
+    unsigned alarms[2] = {0}, covered = 0, trials = 1000;
+    for (unsigned i = 0; i < 2 * trials; i++) {
+        json_t *rounds = stalling_rounds(&stream, i % 2 ? 1.1 : 1), *reference = stalling_rounds(&stream, 1);
+        sweep_change change;
+        ASSERT_OK(sweep_measure_change(rounds, reference, true, &change, &test_err));
+        alarms[i % 2] += sweep_change_direction(&change, 0.05, SWEEP_SINGLE_NOISE_S) > 0;
+        covered += i % 2 && change.interval.low <= 1.1 && 1.1 <= change.interval.high;
+        json_decref(rounds);
+        json_decref(reference);
+    }
+    if (getenv("SHOW_RATES"))
+        printf("of %u: %u caught, %u covered, %u false alarms\n", trials, alarms[1], covered, alarms[0]);
+    ck_assert(alarms[1] >= 0.95 * trials && covered >= 0.93 * trials && alarms[0] <= 0.01 * trials);
 }
 
 static void add_rows(json_t *rows, const char *worker, const char *cpu, double factor, double jitter) {
