@@ -64,7 +64,9 @@ size_t config_key_size(const config_key *key) {
 }
 
 size_t config_key_stride(const config_key *key) {
-    return (key->type == KEY_MAP ? sizeof(char *) : 0) + config_key_size(key->item);
+    size_t size = config_key_size(key->item), name = sizeof(char *);
+    /* A struct that starts with a name is padded to a whole number of pointers. */
+    return key->type == KEY_MAP ? name + (size + name - 1) / name * name : size;
 }
 
 _Static_assert(sizeof(config_task) == sizeof(uint32_t), "a word is stored as a uint32_t");

@@ -53,9 +53,9 @@ json_t *sweep_statistics(json_t *rounds) {
                      as_written(rounds, s.min), "max", as_written(rounds, s.max), "values", rounds);
 }
 
-/* Tukey and McLaughlin's t interval for the mean of the logarithms without the lowest and highest fifth, so that
- * a round in which the machine stalled hides no change. Its error comes from the winsorised values, in which
- * those fifths are moved to the ends of the rest. */
+/* Tukey and McLaughlin's t interval for the mean of the logarithms without the lowest and highest fifth, so
+ * that a round in which the machine stalled hides no change. Its error comes from the winsorised values, in
+ * which those fifths are moved to the ends of the rest. */
 static statistics_interval trimmed_interval(const double *sorted, size_t count) {
     size_t cut = count < LEAST_TRIMMED ? 0 : count / 5, kept = count - 2 * cut;
     double low = log(sorted[cut]), high = log(sorted[count - 1 - cut]), sum = 0, squares = 0;

@@ -46,7 +46,8 @@ static json_t *stalling_rounds(random_stream *stream, double level) {
         double noise = -6, stall = random_unit(random_next(stream));
         for (int term = 0; term < 12; term++)
             noise += random_unit(random_next(stream));
-        json_array_append_new(rounds, json_real(level * (1 + 0.02 * noise + (stall < 0.05 ? 20 * stall : 0))));
+        json_array_append_new(rounds,
+                              json_real(level * (1 + 0.02 * noise + (stall < 0.05 ? 20 * stall : 0))));
     }
     return rounds;
 }
