@@ -1,6 +1,8 @@
 #include "cli/output/results.h"
 
+#include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/output/output.h"
 #include "cli/output/stages.h"
@@ -9,6 +11,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "coordinator/aggregate/evaluation/groups.h"
 
 typedef void row_fn(output_table *table, const json_t *row);
 
@@ -50,14 +53,34 @@ static void add_validation_row(output_table *table, const json_t *row) {
         output_table_cell(table, "-");
 }
 
-static void add_variant_row(output_table *table, const json_t *row) {
-    add_number(table, row, "rank", "%.0f");
-    add_text(table, row, "variant");
-    add_percent(table, row, "validation_accuracy");
-    add_percent(table, row, "exact_match");
-    add_percent(table, row, "eval_accuracy");
-    add_number(table, row, "eval_loss", "%.4f");
-    add_number(table, row, "train_loss", "%.4f");
+/* A figure that only a grid has gets a column when it is the one that ranks. */
+static drover_status print_variants(const json_t *summary, drover_error *err) {
+    const json_t *rows = json_object_get(summary, "variants");
+    if (json_array_size(rows) == 0)
+        return DROVER_OK;
+    const char *by = json_get_text(summary, "ranked_by", ""), *slash = strrchr(by, '/');
+    const char *metric = slash                                 ? slash + 1
+                         : strcmp(by, "trained_accuracy") == 0 ? "acc"
+                         : strcmp(by, "common_eval_loss") == 0 ? "loss"
+                                                               : NULL;
+    output_table table;
+    output_table_begin(
+        &table, ">rank|variant|>ranked by|>accuracy|>exact match|>eval accuracy|>eval loss|>train loss");
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        const json_t *row = json_array_get(rows, i);
+        char text[GROUPS_VALUE_BYTES];
+        add_number(&table, row, "rank", "%.0f");
+        add_text(&table, row, "variant");
+        output_table_cell(&table, "%s",
+                          metric ? groups_format(metric, json_get_double(row, by, NAN), text) : "-");
+        add_percent(&table, row, "validation_accuracy");
+        add_percent(&table, row, "exact_match");
+        add_percent(&table, row, "eval_accuracy");
+        add_number(&table, row, "eval_loss", "%.4f");
+        add_number(&table, row, "train_loss", "%.4f");
+    }
+    output_printf("\n");
+    return output_table_end(&table, err);
 }
 
 static drover_status print_table(const json_t *rows, const char *headings, row_fn *add_row,
@@ -80,9 +103,7 @@ static drover_status print_summary(const json_t *summary, drover_error *err) {
     results_print_samples(summary);
     TRY(print_table(json_object_get(summary, "validation"),
                     "target|split|precision|>rows|>accuracy|95% interval", add_validation_row, err));
-    TRY(print_table(json_object_get(summary, "variants"),
-                    ">rank|variant|>accuracy|>exact match|>eval accuracy|>eval loss|>train loss",
-                    add_variant_row, err));
+    TRY(print_variants(summary, err));
     const json_t *findings = json_object_get(summary, "findings");
     for (size_t i = 0; i < json_array_size(findings); i++)
         if (json_is_string(json_array_get(findings, i)))

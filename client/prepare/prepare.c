@@ -87,7 +87,10 @@ static drover_status fill_submission(preparer *p, const config_set *configs, tas
 drover_status prepare_run(const config_set *configs, bool preview, preparation *out, drover_error *err) {
     *out = (preparation){0};
     struct prepare_cache cache = {.out = out};
-    preparer p = {.memory = &out->memory, .preview = preview ? &out->preview : NULL, .cache = &cache};
+    preparer p = {.configs = configs,
+                  .memory = &out->memory,
+                  .preview = preview ? &out->preview : NULL,
+                  .cache = &cache};
     task_catalog task_files = {.memory = &out->memory};
     out->submission = CODEC_NEW(&out->memory, Submission, submission);
     drover_status status =

@@ -17,6 +17,7 @@
 #include "proto/schemas/experiment.pb-c.h"
 
 typedef struct {
+    const config_set *configs; /* All the variants. */
     const config *config;
     Drover__Variant *variant; /* Being filled in. */
     arena *memory;

@@ -55,7 +55,7 @@ static drover_status visit_lines(FILE *file, const char *path, part_line_fn *vis
     char *text = NULL;
     size_t capacity = 0, number = 0, first_bad = 0;
     for (ssize_t length; (length = getline(&text, &capacity, file)) >= 0;) {
-        json_t *line = json_loadb(text, (size_t)length, 0, NULL);
+        json_t *line = json_try_parse(text, (size_t)length);
         number++;
         if (json_is_object(line))
             visit(user, line);

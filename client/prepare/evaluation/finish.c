@@ -114,7 +114,8 @@ static void warn_of_seen(preparer *p, const Drover__TasksSpec *spec, uint32_t in
     for (size_t i = 0; i < spec->n_scorings; i++)
         if (spec->scorings[i]->task == index && spec->scorings[i]->seen_in_training > most)
             most = spec->scorings[i]->seen_in_training;
-    if (most > 0 && !(of_stage && task->output == DROVER__TASK_OUTPUT__TASK_OUTPUT_GENERATE_UNTIL)) {
+    if (most > 0 && !task->common &&
+        !(of_stage && task->output == DROVER__TASK_OUTPUT__TASK_OUTPUT_GENERATE_UNTIL)) {
         evaluation_warn(
             p, "%u of the %u rows of %s%s also occur in the training data, so its scores are too kind", most,
             task->row_count, of_stage ? "the eval_dataset of " : "", task->name);

@@ -58,7 +58,8 @@ static drover_status add_scorings(const stage_draft *draft, evaluation_scoring *
     return DROVER_OK;
 }
 
-/* Adds a task of the set's first rows. Its digest says what is graded: the texts, and where they were cut. */
+/* Adds a task of the set's first rows. Its digest says what is graded: the references, and where they were
+ * cut. Prompts are left out, so that two ways to put the same questions can be compared. */
 static drover_status add_text_task(preparer *p, Drover__Task *task, const examples *set, size_t count,
                                    bool unlabelled, uint32_t *index, drover_error *err) {
     bool replies = task->output == DROVER__TASK_OUTPUT__TASK_OUTPUT_GENERATE_UNTIL;
@@ -72,7 +73,6 @@ static drover_status add_text_task(preparer *p, Drover__Task *task, const exampl
         if (scratch.failed)
             break;
         rows.rows[rows.n_rows++] = row;
-        hasher_add(&digest, set->inputs[i], strlen(set->inputs[i]) + 1);
         hasher_add(&digest, set->references[i], strlen(set->references[i]) + 1);
         hasher_add_u64(&digest, !replies && set->truncated ? set->lengths[i] : 0);
         if (replies) {
@@ -235,6 +235,35 @@ static drover_status add_task(const stage_draft *draft, const examples *set, eva
     return DROVER_OK;
 }
 
+/* The greatest max_length that the grid gives this stage, or 0 if all its variants give the same. */
+static uint32_t longest_in_grid(const stage_draft *draft) {
+    const config_set *configs = draft->p->configs;
+    uint32_t own = draft->config->training.max_length, longest = own, shortest = own;
+    for (const config *c = configs->variants; c < configs->variants + configs->count; c++) {
+        uint32_t length = c->stages.count ? c->stages.items[c->stages.count - 1].training.max_length : own;
+        longest = length > longest ? length : longest;
+        shortest = length < shortest ? length : shortest;
+    }
+    return longest > shortest ? longest : 0;
+}
+
+/* A shorter max_length cuts and drops rows, so a grid over it is ranked by a loss of the last stage that
+ * every variant takes at the same length. Where that changes no row, the planner merges the jobs. */
+static drover_status add_common_loss(const stage_draft *draft, examples *set, drover_error *err) {
+    size_t stages = draft->p->config->stages.count;
+    config_stage longer = *draft->config;
+    if (draft->spec->job->index + 1 < stages || !(longer.training.max_length = longest_in_grid(draft)))
+        return DROVER_OK;
+    stage_draft reader = *draft;
+    reader.config = &longer;
+    examples_free(set);
+    TRY(stage_draft_read(&reader, longer.eval_dataset, NULL, true, set, err));
+    evaluation_scoring scoring = {.shard_rows = EVALUATION_LOSS_ROWS, .set = set};
+    TRY(add_task(draft, set, &scoring, err));
+    draft->p->variant->evaluation->tasks[scoring.task]->common = true;
+    return add_scorings(draft, &scoring, stages, stages, NULL, err);
+}
+
 static void set_checks(Drover__StageJob *job, const config_training *training, Drover__Blob *rows) {
     job->eval_steps = training->eval_steps;
     job->eval_examples = rows;
@@ -253,7 +282,10 @@ static drover_status prepare_evaluation(stage_draft *draft, examples *set, drove
     TRY(add_scorings(draft, &scoring, 0, draft->p->config->stages.count, &rows, err));
     if (stage->training.eval_steps)
         set_checks(draft->spec->job, &stage->training, rows);
-    return stage->task == CONFIG_TASK_CAUSAL_LM ? add_replies(draft, set, err) : DROVER_OK;
+    if (stage->task != CONFIG_TASK_CAUSAL_LM)
+        return DROVER_OK;
+    TRY(add_replies(draft, set, err));
+    return add_common_loss(draft, set, err);
 }
 
 drover_status stage_draft_evaluation(stage_draft *draft, drover_error *err) {

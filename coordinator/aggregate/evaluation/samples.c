@@ -170,8 +170,7 @@ static json_t *logits_line(const piece *p, size_t row) {
                      samples_logits(p, row));
 }
 
-/* `place` is the row's among those that are scored. */
-static json_t *terms_json(const piece *p, size_t place) {
+json_t *samples_terms(const piece *p, size_t place) {
     json_t *all = json_object();
     for (const measure *m = p->measures; m < p->measures + p->measure_count; m++) {
         json_t *terms = json_array();
@@ -199,7 +198,7 @@ drover_status samples_add_file(aggregator *a, const piece *p, const char *name, 
     for (size_t row = 0, place = 0; row < p->row_count; row++) {
         json_t *line = row_line(p, row);
         if (p->measure_count > 0 && place < p->measures->count && p->measures->rows[place] == row)
-            figures_set(&line, "terms", terms_json(p, place++));
+            figures_set(&line, "terms", samples_terms(p, place++));
         figures_write_line(&lines, line);
     }
     drover_status status = aggregator_add_file(a, name, &lines, err);

@@ -14,9 +14,12 @@ json_t *samples_classes(const piece *p, const char *text_key, const char *pair_k
 
 /* A row's answer for people: the text of its choice or class, its filtered reply, or null. */
 json_t *samples_prediction_text(const piece *p, size_t row);
-json_t *samples_label_text(const piece *p, size_t row);
+json_t *samples_label_text(const piece *p, size_t index);
 /* By label. */
 json_t *samples_logits(const piece *p, size_t row);
+
+/* By metric, as measure.h has them. `place` is the row's among those that are scored. */
+json_t *samples_terms(const piece *p, size_t place);
 
 /* Adds the file of lines. */
 drover_status samples_add_file(aggregator *a, const piece *p, const char *name, drover_error *err);

@@ -1,5 +1,6 @@
 /* The forgetting table: a cell for each stage's eval_dataset after each stage. A cell has a piece for its
  * loss or its logits, and perhaps one for replies. */
+#include "common/text.h"
 #include "coordinator/aggregate/evaluation/samples.h"
 #include "coordinator/aggregate/evaluation/sections.h"
 #include "coordinator/aggregate/figures.h"
@@ -11,7 +12,8 @@ typedef struct {
 } cell;
 
 static bool is_of_dataset(const Drover__Task *task, uint32_t dataset) {
-    return task->section == DROVER__TASK_SECTION__TASK_SECTION_STAGE && task->stage == dataset;
+    return task->section == DROVER__TASK_SECTION__TASK_SECTION_STAGE && task->stage == dataset &&
+           !task->common;
 }
 
 static bool has_replies(const Drover__Task *task) {
@@ -35,6 +37,8 @@ static json_t *reply_line(const piece *p, size_t index) {
                       json_pack("{so so sb}", "expected", json_from_text(p->expected[index]), "answer",
                                 json_from_text(p->filtered[index]), "match", match->terms[index] == 1));
     }
+    if (match && match->count == p->row_count)
+        figures_set(&line, "terms", samples_terms(p, index));
     if (!p->task->released)
         figures_set(&line, "cut", json_boolean(p->answers.cut[p->first[index]]));
     return line;
@@ -87,15 +91,17 @@ static json_t *piece_keys(const piece *p, const char *file) {
         return json_pack("{so so so}", "exact_match", value_of(p, "exact_match"), "replies",
                          json_from_text(file), "cut", figures_count(p->cut));
     }
+    json_t *seen = p->task->released ? json_null() : figures_count(p->scoring->seen_in_training);
     return json_pack("{so so so so}", "loss", value_of(p, "loss"), "accuracy", value_of(p, "acc"),
-                     "seen_in_training", figures_count(p->scoring->seen_in_training), "predictions",
-                     json_from_text(file));
+                     "seen_in_training", seen, "predictions", json_from_text(file));
 }
 
 static drover_status add_piece(aggregator *a, const cell *c, const piece *p, drover_error *err) {
-    bool has_file = has_replies(p->task) || (p->answers.logits && !p->task->released);
-    const char *file =
-        has_file ? arena_printf(a->memory, "evaluation/%s/%s.jsonl", p->target->name, p->task->name) : NULL;
+    bool has_file = has_replies(p->task) || !p->task->released;
+    const char *file = has_file ? arena_printf(a->memory, "%s/%s/%s.jsonl",
+                                               p->answers.loglikelihoods ? "losses" : "evaluation",
+                                               p->target->name, p->task->name)
+                                : NULL;
     json_t *keys = piece_keys(p, file), *metrics = samples_metrics(p);
     if (p->answers.logits && has_file && c->after == c->dataset + 1)
         figures_set(&keys, "classes", samples_classes(p, "text", "text_pair"));
@@ -115,15 +121,46 @@ static drover_status add_piece(aggregator *a, const cell *c, const piece *p, dro
     return add_replies(a, p, file, err);
 }
 
+/* Gives a stage's entry a figure, unless NULL, and under "data_sha256" the rows that it was taken on. */
+static drover_status set_figure(aggregator *a, uint32_t index, const char *key, json_t *value,
+                                const char *rows, drover_error *err) {
+    json_t *stage = json_array_get(json_object_get(a->summary, "stages"), index);
+    json_t *added = json_pack("{so* s{so}}", key, value, "data_sha256", key, json_from_text(rows));
+    bool sound = added && (!stage || json_object_update_recursive(stage, added) == 0);
+    json_decref(added);
+    return sound ? DROVER_OK : error_memory(err);
+}
+
 static drover_status copy_to_stage(aggregator *a, const cell *c, drover_error *err) {
-    json_t *own = json_pack(
-        "{sO sO sO sO sO}", "eval_loss", json_object_get(c->entry, "loss"), "eval_accuracy",
-        json_object_get(c->entry, "accuracy"), "exact_match", json_object_get(c->entry, "exact_match"),
-        "eval_metrics", json_object_get(c->entry, "metrics"), "eval_ci95", json_object_get(c->entry, "ci95"));
+    static const char *const KEYS[][3] = {/* In the stage, in the cell, and as a metric. */
+                                          {"eval_loss", "loss", "loss"},
+                                          {"eval_accuracy", "accuracy", "acc"},
+                                          {"exact_match", "exact_match", "exact_match"}};
+    for (size_t i = 0; i < ARRAY_COUNT(KEYS); i++) {
+        TRY(set_figure(a, c->dataset, KEYS[i][0], json_incref(json_object_get(c->entry, KEYS[i][1])),
+                       json_get_text(json_object_get(c->entry, "data_sha256"), KEYS[i][2], NULL), err));
+    }
+    json_t *own = json_pack("{sO sO sO?}", "eval_metrics", json_object_get(c->entry, "metrics"), "eval_ci95",
+                            json_object_get(c->entry, "ci95"), "seen_in_training",
+                            json_object_get(c->entry, "seen_in_training"));
     json_t *stage = json_array_get(json_object_get(a->summary, "stages"), c->dataset);
     bool sound = own && (!stage || json_object_update(stage, own) == 0);
     json_decref(own);
     return sound ? DROVER_OK : error_memory(err);
+}
+
+/* The figures by which a grid may be ranked, and that are in no cell. */
+static drover_status add_ranking_figures(aggregator *a, const piece_list *all, drover_error *err) {
+    const Drover__StagesSpec *stages = a->variant->stages;
+    for (uint32_t i = 0; i < stages->n_stages; i++) {
+        char digest[HASH_TEXT_BYTES];
+        hash256 hash = codec_blob_hash(stages->stages[i]->job->examples);
+        TRY(set_figure(a, i, "train_loss", NULL, text_to_hex(hash.bytes, HASH_BYTES, digest), err));
+    }
+    for (const piece *p = all->pieces; p < all->pieces + all->count; p++)
+        if (p->judged && p->task->common)
+            TRY(set_figure(a, p->task->stage, "common_eval_loss", value_of(p, "loss"), p->task->digest, err));
+    return DROVER_OK;
 }
 
 static drover_status add_cell(aggregator *a, const piece_list *all, cell *c, drover_error *err) {
@@ -167,5 +204,5 @@ drover_status section_write_stages(aggregator *a, const piece_list *all, drover_
     json_t *samples = json_array();
     drover_status status = fill_table(a, all, samples, err);
     json_decref(samples);
-    return status;
+    return status == DROVER_OK ? add_ranking_figures(a, all, err) : status;
 }

@@ -173,6 +173,27 @@ static drover_status compare_groups(writer *w, drover_error *err) {
     return DROVER_OK;
 }
 
+/* Unless the config says: the first metric of the first task, or of the largest group that it is in. */
+static drover_status name_headline(writer *w, drover_error *err) {
+    const Drover__TasksSpec *spec = w->all->spec;
+    const piece *first = NULL;
+    for (const piece *p = w->all->pieces; p < w->all->pieces + w->all->count; p++)
+        if (piece_is_from(p, DROVER__TASK_SECTION__TASK_SECTION_EVALUATION) && p->measure_count > 0 &&
+            (!first || p->scoring->task < first->scoring->task))
+            first = p;
+    if (!first)
+        return DROVER_OK;
+    const Drover__TaskGroup *group = NULL;
+    for (size_t i = 0; i < spec->n_groups; i++)
+        if (spec->groups[i]->n_metrics > 0 && has_task(spec->groups[i], first->scoring->task) &&
+            (!group || spec->groups[i]->n_tasks > group->n_tasks))
+            group = spec->groups[i];
+    json_t *name = spec->rank_by[0] ? json_from_text(spec->rank_by)
+                   : group          ? json_sprintf("%s/%s", group->name, group->metrics[0]->name)
+                                    : json_sprintf("%s/%s", first->task->name, first->measures->name);
+    return json_object_set_new(w->a->summary, "rank_by", name) == 0 ? DROVER_OK : error_memory(err);
+}
+
 drover_status section_write_tasks(aggregator *a, const piece_list *all, drover_error *err) {
     writer w = {.a = a,
                 .all = all,
@@ -184,6 +205,8 @@ drover_status section_write_tasks(aggregator *a, const piece_list *all, drover_e
         status = compare_pieces(&w, err);
     if (status == DROVER_OK)
         status = compare_groups(&w, err);
+    if (status == DROVER_OK)
+        status = name_headline(&w, err);
     buffer_free(&w.flips);
     return status;
 }
