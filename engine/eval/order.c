@@ -4,17 +4,9 @@
 
 #include <stdlib.h>
 
-static uint32_t common_prefix(const batch_row *a, const batch_row *b) {
-    uint32_t limit = a->length < b->length ? a->length : b->length;
-    uint32_t length = 0;
-    while (length < limit && a->example->tokens[length] == b->example->tokens[length])
-        length++;
-    return length;
-}
-
 static int compare_rows(const void *left, const void *right) {
     const batch_row *a = left, *b = right;
-    uint32_t same = common_prefix(a, b);
+    uint32_t same = batch_common_prefix(a, b);
     if (same < a->length && same < b->length)
         return a->example->tokens[same] < b->example->tokens[same] ? -1 : 1;
     if (a->length != b->length)
@@ -35,10 +27,8 @@ drover_status order_rows(const model_spec *spec, const drover_example *examples,
     if (spec->info.kind != DROVER_MODEL_DECODER)
         return DROVER_OK;
     qsort(order->rows, order->count, sizeof *order->rows, compare_rows);
-    uint32_t short_length = spec_short_length(spec);
     for (batch_row *row = order->rows + 1; row < order->rows + order->count; row++)
-        if ((row[-1].example->length > short_length) == (row->example->length > short_length))
-            row->shared = common_prefix(row - 1, row);
+        row->shared = batch_shared(spec, row - 1, row);
     return DROVER_OK;
 }
 

@@ -1,5 +1,7 @@
 #include "engine/lora/adapter.h"
 
+#include "engine/lora/embeddings/embeddings.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,17 +52,17 @@ drover_status adapter_lay_out(drover_adapter *adapter, drover_error *err) {
     adapter_module *modules = adapter_modules(adapter);
     qsort(modules, count, sizeof *modules, compare_modules);
     for (size_t i = 0; i < count; i++) {
-        modules[i].offset = adapter->factor_count;
-        adapter->factor_count += modules[i].rank * ((size_t)modules[i].in + modules[i].out);
+        modules[i].offset = adapter->body_count;
+        adapter->body_count += modules[i].rank * ((size_t)modules[i].in + modules[i].out);
     }
-    adapter->value_count = adapter->factor_count;
-    adapter->values = calloc(adapter->value_count, sizeof *adapter->values);
+    adapter->value_count = adapter->body_count;
+    adapter->values = calloc(adapter->value_count + PARAMETER_SET_SPARE, sizeof *adapter->values);
     return adapter->values ? DROVER_OK : error_memory(err);
 }
 
 drover_status adapter_shape_head(drover_adapter *adapter, adapter_head head, drover_error *err) {
     adapter_dense *parts[] = {&head.dense, &head.out};
-    size_t count = adapter->factor_count;
+    size_t count = adapter->body_count;
     for (size_t i = 0; i < ARRAY_COUNT(parts); i++) {
         parts[i]->weight_offset = count;
         count += (size_t)parts[i]->out * parts[i]->in;
@@ -73,10 +75,11 @@ drover_status adapter_shape_head(drover_adapter *adapter, adapter_head head, dro
     for (size_t i = 0; labels && i < head.out.out; i++)
         labels[i] = arena_strdup(&adapter->memory, head.labels[i]);
     TRY(arena_status(&adapter->memory, err));
-    float *values = realloc(adapter->values, count * sizeof *values);
+    float *values = realloc(adapter->values, (count + PARAMETER_SET_SPARE) * sizeof *values);
     if (!values)
         return error_memory(err);
-    memset(values + adapter->factor_count, 0, (count - adapter->factor_count) * sizeof *values);
+    memset(values + adapter->body_count, 0,
+           (count + PARAMETER_SET_SPARE - adapter->body_count) * sizeof *values);
     head.labels = labels;
     adapter->head = head;
     adapter->values = values;
@@ -118,7 +121,7 @@ size_t adapter_bias_count(const drover_adapter *adapter) {
 }
 
 uint64_t drover_adapter_trainable_parameters(const drover_adapter *adapter) {
-    return adapter_head_trains(adapter) ? adapter->value_count : adapter->factor_count;
+    return adapter_head_trains(adapter) ? adapter->value_count : adapter->body_count;
 }
 
 uint64_t drover_adapter_total_parameters(const drover_adapter *adapter) {
@@ -142,8 +145,6 @@ const char *drover_adapter_base_name(const drover_adapter *adapter) {
 }
 
 /* ---- Whether it fits a model ---- */
-
-#define WRONG_BASE "the adapter was made for another model: "
 
 static drover_status check_head_fit(const adapter_head *head, const model_spec *spec, drover_error *err) {
     const spec_classifier *classifier = &spec->classifier;
@@ -173,6 +174,7 @@ drover_status adapter_check_fit(const drover_adapter *adapter, const model_spec 
             return error_input(err, WRONG_BASE "its %s maps %u values to %u, and this model's %u to %u",
                                module->name, module->in, module->out, target->in, target->out);
     }
+    TRY(embeddings_check_fit(adapter, spec, err));
     return adapter->head.out.name ? check_head_fit(&adapter->head, spec, err) : DROVER_OK;
 }
 

@@ -1,7 +1,8 @@
 /* An adapter's insides.
  *
- * All its values are one vector: A then B of each module in turn, the head's weights, and last the head's
- * biases. So what trains is a prefix of it, and what weight decay touches is a prefix of that.
+ * All its values are one vector: A then B of each module in turn, the embeddings, the head's weights, and
+ * last the head's biases. So what trains is a prefix of it, and what weight decay touches is a prefix of
+ * that.
  */
 #ifndef DROVER_ENGINE_LORA_ADAPTER_H
 #define DROVER_ENGINE_LORA_ADAPTER_H
@@ -39,6 +40,16 @@ typedef struct {
     bool typed;
 } adapter_head;
 
+enum { ADAPTER_TOKENS, ADAPTER_LM_HEAD, ADAPTER_EMBEDDINGS };
+
+/* Rows that take the place of the model's. */
+typedef struct {
+    const char *name; /* of the module; NULL if there are none */
+    size_t rows;
+    const int32_t *ids; /* rising; NULL for a whole module, which hides all of the model's */
+    bool *unset;        /* for each row: it has no value yet */
+} adapter_embedding;
+
 struct drover_adapter {
     arena memory;   /* holds the names */
     json_t *config; /* the keys of adapter_config.json that say which modules change and by how much */
@@ -47,8 +58,15 @@ struct drover_adapter {
 
     buffer modules; /* of adapter_module */
     adapter_head head;
-    float *values;
-    size_t factor_count, value_count;
+    float *values;                  /* with PARAMETER_SET_SPARE more after them */
+    size_t body_count, value_count; /* the first is of all but the head */
+
+    adapter_embedding embeddings[ADAPTER_EMBEDDINGS];
+    size_t width; /* of their rows */
+    /* Whether the lm_head uses the rows of the tokens: it does if both the model and the adapter tie them. */
+    bool tied;
+    enum { ADAPTER_BASE_UNKNOWN, ADAPTER_BASE_UNTIED, ADAPTER_BASE_TIED } base;
+    bool resized; /* PEFT saved a whole module that does not train, because its size had changed */
 
     /* PEFT saves the frozen output head beside an adapter on it. This is adapter_row_mark of each of its
      * rows, by which attaching tells whether it is the model's. Or NULL. */
@@ -67,6 +85,12 @@ static inline float *adapter_b(const drover_adapter *adapter, const adapter_modu
     return adapter_a(adapter, module) + (size_t)module->rank * module->in;
 }
 
+static inline float *adapter_embedding_values(const drover_adapter *adapter, size_t which) {
+    size_t rows = adapter->embeddings[ADAPTER_LM_HEAD].rows +
+                  (which == ADAPTER_TOKENS) * adapter->embeddings[which].rows;
+    return adapter->values + adapter->body_count - rows * adapter->width;
+}
+
 /* ---- Building: make an empty one, add its modules, lay them out, then shape its head. ---- */
 
 drover_status adapter_new(drover_adapter **adapter, drover_error *err);
@@ -82,6 +106,10 @@ adapter_head adapter_head_shape(const model_spec *spec, size_t labels);
 /* Replaces the head with one of zeros that has this shape and these labels. */
 drover_status adapter_shape_head(drover_adapter *adapter, adapter_head head, drover_error *err);
 
+/* As drover_adapter_concat, but the sum need not be one that PEFT's files can hold. */
+drover_status adapter_concat(const drover_adapter *const *parts, size_t count, drover_adapter **adapter,
+                             drover_error *err);
+
 /* ---- Reading ---- */
 
 adapter_module *adapter_find_module(const drover_adapter *adapter, const char *name);
@@ -93,6 +121,8 @@ static inline const char *adapter_problem_name(const drover_adapter *adapter) {
 }
 /* A new "id2label" object for the head. NULL if memory runs out. */
 json_t *adapter_id2label(const drover_adapter *adapter);
+
+#define WRONG_BASE "the adapter was made for another model: "
 
 /* Whether each module, and the head, is one of this model's and has its shape. */
 drover_status adapter_check_fit(const drover_adapter *adapter, const model_spec *spec, drover_error *err);

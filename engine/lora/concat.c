@@ -1,6 +1,8 @@
 /* Sums of adapters: [s1 B1, s2 B2] [A1; A2] = s1 B1 A1 + s2 B2 A2, an adapter of scale 1. */
 #include "engine/lora/adapter.h"
 
+#include "engine/lora/embeddings/embeddings.h"
+
 #include <string.h>
 
 /* Factors on a part of the model's classifier do nothing once a head replaces that part. */
@@ -90,15 +92,22 @@ static drover_status build(drover_adapter *sum, const drover_adapter *const *par
     TRY(adapter_lay_out(sum, err));
     for (size_t i = 0; i < drover_adapter_module_count(sum); i++)
         copy_factors(sum, &adapter_modules(sum)[i], parts, count);
+    TRY(embeddings_concat(sum, parts, count, err));
     TRY(drover_adapter_set_head(sum, last, err));
     return write_config(sum, last, err);
 }
 
-drover_status drover_adapter_concat(const drover_adapter *const *parts, size_t count,
-                                    drover_adapter **adapter, drover_error *err) {
+drover_status adapter_concat(const drover_adapter *const *parts, size_t count, drover_adapter **adapter,
+                             drover_error *err) {
     *adapter = NULL;
     if (count == 0)
         return error_input(err, "there are no adapters to join");
     TRY(adapter_new(adapter, err));
     return adapter_finish(build(*adapter, parts, count, err), adapter);
+}
+
+drover_status drover_adapter_concat(const drover_adapter *const *parts, size_t count,
+                                    drover_adapter **adapter, drover_error *err) {
+    TRY(adapter_concat(parts, count, adapter, err));
+    return adapter_finish(embeddings_check_savable(*adapter, err), adapter);
 }

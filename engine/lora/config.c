@@ -25,12 +25,28 @@ static const char *const essential_keys[] = {"r",
                                              NULL};
 
 /* These are checked below, or change nothing in a saved adapter. The settings of a way to start count only
- * if init_lora_weights names it, and tying only through tensors for the embeddings, which are refused. */
-static const char *const other_keys[] = {
-    "peft_type",           "task_type",      "bias",          "init_lora_weights", "modules_to_save",
-    "peft_version",        "inference_mode", "auto_mapping",  "revision",          "base_model_name_or_path",
-    "megatron_core",       "eva_config",     "merge_weights", "runtime_config",    "qalora_group_size",
-    "ensure_weight_tying", "loftq_config",   "corda_config",  "lora_ga_config",    NULL};
+ * if init_lora_weights names it. */
+static const char *const other_keys[] = {"peft_type",
+                                         "task_type",
+                                         "bias",
+                                         "init_lora_weights",
+                                         "modules_to_save",
+                                         "peft_version",
+                                         "inference_mode",
+                                         "auto_mapping",
+                                         "revision",
+                                         "base_model_name_or_path",
+                                         "megatron_core",
+                                         "eva_config",
+                                         "merge_weights",
+                                         "runtime_config",
+                                         "qalora_group_size",
+                                         "ensure_weight_tying",
+                                         "loftq_config",
+                                         "corda_config",
+                                         "lora_ga_config",
+                                         "trainable_token_indices",
+                                         NULL};
 
 static bool is_listed(const char *const *list, const char *word) {
     for (; *list; list++)
@@ -240,13 +256,31 @@ static bool has_parts(const char *module, const char *parts) {
     return false;
 }
 
-/* A module that is saved whole has no factors. */
-static bool is_saved_whole(const lora_config *config, const char *module) {
+bool lora_config_saves(const lora_config *config, const char *module) {
     const json_t *saved = get_set(config->json, "modules_to_save");
     for (size_t i = 0; i < item_count(saved); i++)
         if (has_parts(module, json_string_value(item_at(saved, i))))
             return true;
-    return config->classifies && (has_parts(module, "classifier") || has_parts(module, "score"));
+    return false;
+}
+
+const char *lora_config_other_saved(const lora_config *config, const char *const *modules, size_t count) {
+    const json_t *saved = get_set(config->json, "modules_to_save");
+    for (size_t i = 0; i < item_count(saved); i++) {
+        const char *entry = json_string_value(item_at(saved, i));
+        bool known = false;
+        for (size_t m = 0; m < count; m++)
+            known |= modules[m] && has_parts(modules[m], entry);
+        if (!known)
+            return entry;
+    }
+    return NULL;
+}
+
+/* A module that is saved whole has no factors. */
+static bool is_saved_whole(const lora_config *config, const char *module) {
+    return lora_config_saves(config, module) ||
+           (config->classifies && (has_parts(module, "classifier") || has_parts(module, "score")));
 }
 
 /* The first part of the name that is a number, or -1. */

@@ -31,6 +31,11 @@ drover_status lora_config_targets(const lora_config *config, const char *module,
 drover_status lora_config_size(const lora_config *config, const char *module, uint32_t *rank, float *scale,
                                drover_error *err);
 
+/* Whether modules_to_save names the module, or one that holds it. */
+bool lora_config_saves(const lora_config *config, const char *module);
+/* An entry of modules_to_save that names none of `modules`, of which some may be NULL. Or NULL. */
+const char *lora_config_other_saved(const lora_config *config, const char *const *modules, size_t count);
+
 /* A new object with only the keys that an adapter keeps, and saves again. NULL if memory runs out. */
 json_t *lora_config_essentials(const lora_config *config);
 

@@ -2,7 +2,7 @@
 #include "engine/lora/adapter.h"
 
 #include "engine/kernels/portable_math.h"
-#include "engine/lora/config.h"
+#include "engine/lora/embeddings/embeddings.h"
 
 #include <math.h>
 #include <string.h>
@@ -120,6 +120,7 @@ static drover_status build(drover_adapter *adapter, const model_spec *spec, lora
         return error_input(
             err,
             "ensure_weight_tying with lm_head as a target adapts the embeddings too, which is not supported");
+    TRY(embeddings_create(adapter, spec, config, err));
     draw_factors(adapter, key, gaussian);
     adapter->dropout = (float)config->dropout;
     adapter->config = lora_config_essentials(config);

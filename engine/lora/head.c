@@ -101,8 +101,8 @@ drover_status drover_adapter_add_head(drover_adapter *adapter, const drover_mode
         copy_part(adapter, &head->out, spec->classifier.out, rows);
     } else {
         adapter_draw_normal(adapter_random_key(seed, stage, ADAPTER_DRAW_HEAD), HEAD_DEVIATION,
-                            adapter->values + adapter->factor_count,
-                            head->dense.bias_offset - adapter->factor_count);
+                            adapter->values + adapter->body_count,
+                            head->dense.bias_offset - adapter->body_count);
     }
     return DROVER_OK;
 }
@@ -122,7 +122,7 @@ drover_status drover_adapter_set_head(drover_adapter *adapter, const drover_adap
         return DROVER_OK;
     TRY(adapter_shape_head(adapter, from ? from->head : (adapter_head){0}, err));
     if (from)
-        memcpy(adapter->values + adapter->factor_count, from->values + from->factor_count,
-               (from->value_count - from->factor_count) * sizeof *from->values);
+        memcpy(adapter->values + adapter->body_count, from->values + from->body_count,
+               (from->value_count - from->body_count) * sizeof *from->values);
     return DROVER_OK;
 }

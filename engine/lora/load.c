@@ -4,7 +4,7 @@
 
 #include "common/mnli.h"
 #include "common/text.h"
-#include "engine/lora/config.h"
+#include "engine/lora/embeddings/embeddings.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -208,7 +208,8 @@ static drover_status find_head(const loader *l, adapter_head *head) {
 
 static drover_status refuse_surplus(const loader *l, const weights_tensor *entry) {
     const char *cause =
-        "this is a whole module, and of modules_to_save only classification heads are supported";
+        "this is a whole module, and of modules_to_save only classification heads, the token embeddings and "
+        "lm_head are supported, where the config names them";
     if (strstr(entry->name, ".lora_embedding_"))
         cause = "LoRA on embeddings is not supported";
     else if (strstr(entry->name, ".lora_") || strstr(entry->name, ".base_layer."))
@@ -253,6 +254,7 @@ static drover_status read_weights(const loader *l) {
         TRY(check_all_used(l));
     TRY(adapter_lay_out(l->adapter, l->err));
     TRY(mark_lm_head(l));
+    TRY(embeddings_load(l->adapter, l->spec, &l->config, l->stored, l->used, l->err));
     TRY(find_head(l, &head));
     TRY(check_all_used(l));
     TRY(adapter_shape_head(l->adapter, head, l->err));

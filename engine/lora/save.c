@@ -5,6 +5,7 @@
 #include "common/file.h"
 #include "common/text.h"
 #include "engine/formats/safetensors/write.h"
+#include "engine/lora/embeddings/embeddings.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -28,11 +29,29 @@ static void add_entry(entry_list *list, const char *module, const char *part, si
                             .data = values};
 }
 
+/* PEFT stores a tied module twice, and tied rows once. */
+static void add_embedding(entry_list *list, const drover_adapter *adapter, size_t which) {
+    size_t source = embeddings_source(adapter, which, true);
+    const adapter_embedding *own = &adapter->embeddings[source];
+    if (!own->name || (own->ids && source != which))
+        return;
+    add_entry(list, which == ADAPTER_TOKENS ? own->name : "lm_head",
+              own->ids ? EMBEDDINGS_ROWS_TENSOR : "weight", own->rows, adapter->width,
+              adapter_embedding_values(adapter, source));
+    if (!own->ids || which == ADAPTER_TOKENS || !adapter->head.out.name)
+        return;
+    float *ids = ARENA_NEW(&list->memory, float, own->rows);
+    for (size_t i = 0; ids && i < own->rows; i++)
+        ids[i] = (float)own->ids[i];
+    add_entry(list, "lm_head", EMBEDDINGS_IDS_TENSOR, own->rows, 0, ids);
+}
+
 static drover_status write_weights(const drover_adapter *adapter, const char *path, drover_error *err) {
     const adapter_dense *parts[] = {&adapter->head.dense, &adapter->head.out};
     size_t count = drover_adapter_module_count(adapter);
     entry_list list = {0};
-    list.entries = ARENA_NEW(&list.memory, safetensors_entry, 2 * (count + ARRAY_COUNT(parts)));
+    list.entries =
+        ARENA_NEW(&list.memory, safetensors_entry, 2 * (count + ARRAY_COUNT(parts) + ADAPTER_EMBEDDINGS));
     for (size_t i = 0; list.entries && i < count; i++) {
         drover_adapter_module module = drover_adapter_get_module(adapter, i);
         add_entry(&list, module.name, "lora_A.weight", module.rank, module.in, module.a);
@@ -46,6 +65,8 @@ static drover_status write_weights(const drover_adapter *adapter, const char *pa
         if (part->has_bias)
             add_entry(&list, part->name, "bias", part->out, 0, adapter->values + part->bias_offset);
     }
+    for (size_t which = 0; list.entries && which < ADAPTER_EMBEDDINGS; which++)
+        add_embedding(&list, adapter, which);
     drover_status status = arena_status(&list.memory, err);
     if (status == DROVER_OK)
         status = safetensors_write(path, list.entries, list.count, err);
@@ -79,7 +100,8 @@ static json_t *config_json(const drover_adapter *adapter, const char *base_name)
                              head->out.name ? "SEQ_CLS" : "CAUSAL_LM", "base_model_name_or_path",
                              json_from_text(base_name), "bias", "none");
     if (json_object_update(json, adapter->config) == 0 &&
-        (!head->out.name || json_object_set_new(json, "modules_to_save", modules_to_save(head)) == 0))
+        (!head->out.name || json_object_set_new(json, "modules_to_save", modules_to_save(head)) == 0) &&
+        embeddings_write_config(adapter, json) == 0)
         return json;
     json_decref(json);
     return NULL;
@@ -113,7 +135,13 @@ static drover_status write_card(const drover_adapter *adapter, const char *path,
         buffer_printf(&card, ", num_labels=%zu", labels);
     if (adapter->head.typed)
         buffer_printf(&card, ", problem_type=\"%s\"", adapter_problem_name(adapter));
-    buffer_append_text(&card, ")\nmodel = peft.PeftModel.from_pretrained(base, THIS_FOLDER)\n```\n");
+    buffer_append_text(&card, ")\n");
+    size_t tokens = embedding_height(&adapter->embeddings[ADAPTER_TOKENS], 0);
+    if (adapter->embeddings[ADAPTER_TOKENS].ids)
+        buffer_printf(&card, "base.resize_token_embeddings(max(base.config.vocab_size, %zu))\n", tokens);
+    else if (tokens > 0)
+        buffer_printf(&card, "base.resize_token_embeddings(%zu)\n", tokens);
+    buffer_append_text(&card, "model = peft.PeftModel.from_pretrained(base, THIS_FOLDER)\n```\n");
     if (labels)
         buffer_append_text(&card, "\n`" DROVER_ADAPTER_LABELS_FILE "` names the logits.\n");
     drover_status status = buffer_status(&card, err);
@@ -126,6 +154,8 @@ static drover_status write_card(const drover_adapter *adapter, const char *path,
 drover_status drover_adapter_save(const drover_adapter *adapter, const char *base_name, const char *folder,
                                   drover_error *err) {
     char path[PATH_MAX];
+    TRY(embeddings_check_set(adapter, err));
+    TRY(embeddings_check_savable(adapter, err));
     TRY(path_join(path, folder, DROVER_ADAPTER_WEIGHTS_FILE, err));
     TRY(write_weights(adapter, path, err));
     TRY(path_join(path, folder, DROVER_ADAPTER_CARD_FILE, err));

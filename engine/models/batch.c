@@ -95,6 +95,35 @@ uint32_t batch_graded_length(const drover_example *example) {
     return position;
 }
 
+uint32_t batch_graded_count(const drover_example *example) {
+    uint32_t count = 0;
+    for (uint32_t position = 1; position < example->length; position++)
+        count += batch_is_graded(example, position);
+    return count;
+}
+
+uint32_t batch_common_prefix(const batch_row *a, const batch_row *b) {
+    uint32_t limit = a->length < b->length ? a->length : b->length;
+    uint32_t length = 0;
+    while (length < limit && a->example->tokens[length] == b->example->tokens[length])
+        length++;
+    return length;
+}
+
+uint32_t batch_shared(const model_spec *spec, const batch_row *a, const batch_row *b) {
+    uint32_t short_length = spec_short_length(spec);
+    bool same_rope = (a->example->length > short_length) == (b->example->length > short_length);
+    return same_rope ? batch_common_prefix(a, b) : 0;
+}
+
+void batch_split_pair(const drover_example *pair, drover_example halves[2]) {
+    uint32_t cut = pair->second_start;
+    halves[0] = (drover_example){pair->tokens, cut, pair->graded, 0, pair->label, pair->id};
+    halves[1] =
+        (drover_example){pair->tokens + cut, pair->length - cut, pair->graded ? pair->graded + cut : NULL, 0,
+                         pair->label,        ~pair->id};
+}
+
 static bool reserve_reads(drover_context *ctx, size_t capacity, batch_reads *reads) {
     *reads = (batch_reads){.tokens = step_alloc(ctx, capacity, sizeof *reads->tokens),
                            .targets = step_alloc(ctx, capacity, sizeof *reads->targets)};

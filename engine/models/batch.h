@@ -72,6 +72,16 @@ static inline bool batch_is_graded(const drover_example *example, uint32_t posit
 /* The tokens that the graded ones are predicted from: all before the last of them, or 0 if none is. */
 uint32_t batch_graded_length(const drover_example *example);
 
+uint32_t batch_graded_count(const drover_example *example);
+
+/* How many of their first tokens two rows have in common. */
+uint32_t batch_common_prefix(const batch_row *a, const batch_row *b);
+/* How many of those a decoder computes once for both. */
+uint32_t batch_shared(const model_spec *spec, const batch_row *a, const batch_row *b);
+
+/* The two rows of a pair, as <drover/preference.h> lays it out. */
+void batch_split_pair(const drover_example *pair, drover_example halves[2]);
+
 /* For each graded token of each row, in order: the token before it, and itself as the target. */
 bool batch_read_graded(drover_context *ctx, const model_batch *batch, const batch_row *rows,
                        batch_reads *reads);

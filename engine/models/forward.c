@@ -7,6 +7,7 @@
 
 typedef struct {
     const model_spec *spec;
+    const parameter *tokens; /* the embeddings in use */
     drover_context *ctx;
     const model_batch *batch;
     layer_pass layers;
@@ -46,7 +47,7 @@ static const int32_t *type_ids(const pass *p, const spec_stack *stack) {
 }
 
 static tensor *embed(const pass *p, const spec_stack *stack, const int32_t *tokens) {
-    tensor *x = look_up(p, stack->tokens, tokens);
+    tensor *x = look_up(p, stack->tokens == p->spec->body.tokens ? p->tokens : stack->tokens, tokens);
     if (p->spec->embedding_scale != 0)
         x = ops_scale(p->ctx, x, p->spec->embedding_scale);
     if (stack->types)
@@ -158,7 +159,7 @@ tensor *forward_states(const drover_model *model, const model_batch *batch, cons
     const model_spec *spec = model->spec;
     token_set all = {NULL, batch->count, batch->positions, batch->dropout_keys, batch->sequences},
               wanted = all;
-    pass p = {spec, model->ctx, batch,
+    pass p = {spec, model->tokens, model->ctx, batch,
               .layers = {.ctx = model->ctx,
                          .all = all,
                          .sequence_count = batch->sequence_count,
@@ -181,14 +182,14 @@ tensor *forward_states(const drover_model *model, const model_batch *batch, cons
 
 ops_linear_args forward_lm_head(const drover_model *model, const model_batch *batch,
                                 const batch_reads *reads) {
-    return (ops_linear_args){model->spec->lm_head,
+    return (ops_linear_args){model->lm_head,
                              .row_keys = dropout_keys_of(model->ctx, batch, reads->tokens, reads->count)};
 }
 
 tensor *forward_chosen_logits(const drover_model *model, const model_batch *batch, const batch_reads *reads,
                               const int32_t *tokens, size_t count) {
     tensor *states = forward_states(model, batch, reads);
-    linear_layer chosen = *model->spec->lm_head;
+    linear_layer chosen = *model->lm_head;
     parameter weight = parameter_select_rows(model->ctx, chosen.weight, tokens, count);
     chosen.weight = &weight;
     chosen.frozen.b = parameter_select_rows(model->ctx, &chosen.frozen.b, tokens, count);

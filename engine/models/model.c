@@ -1,5 +1,6 @@
 #include "engine/models/model.h"
 
+#include "engine/models/batch.h"
 #include "engine/tensor/pages.h"
 
 #include <stdlib.h>
@@ -18,13 +19,21 @@ static drover_status read_rows(void *user, size_t first, size_t count, float *va
 
 /* As [rows, cols], whichever way it is stored. */
 static drover_status read_values(matrix_source *source, const parameter *p, drover_error *err) {
-    if (!p->conv1d)
-        return read_rows(source, 0, source->part->rows, p->values, err);
-    float *stored = malloc(p->rows * p->cols * sizeof *stored);
-    drover_status status = stored ? read_rows(source, 0, p->cols, stored, err) : error_memory(err);
-    for (size_t row = 0; status == DROVER_OK && row < p->rows; row++)
-        for (size_t col = 0; col < p->cols; col++)
-            p->values[row * p->cols + col] = stored[col * p->rows + row];
+    if (!p->conv1d) {
+        TRY(read_rows(source, 0, source->part->rows, p->values, err));
+        return p->is_vector || parameter_fill_with_mean(p, source->part->rows) ? DROVER_OK
+                                                                               : error_memory(err);
+    }
+    enum { BAND = KERNEL_PANEL }; /* of inputs: a line of each output's */
+    float *stored = malloc(BAND * p->rows * sizeof *stored);
+    drover_status status = stored ? DROVER_OK : error_memory(err);
+    for (size_t first = 0; status == DROVER_OK && first < p->cols; first += BAND) {
+        size_t count = kernel_min(p->cols - first, BAND);
+        status = read_rows(source, first, count, stored, err);
+        for (size_t row = 0; status == DROVER_OK && row < p->rows; row++)
+            for (size_t col = 0; col < count; col++)
+                p->values[row * p->cols + first + col] = stored[col * p->rows + row];
+    }
     free(stored);
     return status;
 }
@@ -55,6 +64,7 @@ drover_status model_create(drover_context *ctx, const drover_files *files, drove
     TRY(spec_read(files, &made->spec, stored, err));
     made->ctx = ctx;
     made->precision = drover_precision_resolve(precision, made->spec->info.stored_dtype);
+    model_detach(made);
     return DROVER_OK;
 }
 
@@ -79,6 +89,7 @@ void drover_model_close(drover_model *model) {
         packed_free(model->spec->parameters[i].packed);
     pages_free(model->base.values);
     free(model->frozen_values);
+    arena_free(&model->frozen_memory);
     spec_free(model->spec);
     free(model);
 }
@@ -87,7 +98,10 @@ void model_detach(drover_model *model) {
     for (size_t i = 0; i < model->spec->info.module_count; i++)
         model->spec->linears[i].frozen = model->spec->linears[i].trainable = (ops_lora){0};
     free(model->frozen_values);
-    *model = (drover_model){model->ctx, model->spec, .precision = model->precision};
+    arena_free(&model->frozen_memory);
+    model_spec *spec = model->spec;
+    *model = (drover_model){model->ctx, spec, model->precision, spec->body.tokens, .lm_head = spec->lm_head};
+    spec->info.vocab_size = (uint32_t)spec->body.tokens->rows;
 }
 
 const drover_model_info *drover_model_get_info(const drover_model *model) {
@@ -109,6 +123,10 @@ drover_status model_check_lm_head(const drover_model *model, drover_error *err) 
     if (!spec->lm_head)
         return error_input(err,
                            "the model cannot predict tokens: its weights hold a classifier and no lm_head");
+    if (parameter_height(model->lm_head->weight) != spec->info.vocab_size)
+        return error_input(
+            err, "the model cannot predict tokens: with its adapter it embeds %u, and its lm_head has %zu",
+            spec->info.vocab_size, parameter_height(model->lm_head->weight));
     return DROVER_OK;
 }
 
@@ -149,5 +167,28 @@ drover_status model_check_rows(const drover_model *model, const drover_example *
     for (size_t i = 0; i < count; i++)
         if (check_row(model, &rows[i], err) != DROVER_OK)
             return count > 1 ? error_wrap(err, "row %zu of %zu", i + 1, count) : error_wrap(err, "the input");
+    return DROVER_OK;
+}
+
+static drover_status check_pair(const drover_model *model, const drover_example *pair, drover_error *err) {
+    if (pair->second_start == 0 || pair->second_start >= pair->length)
+        return error_input(err, "second_start does not part it into two rows");
+    drover_example halves[2];
+    batch_split_pair(pair, halves);
+    for (size_t i = 0; i < 2; i++) {
+        const char *name = i ? "rejected" : "chosen";
+        if (check_row(model, &halves[i], err) != DROVER_OK)
+            return error_wrap(err, "the %s row", name);
+        if (batch_graded_length(&halves[i]) == 0)
+            return error_input(err, "the %s row has no graded token", name);
+    }
+    return DROVER_OK;
+}
+
+drover_status model_check_pairs(const drover_model *model, const drover_example *pairs, size_t count,
+                                drover_error *err) {
+    for (size_t i = 0; i < count; i++)
+        if (check_pair(model, &pairs[i], err) != DROVER_OK)
+            return error_wrap(err, "pair %zu of %zu", i + 1, count);
     return DROVER_OK;
 }

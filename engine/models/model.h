@@ -16,8 +16,15 @@ struct drover_model {
     model_spec *spec; /* its linear layers hold the adapters' branches */
     drover_precision precision;
 
+    /* Those in use: the spec's, or what the adapters put over them. */
+    const parameter *tokens;
+    const linear_layer *lm_head;
+    parameter frozen_embeddings[2], trainable_embeddings[2]; /* for the tokens, and for the lm_head */
+    linear_layer patched_lm_head;
+
     model_head_part head_dense, head_out;
-    float *frozen_values;  /* owned: what the frozen branches, and perhaps the head, point into */
+    float *frozen_values;  /* owned: what the frozen branches, embeddings and head point into */
+    arena frozen_memory;   /* likewise their ids */
     parameter_set adapter; /* of the trainable adapter, whose values are borrowed */
     parameter_set base;    /* of the model's own, in full fine-tuning; owns its values */
 };
@@ -26,7 +33,8 @@ struct drover_model {
 void model_detach(drover_model *model);
 
 /* drover_model_open in two steps. Between them, parameters that are given room for fp32 values are read into
- * it, and not packed. The caller closes `stored`, and the model too, even after a failure. */
+ * it, and not packed; rows that the checkpoint lacks get the mean of the others. The caller closes `stored`,
+ * and the model too, even after a failure. */
 drover_status model_create(drover_context *ctx, const drover_files *files, drover_precision precision,
                            drover_model **model, weights **stored, drover_error *err);
 drover_status model_load(const drover_model *model, const weights *stored, drover_error *err);
@@ -38,5 +46,8 @@ drover_status model_check_tokens(const drover_model *model, const int32_t *token
                                  drover_error *err);
 drover_status model_check_rows(const drover_model *model, const drover_example *rows, size_t count,
                                drover_error *err);
+/* Of examples that are two rows each, as in <drover/preference.h>. */
+drover_status model_check_pairs(const drover_model *model, const drover_example *pairs, size_t count,
+                                drover_error *err);
 
 #endif

@@ -26,7 +26,9 @@ typedef struct {
     float_rows y;          /* dy in the backward pass */
     float_rows dq, dk, dv; /* each may be absent */
     float_rows by_query, by_key, by_query_grad, by_key_grad;
-    size_t task_heads, task_sequences;
+    size_t task_heads;
+    const size_t *runs; /* a task takes sequences [runs[i], runs[i + 1]); with NULL, sequence i */
+    size_t run_count;
     float *workspaces;
     size_t workspace_floats;
 } attention;
@@ -287,8 +289,9 @@ static void run_task(const attention *op, size_t task, size_t thread, bool backw
         w.band_copy = w.value_grads + head_floats(op);
     }
     size_t head_tasks = op->args.heads / op->task_heads;
-    for (size_t i = 0; i < op->task_sequences; i++) {
-        w.sequence = &op->args.sequences[task / head_tasks * op->task_sequences + i];
+    size_t run = task / head_tasks;
+    for (size_t i = op->runs ? op->runs[run] : run; i < (op->runs ? op->runs[run + 1] : run + 1); i++) {
+        w.sequence = &op->args.sequences[i];
         if (w.sequence->queries.count == 0)
             continue;
         w.length = sequence_length(w.sequence);
@@ -316,7 +319,7 @@ static void run(drover_context *ctx, attention *op, pool_task_fn *task) {
     op->workspaces = context_scratch(ctx, ctx->threads, op->workspace_floats * sizeof(float));
     if (context_failed(ctx) || op->q->rows == 0)
         return;
-    size_t tasks = op->args.sequence_count / op->task_sequences * (op->args.heads / op->task_heads);
+    size_t tasks = op->run_count * (op->args.heads / op->task_heads);
     if (op->terms >= MIN_SHARED_TERMS)
         pool_run(ctx->pool, tasks, task, op);
     else
@@ -324,17 +327,28 @@ static void run(drover_context *ctx, attention *op, pool_task_fn *task) {
             task(op, i, 0);
 }
 
-/* False only if the spans are in rising order, which proves that no two sequences share a key. */
-static bool may_share_keys(const ops_attention_args *args) {
-    size_t end = 0;
-    for (const ops_sequence *s = args->sequences; s < args->sequences + args->sequence_count; s++) {
-        for (size_t i = 0; i < s->key_span_count; i++) {
-            if (s->keys[i].first < end)
-                return true;
-            end = (size_t)s->keys[i].first + s->keys[i].count;
+/* Cuts the sequences wherever all the keys before lie below all those after, so that no two runs share one.
+ */
+static void find_runs(drover_context *ctx, attention *op) {
+    size_t count = op->args.sequence_count, end = 0;
+    size_t *runs = context_scratch(ctx, 2 * count + 1, sizeof *runs);
+    if (!runs)
+        return;
+    size_t *floors = runs + count + 1; /* of each run: the end of the keys before it */
+    op->run_count = 0;
+    for (size_t s = 0; s < count; s++) {
+        const ops_sequence *sequence = &op->args.sequences[s];
+        floors[op->run_count] = end;
+        runs[op->run_count++] = s;
+        for (const ops_span *keys = sequence->keys; keys < sequence->keys + sequence->key_span_count;
+             keys++) {
+            while (keys->first < floors[op->run_count - 1])
+                op->run_count--;
+            end = keys->first + keys->count > end ? keys->first + keys->count : end;
         }
     }
-    return false;
+    runs[op->run_count] = count;
+    op->runs = runs;
 }
 
 static void attention_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
@@ -349,7 +363,7 @@ static void attention_backward(drover_context *ctx, const void *saved, const ten
     }
     /* All that adds to one key's gradient must be in one task, and in order. */
     op.task_heads = op.group;
-    op.task_sequences = may_share_keys(&op.args) ? op.args.sequence_count : 1;
+    find_runs(ctx, &op);
     op.workspace_floats = 5 * head_floats(&op) + 2 * score_floats(&op) + BAND * op.padded_size;
     run(ctx, &op, backward_task);
     tape_release(ctx, dy, y->rows, y->cols);
@@ -380,7 +394,8 @@ static void measure(attention *op) {
 tensor *ops_attention(drover_context *ctx, tensor *q, tensor *k, tensor *v, const ops_attention_args *args) {
     if (context_failed(ctx))
         return tensor_failed(ctx);
-    attention op = {.q = q, .k = k, .v = v, .args = *args, .kernels = &ctx->kernels, .task_sequences = 1};
+    attention op = {
+        .q = q, .k = k, .v = v, .args = *args, .kernels = &ctx->kernels, .run_count = args->sequence_count};
     measure(&op);
     tensor *y = tensor_new(ctx, q->dtype, q->rows, q->cols);
     if (tape_wants(ctx, q) || tape_wants(ctx, k) || tape_wants(ctx, v) || tape_wants(ctx, args->by_query) ||

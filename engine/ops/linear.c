@@ -206,6 +206,8 @@ tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args) 
     if (context_failed(ctx))
         return tensor_failed(ctx);
     const parameter *weight = args->layer->weight, *bias = args->layer->bias;
+    if (weight->under)
+        return ops_patched_linear(ctx, x, weight);
     linear op = {.x = x,
                  .residual = args->residual,
                  .weight = weight,

@@ -6,22 +6,27 @@
 #include <string.h>
 
 typedef struct {
+    float all;
+    const float *each; /* takes its place, unless NULL */
+} row_weights;
+
+typedef struct {
     const kernel_set *kernels;
     float_rows logits, grad; /* grad.data may be NULL, or the logits themselves */
     size_t classes;
     const int32_t *targets;
-    float weight;
+    row_weights weights;
     float *losses;
 } loss_job;
 
-static float row_loss(const loss_job *job, const float *logits, size_t target, float *grad) {
+static float row_loss(const loss_job *job, const float *logits, size_t target, float weight, float *grad) {
     assert(target < job->classes);
     float top = job->kernels->max(logits, job->classes);
     double margin = (double)top - logits[target];
     float sum = job->kernels->exp_sum(logits, top, grad, job->classes);
     if (grad) {
-        job->kernels->scale(grad, job->weight / sum, grad, job->classes);
-        grad[target] -= job->weight;
+        job->kernels->scale(grad, weight / sum, grad, job->classes);
+        grad[target] -= weight;
     }
     return (float)(portable_log(sum) + margin);
 }
@@ -31,7 +36,9 @@ static void loss_rows(void *user, size_t first, size_t end) {
     for (size_t row = first; row < end; row++) {
         float *grad = job->grad.data ? float_row(job->grad, row) : NULL;
         int32_t target = job->targets[row];
-        job->losses[row] = target < 0 ? 0 : row_loss(job, float_row(job->logits, row), (size_t)target, grad);
+        float weight = job->weights.each ? job->weights.each[row] : job->weights.all;
+        job->losses[row] =
+            target < 0 ? 0 : row_loss(job, float_row(job->logits, row), (size_t)target, weight, grad);
         if (target < 0 && grad)
             memset(grad, 0, job->classes * sizeof *grad);
     }
@@ -39,9 +46,9 @@ static void loss_rows(void *user, size_t first, size_t end) {
 
 /* With `consume`, nothing reads the logits again, and their gradient may take their place. */
 static void cross_entropy(drover_context *ctx, tensor *logits, bool consume, const int32_t *targets,
-                          float weight, float *losses) {
+                          row_weights weights, float *losses) {
     loss_job job = {
-        &ctx->kernels, tensor_input(ctx, logits), {NULL, logits->cols}, logits->cols, targets, weight,
+        &ctx->kernels, tensor_input(ctx, logits), {NULL, logits->cols}, logits->cols, targets, weights,
         losses};
     if (tape_wants(ctx, logits))
         job.grad.data = consume && logits->dtype == DROVER_DTYPE_FP32
@@ -56,7 +63,7 @@ static void cross_entropy(drover_context *ctx, tensor *logits, bool consume, con
 
 void ops_cross_entropy(drover_context *ctx, tensor *logits, const int32_t *targets, float weight,
                        float *losses) {
-    cross_entropy(ctx, logits, false, targets, weight, losses);
+    cross_entropy(ctx, logits, false, targets, (row_weights){.all = weight}, losses);
 }
 
 void ops_mean_loss(drover_context *ctx, tensor *outputs, ops_element_loss *loss, const float *targets,
@@ -78,14 +85,17 @@ void ops_mean_loss(drover_context *ctx, tensor *outputs, ops_element_loss *loss,
 }
 
 /* Each chunk has a tape of its own, which is run and forgotten before the next. */
-void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
-                              const int32_t *targets, float weight, float *losses) {
+static void in_chunks(drover_context *ctx, tensor *x, const ops_linear_args *lm_head, const int32_t *targets,
+                      row_weights weights, float *losses) {
     assert(!lm_head->residual);
     if (tape_wants(ctx, x))
         tape_grad(ctx, x); /* it must outlive the chunks */
     tape_state outer = ctx->tape;
     step_mark mark = step_get_mark(ctx);
-    size_t most = lm_head->layer->weight->packed ? OPS_LOGIT_ROWS : OPS_UNPACKED_LOGIT_ROWS;
+    const parameter *base = lm_head->layer->weight;
+    while (base->under)
+        base = base->under;
+    size_t most = base->packed ? OPS_LOGIT_ROWS : OPS_UNPACKED_LOGIT_ROWS;
     size_t chunks = (x->rows + most - 1) / most;
     for (size_t chunk = 0; chunk < chunks && !context_failed(ctx); chunk++) {
         size_t first = x->rows * chunk / chunks;
@@ -94,9 +104,39 @@ void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_a
                                 .row_keys = lm_head->row_keys ? lm_head->row_keys + first : NULL};
         ctx->tape = (tape_state){0};
         tensor *logits = ops_linear(ctx, tensor_rows(ctx, x, first, end - first), &args);
-        cross_entropy(ctx, logits, true, targets + first, weight, losses + first);
+        cross_entropy(ctx, logits, true, targets + first,
+                      (row_weights){weights.all, weights.each ? weights.each + first : NULL}, losses + first);
         ops_backward(ctx);
         stack_release(&ctx->step, mark);
     }
     ctx->tape = outer;
+}
+
+void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
+                              const int32_t *targets, float weight, float *losses) {
+    in_chunks(ctx, x, lm_head, targets, (row_weights){.all = weight}, losses);
+}
+
+/* A row of x's gradient is proportional to that row's weight, so with a frozen lm_head it is scaled
+ * afterwards. The gradient of one that trains mixes the rows, so the logits are made twice. */
+void ops_weighed_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
+                               const int32_t *targets, ops_weigh_fn *weigh, void *user, float *losses) {
+    const linear_layer *layer = lm_head->layer;
+    bool trains = tape_trains(ctx, layer->weight) || tape_trains(ctx, &layer->trainable.a);
+    bool recording = ctx->recording;
+    float *weights = step_alloc(ctx, x->rows, sizeof *weights);
+    /* Only a step that records has dropout, and both times must see the same. */
+    ctx->recording = recording && (!trains || layer->trainable.dropout > 0);
+    in_chunks(ctx, x, lm_head, targets, (row_weights){.all = trains ? 0 : 1}, losses);
+    ctx->recording = recording;
+    if (context_failed(ctx))
+        return;
+    weigh(user, losses, weights);
+    if (trains) {
+        in_chunks(ctx, x, lm_head, targets, (row_weights){.each = weights}, losses);
+    } else if (tape_wants(ctx, x)) {
+        float_rows dx = tape_grad(ctx, x);
+        for (size_t row = 0; row < x->rows; row++)
+            ctx->kernels.scale(float_row(dx, row), weights[row], float_row(dx, row), x->cols);
+    }
 }

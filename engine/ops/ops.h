@@ -77,6 +77,8 @@ typedef struct {
 tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args);
 /* The same of W x + bias alone. `bias` may be NULL. */
 tensor *ops_dense(drover_context *ctx, tensor *x, const parameter *weight, const parameter *bias);
+/* What ops_linear does if the weight is a patch. Such a layer has nothing but its weight. */
+tensor *ops_patched_linear(drover_context *ctx, tensor *x, const parameter *patch);
 
 /* ---- Normalisation ---- */
 
@@ -161,6 +163,12 @@ void ops_cross_entropy(drover_context *ctx, tensor *logits, const int32_t *targe
 /* The same of ops_linear(x, lm_head), whose logits exist only a few rows at a time. */
 void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
                               const int32_t *targets, float weight, float *losses);
+
+/* Gives each row's weight from the losses of all. */
+typedef void ops_weigh_fn(void *user, const float *losses, float *row_weights);
+/* The same, with the gradient of the sum of row_weights[i] * losses[i]. Nothing else may read `x`. */
+void ops_weighed_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
+                               const int32_t *targets, ops_weigh_fn *weigh, void *user, float *losses);
 
 /* The loss of one output z against its target y, and its derivative by z. */
 typedef double ops_element_loss(double z, double y, double *slope);

@@ -19,9 +19,11 @@ static void embed_rows(void *user, size_t first, size_t end) {
 static void embedding_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
     const embedding_job *job = saved;
     for (size_t i = 0; i < y->rows; i++) {
-        float *row = job->table->gradient + (size_t)job->ids[i] * y->cols;
-        if ((size_t)job->ids[i] + 1 != job->table->padding)
-            ctx->kernels.add(row, dy + i * y->cols, row, y->cols);
+        size_t row = (size_t)job->ids[i];
+        if (row + 1 == job->table->padding || parameter_find_row(job->table, &row) != job->table)
+            continue;
+        float *gradient = job->table->gradient + row * y->cols;
+        ctx->kernels.add(gradient, dy + i * y->cols, gradient, y->cols);
     }
     tape_release(ctx, dy, y->rows, y->cols);
 }

@@ -20,6 +20,10 @@ typedef struct parameter {
     drover_dtype activations; /* the narrowest type of a result */
     size_t padding;           /* 1 + the row of a table that look-ups do not train, as padding_idx; or 0 */
 
+    /* A patch: row i stands for row ids[i] of the table `under`, which it may lengthen. The ids rise. */
+    const struct parameter *under;
+    const int32_t *ids;
+
     /* Of a checkpoint's tensor. */
     const char *stored_name;
     packed_role role;
@@ -30,11 +34,24 @@ typedef struct parameter {
     struct parameter *next; /* in its set */
 } parameter;
 
+/* These see a patch together with all that is under it. */
+
+size_t parameter_height(const parameter *p);
+/* The parameter that holds the row, and its index there. */
+const parameter *parameter_find_row(const parameter *p, size_t *row);
 /* One row, as it is held. */
 void parameter_get_row(const parameter *p, size_t row, float *values);
+/* The mean of the first `rows`, which is where transformers starts a new token. False if memory runs out. */
+bool parameter_mean_row(const parameter *p, size_t rows, float *mean);
+/* Gives that mean of its first rows to the others, of fp32 values. */
+bool parameter_fill_with_mean(const parameter *p, size_t first_rows);
 
 /* A frozen copy of some rows, in the current step's memory. May fail the step. */
 parameter parameter_select_rows(drover_context *ctx, const parameter *p, const int32_t *rows, size_t count);
+
+/* Where `id` is among rising ids, or -1. */
+ptrdiff_t parameter_find_id(const int32_t *ids, size_t count, size_t id);
+int parameter_compare_ids(const void *left, const void *right);
 
 /* Parameters that train together. Their values are pieces of one vector, which is what an optimiser steps, a
  * checkpoint holds and workers exchange; a gradient is laid out alike. A set borrows its members. */
@@ -44,6 +61,9 @@ typedef struct {
     size_t count;
     size_t decayed_count; /* weight decay spares the values after these */
 } parameter_set;
+
+/* A set's vector has room for this many values after its own, so that a gradient can carry sums along. */
+enum { PARAMETER_SET_SPARE = 3 };
 
 void parameter_set_add(parameter_set *set, parameter *member);
 /* Gives the members zeros, in a new vector that pages_free releases. False if memory runs out. */

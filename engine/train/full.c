@@ -26,28 +26,56 @@ static bool is_embedding(const model_spec *spec, const parameter *p) {
            p == relative->norm.bias;
 }
 
+static adapter_head head_shape(const model_spec *spec, const drover_full_config *config) {
+    return config->head ? adapter_head_shape(spec, config->head->label_count) : (adapter_head){0};
+}
+
 /* What the loss never reaches does not train either, or weight decay would wear it away. */
-static bool trains(const model_spec *spec, const parameter *p, const adapter_head *head,
-                   uint32_t frozen_layers) {
-    bool language = !head->out.name && spec->lm_head;
+static bool trains(const model_spec *spec, const parameter *p, const drover_full_config *config) {
+    bool language = !config->head && spec->lm_head, adds = config->added_token_count > 0;
     if (is_embedding(spec, p))
-        return frozen_layers == 0;
+        return config->frozen_layers == 0 || (adds && p == spec->body.tokens);
     if (is_of(p, spec->lm_head))
         return language;
     if (is_of(p, spec->classifier.out))
-        return !language && !head->out.name;
+        return !language && !config->head;
     if (is_of(p, spec->classifier.dense))
-        return !head->dense.name;
-    return p->layer < 0 || (uint32_t)p->layer >= frozen_layers;
+        return !head_shape(spec, config).dense.name;
+    return p->layer < 0 || (uint32_t)p->layer >= config->frozen_layers;
 }
 
-uint64_t drover_full_parameters(const drover_model_info *info, size_t label_count, uint32_t frozen_layers) {
+/* With the added tokens. */
+static size_t rows_of(const model_spec *spec, const parameter *p, const drover_full_config *config) {
+    size_t rows = p->rows;
+    for (size_t i = 0; (p == spec->body.tokens || is_of(p, spec->lm_head)) && i < config->added_token_count;
+         i++)
+        rows = (size_t)config->added_tokens[i] < rows ? rows : (size_t)config->added_tokens[i] + 1;
+    return rows;
+}
+
+drover_status drover_full_parameters(const drover_model_info *info, drover_precision precision,
+                                     const drover_full_config *config, uint64_t *count, drover_error *err) {
     const model_spec *spec = spec_of(info);
-    adapter_head head = label_count ? adapter_head_shape(spec, label_count) : (adapter_head){0};
-    uint64_t count = label_count ? drover_head_parameters(info, label_count) : 0;
+    precision = drover_precision_resolve(precision, info->stored_dtype);
+    if (info->kind == DROVER_MODEL_ENCODER_DECODER)
+        return error_input(err, "a %s model can be validated, but not trained", info->family);
+    if (precision_format(precision, PACKED_LAYER)->forward == LEFT_QUANTIZED)
+        return error_input(err, "weights that train cannot be held in %s", drover_precision_name(precision));
+    if (config->frozen_layers > info->layers)
+        return error_input(err, "%u layers cannot be frozen: the model has %u", config->frozen_layers,
+                           info->layers);
+    if (config->frozen_layers == info->layers && !config->head)
+        return error_input(err, "%u frozen layers leave nothing to train: the model has %u",
+                           config->frozen_layers, info->layers);
+    for (size_t i = 0; i < config->added_token_count; i++)
+        if (config->added_tokens[i] < 0 ||
+            (size_t)config->added_tokens[i] >= info->vocab_size + config->added_token_count)
+            return error_input(err, "the added token %d leaves a gap after the model's vocabulary of %u",
+                               config->added_tokens[i], info->vocab_size);
+    *count = config->head ? drover_head_parameters(info, config->head->label_count) : 0;
     for (const parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++)
-        count += trains(spec, p, &head, frozen_layers) ? p->rows * p->cols : 0;
-    return count;
+        *count += trains(spec, p, config) ? rows_of(spec, p, config) * p->cols : 0;
+    return DROVER_OK;
 }
 
 uint64_t drover_full_memory_bytes(const drover_model_info *info, uint64_t parameters, uint64_t tokens) {
@@ -67,19 +95,30 @@ static void shape_part(model_head_part *part, const adapter_dense *shape) {
 /* Matrices come first, since weight decay spares norms and biases, as in transformers' Trainer. */
 static void choose_parameters(drover_model *model, const drover_full_config *config) {
     const model_spec *spec = model->spec;
-    adapter_head head =
-        config->head ? adapter_head_shape(spec, config->head->label_count) : (adapter_head){0};
+    adapter_head head = head_shape(spec, config);
     shape_part(&model->head_dense, &head.dense);
     shape_part(&model->head_out, &head.out);
     for (int vectors = 0; vectors <= 1; vectors++) {
         for (parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++)
-            if (p->is_vector == vectors && trains(spec, p, &head, config->frozen_layers))
+            if (p->is_vector == vectors && trains(spec, p, config))
                 parameter_set_add(&model->base, p);
         model_head_part *parts[] = {&model->head_dense, &model->head_out};
         for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
             if (vectors ? parts[i]->layer.bias : parts[i]->layer.weight)
                 parameter_set_add(&model->base, vectors ? &parts[i]->bias : &parts[i]->weight);
     }
+}
+
+/* An lm_head that grows but does not train needs values all the same. False if memory runs out. */
+static bool add_tokens(model_spec *spec, const drover_full_config *config) {
+    for (parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++) {
+        size_t rows = rows_of(spec, p, config);
+        if (rows > p->rows && !trains(spec, p, config))
+            p->values = ARENA_NEW(&spec->memory, float, rows * p->cols);
+        p->rows = rows;
+    }
+    spec->info.vocab_size = (uint32_t)spec->body.tokens->rows;
+    return !spec->memory.failed;
 }
 
 /* Between the head's parameters and the adapter that stands for them. */
@@ -100,14 +139,9 @@ static void copy_head(const drover_full_model *full, bool to_model) {
 static drover_status load(drover_full_model *full, const weights *stored, const drover_full_config *config,
                           drover_error *err) {
     drover_model *model = full->model;
-    const drover_model_info *info = &model->spec->info;
-    if (model->precision == DROVER_PRECISION_INT8)
-        return error_input(err, "weights that train cannot be held in int8");
-    if (config->frozen_layers >= info->layers + (config->head != NULL))
-        return error_input(err, "%u frozen layers leave nothing to train: the model has %u",
-                           config->frozen_layers, info->layers);
+    TRY(drover_full_parameters(&model->spec->info, model->precision, config, &(uint64_t){0}, err));
     choose_parameters(model, config);
-    if (!parameter_set_place(&model->base))
+    if (!add_tokens(model->spec, config) || !parameter_set_place(&model->base))
         return error_memory(err);
     TRY(model_load(model, stored, err));
     TRY(adapter_new(&full->head, err));

@@ -22,6 +22,8 @@ static drover_status check_options(const drover_model *model, const drover_train
     for (size_t i = 0; i < ARRAY_COUNT(settings); i++)
         if (!isfinite(settings[i]) || settings[i] < 0)
             return error_input(err, "the learning rate, weight decay and gradient norm must be 0 or more");
+    if (options->task == DROVER_TASK_DPO && !(isfinite(options->beta) && options->beta > 0))
+        return error_input(err, "DPO's beta must be above 0");
     if (!objective_for(options->task))
         return error_input(err, "there is no task %d", (int)options->task);
     return objective_for(options->task)->check_model(model, err);
@@ -36,7 +38,7 @@ drover_status drover_trainer_create(drover_model *model, const drover_train_opti
     if (!made)
         return error_memory(err);
     *made = (drover_trainer){model, *options, .objective = objective_for(options->task)};
-    made->micro_batch_gradient = malloc(set->count * sizeof(float));
+    made->micro_batch_gradient = malloc((set->count + OBJECTIVE_SUMS) * sizeof(float));
     if (!optimizer_init(&made->optimizer, set) || !made->micro_batch_gradient) {
         drover_trainer_free(made);
         return error_memory(err);
@@ -58,7 +60,7 @@ void drover_trainer_set_targets(drover_trainer *trainer, const float *values, si
 }
 
 size_t drover_trainer_parameter_count(const drover_trainer *trainer) {
-    return trainer->optimizer.set.count;
+    return trainer->optimizer.set.count + (trainer->objective->pairs ? OBJECTIVE_SUMS : 0);
 }
 
 float *drover_trainer_parameters(drover_trainer *trainer) {
@@ -87,21 +89,29 @@ void drover_trainer_accumulate(drover_trainer *trainer, const float *gradient, d
     float *pending = trainer->optimizer.gradient;
     trainer->model->ctx->kernels.add(pending, gradient, pending, trainer->optimizer.set.count);
     trainer->pending_loss += loss_sum;
+    for (size_t i = 0; trainer->objective->pairs && i < OBJECTIVE_SUMS; i++)
+        trainer->pending_sums[i] += gradient[trainer->optimizer.set.count + i];
 }
 
 void trainer_drop_pending(drover_trainer *trainer) {
     optimizer_zero(trainer->model->ctx, &trainer->optimizer);
     trainer->pending_loss = 0;
+    memset(trainer->pending_sums, 0, sizeof trainer->pending_sums);
 }
 
 drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_targets,
                                     drover_update_report *report, drover_error *err) {
     uint64_t step = trainer->optimizer.steps + 1;
+    double targets = update_targets ? (double)update_targets : INFINITY;
     *report =
         (drover_update_report){.step = step,
-                               .loss = update_targets ? trainer->pending_loss / (double)update_targets : 0,
+                               .loss = trainer->pending_loss / targets,
                                .learning_rate = drover_learning_rate(&trainer->options, step),
-                               .grad_norm = optimizer_norm(trainer->model->ctx, &trainer->optimizer)};
+                               .grad_norm = optimizer_norm(trainer->model->ctx, &trainer->optimizer),
+                               .chosen_reward = trainer->pending_sums[OBJECTIVE_CHOSEN_REWARD] / targets,
+                               .rejected_reward = trainer->pending_sums[OBJECTIVE_REJECTED_REWARD] / targets,
+                               .accuracy = trainer->pending_sums[OBJECTIVE_CORRECT] / targets};
+    report->margin = report->chosen_reward - report->rejected_reward;
     drover_status status = DROVER_OK;
     if (update_targets == 0)
         status = error_input(err, "step %" PRIu64 " has no graded token", step);

@@ -12,6 +12,7 @@ struct drover_trainer {
     objective_targets targets;
     optimizer optimizer; /* its gradient is the sum of this update's so far */
     double pending_loss;
+    float pending_sums[OBJECTIVE_SUMS];
     float *micro_batch_gradient; /* for drover_trainer_step */
 };
 

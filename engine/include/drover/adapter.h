@@ -1,8 +1,8 @@
 /* LoRA adapters, read and written as PEFT folders.
  *
  * An adapter is fp32 values in memory: a pair of factors for each module that it targets, and
- * perhaps a classification head. It borrows nothing, so it may outlive the model and the
- * description that it was made for. A module's output is base(x) + scale * B A dropout(x).
+ * perhaps embeddings of its own and a classification head. It borrows nothing, so it may outlive the model
+ * and the description that it was made for. A module's output is base(x) + scale * B A dropout(x).
  */
 #ifndef DROVER_ADAPTER_H
 #define DROVER_ADAPTER_H
@@ -59,7 +59,7 @@ drover_status drover_adapter_load(const drover_files *files, const drover_model_
                                   drover_adapter **adapter, drover_error *err);
 
 /* One adapter whose update is the sum of those of `parts`, with the head of the last, if that has
- * one. Ranks are concatenated, so nothing is approximated. */
+ * one. Ranks are concatenated, so nothing is approximated; of a token's embeddings, the last is kept. */
 drover_status drover_adapter_concat(const drover_adapter *const *parts, size_t count,
                                     drover_adapter **adapter, drover_error *err);
 
@@ -69,6 +69,28 @@ drover_status drover_adapter_save(const drover_adapter *adapter, const char *bas
                                   drover_error *err);
 
 void drover_adapter_free(drover_adapter *adapter);
+
+/* ---- Embeddings ----
+ *
+ * A config's modules_to_save may name the token embeddings and the lm_head, and its trainable_token_indices
+ * some of their rows. These take the place of the model's, tied or not as in PEFT. Until a new adapter is
+ * first attached as the trainable one it cannot be saved: they then start as those in use. */
+
+/* Makes these tokens' rows train too, in the embeddings and in the lm_head. Tokens past the vocabulary's end
+ * lengthen it, and start as the mean row; with those of the frozen adapters they must leave no gap. Only
+ * while the adapter is not attached. */
+drover_status drover_adapter_add_tokens(drover_adapter *adapter, const drover_model_info *base,
+                                        const int32_t *tokens, size_t count, drover_error *err);
+
+typedef struct {
+    const char *name; /* of the module; NULL if the adapter has no rows for it */
+    uint32_t rows, width;
+    bool whole; /* modules_to_save, and not trainable_token_indices */
+} drover_adapter_embedding;
+
+/* The token embeddings, or with `output` the lm_head, which has no rows of its own where it is tied to them.
+ */
+drover_adapter_embedding drover_adapter_get_embedding(const drover_adapter *adapter, bool output);
 
 /* ---- Heads. Change an adapter's head only while it is not attached. ---- */
 
@@ -112,9 +134,9 @@ size_t drover_adapter_module_count(const drover_adapter *adapter);
 /* In the order of the model's forward pass. The pointers are the adapter's. */
 drover_adapter_module drover_adapter_get_module(const drover_adapter *adapter, size_t index);
 
-/* The values that training changes: the factors, and a head that trains. */
+/* The values that training changes: the factors, the embeddings, and a head that trains. */
 uint64_t drover_adapter_trainable_parameters(const drover_adapter *adapter);
-/* The values that are saved: the factors and any head. */
+/* The values that are saved: those, and any head. */
 uint64_t drover_adapter_total_parameters(const drover_adapter *adapter);
 
 /* 0 without a head. A three-way head whose folder names no labels has entailment, neutral and
@@ -132,7 +154,8 @@ const char *drover_adapter_base_name(const drover_adapter *adapter);
 /* Replaces whatever was attached; (NULL, 0, NULL) leaves the plain base. The `frozen` adapters are
  * copied, as one concatenated branch. `trainable` may be NULL; it is borrowed until the next call
  * or until the model is closed, and changes to its values take effect at once. The head in use is
- * that of the last adapter given, else the model's own. After a failure nothing is attached. */
+ * that of the last adapter given, else the model's own. The model's vocab_size follows the adapters'
+ * embeddings. After a failure nothing is attached. */
 drover_status drover_model_attach(drover_model *model, const drover_adapter *const *frozen,
                                   size_t frozen_count, drover_adapter *trainable, drover_error *err);
 

@@ -100,6 +100,12 @@ typedef struct {
     drover_reply_end end;
 } drover_reply;
 
+/* The id of a prompt for reply number `reply` to row `row`. Give the prompt once for each reply, in one call
+ * or in several: where its copies share a batch, it is computed once. */
+static inline uint64_t drover_reply_id(uint32_t row, uint32_t reply) {
+    return (uint64_t)reply << 32 | row;
+}
+
 /* Decoders. `tokens` is [count, max_new_tokens] and takes the replies, without their prompts. */
 drover_status drover_generate(drover_model *model, const drover_example *prompts, size_t count,
                               const drover_generate_options *options, int32_t *tokens, drover_reply *replies,

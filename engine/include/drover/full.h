@@ -19,6 +19,10 @@ typedef struct {
     uint64_t seed;
     uint32_t stage;
     uint32_t frozen_layers; /* unless 0, the embeddings and this many of the lowest layers do not train */
+    /* Tokens that were added to the tokenizer. The vocabulary grows to hold them, each new row starting as
+     * the mean of the old ones, and the token embeddings train even beneath frozen layers. */
+    const int32_t *added_tokens;
+    size_t added_token_count;
 } drover_full_config;
 
 /* Any precision but int8. */
@@ -35,8 +39,10 @@ drover_model *drover_full_model_get(drover_full_model *full);
 drover_status drover_full_model_save(drover_full_model *full, const drover_files *files, const char *folder,
                                      drover_error *err);
 
-/* The values that train, for a head of `label_count` labels, or 0 for none. */
-uint64_t drover_full_parameters(const drover_model_info *info, size_t label_count, uint32_t frozen_layers);
+/* Refuses what drover_full_model_open would refuse for the sake of the config and the precision, and counts
+ * the values that train. Needs no weights, and of a head only its label_count. */
+drover_status drover_full_parameters(const drover_model_info *info, drover_precision precision,
+                                     const drover_full_config *config, uint64_t *count, drover_error *err);
 /* An estimate of the peak bytes of training them, with drover_training_tokens in flight. */
 uint64_t drover_full_memory_bytes(const drover_model_info *info, uint64_t parameters, uint64_t tokens);
 

@@ -22,7 +22,8 @@ typedef enum {
     DROVER_TASK_CAUSAL_LM,   /* the cross-entropy of each graded token */
     DROVER_TASK_CLASSIFY,    /* the cross-entropy of each row's label */
     DROVER_TASK_MULTI_LABEL, /* binary cross-entropy with logits, averaged over a row's labels */
-    DROVER_TASK_REGRESS      /* the squared error, averaged over a row's scores */
+    DROVER_TASK_REGRESS,     /* the squared error, averaged over a row's scores */
+    DROVER_TASK_DPO          /* TRL's sigmoid loss of each row, which is a pair: see <drover/preference.h> */
 } drover_task;
 
 typedef enum { DROVER_SCHEDULE_LINEAR, DROVER_SCHEDULE_COSINE, DROVER_SCHEDULE_CONSTANT } drover_schedule;
@@ -37,6 +38,7 @@ typedef struct {
     uint64_t warmup_steps; /* if not 0, the first update has a learning rate of 0 */
     double weight_decay;   /* never applied to a bias */
     double max_grad_norm;  /* 0 turns clipping off */
+    double beta;           /* DPO's; above 0 */
 } drover_train_options;
 
 typedef struct {
@@ -44,6 +46,8 @@ typedef struct {
     double loss;   /* the mean over the update's targets, taken before it */
     double learning_rate;
     double grad_norm; /* before clipping */
+    /* DPO: means over the update's pairs, as in drover_preference. Otherwise 0. */
+    double chosen_reward, rejected_reward, margin, accuracy;
 } drover_update_report;
 
 drover_status drover_trainer_create(drover_model *model, const drover_train_options *options,
@@ -51,16 +55,18 @@ drover_status drover_trainer_create(drover_model *model, const drover_train_opti
 void drover_trainer_free(drover_trainer *trainer);
 
 /* Multi-label and regression: `values` is [rows, the head's labels], and an example's `label` is the index of
- * its row there. Borrowed until the next call. Multi-label values are from 0 to 1. */
+ * its row there. Borrowed until the next call. Multi-label values are from 0 to 1. For DPO they
+ * are [rows, 2]: what drover_eval_pairs gave with the reference model. */
 void drover_trainer_set_targets(drover_trainer *trainer, const float *values, size_t rows);
 
-/* The targets that a loss is averaged over: graded tokens, or rows when a head is trained. */
+/* The targets that a loss is averaged over: graded tokens, or rows for a head and for DPO. */
 uint64_t drover_count_targets(drover_task task, const drover_example *rows, size_t count);
 
 /* The learning rate of update `step`, counted from 1. */
 double drover_learning_rate(const drover_train_options *options, uint64_t step);
 
-/* The adapter's trainable values as one vector. A helper overwrites it with its leader's. */
+/* The trainable values as one vector. A helper overwrites it with its leader's. Under DPO it ends in a few
+ * spare values: in a gradient those carry the sums of the rewards, which so travel and add up with it. */
 size_t drover_trainer_parameter_count(const drover_trainer *trainer);
 float *drover_trainer_parameters(drover_trainer *trainer);
 

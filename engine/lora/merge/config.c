@@ -54,7 +54,7 @@ static int set_language_model(json_t *config, const model_spec *spec) {
 }
 
 drover_status merge_config_write(const drover_files *base, const model_spec *spec,
-                                 const drover_adapter *adapter, bool drop_classifier, drover_dtype dtype,
+                                 const drover_adapter *adapter, merge_shape shape, drover_dtype dtype,
                                  const char *folder, drover_error *err) {
     char path[PATH_MAX];
     json_t *config;
@@ -63,13 +63,14 @@ drover_status merge_config_write(const drover_files *base, const model_spec *spe
     int failed = set_dtype(config, dtype);
     if (spec->plain_theta > 0)
         failed |= set_rope(config, spec->plain_theta);
-    if (spec->lm_head) {
-        bool tied = spec_is_tied(spec) && !adapter_find_module(adapter, "lm_head");
-        failed |= json_object_set_new(config, "tie_word_embeddings", json_boolean(tied));
-    }
+    if (spec->lm_head)
+        failed |= json_object_set_new(config, "tie_word_embeddings",
+                                      json_boolean(spec_is_tied(spec) && !shape.untied));
+    if (shape.vocab_size != spec->info.vocab_size)
+        failed |= json_object_set_new(config, "vocab_size", json_integer((json_int_t)shape.vocab_size));
     if (adapter->head.out.name)
         failed |= set_classifier(config, spec, adapter);
-    if (drop_classifier)
+    if (shape.drop_classifier)
         failed |= set_language_model(config, spec);
     drover_status status = failed ? error_memory(err) : json_write_file(path, config, err);
     json_decref(config);

@@ -4,6 +4,7 @@
 #include "common/file.h"
 #include "engine/formats/safetensors/write.h"
 #include "engine/kernels/half.h"
+#include "engine/lora/embeddings/embeddings.h"
 #include "engine/lora/merge/config.h"
 
 #include <math.h>
@@ -19,6 +20,7 @@ typedef struct {
     const model_spec *spec, *trained;
     const weights *stored;
     const drover_adapter *adapter;
+    merge_shape shape;
     weights_dtype dtype;
     arena memory;
     buffer entries; /* of safetensors_entry */
@@ -35,6 +37,7 @@ typedef struct {
     const float *values;          /* take its place, unless NULL; always [out, in] */
     const adapter_module *module; /* whose update is added; or NULL */
     bool conv1d;
+    const adapter_embedding *rows; /* of a module that has a row for each token: those that replace some */
 } source;
 
 /* ---- Values ---- */
@@ -81,6 +84,23 @@ static drover_status add_module(const source *from, float *values, drover_error 
     return DROVER_OK;
 }
 
+/* Tokens that neither the base nor the adapter has are those of an lm_head under a classifier. */
+static drover_status make_embeddings(const source *from, float *values, drover_error *err) {
+    const drover_adapter *adapter = from->m->adapter;
+    const parameter table = {
+        .rows = from->m->shape.vocab_size, .cols = from->stored->row_elements, .values = values};
+    size_t stored = kernel_min(from->stored->rows, table.rows);
+    TRY(weights_read_f32(from->m->stored, from->stored, 0, stored, values, err));
+    if (!parameter_fill_with_mean(&table, stored))
+        return error_memory(err);
+    for (size_t row = 0; row < from->rows->rows && embedding_token(from->rows, row) < table.rows; row++)
+        memcpy(values + embedding_token(from->rows, row) * table.cols,
+               adapter_embedding_values(adapter, (size_t)(from->rows - adapter->embeddings)) +
+                   row * table.cols,
+               table.cols * sizeof *values);
+    return DROVER_OK;
+}
+
 static drover_status make_values(const source *from, size_t count, float *values, drover_error *err) {
     const drover_adapter *adapter = from->m->adapter;
     if (from->values) {
@@ -90,6 +110,8 @@ static drover_status make_values(const source *from, size_t count, float *values
                 values[i * out + o] = from->values[o * in + i];
         return DROVER_OK;
     }
+    if (from->rows)
+        return make_embeddings(from, values, err);
     TRY(weights_read_f32(from->m->stored, from->stored, 0, from->stored->rows, values, err));
     if (!from->module)
         return DROVER_OK;
@@ -164,6 +186,14 @@ static void list_adapted(merger *m) {
     }
 }
 
+static void list_embeddings(merger *m, const parameter *table, const char *name, size_t which) {
+    const float *values = m->trained ? m->trained->parameters[table - m->spec->parameters].values : NULL;
+    list(m, name, &(weights_tensor){.rank = 2, .shape = {m->shape.vocab_size, table->cols}},
+         (source){.stored = weights_find(m->stored, table->stored_name),
+                  values,
+                  .rows = &m->adapter->embeddings[which]});
+}
+
 static bool spec_uses(const model_spec *spec, const char *stored_name) {
     for (size_t i = 0; i < spec->parameter_count; i++)
         if (strcmp(spec->parameters[i].stored_name, stored_name) == 0)
@@ -171,22 +201,25 @@ static bool spec_uses(const model_spec *spec, const char *stored_name) {
     return false;
 }
 
-/* A decoder that was trained in full as a language model leaves its old classifier behind. */
-static bool drops_classifier(const merger *m) {
-    return m->trained && m->spec->lm_head && m->spec->classifier.out && !m->adapter->head.out.name;
-}
-
 static void list_base(merger *m) {
     const model_spec *spec = m->spec;
     for (const parameter *part = spec->parameters; part < spec->parameters + spec->parameter_count; part++) {
-        if (drops_classifier(m) && part == spec->classifier.out->weight)
+        if (m->shape.drop_classifier && part == spec->classifier.out->weight)
             continue;
+        if (part == spec->body.tokens || (spec->lm_head && part == spec->lm_head->weight)) {
+            list_embeddings(m, part, part->name,
+                            part == spec->body.tokens ? ADAPTER_TOKENS : ADAPTER_LM_HEAD);
+            continue;
+        }
         const weights_tensor *stored = weights_find(m->stored, part->stored_name);
         const float *values = m->trained ? m->trained->parameters[part - spec->parameters].values : NULL;
         list(m, part->name, stored, (source){.stored = stored, .values = values, .conv1d = part->conv1d});
     }
+    if (m->shape.untied)
+        list_embeddings(m, spec->body.tokens, "lm_head.weight", ADAPTER_LM_HEAD);
     /* An encoder that stays what it was keeps the heads that we do not read, such as a masked LM's. */
-    if (spec->info.kind != DROVER_MODEL_ENCODER || m->adapter->head.out.name)
+    if (spec->info.kind != DROVER_MODEL_ENCODER || m->adapter->head.out.name ||
+        m->shape.vocab_size != spec->info.vocab_size)
         return;
     for (size_t i = 0; i < weights_count(m->stored); i++) {
         const weights_tensor *stored = weights_at(m->stored, i);
@@ -204,9 +237,33 @@ static drover_rounding_loss rounding_loss(const merger *m, const rounding_tally 
                                   (double)sums->vanished / (double)m->changed};
 }
 
+static drover_status find_shape(merger *m, drover_error *err) {
+    const model_spec *spec = m->spec;
+    const drover_adapter *adapter = m->adapter;
+    const adapter_embedding *in = &adapter->embeddings[ADAPTER_TOKENS];
+    const adapter_embedding *out =
+        &adapter->embeddings[embeddings_source(adapter, ADAPTER_LM_HEAD, spec_is_tied(spec))];
+    size_t size = (m->trained ? m->trained : spec)->info.vocab_size;
+    TRY(adapter_check_fit(adapter, spec, err));
+    TRY(embeddings_check_set(adapter, err));
+    TRY(embedding_check_gaps(in, size, err));
+    TRY(embedding_check_gaps(out, size, err));
+    m->shape = (merge_shape){
+        .vocab_size = embedding_height(in, size),
+        .untied = spec_is_tied(spec) &&
+                  (adapter_find_module(adapter, "lm_head") || (in != out && (in->name || out->name))),
+        /* A decoder that was trained in full as a language model leaves its old classifier behind. */
+        .drop_classifier = m->trained && spec->lm_head && spec->classifier.out && !adapter->head.out.name};
+    bool predicts = spec->lm_head && (!adapter->head.out.name || adapter_find_module(adapter, "lm_head"));
+    if (predicts && embedding_height(out, size) != m->shape.vocab_size)
+        return error_input(err, "with the adapter the model embeds %zu tokens, and its lm_head has %zu",
+                           m->shape.vocab_size, embedding_height(out, size));
+    return DROVER_OK;
+}
+
 static drover_status write_weights(merger *m, const char *folder, drover_error *err) {
     char path[PATH_MAX];
-    TRY(adapter_check_fit(m->adapter, m->spec, err));
+    TRY(find_shape(m, err));
     TRY(path_join(path, folder, "model.safetensors", err));
     list_head_part(m, &m->adapter->head.dense);
     list_head_part(m, &m->adapter->head.out);
@@ -239,9 +296,9 @@ drover_status merge_write(const drover_files *base, const model_spec *trained, c
                           drover_files_label(base))
             : write_weights(&m, folder, err);
     if (status == DROVER_OK)
-        status = merge_config_write(base, spec, adapter, drops_classifier(&m), dtype, folder, err);
+        status = merge_config_write(base, spec, adapter, m.shape, dtype, folder, err);
     *report = (drover_merge_report){.update_norm = sqrt(m.squared_update),
-                                    .untied = spec_is_tied(spec) && adapter_find_module(adapter, "lm_head"),
+                                    .untied = m.shape.untied,
                                     .bf16 = rounding_loss(&m, &m.bf16),
                                     .fp16 = rounding_loss(&m, &m.fp16)};
     buffer_free(&m.entries);

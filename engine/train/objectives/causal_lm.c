@@ -1,13 +1,6 @@
 /* Language modelling. Each graded token is a target, with the loss -log p(token | the tokens before it). */
 #include "engine/train/objectives/objective.h"
 
-static uint32_t graded_tokens(const drover_example *row) {
-    uint32_t count = 0;
-    for (uint32_t position = 1; position < row->length; position++)
-        count += batch_is_graded(row, position);
-    return count;
-}
-
 static void loss(const objective_pass *pass, float *losses) {
     drover_context *ctx = pass->model->ctx;
     batch_reads reads;
@@ -18,4 +11,5 @@ static void loss(const objective_pass *pass, float *losses) {
     ops_linear_cross_entropy(ctx, states, &lm_head, reads.targets, pass->weight, losses);
 }
 
-const objective objective_causal_lm = {model_check_lm_head, NULL, batch_graded_length, graded_tokens, loss};
+const objective objective_causal_lm = {model_check_lm_head, NULL, batch_graded_length, batch_graded_count,
+                                       .loss = loss};

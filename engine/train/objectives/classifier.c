@@ -9,11 +9,6 @@ static uint32_t whole_row(const drover_example *row) {
     return row->length;
 }
 
-static uint32_t one_target(const drover_example *row) {
-    (void)row;
-    return 1;
-}
-
 /* ---- One label a row: -log softmax(z)[label] ---- */
 
 static drover_status check_label(const drover_model *model, objective_targets targets,
@@ -33,18 +28,10 @@ static void classify(const objective_pass *pass, float *losses) {
                           pass->weight, losses);
 }
 
-const objective objective_classify = {model_check_classifier, check_label, whole_row, one_target, classify};
+const objective objective_classify = {model_check_classifier, check_label, whole_row, objective_one_target,
+                                      .loss = classify};
 
 /* ---- A value y for each logit z ---- */
-
-static drover_status check_values(const drover_model *model, objective_targets targets,
-                                  const drover_example *row, drover_error *err) {
-    (void)model;
-    if (row->label < 0 || (size_t)row->label >= targets.rows)
-        return error_input(err, "its label is %d, and the trainer has %zu rows of targets", row->label,
-                           targets.rows);
-    return DROVER_OK;
-}
 
 static void each_logit(const objective_pass *pass, ops_element_loss *loss, float *losses) {
     const drover_model *model = pass->model;
@@ -74,6 +61,7 @@ static void regress(const objective_pass *pass, float *losses) {
     each_logit(pass, squared_error, losses);
 }
 
-const objective objective_multi_label = {model_check_classifier, check_values, whole_row, one_target,
-                                         multi_label};
-const objective objective_regress = {model_check_classifier, check_values, whole_row, one_target, regress};
+const objective objective_multi_label = {model_check_classifier, objective_check_target_row, whole_row,
+                                         objective_one_target, .loss = multi_label};
+const objective objective_regress = {model_check_classifier, objective_check_target_row, whole_row,
+                                     objective_one_target, .loss = regress};

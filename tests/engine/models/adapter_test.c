@@ -180,7 +180,7 @@ static const char *const bad_options[][2] = {
     {"{'bias': 'all'}", "bias \"all\" is not supported"},
     {"{'init_lora_weights': 'pissa_niter_4'}", "init_lora_weights \"pissa_niter_4\" is not supported"},
     {"{'layer_replication': [[0, 2]]}", "layer_replication is set"},
-    {"{'trainable_token_indices': [0]}", "trainable_token_indices is set"},
+    {"{'trainable_token_indices': [0]}", "lack the rows that trainable_token_indices gives"},
     {"{'some_new_config': {'beta': 1}}", "some_new_config is set"},
     {"{'r': 8}", "have ranks 4 and 4, but adapter_config.json gives it 8"},
     {"{'target_modules': ['c_attn', 'c_fc']}", "the weights lack transformer.h.0.mlp.c_fc.lora_A.weight"},

@@ -79,7 +79,11 @@ TEST_LOOP(every_weight_has_pytorchs_gradient_and_ten_steps, ARRAY_COUNT(families
     uint64_t checked = 0;
     for (const parameter *p = model->base.first; p; checked += p->rows * p->cols, p = p->next)
         check_gradient(family, name_of(model, p), p);
-    ck_assert_uint_eq(checked, drover_full_parameters(&model->spec->info, decoder ? 0 : LABELS, 0));
+    uint64_t counted;
+    ASSERT_OK(drover_full_parameters(&model->spec->info, DROVER_PRECISION_FP32,
+                                     &(drover_full_config){.head = decoder ? NULL : &head}, &counted,
+                                     &test_err));
+    ck_assert_uint_eq(checked, counted);
     ck_assert_uint_ge(checked, model->spec->info.parameters);
 
     const float *steps =
