@@ -51,9 +51,7 @@ drover_status regex_compile(const char *pattern, size_t length, regex_syntax syn
         return error_memory(err);
     onig_region_init(&re->region);
     re->over_bytes = syntax == REGEX_PYTHON_BYTES;
-    OnigSyntaxType *grammar = syntax == REGEX_RUBY      ? ONIG_SYNTAX_RUBY
-                              : syntax == REGEX_LITERAL ? ONIG_SYNTAX_ASIS
-                                                        : &python_syntax;
+    OnigSyntaxType *grammar = syntax == REGEX_RUBY ? ONIG_SYNTAX_RUBY : &python_syntax;
     OnigErrorInfo info = {0};
     const OnigUChar *source = (const OnigUChar *)pattern;
     int code = onig_new(&re->compiled, source, source + length,

@@ -17,7 +17,6 @@ typedef enum {
     REGEX_PYTHON,       /* As `re` has them. */
     REGEX_PYTHON_BYTES, /* The same, over any bytes. */
     REGEX_RUBY,         /* As `tokenizers` has them. */
-    REGEX_LITERAL,      /* The pattern stands for itself. */
 } regex_syntax;
 
 typedef struct regex regex;

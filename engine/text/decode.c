@@ -28,7 +28,8 @@ static void append_mended(buffer *out, const char *text, size_t size) {
 drover_status drover_tokenizer_decode(const drover_tokenizer *tokenizer, const int32_t *ids, size_t count,
                                       bool skip_special_tokens, char **text, size_t *length,
                                       drover_error *err) {
-    buffer bytes = {0}, mended = {0};
+    token_list tokens = {0};
+    buffer mended = {0};
     bool first = true;
     for (size_t i = 0; i < count; i++) {
         const added_token *added = added_tokens_get(&tokenizer->added, ids[i]);
@@ -37,12 +38,19 @@ drover_status drover_tokenizer_decode(const drover_tokenizer *tokenizer, const i
             added ? added->text : vocabulary_token(&tokenizer->model.vocabulary, ids[i], &size);
         if (!token || (added && added->special && skip_special_tokens))
             continue;
-        tokenizer->model.kind->decode(&tokenizer->model, token, size, first, &bytes);
+        if (token_model_is_spelt(&tokenizer->model)) {
+            buffer_append(&tokens.text, token, size);
+            token_list_close(&tokens);
+        } else {
+            tokenizer->model.kind->decode(&tokenizer->model, token, size, first, &tokens.text);
+        }
         first = false;
     }
-    append_mended(&mended, bytes.data, bytes.size);
-    mended.failed |= bytes.failed;
-    buffer_free(&bytes);
+    decoder_run(&tokenizer->decoder, &tokens);
+    append_mended(&mended, tokens.text.data, tokens.text.size);
+    mended.failed |= tokens.text.failed || tokens.ends.failed;
+    buffer_free(&tokens.text);
+    buffer_free(&tokens.ends);
     if (length)
         *length = mended.size;
     *text = buffer_take(&mended);

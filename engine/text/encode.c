@@ -35,17 +35,38 @@ static drover_status encode_words(void *tokenizer, const text_piece *words, size
     return t->ids.failed || t->graded.failed ? error_memory(err) : DROVER_OK;
 }
 
+/* SentencePiece's BPE is given a whole text as one word. Cut where no merge crosses, its words can be cached.
+ */
+static drover_status encode_uncut(void *tokenizer, const text_piece *texts, size_t count, drover_error *err) {
+    const token_model *m = &((const drover_tokenizer *)tokenizer)->model;
+    for (const text_piece *text = texts; text < texts + count; text++) {
+        for (size_t at = 0, end; at < text->length;) {
+            text_piece words[PIECE_BATCH];
+            size_t found = 0;
+            for (; found < PIECE_BATCH && at < text->length; at = end) {
+                end = at + bpe_first_word(m, text->text + at, text->length - at);
+                words[found++] = piece_slice(*text, at, end);
+            }
+            TRY(encode_words(tokenizer, words, found, err));
+        }
+    }
+    return DROVER_OK;
+}
+
 /* Takes out the added tokens that are looked for before, or after, normalising, and passes on what is
- * between. */
-static drover_status encode_piece(drover_tokenizer *t, text_piece piece, bool normalized, drover_error *err) {
+ * between. `first` is whether the piece starts where the caller's text does. */
+static drover_status encode_piece(drover_tokenizer *t, text_piece piece, bool normalized, bool first,
+                                  drover_error *err) {
+    pretokenizer_sink *sink =
+        t->model.kind == &BPE_MODEL && !t->model.byte_level ? encode_uncut : encode_words;
     for (size_t at = 0, start, end; at < piece.length; at = end) {
         const added_token *token = added_tokens_find(&t->added.sets[normalized], piece, at, &start, &end);
         text_piece between = piece_slice(piece, at, start);
         if (normalized) {
-            TRY(pretokenizer_run(&t->pretokenizer, between, encode_words, t, err));
+            TRY(pretokenizer_run(&t->pretokenizer, between, first && at == 0, sink, t, err));
         } else {
             TRY(normalizer_run(&t->normalizer, between, &between, err));
-            TRY(encode_piece(t, between, true, err));
+            TRY(encode_piece(t, between, true, at == 0 && !t->normalizer.lost_start, err));
         }
         if (token)
             buffer_append(&t->ids, &token->id, sizeof token->id);
@@ -59,7 +80,7 @@ static drover_status append_text(drover_tokenizer *t, text_piece text, drover_er
     size_t valid = text_utf8_prefix(text.text, text.length);
     if (valid < text.length)
         return error_input(err, "the text is not valid UTF-8 at byte %zu", valid);
-    return encode_piece(t, text, false, err);
+    return encode_piece(t, text, false, true, err);
 }
 
 static void start_encoding(drover_tokenizer *t, drover_tokens *out) {

@@ -7,6 +7,12 @@
 #include "common/text.h"
 #include "engine/text/jinja/jinja.h"
 
+drover_status tokenizer_refuse_pointer(const char *path, const buffer *contents, drover_error *err) {
+    if (text_starts_with(buffer_text(contents), "version https://git-lfs"))
+        return error_input(err, "%s is a Git LFS pointer; run `git lfs pull` in its repository", path);
+    return DROVER_OK;
+}
+
 drover_status tokenizer_read_text(const char *path, size_t max_bytes, buffer *text, drover_error *err) {
     TRY(file_read(path, max_bytes, text, err));
     if (!buffer_reserve(text, 1))
@@ -16,8 +22,7 @@ drover_status tokenizer_read_text(const char *path, size_t max_bytes, buffer *te
         text->size -= 3;
         memmove(text->data, text->data + 3, text->size + 1);
     }
-    if (text_starts_with(text->data, "version https://git-lfs"))
-        return error_input(err, "%s is a Git LFS pointer; run `git lfs pull` in its repository", path);
+    TRY(tokenizer_refuse_pointer(path, text, err));
     size_t valid = text_utf8_prefix(text->data, text->size), line = 1;
     for (size_t i = 0; valid < text->size && i < valid; i++)
         line += text->data[i] == '\n';
@@ -28,6 +33,7 @@ drover_status tokenizer_read_text(const char *path, size_t max_bytes, buffer *te
 
 bool drover_tokenizer_present(const drover_files *files) {
     return drover_files_find(files, "tokenizer.json") || drover_files_find(files, "vocab.txt") ||
+           tokenizer_find_sentencepiece(files) ||
            (drover_files_find(files, "vocab.json") && drover_files_find(files, "merges.txt"));
 }
 
@@ -36,9 +42,10 @@ static drover_status load(drover_tokenizer *t, const drover_files *files, tokeni
     t->label = arena_strdup(&t->memory, drover_files_label(files));
     TRY(arena_status(&t->memory, err));
     if (!drover_tokenizer_present(files))
-        return error_input(err,
-                           "%s has no tokenizer: no tokenizer.json, vocab.json with merges.txt, or vocab.txt",
-                           t->label);
+        return error_input(
+            err,
+            "%s has no tokenizer: no tokenizer.json, vocab.json with merges.txt, vocab.txt, or .model file",
+            t->label);
     TRY(settings_read(settings, files, err));
     const char *path = drover_files_find(files, "tokenizer.json");
     if (path) {
@@ -46,6 +53,8 @@ static drover_status load(drover_tokenizer *t, const drover_files *files, tokeni
         TRY(settings_apply(settings, files, t, err));
         if (tokenizer_add_listed_tokens(t, files, settings, err) != DROVER_OK)
             return error_wrap(err, "%s", t->label);
+    } else if (tokenizer_find_sentencepiece(files) && settings->family >= FAMILY_UNKNOWN) {
+        TRY(tokenizer_load_sentencepiece(t, files, settings, err));
     } else {
         TRY(tokenizer_load_plain(t, files, settings, err));
     }

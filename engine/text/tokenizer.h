@@ -8,6 +8,7 @@
 
 #include "engine/text/models/model.h"
 #include "engine/text/pipeline/added_tokens.h"
+#include "engine/text/pipeline/decoder.h"
 #include "engine/text/pipeline/postprocessor.h"
 #include "engine/text/pipeline/pretokenizer.h"
 
@@ -22,6 +23,7 @@ struct drover_tokenizer {
     pretokenizer pretokenizer;
     token_model model;
     postprocessor postprocessor;
+    decoder decoder;
     bool truncates_left;
 
     const char *role_tokens[DROVER_TOKEN_ROLES]; /* NULL where no token has the role. */
@@ -35,7 +37,23 @@ struct drover_tokenizer {
 
 /* ---- load/settings.c: what transformers keeps beside the tokenizer itself ---- */
 
-typedef enum { FAMILY_GPT2, FAMILY_QWEN2, FAMILY_ROBERTA, FAMILY_BERT, FAMILY_UNKNOWN } tokenizer_family;
+/* Those after FAMILY_UNKNOWN are SentencePiece's. */
+typedef enum {
+    FAMILY_GPT2,
+    FAMILY_QWEN2,
+    FAMILY_ROBERTA,
+    FAMILY_BERT,
+    FAMILY_UNKNOWN,
+    FAMILY_LLAMA,
+    FAMILY_GEMMA,
+    FAMILY_T5,
+    FAMILY_XLM_ROBERTA,
+    FAMILY_DEBERTA
+} tokenizer_family;
+
+static inline bool family_is_sentencepiece(tokenizer_family family) {
+    return family > FAMILY_UNKNOWN;
+}
 
 /* Start from {0}. A file that is absent gives NULL. */
 typedef struct {
@@ -57,6 +75,8 @@ const json_t *settings_get(const tokenizer_settings *s, const char *key);
 drover_status settings_apply(const tokenizer_settings *s, const drover_files *files, drover_tokenizer *t,
                              drover_error *err);
 
+/* Fails if the file holds what Git LFS leaves in place of one. */
+drover_status tokenizer_refuse_pointer(const char *path, const buffer *contents, drover_error *err);
 /* Reads a file of UTF-8 text without its BOM. `text` ends in NUL even when empty. */
 drover_status tokenizer_read_text(const char *path, size_t max_bytes, buffer *text, drover_error *err);
 
@@ -80,6 +100,18 @@ drover_status tokenizer_load_plain(drover_tokenizer *t, const drover_files *file
 /* Those of added_tokens_decoder, or else of added_tokens.json, that the tokenizer lacks. */
 drover_status tokenizer_add_listed_tokens(drover_tokenizer *t, const drover_files *files,
                                           const tokenizer_settings *s, drover_error *err);
+
+/* Sets up all but the vocabulary and the merges, from a `pipeline` in tokenizer.json's form and the settings.
+ */
+drover_status tokenizer_complete(drover_tokenizer *t, const json_t *pipeline, const drover_files *files,
+                                 const tokenizer_settings *s, drover_error *err);
+
+/* ---- load/sentencepiece.c ---- */
+
+/* The path of the .model file, or NULL. */
+const char *tokenizer_find_sentencepiece(const drover_files *files);
+drover_status tokenizer_load_sentencepiece(drover_tokenizer *t, const drover_files *files,
+                                           const tokenizer_settings *s, drover_error *err);
 
 /* ---- encode.c ---- */
 

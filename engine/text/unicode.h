@@ -21,6 +21,9 @@ enum {
     UNICODE_NORMALIZES = 1 << 9,  /* Has a decomposition or a combining class. */
 };
 
+/* SentencePiece writes a space as this. */
+#define UNICODE_METASPACE "\u2581"
+
 unsigned unicode_class(uint32_t code);
 /* The simple mapping. U+0130 alone has a longer one, which adds U+0307. */
 uint32_t unicode_lowercase(uint32_t code);

@@ -1,13 +1,17 @@
-"""Writes tests/fixtures/tokenizers: two tiny tokenizers, and what the `tokenizers` library makes of some
-texts when each is given one pipeline after another."""
+"""Writes tests/fixtures/tokenizers: tiny tokenizers, and what the `tokenizers` library makes of some texts
+when each is given one pipeline after another, or when transformers builds one from a .model file."""
 
 import json
 import random
+import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import sentencepiece
 from check_tokenizers import random_text, split_pipeline
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from transformers import AutoTokenizer
 
 OUTPUT = Path(__file__).resolve().parents[2] / "tests/fixtures/tokenizers"
 TEXTS = [
@@ -19,6 +23,7 @@ TEXTS = [
     "\u1100\u1161\u11a8 \uac00\u11a7 \u732b\u72ac a\x04b '\u017fa",
     "a\U00010d50b 1\U00016d70 \U00011938 a\u0897b " + "cat" * 40,
 ]
+MARKED = " the\u2581cat <s>the</s> cat\t\uff21<unk> \u732b\u732b\u2167 <mask> <extra_id_1>[SEP] <t> a<t> "
 Spec = dict[str, Any]
 
 
@@ -143,6 +148,71 @@ def make_wordpiece() -> Spec:
     return spec
 
 
+def train_sentencepiece(corpus: list[str], name: str, **options: Any) -> None:
+    with tempfile.NamedTemporaryFile("w") as rules, (OUTPUT / name).open("wb") as model:
+        rules.write("9\t20\nA\t20\n4\t\n65 301\tE9\nFB01\t66 69\nFF21\t41\n2167\t56 49 49 49\n")
+        rules.flush()
+        if options["model_type"] == "unigram":
+            options["normalization_rule_tsv"] = rules.name
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(corpus * 3),
+            model_writer=model,
+            hard_vocab_limit=False,
+            minloglevel=2,
+            **options,
+        )
+
+
+def from_sentencepiece(file: str, config: Spec) -> Spec:
+    with tempfile.TemporaryDirectory() as folder:
+        for name in "tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model":
+            shutil.copy(OUTPUT / file, Path(folder, name))
+        Path(folder, "tokenizer_config.json").write_text(json.dumps(config))
+        spec: Spec = json.loads(AutoTokenizer.from_pretrained(folder).backend_tokenizer.to_str())
+    return spec
+
+
+def metaspace(scheme: str, split: bool) -> Spec:
+    step = {"type": "Metaspace", "replacement": "\u2581", "prepend_scheme": scheme, "split": split}
+    return {"pre_tokenizer": step, "decoder": step}
+
+
+def replace(kind: str, pattern: str, content: str) -> Spec:
+    return {"type": "Replace", "pattern": {kind: pattern}, "content": content}
+
+
+def normalizing(*steps: Spec) -> Spec:
+    return {"normalizer": {"type": "Sequence", "normalizers": steps}}
+
+
+def unigram_cases(base: Spec) -> dict[str, Spec]:
+    strip = {"type": "Strip", "strip_left": True, "strip_right": True}
+    steps = normalizing(strip, base["normalizer"], replace("Regex", " {2,}", " "))
+    cases = {"xlm-roberta": {}, "no decoder": {"decoder": None}}
+    for scheme in "always", "first", "never":
+        cases[f"unigram, {scheme}"] = {**metaspace(scheme, True), **steps}
+    return cases
+
+
+def byte_fallback_cases() -> dict[str, Spec]:
+    marks = normalizing({"type": "Prepend", "prepend": "\u2581"}, replace("String", " ", "\u2581"))
+    return {
+        "mistral": {},
+        "llama 2": {"pre_tokenizer": None, **marks, "added_tokens": [added("<t>", normalized=True)]},
+        "no bytes": {"model": {"byte_fallback": False, "unk_token": "<unk>"}, **metaspace("always", True)},
+    }
+
+
+CLASSES: list[tuple[str, Spec]] = [
+    ("unigram.model", {"tokenizer_class": "XLMRobertaTokenizer"}),
+    ("unigram.model", {"tokenizer_class": "T5Tokenizer", "extra_ids": 3}),
+    ("unigram.model", {"tokenizer_class": "DebertaV2Tokenizer", "unk_token": "<unk>"}),
+    ("byte_fallback.model", {"tokenizer_class": "LlamaTokenizer", "add_bos_token": True}),
+    ("byte_fallback.model", {"tokenizer_class": "LlamaTokenizer", "add_bos_token": False, "legacy": True}),
+    ("byte_fallback.model", {"tokenizer_class": "GemmaTokenizer", "add_bos_token": True}),
+]
+
+
 def expect(base: Spec, changes: Spec, texts: list[str]) -> Spec:
     spec = {**base, **changes, "model": {**base["model"], **changes.get("model", {})}}
     tokenizer = Tokenizer.from_str(json.dumps(spec))
@@ -158,17 +228,39 @@ def expect(base: Spec, changes: Spec, texts: list[str]) -> Spec:
 
 def main() -> None:
     rng = random.Random(1)
-    texts = TEXTS + [random_text(rng, 16) for _ in range(8)]
+    texts = TEXTS + [random_text(rng, 16) for _ in range(8)] + [MARKED]
     OUTPUT.mkdir(exist_ok=True)
     lines = [json.dumps(texts)]
+    corpus = [text.replace("\u732b", "") for text in TEXTS[1:5]]
+    train_sentencepiece(
+        corpus, "unigram.model", model_type="unigram", vocab_size=120, pad_id=0, eos_id=1, unk_id=2, bos_id=-1
+    )
+    plain = {"normalization_rule_name": "identity", "remove_extra_whitespaces": False}
+    train_sentencepiece(
+        corpus,
+        "byte_fallback.model",
+        model_type="bpe",
+        vocab_size=400,
+        byte_fallback=True,
+        user_defined_symbols=["<t>"],
+        allow_whitespace_only_pieces=True,
+        **plain,
+    )
+    unigram = from_sentencepiece(*CLASSES[0])
     for name, base, cases in [
-        ("bpe", train_bpe(texts), bpe_cases()),
+        ("bpe", train_bpe(texts[:-1]), bpe_cases()),
         ("wordpiece", make_wordpiece(), wordpiece_cases()),
+        ("unigram", unigram, unigram_cases(unigram)),
+        ("byte_fallback", from_sentencepiece(*CLASSES[3]), byte_fallback_cases()),
     ]:
         (OUTPUT / f"{name}.json").write_text(json.dumps(base, ensure_ascii=False) + "\n")
         for title, changes in cases.items():
             case = {"name": title, "base": f"{name}.json", "changes": changes, **expect(base, changes, texts)}
             lines.append(json.dumps(case, separators=(",", ":")))
+    for file, config in CLASSES:
+        expected = expect(from_sentencepiece(file, config), {}, texts)
+        case = {"name": json.dumps(config), "base": file, "config": config, **expected}
+        lines.append(json.dumps(case, separators=(",", ":")))
     (OUTPUT / "cases.json").write_text(
         '{"texts": ' + lines[0] + ',\n"cases": [\n' + ",\n".join(lines[1:]) + "]}\n"
     )

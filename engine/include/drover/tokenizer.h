@@ -1,8 +1,9 @@
 /* Text to token ids and back, with the ids of Hugging Face's `tokenizers` library, and chat templates.
  *
- * tokenizer.json decides; where it is absent, vocab.json with merges.txt, or vocab.txt. Text is UTF-8 with a
- * length, and may hold NUL; invalid UTF-8 is an error. Encoding fills a cache of words, so one thread at a
- * time uses a tokenizer. Results never depend on that cache. A tokenizer keeps no pointer to its arguments.
+ * tokenizer.json decides; where it is absent, vocab.json with merges.txt, vocab.txt, or SentencePiece's
+ * .model file. Text is UTF-8 with a length, and may hold NUL; invalid UTF-8 is an error. Encoding fills a
+ * cache of words, so one thread at a time uses a tokenizer. Results never depend on that cache. A tokenizer
+ * keeps no pointer to its arguments.
  */
 #ifndef DROVER_TOKENIZER_H
 #define DROVER_TOKENIZER_H
@@ -28,7 +29,7 @@ typedef struct {
 
 void drover_tokens_free(drover_tokens *tokens);
 
-/* Whether `files` holds a tokenizer in any of the three forms. */
+/* Whether `files` holds a tokenizer in any of the four forms. */
 bool drover_tokenizer_present(const drover_files *files);
 drover_status drover_tokenizer_open(const drover_files *files, drover_tokenizer **out, drover_error *err);
 void drover_tokenizer_free(drover_tokenizer *tokenizer);
@@ -79,6 +80,12 @@ size_t drover_tokenizer_size(const drover_tokenizer *tokenizer);
 /* Adds a token as transformers' add_tokens does. One that is there keeps its id; a new one takes the next. */
 drover_status drover_tokenizer_add_token(drover_tokenizer *tokenizer, const char *token, int32_t *id,
                                          drover_error *err);
+/* The next two give text that ends in NUL and is the caller's to free(), for saving added tokens: the value
+ * of tokenizer_config.json's "added_tokens_decoder"; and the tokenizer.json at `path`, from which the
+ * tokenizer was opened, with its list brought up to date. */
+drover_status drover_tokenizer_list_added(const drover_tokenizer *tokenizer, char **text, drover_error *err);
+drover_status drover_tokenizer_rewrite_json(const drover_tokenizer *tokenizer, const char *path, char **text,
+                                            size_t *length, drover_error *err);
 /* Bytes of text that encoded to nothing so far, because the vocabulary lacks them (SmolLM2's lacks 21). */
 uint64_t drover_tokenizer_dropped_bytes(const drover_tokenizer *tokenizer);
 

@@ -1,5 +1,7 @@
 /* Reads tokenizer.json: its two long lists straight into the model, and all the rest as a tree. A tree of
  * their hundreds of thousands of strings would take longer than all else before a model's first token. */
+#include <stdlib.h>
+
 #include "engine/text/spec.h"
 #include "engine/text/tokenizer.h"
 
@@ -20,15 +22,47 @@ static drover_status locate(const tokenizer_file *f, const json_reader *r) {
                      : error_wrap(f->err, "%s:%u", f->path, r->line);
 }
 
+/* The reference divides a number's digits by a power of ten, which may be one bit off. Ties between ways to
+ * cut a word hang on that bit. */
+static double read_score(const json_reader *r) {
+    char text[64] = "";
+    memcpy(text, r->text, r->length < sizeof text ? r->length : sizeof text - 1);
+    const char *at = text + (text[0] == '-');
+    uint64_t digits = 0;
+    double scale = 1;
+    for (bool fraction = false; (*at == '.' || (*at >= '0' && *at <= '9')) && digits < UINT64_MAX / 10 - 1;
+         at++) {
+        scale *= fraction ? 10 : 1;
+        digits = *at == '.' ? digits : 10 * digits + (uint64_t)(*at - '0');
+        fraction |= *at == '.';
+    }
+    return *at ? strtod(text, NULL) : (text[0] == '-' ? -1 : 1) * (double)digits / scale;
+}
+
 static drover_status read_vocabulary(tokenizer_file *f, json_token token) {
     json_reader *r = &f->reader;
+    token_model *m = &f->tokenizer->model;
     int64_t id;
     f->has_vocabulary = true;
-    if (token == JSON_TOKEN_OBJECT)
+    if (token == JSON_TOKEN_OBJECT) {
         while ((token = json_next(r)) == JSON_TOKEN_NUMBER && json_whole_number(r, &id))
-            TRY(vocabulary_add(&f->tokenizer->model.vocabulary, r->key, r->key_length, id, f->err));
-    return token == JSON_TOKEN_CLOSE ? DROVER_OK
-                                     : error_input(f->err, "the vocabulary must be a map of tokens to ids");
+            TRY(vocabulary_add(&m->vocabulary, r->key, r->key_length, id, f->err));
+    } else if (token == JSON_TOKEN_ARRAY) {
+        while ((token = json_next(r)) == JSON_TOKEN_ARRAY && json_next(r) == JSON_TOKEN_STRING) {
+            f->joined.size = 0;
+            buffer_append(&f->joined, r->text, r->length);
+            TRY(buffer_status(&f->joined, f->err));
+            if (json_next(r) != JSON_TOKEN_NUMBER)
+                break;
+            TRY(unigram_add_token(m, buffer_text(&f->joined), f->joined.size, read_score(r), f->err));
+            if (json_next(r) != JSON_TOKEN_CLOSE)
+                break;
+        }
+    }
+    if (token != JSON_TOKEN_CLOSE)
+        return error_input(f->err,
+                           "the vocabulary must be a map of tokens to ids, or a list of tokens with scores");
+    return DROVER_OK;
 }
 
 /* Reads "a b" or ["a", "b"] as "ab". */
@@ -99,7 +133,9 @@ drover_status tokenizer_load_pipeline(drover_tokenizer *t, const json_t *root, d
     TRY(normalizer_parse(&t->normalizer, json_object_get(root, "normalizer"), err));
     TRY(pretokenizer_parse(&t->pretokenizer, json_object_get(root, "pre_tokenizer"), err));
     t->model.wordpiece.tidy = spec_get_flag(json_object_get(root, "decoder"), "cleanup", true);
-    return token_model_configure(&t->model, json_object_get(root, "model"), t->pretokenizer.byte_level, err);
+    TRY(token_model_configure(&t->model, json_object_get(root, "model"), t->pretokenizer.byte_level, err));
+    return token_model_is_spelt(&t->model) ? decoder_parse(&t->decoder, json_object_get(root, "decoder"), err)
+                                           : DROVER_OK;
 }
 
 drover_status tokenizer_add_token(drover_tokenizer *t, const json_t *spec, int64_t id, bool special,

@@ -112,29 +112,28 @@ static drover_status add_special_tokens(drover_tokenizer *t, const tokenizer_set
 
 static drover_status load_postprocessor(drover_tokenizer *t, const tokenizer_settings *s, drover_error *err) {
     json_t *spec = json_null();
-    bool is_bert = t->model.kind == &WORDPIECE_MODEL;
-    if (is_bert || s->family == FAMILY_ROBERTA)
-        spec = json_pack("{sss[ni]s[ni]}", "type", is_bert ? "BertProcessing" : "RobertaProcessing", "cls",
+    bool as_bert = t->model.kind == &WORDPIECE_MODEL || s->family == FAMILY_DEBERTA;
+    if (as_bert || s->family == FAMILY_ROBERTA || s->family == FAMILY_XLM_ROBERTA)
+        spec = json_pack("{sss[ni]s[ni]}", "type", as_bert ? "BertProcessing" : "RobertaProcessing", "cls",
                          drover_tokenizer_special_id(t, DROVER_TOKEN_CLS), "sep",
                          drover_tokenizer_special_id(t, DROVER_TOKEN_SEP));
-    drover_status status = spec ? postprocessor_parse(&t->postprocessor, spec, drover_tokenizer_size(t), err)
-                                : error_memory(err);
+    postprocessor *p = &t->postprocessor;
+    drover_status status =
+        spec ? postprocessor_parse(p, spec, drover_tokenizer_size(t), err) : error_memory(err);
     json_decref(spec);
-    int32_t bos = drover_tokenizer_special_id(t, DROVER_TOKEN_BOS);
-    if (!t->postprocessor.adds_tokens && bos >= 0 && spec_get_flag(s->config, "add_bos_token", false)) {
-        t->postprocessor.single = (token_layout){{{bos, 0}, {LAYOUT_FIRST_TEXT, 0}}, 2};
-        t->postprocessor.pair =
-            (token_layout){{{bos, 0}, {LAYOUT_FIRST_TEXT, 0}, {bos, 1}, {LAYOUT_SECOND_TEXT, 1}}, 4};
-    }
+    if (p->adds_tokens)
+        return status;
+    bool is_t5 = s->family == FAMILY_T5, spelt = token_model_is_spelt(&t->model);
+    bool bos = !is_t5 && spec_get_flag(s->config, "add_bos_token", spelt);
+    bool eos = is_t5 || (spelt && spec_get_flag(s->config, "add_eos_token", false));
+    postprocessor_surround(p, bos ? drover_tokenizer_special_id(t, DROVER_TOKEN_BOS) : -1,
+                           eos ? drover_tokenizer_special_id(t, DROVER_TOKEN_EOS) : -1, !is_t5);
     return status;
 }
 
-static drover_status load_described_parts(drover_tokenizer *t, const drover_files *files,
-                                          const tokenizer_settings *s, drover_error *err) {
-    json_t *pipeline = describe_pipeline(t, s);
-    drover_status status = pipeline ? tokenizer_load_pipeline(t, pipeline, err) : error_memory(err);
-    json_decref(pipeline);
-    TRY(status);
+drover_status tokenizer_complete(drover_tokenizer *t, const json_t *pipeline, const drover_files *files,
+                                 const tokenizer_settings *s, drover_error *err) {
+    TRY(tokenizer_load_pipeline(t, pipeline, err));
     TRY(tokenizer_add_listed_tokens(t, files, s, err));
     TRY(add_special_tokens(t, s, err));
     return load_postprocessor(t, s, err);
@@ -147,14 +146,17 @@ drover_status tokenizer_load_plain(drover_tokenizer *t, const drover_files *file
     const char *list = drover_files_find(files, "vocab.txt");
     bool listed = s->family == FAMILY_BERT || (!s->class_name[0] && !(map && merges));
     t->model.kind = listed ? &WORDPIECE_MODEL : &BPE_MODEL;
-    if (listed ? !list : s->family == FAMILY_UNKNOWN || !map || !merges)
+    if (listed ? !list : s->family >= FAMILY_UNKNOWN || !map || !merges)
         return error_input(err,
                            "%s has no tokenizer.json, and its other files do not describe a tokenizer of "
                            "GPT-2's, Qwen2's, RoBERTa's or BERT's class (its class is %s)",
                            t->label, s->class_name[0] ? s->class_name : "not stated");
     TRY(listed ? read_lines(t, list, add_token_line, err) : tokenizer_load_vocabulary(t, map, err));
     TRY(settings_apply(s, files, t, err));
-    if (load_described_parts(t, files, s, err) != DROVER_OK)
+    json_t *pipeline = describe_pipeline(t, s);
+    drover_status status = pipeline ? tokenizer_complete(t, pipeline, files, s, err) : error_memory(err);
+    json_decref(pipeline);
+    if (status != DROVER_OK)
         return error_wrap(err, "%s", t->label);
     return listed ? DROVER_OK : read_lines(t, merges, add_merge_line, err);
 }

@@ -15,6 +15,11 @@ static const char *const DEFAULT_ROLES[][DROVER_TOKEN_ROLES] = {
     [FAMILY_ROBERTA] = {"<s>", "</s>", "<pad>", "<unk>", "<s>", "</s>", "<mask>"},
     [FAMILY_BERT] = {NULL, NULL, "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"},
     [FAMILY_UNKNOWN] = {NULL},
+    [FAMILY_LLAMA] = {"<s>", "</s>", NULL, "<unk>"},
+    [FAMILY_GEMMA] = {"<bos>", "<eos>", "<pad>", "<unk>", NULL, NULL, "<mask>"},
+    [FAMILY_T5] = {NULL, "</s>", "<pad>", "<unk>"},
+    [FAMILY_XLM_ROBERTA] = {"<s>", "</s>", "<pad>", "<unk>", "<s>", "</s>", "<mask>"},
+    [FAMILY_DEBERTA] = {"[CLS]", "[SEP]", "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"},
 };
 
 /* `name` is a class, such as GPT2TokenizerFast, or a model type, such as gpt2. */
@@ -23,9 +28,25 @@ static tokenizer_family family_of(const char *name) {
         const char *stem;
         tokenizer_family family;
     } STEMS[] = {
-        {"gpt2", FAMILY_GPT2},       {"qwen2", FAMILY_QWEN2},  {"qwen3", FAMILY_QWEN2},
-        {"roberta", FAMILY_ROBERTA}, {"bart", FAMILY_ROBERTA}, {"bert", FAMILY_BERT},
+        {"gpt2", FAMILY_GPT2},
+        {"qwen2", FAMILY_QWEN2},
+        {"qwen3", FAMILY_QWEN2},
+        {"roberta", FAMILY_ROBERTA},
+        {"bart", FAMILY_ROBERTA},
+        {"bert", FAMILY_BERT},
         {"distilbert", FAMILY_BERT},
+        {"gptneox", FAMILY_GPT2},
+        {"gpt_neox", FAMILY_GPT2},
+        {"llama", FAMILY_LLAMA},
+        {"mistral", FAMILY_LLAMA},
+        {"phi3", FAMILY_LLAMA},
+        {"gemma", FAMILY_GEMMA},
+        {"gemma3_text", FAMILY_GEMMA},
+        {"t5", FAMILY_T5},
+        {"xlmroberta", FAMILY_XLM_ROBERTA},
+        {"xlm-roberta", FAMILY_XLM_ROBERTA},
+        {"debertav2", FAMILY_DEBERTA},
+        {"deberta-v2", FAMILY_DEBERTA},
     };
     for (size_t i = 0; i < ARRAY_COUNT(STEMS); i++) {
         size_t length = strlen(STEMS[i].stem);
@@ -82,6 +103,9 @@ static tokenizer_family guess_family(const drover_tokenizer *t) {
 
 static void apply_roles(const tokenizer_settings *s, drover_tokenizer *t) {
     tokenizer_family family = s->class_name[0] ? s->family : guess_family(t);
+    /* Llama 3 has the model type of Llama 2, and nothing of its tokenizer. */
+    if (family_is_sentencepiece(family) && !token_model_is_spelt(&t->model))
+        family = FAMILY_UNKNOWN;
     for (int role = 0; role < DROVER_TOKEN_ROLES; role++) {
         const json_t *value = settings_get(s, TOKENIZER_ROLE_KEYS[role]);
         const char *token =

@@ -63,14 +63,25 @@ static inline bpe_merge *find_merge(const token_model *m, int32_t left, int32_t 
     return NULL;
 }
 
+static bool starts_word(const char *text, size_t length) {
+    return length >= strlen(UNICODE_METASPACE) &&
+           memcmp(text, UNICODE_METASPACE, strlen(UNICODE_METASPACE)) == 0;
+}
+
 drover_status bpe_add_merge(token_model *m, const char *joined, size_t left_length, size_t length,
                             drover_error *err) {
+    return bpe_add_ranked_merge(m, joined, left_length, length,
+                                (uint32_t)BUFFER_COUNT(&m->bpe.merges, bpe_merge), err);
+}
+
+drover_status bpe_add_ranked_merge(token_model *m, const char *joined, size_t left_length, size_t length,
+                                   uint32_t rank, drover_error *err) {
     size_t count = BUFFER_COUNT(&m->bpe.merges, bpe_merge);
     bpe_merge merge = {
         .left = vocabulary_find(&m->vocabulary, joined, left_length),
         .right = vocabulary_find(&m->vocabulary, joined + left_length, length - left_length),
         .id = vocabulary_find(&m->vocabulary, joined, length),
-        .rank = (uint32_t)count,
+        .rank = rank,
     };
     if (merge.left < 0 || merge.right < 0 || merge.id < 0)
         return error_input(err, "the merge \"%.*s %.*s\" needs a token that the vocabulary lacks",
@@ -80,6 +91,12 @@ drover_status bpe_add_merge(token_model *m, const char *joined, size_t left_leng
     /* Most vocabularies have about a merge a token. */
     if (count == 0 && !table_reserve(&m->bpe.index, m->vocabulary.index.count))
         return error_memory(err);
+    if (left_length > 0 && starts_word(joined + left_length, length - left_length)) {
+        m->bpe.joins_space[(uint8_t)joined[left_length - 1]] = true;
+        /* A byte's token does not end as its text does. */
+        if (left_length >= 6 && memcmp(joined + left_length - 6, "<0x", 3) == 0)
+            memset(m->bpe.joins_space, true, sizeof m->bpe.joins_space);
+    }
     bpe_merge *earlier = find_merge(m, merge.left, merge.right);
     if (earlier)
         *earlier = merge;
@@ -149,26 +166,51 @@ static void merge_all(const token_model *m, symbol *symbols, int32_t count, heap
     }
 }
 
-static int32_t split_into_bytes(token_model *m, const char *word, size_t length, symbol *symbols) {
+static void push_symbol(symbol *symbols, int32_t *count, int32_t id) {
+    symbols[*count] = (symbol){id, *count - 1, *count + 1};
+    ++*count;
+}
+
+/* A symbol is a byte at the byte level. Else it is a character, or failing that its bytes. */
+static int32_t split_into_symbols(token_model *m, const char *word, size_t length, symbol *symbols) {
     int32_t count = 0;
-    bool after_unknown = false;
-    for (size_t i = 0; i < length; i++) {
-        int32_t id = m->byte_ids[(uint8_t)word[i]];
-        bool fused = id < 0 && after_unknown && m->bpe.fuse_unknown;
-        after_unknown = id < 0;
-        id = id < 0 ? m->unknown_id : id;
-        m->dropped_bytes += id < 0;
-        if (id < 0 || fused)
+    bool owes_unknown = false; /* As in the reference, bytes that follow it go before it. */
+    for (size_t at = 0, size; at < length; at += size) {
+        uint32_t code;
+        size = m->byte_level ? 1 : unicode_decode(word + at, &code);
+        int32_t id =
+            m->byte_level ? m->byte_ids[(uint8_t)word[at]] : vocabulary_find(&m->vocabulary, word + at, size);
+        if (id < 0 && token_model_has_bytes(m, word + at, size)) {
+            for (size_t i = 0; i < size; i++)
+                push_symbol(symbols, &count, m->byte_ids[(uint8_t)word[at + i]]);
             continue;
-        symbols[count] = (symbol){id, count - 1, count + 1};
-        count++;
+        }
+        if (owes_unknown && (id >= 0 || !m->bpe.fuse_unknown))
+            push_symbol(symbols, &count, m->unknown_id);
+        owes_unknown = id < 0 && m->unknown_id >= 0;
+        if (id >= 0)
+            push_symbol(symbols, &count, id);
+        else if (!owes_unknown)
+            m->dropped_bytes += size;
     }
+    if (owes_unknown)
+        push_symbol(symbols, &count, m->unknown_id);
     if (count > 0)
         symbols[count - 1].next = NO_SYMBOL;
     return count;
 }
 
+size_t bpe_first_word(const token_model *m, const char *text, size_t length) {
+    for (const char *at = text + 1, *end = text + length;
+         (at = memchr(at, UNICODE_METASPACE[0], (size_t)(end - at))); at++)
+        if (starts_word(at, (size_t)(end - at)) && !m->bpe.joins_space[(uint8_t)at[-1]])
+            return (size_t)(at - text);
+    return length;
+}
+
 static int32_t find_whole(const token_model *m, const char *word, size_t length, char *spelling) {
+    if (!m->byte_level)
+        return vocabulary_find(&m->vocabulary, word, length);
     size_t size = 0;
     for (size_t i = 0; i < length; i++)
         size += unicode_encode(character_of_byte((uint8_t)word[i]), spelling + size);
@@ -187,7 +229,7 @@ static void encode(token_model *m, const char *word, size_t length, buffer *ids)
         return;
     }
     symbol *symbols = (symbol *)(candidates + 2 * length);
-    int32_t count = split_into_bytes(m, word, length, symbols);
+    int32_t count = split_into_symbols(m, word, length, symbols);
     merge_all(m, symbols, count, &(heap){candidates, 0});
     for (int32_t at = count ? 0 : NO_SYMBOL; at != NO_SYMBOL; at = symbols[at].next)
         buffer_append(ids, &symbols[at].id, sizeof(int32_t));
@@ -196,14 +238,11 @@ static void encode(token_model *m, const char *word, size_t length, buffer *ids)
 static size_t span(const token_model *m, int32_t id) {
     size_t length;
     const char *token = vocabulary_token(&m->vocabulary, id, &length);
-    return unicode_count(token, length);
+    return m->byte_level ? unicode_count(token, length) : token_model_spelt_bytes(m, id);
 }
 
 static drover_status configure(token_model *m, const json_t *spec, drover_error *err) {
-    if (!m->byte_level)
-        return error_input(err, "BPE without the ByteLevel pre-tokenizer is not supported");
-    const char *unsupported = json_get_double(spec, "dropout", 0) != 0      ? "dropout"
-                              : spec_get_flag(spec, "byte_fallback", false) ? "byte_fallback"
+    const char *unsupported = json_get_double(spec, "dropout", 0) != 0 ? "dropout"
                               : json_get_text(spec, "continuing_subword_prefix", "")[0]
                                   ? "continuing_subword_prefix"
                               : json_get_text(spec, "end_of_word_suffix", "")[0] ? "end_of_word_suffix"
@@ -214,7 +253,15 @@ static drover_status configure(token_model *m, const json_t *spec, drover_error 
     m->bpe.ignore_merges = spec_get_flag(spec, "ignore_merges", false);
     const char *unknown = json_get_text(spec, "unk_token", NULL);
     m->unknown_id = unknown ? vocabulary_find(&m->vocabulary, unknown, strlen(unknown)) : -1;
-    for (int byte = 0; byte < 256; byte++) {
+    token_model_find_bytes(m, !m->byte_level && spec_get_flag(spec, "byte_fallback", false));
+    /* Words may be encoded apart only if nothing is dropped from between them, and none is looked up whole.
+     */
+    bool lossless =
+        m->unknown_id >= 0 || !memmem(m->byte_ids, sizeof m->byte_ids, &(int32_t){-1}, sizeof(int32_t));
+    if (!lossless || m->bpe.ignore_merges ||
+        vocabulary_find(&m->vocabulary, UNICODE_METASPACE, strlen(UNICODE_METASPACE)) < 0)
+        memset(m->bpe.joins_space, true, sizeof m->bpe.joins_space);
+    for (int byte = 0; m->byte_level && byte < 256; byte++) {
         char spelling[4];
         m->byte_ids[byte] = vocabulary_find(&m->vocabulary, spelling,
                                             unicode_encode(character_of_byte((uint8_t)byte), spelling));

@@ -1,10 +1,12 @@
 #include "engine/text/models/model.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "engine/text/spec.h"
+#include "engine/text/unicode.h"
 
 enum { CACHE_SLOTS = 1 << 17, CACHED_BYTES = 16, CACHED_IDS = 3, HUGE_PAGE_BYTES = 2 << 20 };
 
@@ -17,7 +19,7 @@ typedef struct cached_word {
 } cached_word;
 
 const token_model_kind *token_model_kind_of(const json_t *spec) {
-    static const token_model_kind *const KINDS[] = {&WORDPIECE_MODEL, &BPE_MODEL};
+    static const token_model_kind *const KINDS[] = {&WORDPIECE_MODEL, &BPE_MODEL, &UNIGRAM_MODEL};
     for (size_t i = 0; i < ARRAY_COUNT(KINDS); i++)
         if (json_object_get(spec, "type") ? spec_is(spec, KINDS[i]->type)
                                           : json_object_get(spec, KINDS[i]->telltale) != NULL)
@@ -45,7 +47,31 @@ void token_model_free(token_model *m) {
     buffer_free(&m->scratch);
     buffer_free(&m->bpe.merges);
     table_free(&m->bpe.index);
+    buffer_free(&m->unigram.scores);
+    free(m->unigram.reach);
     buffer_free(&m->wordpiece.prefix);
+}
+
+void token_model_find_bytes(token_model *m, bool fallback) {
+    for (unsigned byte = 0; byte < 256; byte++) {
+        char spelling[8];
+        snprintf(spelling, sizeof spelling, "<0x%02X>", byte);
+        m->byte_ids[byte] = fallback ? vocabulary_find(&m->vocabulary, spelling, strlen(spelling)) : -1;
+    }
+}
+
+bool token_model_has_bytes(const token_model *m, const char *text, size_t length) {
+    while (length > 0 && m->byte_ids[(uint8_t)text[length - 1]] >= 0)
+        length--;
+    return length == 0;
+}
+
+size_t token_model_spelt_bytes(const token_model *m, int32_t id) {
+    size_t length;
+    const char *token = vocabulary_token(&m->vocabulary, id, &length);
+    uint32_t byte;
+    bool is_byte = length == 6 && unicode_from_hex(token + 3, 2, &byte) && m->byte_ids[byte] == id;
+    return is_byte || id == m->unknown_id ? 1 : length;
 }
 
 /* Two loads that may overlap read any length without a loop, and never past the word's end. */

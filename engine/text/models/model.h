@@ -21,11 +21,11 @@ typedef struct {
     void (*encode)(token_model *m, const char *word, size_t length, buffer *ids);
     /* How many bytes of a word the token stands for. NULL if a word's tokens are not told apart. */
     size_t (*span)(const token_model *m, int32_t id);
-    /* Appends a token's text. */
+    /* Appends a token's text. It is not used where tokenizer.json's decoder is: see token_model_is_spelt. */
     void (*decode)(const token_model *m, const char *token, size_t length, bool first, buffer *out);
 } token_model_kind;
 
-extern const token_model_kind BPE_MODEL, WORDPIECE_MODEL;
+extern const token_model_kind BPE_MODEL, UNIGRAM_MODEL, WORDPIECE_MODEL;
 
 typedef struct {
     int32_t left, right, id;
@@ -46,8 +46,14 @@ struct token_model {
         buffer merges; /* Of bpe_merge, in order of rank. */
         table index;   /* Of those, by pair. */
         bool fuse_unknown;
-        bool ignore_merges; /* A word that the vocabulary has whole is one token. */
+        bool ignore_merges;    /* A word that the vocabulary has whole is one token. */
+        bool joins_space[256]; /* Whether a token that ends in the byte merges with one that starts a word. */
     } bpe;
+    struct {
+        buffer scores; /* Of double, by id. */
+        double unknown_score;
+        uint8_t *reach;
+    } unigram;
     struct {
         buffer prefix;         /* Marks a token that goes on from another: "##". */
         size_t max_characters; /* A longer word is unknown. */
@@ -63,6 +69,17 @@ void token_model_free(token_model *m);
 /* Appends the int32_t ids of up to PIECE_BATCH words, none empty. The caller checks `ids` for failure. */
 void token_model_encode(token_model *m, const text_piece *words, size_t count, buffer *ids);
 
+/* Whether its tokens are SentencePiece's: spelt as the text that they stand for, or as bytes such as <0x0A>.
+ */
+static inline bool token_model_is_spelt(const token_model *m) {
+    return !m->byte_level && m->kind != &WORDPIECE_MODEL;
+}
+
+/* For such kinds. Without `fallback` no byte has a token. */
+void token_model_find_bytes(token_model *m, bool fallback);
+bool token_model_has_bytes(const token_model *m, const char *text, size_t length);
+size_t token_model_spelt_bytes(const token_model *m, int32_t id);
+
 /* For the kinds: scratch space that lasts until the next call. NULL fails `ids`. */
 static inline void *token_model_scratch(token_model *m, size_t bytes, buffer *ids) {
     if (buffer_reserve(&m->scratch, bytes))
@@ -76,5 +93,13 @@ static inline void *token_model_scratch(token_model *m, size_t bytes, buffer *id
  * the first has `left_length` bytes. */
 drover_status bpe_add_merge(token_model *m, const char *joined, size_t left_length, size_t length,
                             drover_error *err);
+drover_status bpe_add_ranked_merge(token_model *m, const char *joined, size_t left_length, size_t length,
+                                   uint32_t rank, drover_error *err);
+/* Where a text that no pre-tokenizer has cut may first be cut without changing its tokens, or its length. */
+size_t bpe_first_word(const token_model *m, const char *text, size_t length);
+
+/* The token takes the next id. */
+drover_status unigram_add_token(token_model *m, const char *token, size_t length, double score,
+                                drover_error *err);
 
 #endif

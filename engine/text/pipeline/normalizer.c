@@ -1,32 +1,26 @@
 #include "engine/text/pipeline/normalizer.h"
 
-#include <stdlib.h>
-#include <utf8proc.h>
-
 #include "engine/text/spec.h"
 #include "engine/text/unicode.h"
 
-typedef enum {
-    STEP_CLEAN,
-    STEP_SPACE_CHINESE,
-    STEP_DECOMPOSE,
-    STEP_DECOMPOSE_COMPATIBLY,
-    STEP_COMPOSE,
-    STEP_DROP_NONSPACING,
-    STEP_DROP_MARKS,
-    STEP_LOWERCASE,
-    STEP_STRIP_LEFT,
-    STEP_STRIP_RIGHT,
-} step_kind;
+/* A chain of replacements could otherwise fill the memory. Unicode's own forms grow at most 11 times. */
+enum { MAX_GROWTH = 32, MAX_CONTENT_BYTES = 256 };
 
-typedef struct {
-    uint32_t code;
-    uint8_t graded;
-    uint8_t combining_class; /* Set by decomposing. */
-} character;
-
-/* U+FDFA decomposes into this many characters, and nothing into more. */
-enum { MAX_DECOMPOSITION = 18 };
+static drover_status read_operands(normalizer_operands *o, step_kind step, const json_t *spec,
+                                   drover_error *err) {
+    const char *base64 = json_get_text(spec, "precompiled_charsmap", "");
+    if (step == STEP_PRECOMPILED)
+        return charsmap_load(&o->map, base64, strlen(base64), err);
+    if (step != STEP_PREPEND && step != STEP_REPLACE)
+        return DROVER_OK;
+    const json_t *content = json_object_get(spec, step == STEP_PREPEND ? "prepend" : "content");
+    if (!json_is_string(content) || json_string_length(content) > MAX_CONTENT_BYTES)
+        return error_input(err, "the normalizer %s needs a string of up to %d bytes",
+                           json_get_text(spec, "type", ""), MAX_CONTENT_BYTES);
+    buffer_append(&o->content, json_string_value(content), json_string_length(content));
+    TRY(buffer_status(&o->content, err));
+    return step == STEP_REPLACE ? pattern_parse(&o->pattern, spec, err) : DROVER_OK;
+}
 
 drover_status normalizer_parse(normalizer *n, const json_t *spec, drover_error *err) {
     if (spec_is_absent(spec))
@@ -54,6 +48,9 @@ drover_status normalizer_parse(normalizer *n, const json_t *spec, drover_error *
         {"StripAccents", STEP_DROP_MARKS, true},
         {"Strip", STEP_STRIP_LEFT, spec_get_flag(spec, "strip_left", true)},
         {"Strip", STEP_STRIP_RIGHT, spec_get_flag(spec, "strip_right", true)},
+        {"Prepend", STEP_PREPEND, true},
+        {"Replace", STEP_REPLACE, true},
+        {"Precompiled", STEP_PRECOMPILED, json_get_text(spec, "precompiled_charsmap", "")[0]},
         {"BertNormalizer", STEP_CLEAN, spec_get_flag(spec, "clean_text", true)},
         {"BertNormalizer", STEP_SPACE_CHINESE, spec_get_flag(spec, "handle_chinese_chars", true)},
         {"BertNormalizer", STEP_DECOMPOSE, strip},
@@ -67,204 +64,82 @@ drover_status normalizer_parse(normalizer *n, const json_t *spec, drover_error *
             continue;
         if (n->count == NORMALIZER_MAX_STEPS)
             return error_input(err, "the normalizer has more than %d steps", NORMALIZER_MAX_STEPS);
-        n->steps[n->count++] = (uint8_t)rows[i].step;
+        n->steps[n->count] = rows[i].step;
+        TRY(read_operands(&n->operands[n->count++], rows[i].step, spec, err));
     }
     return known ? DROVER_OK : spec_unsupported(err, "normalizer", spec);
 }
 
 void normalizer_free(normalizer *n) {
-    buffer_free(&n->characters[0]);
-    buffer_free(&n->characters[1]);
-    buffer_free(&n->text);
-    buffer_free(&n->graded);
-}
-
-/* The reference's list, whose sixth range starts at U+2B920 and not at Unicode's U+2B820. */
-static bool is_chinese(uint32_t c) {
-    return (c >= 0x4E00 && c <= 0x9FFF) || (c >= 0x3400 && c <= 0x4DBF) || (c >= 0x20000 && c <= 0x2A6DF) ||
-           (c >= 0x2A700 && c <= 0x2B73F) || (c >= 0x2B740 && c <= 0x2B81F) ||
-           (c >= 0x2B920 && c <= 0x2CEAF) || (c >= 0xF900 && c <= 0xFAFF) || (c >= 0x2F800 && c <= 0x2FA1F);
-}
-
-static unsigned class_beyond_ascii(uint32_t code) {
-    return code < 0x80 ? 0 : unicode_class(code);
-}
-
-/* utf8proc is asked only about characters that the reference knows, for which their data never changes. */
-static size_t decompose(character c, bool compatibly, character *out) {
-    out[0] = (character){c.code, c.graded, 0};
-    if (!(class_beyond_ascii(c.code) & UNICODE_NORMALIZES))
-        return 1;
-    utf8proc_int32_t codes[MAX_DECOMPOSITION];
-    utf8proc_ssize_t count =
-        utf8proc_decompose_char((utf8proc_int32_t)c.code, codes, MAX_DECOMPOSITION,
-                                UTF8PROC_DECOMPOSE | (compatibly ? UTF8PROC_COMPAT : 0), NULL);
-    if (count < 1 || count > MAX_DECOMPOSITION)
-        return 1;
-    for (utf8proc_ssize_t i = 0; i < count; i++)
-        out[i] = (character){(uint32_t)codes[i], c.graded,
-                             (uint8_t)utf8proc_get_property(codes[i])->combining_class};
-    return (size_t)count;
-}
-
-/* Writes what a step that looks at one character at a time makes of `c`. */
-static size_t map_character(step_kind step, character c, character *out) {
-    out[0] = c;
-    switch (step) {
-    case STEP_CLEAN: {
-        unsigned class = c.code >= ' ' && c.code < 0x7F ? 0 : unicode_class(c.code);
-        out->code = class & UNICODE_SPACE ? ' ' : c.code;
-        return !(class & UNICODE_CONTROL);
+    for (size_t i = 0; i < n->count; i++) {
+        pattern_free(&n->operands[i].pattern);
+        buffer_free(&n->operands[i].content);
+        buffer_free(&n->operands[i].map.data);
     }
-    case STEP_SPACE_CHINESE:
-        if (!is_chinese(c.code))
-            return 1;
-        out[0] = out[2] = (character){' ', c.graded, 0};
-        out[1] = c;
-        return 3;
-    case STEP_DECOMPOSE: return decompose(c, false, out);
-    case STEP_DECOMPOSE_COMPATIBLY: return decompose(c, true, out);
-    case STEP_DROP_NONSPACING: return !(class_beyond_ascii(c.code) & UNICODE_NONSPACING);
-    case STEP_DROP_MARKS: return !(class_beyond_ascii(c.code) & UNICODE_MARK);
+    for (size_t i = 0; i < 2; i++) {
+        buffer_free(&n->characters[i]);
+        piece_buffer_free(&n->texts[i]);
+    }
+}
+
+static drover_status replace(normalizer *n, const normalizer_operands *o, text_piece in, piece_buffer *out,
+                             drover_error *err) {
+    size_t copied = 0;
+    for (size_t from = 0, start, end; from < in.length;) {
+        TRY(pattern_find(&o->pattern, in.text, in.length, from, &start, &end, err));
+        if (start == in.length)
+            break;
+        if (start == end)
+            return error_input(err, "a Replace whose regex matches nothing is not supported");
+        /* In the reference, the new text takes the place of the last character that it replaces. */
+        n->lost_start |= start == 0 && (o->content.size == 0 || unicode_count(in.text, end) > 1);
+        piece_append(out, piece_slice(in, copied, start));
+        piece_append_for(out, o->content.data, o->content.size, in, end - 1);
+        from = copied = end;
+    }
+    piece_append(out, piece_slice(in, copied, in.length));
+    return DROVER_OK;
+}
+
+/* Runs the step at `*at`, or all the steps on characters from there, and moves past them. */
+static drover_status run_steps(normalizer *n, size_t *at, text_piece *text, size_t *spare,
+                               drover_error *err) {
+    size_t first = (*at)++;
+    const normalizer_operands *o = &n->operands[first];
+    piece_buffer *out = &n->texts[*spare];
+    out->text.size = out->graded.size = 0;
+    switch (n->steps[first]) {
+    case STEP_STRIP_LEFT:
+        n->lost_start |= unicode_class_at(text->text) & UNICODE_SPACE;
+        *text = piece_slice(*text, unicode_skip_space(text->text, 0, text->length), text->length);
+        return DROVER_OK;
+    case STEP_STRIP_RIGHT:
+        text->length = unicode_skip_space_back(text->text, text->length, 0);
+        return DROVER_OK;
+    case STEP_PREPEND:
+        piece_append_for(out, o->content.data, o->content.size, *text, 0);
+        piece_append(out, *text);
+        break;
+    case STEP_REPLACE: TRY(replace(n, o, *text, out, err)); break;
+    case STEP_PRECOMPILED: charsmap_apply(&o->map, *text, out); break;
     default:
-        out[0].code = c.code >= 0x80 ? unicode_lowercase(c.code) : c.code - 'A' < 26 ? c.code + 32 : c.code;
-        out[1] = (character){0x307, c.graded, 0};
-        return c.code == 0x130 ? 2 : 1;
+        while (*at < n->count && n->steps[*at] < STEP_STRIP_LEFT)
+            ++*at;
+        if (characters_unchanged(n->steps + first, *at - first, *text))
+            return DROVER_OK;
+        characters_run(n->steps + first, *at - first, *text, n->characters, out);
     }
-}
-
-static void map_all(step_kind step, const buffer *in, buffer *out) {
-    const character *characters = BUFFER_ITEMS(in, character);
-    const size_t room = MAX_DECOMPOSITION * sizeof(character);
-    out->size = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(in, character); i++) {
-        if (out->capacity - out->size <= room && !buffer_reserve(out, room))
-            return;
-        character *end = BUFFER_ITEMS(out, character) + BUFFER_COUNT(out, character);
-        out->size += map_character(step, characters[i], end) * sizeof(character);
-    }
-}
-
-/* Puts each run of marks in order of class. Counting is stable, and linear however long the run. */
-static void order_marks(buffer *text, buffer *spare) {
-    character *characters = BUFFER_ITEMS(text, character);
-    size_t count = BUFFER_COUNT(text, character);
-    for (size_t start = 0, end; start < count; start = end + 1) {
-        bool ordered = true;
-        for (end = start; end < count && characters[end].combining_class; end++)
-            ordered &= end == start || characters[end - 1].combining_class <= characters[end].combining_class;
-        if (ordered)
-            continue;
-        spare->size = 0;
-        buffer_append(spare, characters + start, (end - start) * sizeof(character));
-        const character *marks = BUFFER_ITEMS(spare, character);
-        size_t places[257] = {start};
-        for (size_t i = 0; i < BUFFER_COUNT(spare, character); i++)
-            places[marks[i].combining_class + 1]++;
-        for (size_t class = 1; class < ARRAY_COUNT(places); class ++)
-            places[class] += places[class - 1];
-        for (size_t i = 0; i < BUFFER_COUNT(spare, character); i++)
-            characters[places[marks[i].combining_class]++] = marks[i];
-    }
-}
-
-static bool compose_pair(character *starter, uint32_t code) {
-    utf8proc_int32_t pair[2] = {(utf8proc_int32_t)starter->code, (utf8proc_int32_t)code};
-    /* utf8proc 2.8 would swallow U+11A7, which is next to the trailing jamo but is not one. */
-    if (code < 0x300 || code == 0x11A7 ||
-        utf8proc_normalize_utf32(pair, 2, UTF8PROC_COMPOSE | UTF8PROC_STABLE) != 1 ||
-        !(unicode_class((uint32_t)pair[0]) & UNICODE_NORMALIZES))
-        return false;
-    starter->code = (uint32_t)pair[0];
-    return true;
-}
-
-static void compose(buffer *text) {
-    character *characters = BUFFER_ITEMS(text, character), *starter = NULL;
-    size_t kept = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(text, character); i++) {
-        character c = characters[i];
-        bool reaches = starter && (starter == &characters[kept - 1] ||
-                                   characters[kept - 1].combining_class < c.combining_class);
-        if (reaches && compose_pair(starter, c.code))
-            continue;
-        if (c.combining_class == 0)
-            starter = &characters[kept];
-        characters[kept++] = c;
-    }
-    text->size = kept * sizeof(character);
-}
-
-static void strip_space(buffer *text, bool left) {
-    character *characters = BUFFER_ITEMS(text, character);
-    size_t count = BUFFER_COUNT(text, character), spaces = 0;
-    while (spaces < count &&
-           unicode_class(characters[left ? spaces : count - 1 - spaces].code) & UNICODE_SPACE)
-        spaces++;
-    text->size -= spaces * sizeof(character);
-    if (left && spaces)
-        memmove(characters, characters + spaces, text->size);
-}
-
-static void run_step(step_kind step, buffer *text, buffer *spare) {
-    if (step == STEP_COMPOSE) {
-        compose(text);
-    } else if (step == STEP_STRIP_LEFT || step == STEP_STRIP_RIGHT) {
-        strip_space(text, step == STEP_STRIP_LEFT);
-    } else {
-        map_all(step, text, spare);
-        buffer mapped = *spare;
-        *spare = *text;
-        *text = mapped;
-        if (step == STEP_DECOMPOSE || step == STEP_DECOMPOSE_COMPATIBLY)
-            order_marks(text, spare);
-    }
-}
-
-static void load(buffer *text, text_piece in) {
-    text->size = 0;
-    if (!buffer_reserve(text, in.length * sizeof(character)))
-        return;
-    character *next = BUFFER_ITEMS(text, character);
-    for (size_t at = 0; at < in.length; next++, text->size += sizeof(character)) {
-        *next = (character){.graded = in.graded && in.graded[at]};
-        at += unicode_decode(in.text + at, &next->code);
-    }
-}
-
-static text_piece store(normalizer *n, bool with_graded) {
-    const character *characters = BUFFER_ITEMS(&n->characters[0], character);
-    size_t count = BUFFER_COUNT(&n->characters[0], character), length = 0;
-    if (!buffer_reserve(&n->text, 4 * count + 1) || !buffer_reserve(&n->graded, 4 * count + 4))
-        return (text_piece){0};
-    for (size_t i = 0; i < count; i++) {
-        memset(n->graded.data + length, characters[i].graded, 4);
-        length += unicode_encode(characters[i].code, n->text.data + length);
-    }
-    return (text_piece){n->text.data, with_graded ? BUFFER_ITEMS(&n->graded, uint8_t) : NULL, length};
-}
-
-/* Most text is ASCII, which Unicode's four forms leave alone. */
-static bool changes_nothing(const normalizer *n, text_piece in) {
-    for (size_t i = 0; i < n->count; i++)
-        if (n->steps[i] < STEP_DECOMPOSE || n->steps[i] > STEP_DROP_MARKS)
-            return false;
-    for (size_t i = 0; n->count > 0 && i < in.length; i++)
-        if (in.text[i] & 0x80)
-            return false;
-    return true;
+    *spare ^= 1;
+    return piece_take(out, text, err);
 }
 
 drover_status normalizer_run(normalizer *n, text_piece in, text_piece *out, drover_error *err) {
     *out = in;
-    if (in.length == 0 || changes_nothing(n, in))
-        return DROVER_OK;
-    load(&n->characters[0], in);
-    for (size_t i = 0; i < n->count; i++)
-        run_step((step_kind)n->steps[i], &n->characters[0], &n->characters[1]);
-    *out = store(n, in.graded != NULL);
-    if (out->text && !n->characters[0].failed && !n->characters[1].failed)
-        return DROVER_OK;
-    normalizer_free(n);
-    return error_memory(err);
+    n->lost_start = false;
+    for (size_t at = 0, spare = 0; at < n->count && out->length > 0;) {
+        TRY(run_steps(n, &at, out, &spare, err));
+        if (out->length / MAX_GROWTH > in.length + MAX_CONTENT_BYTES)
+            return error_input(err, "the normalizer makes the text more than %d times as long", MAX_GROWTH);
+    }
+    return DROVER_OK;
 }

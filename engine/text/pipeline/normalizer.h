@@ -6,15 +6,25 @@
 
 #include <jansson.h>
 
-#include "common/buffer.h"
-#include "engine/text/piece.h"
+#include "engine/text/pipeline/characters.h"
+#include "engine/text/pipeline/charsmap.h"
+#include "engine/text/pipeline/patterns.h"
 
 enum { NORMALIZER_MAX_STEPS = 16 };
 
 typedef struct {
-    uint8_t steps[NORMALIZER_MAX_STEPS];
+    pattern pattern; /* Of Replace. */
+    buffer content;  /* Of Replace and Prepend. */
+    charsmap map;    /* Of Precompiled. */
+} normalizer_operands;
+
+typedef struct {
+    step_kind steps[NORMALIZER_MAX_STEPS];
+    normalizer_operands operands[NORMALIZER_MAX_STEPS];
     size_t count;
-    buffer characters[2], text, graded;
+    buffer characters[2];
+    piece_buffer texts[2];
+    bool lost_start; /* Whether the last run stripped or replaced the start of its text. */
 } normalizer;
 
 /* Appends the steps of a "normalizer" value of tokenizer.json, which may be null or absent. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/json.h"
 #include "engine/text/unicode.h"
 
 #define MODERN_PATTERN(digits)                                                                               \
@@ -153,6 +154,12 @@ drover_status pattern_find(const pattern *p, const char *text, size_t length, si
         if (*start < length)
             class_at(&s, *start, end);
         break;
+    case PATTERN_LITERAL: {
+        const char *found = memmem(text + from, length - from, p->source.data, p->source.size);
+        *start = found ? (size_t)(found - text) : length;
+        *end = found ? *start + p->source.size : length;
+        break;
+    }
     case PATTERN_REGEX: return find_regex(p, &s, from, start, end, err);
     }
     return DROVER_OK;
@@ -178,13 +185,27 @@ drover_status pattern_compile(pattern *p, const char *source, size_t length, boo
     }
     pattern_init(p, PATTERN_REGEX, 0);
     if (length > MAX_REGEX_BYTES)
-        return error_set(err, DROVER_ERROR_INPUT, "the pre-tokenizer's pattern is longer than %d bytes",
-                         MAX_REGEX_BYTES);
-    if (regex_compile(source, length, literal ? REGEX_LITERAL : REGEX_RUBY, &p->regex, err) != DROVER_OK)
+        return error_set(err, DROVER_ERROR_INPUT, "a pattern is longer than %d bytes", MAX_REGEX_BYTES);
+    buffer_append(&p->source, source, length);
+    TRY(buffer_status(&p->source, err));
+    if (literal && length > 0) {
+        p->kind = PATTERN_LITERAL;
+        return DROVER_OK;
+    }
+    if (regex_compile(source, length, REGEX_RUBY, &p->regex, err) != DROVER_OK)
         return error_wrap(err, "the tokenizer's regex failed");
     return DROVER_OK;
 }
 
+drover_status pattern_parse(pattern *p, const json_t *spec, drover_error *err) {
+    const json_t *choice = json_object_get(spec, "pattern"), *literal = json_object_get(choice, "String");
+    const json_t *source = literal ? literal : json_object_get(choice, "Regex");
+    if (!json_is_string(source))
+        return error_input(err, "%s has no pattern", json_get_text(spec, "type", ""));
+    return pattern_compile(p, json_string_value(source), json_string_length(source), literal != NULL, err);
+}
+
 void pattern_free(pattern *p) {
+    buffer_free(&p->source);
     regex_free(p->regex);
 }

@@ -82,3 +82,17 @@ drover_status postprocessor_parse(postprocessor *p, const json_t *spec, size_t i
     *p = (postprocessor){.single = {{{FIRST, 0}}, 1}, .pair = {{{FIRST, 0}, {SECOND, 1}}, 2}};
     return parse_part(p, spec, id_limit, err);
 }
+
+void postprocessor_surround(postprocessor *p, int32_t bos, int32_t eos, uint8_t second_type_id) {
+    token_layout *pair = &p->pair;
+    pair->count = 0;
+    for (int second = 0; second < 2; second++) {
+        p->single = *pair;
+        const int32_t ids[] = {bos, second ? SECOND : FIRST, eos};
+        for (size_t i = 0; i < ARRAY_COUNT(ids); i++) {
+            pair->items[pair->count].id = ids[i];
+            pair->items[pair->count].type_id = second ? second_type_id : 0;
+            pair->count += i == 1 || ids[i] >= 0;
+        }
+    }
+}

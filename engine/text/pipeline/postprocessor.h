@@ -26,5 +26,7 @@ typedef struct {
 /* Reads a "post_processor" value of tokenizer.json, which may be null or absent. Its ids are below
  * `id_limit`. */
 drover_status postprocessor_parse(postprocessor *p, const json_t *spec, size_t id_limit, drover_error *err);
+/* Puts a BOS before each text and an EOS after it, or not where one is -1. */
+void postprocessor_surround(postprocessor *p, int32_t bos, int32_t eos, uint8_t second_type_id);
 
 #endif

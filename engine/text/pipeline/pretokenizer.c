@@ -26,15 +26,25 @@ static drover_status parse_behavior(const json_t *spec, split_behavior *out, dro
 
 static drover_status parse_split(pretokenizer *p, const json_t *spec, split_behavior behavior,
                                  drover_error *err) {
-    const json_t *choice = json_object_get(spec, "pattern"), *literal = json_object_get(choice, "String");
-    const json_t *source = literal ? literal : json_object_get(choice, "Regex");
-    if (!json_is_string(source))
-        return error_input(err, "the pre-tokenizer Split has no pattern");
     TRY(add_step(p, PATTERN_REGEX, 0, behavior, err));
     pretokenizer_step *step = &p->steps[p->count - 1];
     step->invert = spec_get_flag(spec, "invert", false);
-    return pattern_compile(&step->pattern, json_string_value(source), json_string_length(source),
-                           literal != NULL, err);
+    return pattern_parse(&step->pattern, spec, err);
+}
+
+static drover_status parse_metaspace(pretokenizer *p, const json_t *spec, drover_error *err) {
+    const char *mark = json_get_text(spec, "replacement", UNICODE_METASPACE);
+    TRY(add_step(p, PATTERN_LITERAL, 0, SPLIT_MERGED_WITH_NEXT, err));
+    pretokenizer_step *step = &p->steps[p->count - 1];
+    step->marks = spec_prepends(spec, "always")  ? MARK_EVERY_PIECE
+                  : spec_prepends(spec, "first") ? MARK_FIRST_PIECE
+                                                 : MARK_SPACES;
+    step->only_marks = !spec_get_flag(spec, "split", true);
+    if (unicode_count(mark, strlen(mark)) != 1 ||
+        (step->marks == MARK_SPACES && !spec_prepends(spec, "never")))
+        return error_input(err,
+                           "Metaspace needs one character, and a prepend_scheme of always, first or never");
+    return pattern_compile(&step->pattern, mark, strlen(mark), true, err);
 }
 
 drover_status pretokenizer_parse(pretokenizer *p, const json_t *spec, drover_error *err) {
@@ -59,6 +69,8 @@ drover_status pretokenizer_parse(pretokenizer *p, const json_t *spec, drover_err
     }
     if (spec_is(spec, "Split"))
         return parse_split(p, spec, behavior, err);
+    if (spec_is(spec, "Metaspace"))
+        return parse_metaspace(p, spec, err);
     if (spec_is(spec, "Digits"))
         return add_step(p, PATTERN_CHARACTER, UNICODE_NUMERIC,
                         spec_get_flag(spec, "individual_digits", false) ? SPLIT_ISOLATED : SPLIT_CONTIGUOUS,
@@ -75,16 +87,18 @@ drover_status pretokenizer_parse(pretokenizer *p, const json_t *spec, drover_err
 }
 
 void pretokenizer_free(pretokenizer *p) {
-    for (size_t i = 0; i < p->count; i++)
+    for (size_t i = 0; i < p->count; i++) {
         pattern_free(&p->steps[i].pattern);
-    buffer_free(&p->spaced_text);
-    buffer_free(&p->spaced_graded);
+        piece_buffer_free(&p->steps[i].marked);
+    }
+    piece_buffer_free(&p->spaced);
 }
 
 typedef struct {
     pretokenizer *pretokenizer;
     pretokenizer_sink *sink;
     void *context;
+    const char *origin; /* Where the caller's text starts, in whichever copy is being cut; or NULL. */
     drover_error *err;
 } run;
 
@@ -140,22 +154,31 @@ static drover_status split(splitter *s) {
 }
 
 static drover_status add_space(pretokenizer *p, text_piece *piece, drover_error *err) {
-    p->spaced_text.size = p->spaced_graded.size = 0;
-    buffer_append_byte(&p->spaced_text, ' ');
-    buffer_append(&p->spaced_text, piece->text, piece->length);
-    if (piece->graded) {
-        buffer_append_byte(&p->spaced_graded, 0);
-        buffer_append(&p->spaced_graded, piece->graded, piece->length);
+    piece_append_for(&p->spaced, " ", 1, *piece, piece->length);
+    piece_append(&p->spaced, *piece);
+    return piece_take(&p->spaced, piece, err);
+}
+
+static drover_status run_metaspace(const run *r, size_t number, text_piece piece) {
+    pretokenizer_step *step = &r->pretokenizer->steps[number];
+    const buffer *mark = &step->pattern.source;
+    bool first = piece.text == r->origin;
+    bool has_mark = piece.text[0] == ' ' ||
+                    (piece.length >= mark->size && memcmp(piece.text, mark->data, mark->size) == 0);
+    if (!has_mark && (step->marks == MARK_EVERY_PIECE || (step->marks == MARK_FIRST_PIECE && first)))
+        piece_append_for(&step->marked, mark->data, mark->size, piece, 0);
+    for (size_t at = 0, end; at < piece.length; at = end + 1) {
+        const char *space = memchr(piece.text + at, ' ', piece.length - at);
+        end = space ? (size_t)(space - piece.text) : piece.length;
+        piece_append(&step->marked, piece_slice(piece, at, end));
+        if (space)
+            piece_append_for(&step->marked, mark->data, mark->size, piece, end);
     }
-    if (p->spaced_text.failed || p->spaced_graded.failed) {
-        buffer_free(&p->spaced_text);
-        buffer_free(&p->spaced_graded);
-        return error_memory(err);
-    }
-    *piece =
-        (text_piece){p->spaced_text.data, piece->graded ? BUFFER_ITEMS(&p->spaced_graded, uint8_t) : NULL,
-                     p->spaced_text.size};
-    return DROVER_OK;
+    TRY(piece_take(&step->marked, &piece, r->err));
+    run inner = *r;
+    inner.origin = first ? piece.text : NULL;
+    return step->only_marks ? run_step(&inner, number + 1, piece)
+                            : split(&(splitter){.run = &inner, .step = number, .piece = piece});
 }
 
 /* The usual last step, in which each match is a word and nothing lies between. */
@@ -178,6 +201,8 @@ static drover_status run_step(const run *r, size_t step, text_piece piece) {
         TRY(add_space(p, &piece, r->err));
     if (step == p->count)
         return r->sink(r->context, &piece, 1, r->err);
+    if (p->steps[step].marks)
+        return run_metaspace(r, step, piece);
     bool spaces_later = p->add_prefix_space && step < p->byte_level_step;
     if (step + 1 == p->count && !spaces_later && p->steps[step].behavior == SPLIT_ISOLATED &&
         pattern_covers_text(&p->steps[step].pattern))
@@ -185,7 +210,8 @@ static drover_status run_step(const run *r, size_t step, text_piece piece) {
     return split(&(splitter){.run = r, .step = step, .piece = piece});
 }
 
-drover_status pretokenizer_run(pretokenizer *p, text_piece text, pretokenizer_sink *sink, void *context,
-                               drover_error *err) {
-    return text.length ? run_step(&(run){p, sink, context, err}, 0, text) : DROVER_OK;
+drover_status pretokenizer_run(pretokenizer *p, text_piece text, bool first, pretokenizer_sink *sink,
+                               void *context, drover_error *err) {
+    return text.length ? run_step(&(run){p, sink, context, first ? text.text : NULL, err}, 0, text)
+                       : DROVER_OK;
 }

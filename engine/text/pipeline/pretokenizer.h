@@ -25,6 +25,10 @@ typedef struct {
     pattern pattern;
     split_behavior behavior;
     bool invert;
+    /* Metaspace first writes each space as the literal of its pattern, and may put one before the piece. */
+    enum { MARK_NOTHING, MARK_SPACES, MARK_FIRST_PIECE, MARK_EVERY_PIECE } marks;
+    bool only_marks;
+    piece_buffer marked;
 } pretokenizer_step;
 
 typedef struct {
@@ -33,7 +37,7 @@ typedef struct {
     bool byte_level; /* Words are read as bytes. This is always the last thing that the file asks for. */
     bool add_prefix_space; /* To each piece that reaches step `byte_level_step`. */
     size_t byte_level_step;
-    buffer spaced_text, spaced_graded;
+    piece_buffer spaced;
 } pretokenizer;
 
 typedef drover_status pretokenizer_sink(void *context, const text_piece *words, size_t count,
@@ -43,8 +47,9 @@ typedef drover_status pretokenizer_sink(void *context, const text_piece *words, 
 drover_status pretokenizer_parse(pretokenizer *p, const json_t *spec, drover_error *err);
 void pretokenizer_free(pretokenizer *p);
 
-/* Calls `sink` on batches of words, in order. No word is empty. */
-drover_status pretokenizer_run(pretokenizer *p, text_piece text, pretokenizer_sink *sink, void *context,
-                               drover_error *err);
+/* Calls `sink` on batches of words, in order. No word is empty. `first` is whether the text starts where
+ * the caller's does. */
+drover_status pretokenizer_run(pretokenizer *p, text_piece text, bool first, pretokenizer_sink *sink,
+                               void *context, drover_error *err);
 
 #endif

@@ -1,6 +1,8 @@
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "common/file.h"
 #include "tests/engine/text/tiny.h"
 #include "tests/support/fault.h"
 
@@ -40,12 +42,24 @@ static void assert_case(const json_t *texts, const json_t *expected) {
     drover_tokenizer_free(t);
 }
 
+/* Leaves no tokenizer.json. */
+static void write_sentencepiece(const char *fixture, const json_t *config) {
+    char path[PATH_MAX];
+    ASSERT_OK(path_join(path, TEST_FIXTURES "/tokenizers", fixture, &test_err));
+    ASSERT_OK(file_copy(path, test_path("tokenizer.model"), 0666, &test_err));
+    ASSERT_OK(json_write_file(test_path("tokenizer_config.json"), config, &test_err));
+    remove(test_path("tokenizer.json"));
+}
+
 TEST(every_pipeline_gives_the_reference_ids) {
     json_t *all = tiny_read("cases.json"), *cases = json_object_get(all, "cases");
     ck_assert_uint_gt(json_array_size(cases), 20);
     for (size_t i = 0; i < json_array_size(cases); i++) {
         const json_t *expected = json_array_get(cases, i);
-        tiny_write(json_get_text(expected, "base", ""), json_object_get(expected, "changes"));
+        if (json_object_get(expected, "config"))
+            write_sentencepiece(json_get_text(expected, "base", ""), json_object_get(expected, "config"));
+        else
+            tiny_write(json_get_text(expected, "base", ""), json_object_get(expected, "changes"));
         assert_case(json_object_get(all, "texts"), expected);
     }
     json_decref(all);
@@ -193,16 +207,19 @@ TEST(bytes_that_are_missing_or_broken_are_counted_refused_or_mended) {
 TEST(what_is_not_supported_is_refused_by_name) {
     static const char *const CASES[][2] = {
         {"{\"model\": {\"type\": \"WordLevel\"}}", "the model WordLevel"},
-        {"{\"model\": {\"byte_fallback\": true}}", "byte_fallback"},
         {"{\"model\": {\"dropout\": 0.1}}", "dropout"},
         {"{\"model\": {\"end_of_word_suffix\": \"</w>\"}}", "end_of_word_suffix"},
         {"{\"model\": {\"vocab\": {\"a\": 4194304}}}", "is not from 0 to"},
         {"{\"model\": {\"vocab\": [1]}}", "a map of tokens to ids"},
         {"{\"model\": {\"merges\": [\"q zz\"]}}", "the merge \"q zz\""},
         {"{\"model\": {\"merges\": [\"q\"]}}", "pairs of tokens"},
-        {"{\"normalizer\": {\"type\": \"Precompiled\"}}", "normalizer Precompiled"},
-        {"{\"pre_tokenizer\": {\"type\": \"Metaspace\"}}", "pre-tokenizer Metaspace"},
-        {"{\"pre_tokenizer\": null}", "without the ByteLevel"},
+        {"{\"normalizer\": {\"type\": \"Nmt\"}}", "normalizer Nmt"},
+        {"{\"normalizer\": {\"type\": \"Precompiled\", \"precompiled_charsmap\": \"////////\"}}",
+         "charsmap is broken"},
+        {"{\"normalizer\": {\"type\": \"Prepend\"}}", "Prepend needs a string"},
+        {"{\"pre_tokenizer\": {\"type\": \"UnicodeScripts\"}}", "pre-tokenizer UnicodeScripts"},
+        {"{\"pre_tokenizer\": {\"type\": \"Metaspace\", \"prepend_scheme\": \"x\"}}", "prepend_scheme"},
+        {"{\"pre_tokenizer\": null}", "decoder ByteLevel"},
         {"{\"pre_tokenizer\": {\"type\": \"Split\", \"pattern\": {\"Regex\": \"(\"}}}", "regex failed"},
         {"{\"post_processor\": {\"type\": \"BertProcessing\", \"cls\": [\"\", 9999]}}", "vocabulary lacks"},
     };
@@ -234,12 +251,18 @@ static drover_status use_everything(const drover_files *files) {
     return status;
 }
 
-TEST_LOOP(any_allocation_may_fail, 4) {
+TEST_LOOP(any_allocation_may_fail, 8) {
     test_write("chat_template.jinja", "{% for m in messages %}{{ m.content + (x | tojson) }}{% endfor %}");
     write_plain_files(_i % 2 ? "{\"tokenizer_class\": \"BertTokenizer\"}"
                              : "{\"tokenizer_class\": \"Qwen2Tokenizer\", \"add_prefix_space\": true}");
-    if (_i >= 2)
-        tiny_write(_i % 2 ? "wordpiece.json" : "bpe.json", NULL);
+    static const char *const FIXTURES[] = {"bpe.json",           "wordpiece.json", "unigram.json",
+                                           "byte_fallback.json", "unigram.model",  "byte_fallback.model"};
+    json_t *config = json_pack("{ss}", "tokenizer_class", _i % 2 ? "LlamaTokenizer" : "XLMRobertaTokenizer");
+    if (_i >= 6)
+        write_sentencepiece(FIXTURES[_i - 2], config);
+    else if (_i >= 2)
+        tiny_write(FIXTURES[_i - 2], NULL);
+    json_decref(config);
     drover_files files;
     ASSERT_OK(drover_files_from_folder(test_path(""), &files, &test_err));
     for (size_t n = 0;; n++) {
@@ -285,4 +308,55 @@ TEST(tokens_are_added_by_the_settings_and_by_the_caller) {
     ck_assert(id == 9001 && tokens.ids[0] == 9000 && tokens.ids[1] == id);
     drover_tokens_free(&tokens);
     drover_tokenizer_free(t);
+}
+
+static void assert_tokens_were_added(drover_tokenizer *t, int32_t first) {
+    drover_tokens tokens = {0};
+    ASSERT_OK(drover_tokenizer_encode(t, TEXT("<sep>\"\n\"<s>"), false, &tokens, &test_err));
+    ck_assert_uint_eq(tokens.count, 3);
+    ck_assert(tokens.ids[0] == first && tokens.ids[1] == first + 1 && tokens.ids[2] == 0);
+    drover_tokens_free(&tokens);
+    drover_tokenizer_free(t);
+}
+
+TEST(added_tokens_are_saved_in_either_file) {
+    drover_tokenizer *t;
+    int32_t first, second;
+    char *listed, *rewritten;
+    size_t length;
+    ASSERT_OK(tiny_open_changed("unigram.json", "{}", &t));
+    ASSERT_OK(drover_tokenizer_add_token(t, "<sep>", &first, &test_err));
+    ASSERT_OK(drover_tokenizer_add_token(t, "\"\n\"", &second, &test_err));
+    ASSERT_OK(drover_tokenizer_list_added(t, &listed, &test_err));
+    ASSERT_OK(drover_tokenizer_rewrite_json(t, test_path("tokenizer.json"), &rewritten, &length, &test_err));
+    assert_tokens_were_added(t, first);
+
+    test_write("tokenizer.json", rewritten);
+    ASSERT_OK(tiny_open(&t));
+    assert_tokens_were_added(t, first);
+    assert_named_case("xlm-roberta");
+
+    json_t *config = json_pack("{ssso}", "tokenizer_class", "XLMRobertaTokenizer", "added_tokens_decoder",
+                               json_try_parse(listed, strlen(listed)));
+    write_sentencepiece("unigram.model", config);
+    ASSERT_OK(tiny_open(&t));
+    assert_tokens_were_added(t, first);
+    json_decref(config);
+    free(listed);
+    free(rewritten);
+}
+
+TEST(a_model_file_must_be_whole_and_of_its_class) {
+    static const char *const CASES[][2] = {{"LlamaTokenizer", "its model is not BPE"},
+                                           {"AlbertTokenizer", "its class is AlbertTokenizer"},
+                                           {"T5Tokenizer", "tokenizer.model is truncated"}};
+    for (size_t i = 0; i < ARRAY_COUNT(CASES); i++) {
+        json_t *config = json_pack("{ss}", "tokenizer_class", CASES[i][0]);
+        write_sentencepiece("unigram.model", config);
+        json_decref(config);
+        if (i == 2)
+            ck_assert_int_eq(truncate(test_path("tokenizer.model"), 501), 0);
+        drover_tokenizer *t;
+        ASSERT_ERROR(tiny_open(&t), DROVER_ERROR_INPUT, CASES[i][1]);
+    }
 }
