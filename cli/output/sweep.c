@@ -1,10 +1,13 @@
 #include "cli/output/sweep.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/file.h"
 #include "common/text.h"
+#include "coordinator/aggregate/sweep/change.h"
 #include "coordinator/aggregate/sweep/rows.h"
+#include "proto/command.h"
 
 #define CELL_BYTES 120
 #define MOST_COMMANDS 200
@@ -72,6 +75,30 @@ static bool needs_attention(const json_t *row) {
     return json_is_true(json_object_get(row, "regression")) || json_get_text(row, "error", NULL);
 }
 
+/* A regression whose time has not moved says what has. */
+static const char *verdict_of(const json_t *row) {
+    const char *verdict = json_get_text(row, "verdict", "-");
+    const json_t *memory = json_object_get(json_object_get(row, "statistics"), "peak_rss_mb");
+    if (!needs_attention(row) || strcmp(verdict, SWEEP_SLOWER) == 0)
+        return verdict;
+    return strcmp(json_get_text(memory, "verdict", ""), SWEEP_WORSE) == 0 ? "more memory"
+                                                                          : "a metric is worse";
+}
+
+static json_t *six_digits(void *unused, const char *name, json_t *number) {
+    (void)unused, (void)name;
+    char text[TEXT_NUMBER_BYTES];
+    snprintf(text, sizeof text, "%.6g", json_real_value(number));
+    return json_is_real(number) ? json_real(strtod(text, NULL)) : NULL;
+}
+
+static void add_metrics(output_table *table, const json_t *row) {
+    json_t *metrics = json_deep_copy(json_object_get(row, "metrics"));
+    command_each_number(metrics, six_digits, NULL);
+    sweep_cell_json(table, metrics);
+    json_decref(metrics);
+}
+
 static void add_command(output_table *table, const json_t *row) {
     bool repeated = json_array_size(json_object_get(row, "times_s")) > 1;
     add_text(table, row, "workload");
@@ -90,10 +117,9 @@ static void add_command(output_table *table, const json_t *row) {
     else if (strcmp(status, SWEEP_SUCCEEDED) != 0)
         output_table_cell(table, "%s", status);
     else
-        output_table_cell(table, "%s%s", needs_attention(row) ? "REGRESSION: " : "",
-                          json_get_text(row, "verdict", "-"));
+        output_table_cell(table, "%s%s", needs_attention(row) ? "REGRESSION: " : "", verdict_of(row));
     output_table_cell(table, "%s", needs_attention(row) ? json_get_text(row, "output", "-") : "-");
-    sweep_cell_json(table, json_object_get(row, "metrics"));
+    add_metrics(table, row);
 }
 
 drover_status results_print_sweep(const json_t *summary, drover_error *err) {

@@ -207,9 +207,10 @@ function metricCell(row, key) {
   const statistics = own(row.metric_statistics, key),
     value = metricValue(row, key);
   if (value === undefined || value === null) return null;
+  const show = statistics?.values.some((one) => isNumber(one) && !Number.isInteger(one)) ? figure : metricText;
   return [
-    metricText(value),
-    statistics?.min < statistics?.max && el("small", range([statistics.min, statistics.max], metricText)),
+    show(value) ?? metricText(value),
+    statistics?.min < statistics?.max && el("small", range([statistics.min, statistics.max], show)),
     statistics?.verdict && el("small", ratioToBaseline(statistics)),
   ];
 }
@@ -251,8 +252,8 @@ function commandTable(rows, keys, folder) {
     ["To baseline", ratioToBaseline],
     ["CPU", (row) => duration(row.cpu_s)],
     ["Peak MB", (row) => count(row.peak_rss_mb)],
-    ...keys.metrics.slice(0, MOST_METRIC_COLUMNS).map(column(metricValue, metricCell)),
     ["Files", (row) => row.output && outputs(row), "short"],
+    ...keys.metrics.slice(0, MOST_METRIC_COLUMNS).map(column(metricValue, metricCell)),
   ]);
 }
 

@@ -5,10 +5,17 @@ const data = JSON.parse(document.getElementById("data").textContent),
 const VERDICT_TONES = { regression: "bad", improvement: "good", change: "warn" };
 const describe = (one) => [one.figure, one.subject, one.machine].filter(Boolean).join(" · ");
 const signed = numeric((share) => (share > 0 ? "+" : "") + percent(share));
-const precise = numeric((value) => (Math.abs(value) >= 1e4 ? count(value) : String(Number(value.toPrecision(4)))));
+const precise = numeric((value) => {
+  const size = Math.abs(value);
+  return size >= 1e15 ? value.toExponential(3) : size >= 1000 ? count(value) : String(Number(value.toPrecision(4)));
+});
 
 function plotSeries(one) {
-  const points = one.values.flatMap((value, index) => (isNumber(value) ? [[index + 1, value]] : []));
+  /* Long labels would leave no room for the plot. */
+  const size = Math.abs(one.latest),
+    power = size >= 1e6 || (size > 0 && size < 1e-4) ? 3 * Math.floor(Math.log10(size) / 3) : 0;
+  const title = one.figure + (power ? ` / 1e${power}` : "") + (one.better ? ` (${one.better} is better)` : "");
+  const points = one.values.flatMap((value, index) => (isNumber(value) ? [[index + 1, value / 10 ** power]] : []));
   const [low, high] = extent(points.map(([, value]) => value));
   /* A series that hardly moves must not look wild. */
   const margin = Math.max(0, (Math.abs(high) || 1) * 0.05 - (high - low) / 2);
@@ -16,9 +23,11 @@ function plotSeries(one) {
     const height = 170;
     const xAxis = linearAxis([0.5, runs.length + 0.5], width / 60, { whole: true });
     const yAxis = linearAxis([low - margin, high + margin], 3, { round: true });
-    const plot = frame(width, height, xAxis, yAxis, "Run", one.figure + (one.better ? ` (${one.better} is better)` : ""));
-    const level = (from, to, value) =>
-      svg("line.mark", { x1: plot.x(from + 0.5), x2: plot.x(to + 0.5), y1: plot.y(value), y2: plot.y(value) });
+    const plot = frame(width, height, xAxis, yAxis, "Run", title);
+    const level = (from, to, value) => {
+      const y = plot.y(value / 10 ** power);
+      return svg("line.mark", { x1: plot.x(from + 0.5), x2: plot.x(to + 0.5), y1: y, y2: y });
+    };
     const shifts = one.shifts.map((shift, at) => [
       at === 0 && level(0, shift.index, shift.before),
       level(shift.index, one.shifts[at + 1]?.index ?? runs.length, shift.after),
@@ -33,7 +42,7 @@ function plotSeries(one) {
       svg(
         "circle.dot",
         { cx: plot.x(run), cy: plot.y(value), r: runs.length > 100 ? 1 : 2 },
-        svg("title", `${runs[run - 1].label}: ${precise(value)}`),
+        svg("title", `${runs[run - 1].label}: ${precise(one.values[run - 1])}`),
       ),
     );
     return {
