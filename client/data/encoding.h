@@ -2,7 +2,7 @@
  *
  * A byte-order mark decides, and is dropped. Without one, zero bytes give UTF-16 away. Otherwise the text is
  * UTF-8 or, where that is allowed and its first byte above ASCII is not UTF-8, Windows-1252. Anything else
- * is an input error that names the line.
+ * is an input error that names the line, and so is a file in which a guessed encoding is mixed with UTF-8.
  */
 #ifndef DROVER_CLIENT_DATA_ENCODING_H
 #define DROVER_CLIENT_DATA_ENCODING_H
@@ -19,6 +19,9 @@ typedef struct {
 
     bool started, converting, saw_utf8;
     bool guessed; /* Windows-1252 was chosen without being named. */
+    bool guessed_utf16;
+    size_t guess_line;        /* Of the first byte that was not UTF-8. */
+    size_t run, run_newlines; /* Of ASCII bytes, up to where UTF-16 has been checked. */
     iconv_t converter;
     size_t lines;
 } encoding_decoder;

@@ -9,7 +9,7 @@
 
 typedef struct {
     table_dialect dialect;
-    size_t matches, filled;
+    size_t matches, filled, cells, size;
 } header;
 
 static size_t count_matches(const data_reader *r, const table_record *record) {
@@ -53,28 +53,72 @@ static header try_line(const data_reader *r, const char *line, char delimiter, t
     h.dialect.windows = record->size >= 2 && line[record->size - 2] == '\r';
     h.matches = columns ? record->count == columns : count_matches(r, record);
     h.filled = record->filled;
+    h.cells = record->count;
+    h.size = record->size;
     return h;
 }
 
-/* The line that names the most wanted columns; failing that, the first that is not blank. One match is not
- * enough to make a title of a line that is as full, since any row might hold that word. */
-static void try_delimiter(const data_reader *r, char delimiter, table_record *record, header *best) {
-    const char *line = r->text;
-    size_t fullest = 0;
-    for (uint32_t number = 1; line && number <= MAX_TITLE_LINES; number++) {
-        header h = try_line(r, line, delimiter, record);
-        h.dialect.header_line = number;
-        bool may_be_header = !fullest || h.matches > 1 || (h.matches && (fullest == 1 || h.filled > fullest));
-        bool wider = h.matches == best->matches && h.filled > best->filled &&
-                     (!best->filled || number == best->dialect.header_line);
-        if (h.filled && may_be_header && (h.matches > best->matches || wider))
-            *best = h;
-        if (h.filled && r->request->dataset->columns.count)
-            break;
-        fullest = h.filled > fullest ? h.filled : fullest;
-        line = strchr(line, '\n');
-        line = line ? line + 1 : NULL;
+static size_t count_byte(const char *text, size_t length, char byte) {
+    size_t count = 0;
+    for (const char *at = text; (at = memchr(at, byte, length - (size_t)(at - text))); at++)
+        count++;
+    return count;
+}
+
+/* The reading of a line that names the most wanted columns; of equals, the fullest, and then the likeliest. */
+static header best_reading(const data_reader *r, const char *line, const char *delimiters, table_record *record) {
+    header best = try_line(r, line, *delimiters, record);
+    while (*++delimiters) {
+        header h = try_line(r, line, *delimiters, record);
+        if (h.matches > best.matches || (h.matches == best.matches && h.filled > best.filled))
+            best = h;
     }
+    return best;
+}
+
+/* Whether the lines above `line`, split as it is, can be a title. One match is not enough to make a title of a
+ * line that is as full, since any row might hold that word. Nor are two lines just above a title, if they have
+ * its width: they are a header and a row. */
+static bool has_only_titles_above(const data_reader *r, const char *line, const header *h, table_record *record) {
+    size_t fullest = 0, alike = 0;
+    for (const char *at = r->text; at < line;) {
+        header above = try_line(r, at, h->dialect.delimiter, record);
+        fullest = above.filled > fullest ? above.filled : fullest;
+        alike = above.filled > 1 && above.filled >= h->filled && above.cells == h->cells ? alike + 1 : 0;
+        at += above.size ? above.size : 1;
+    }
+    return alike < 2 && (h->matches > 1 || fullest <= 1 || h->filled > fullest);
+}
+
+/* A line that names a wanted column is the header, unless a later one is wider and has a row of its own width
+ * below it: a title may be the word "Messages". */
+static bool outdoes(const data_reader *r, const char *line, const header *h, const header *best, table_record *record) {
+    if (h->matches <= best->matches || !has_only_titles_above(r, line, h, record))
+        return false;
+    if (!best->matches)
+        return true;
+    const char *next = line + h->size;
+    next += strspn(next, "\r\n");
+    return h->filled > best->filled && (!*next || try_line(r, next, h->dialect.delimiter, record).cells >= h->filled);
+}
+
+/* The first line that is not blank, unless a later one names more of the wanted columns. */
+static header search_lines(const data_reader *r, const char *delimiters, table_record *record) {
+    header best = {.dialect = {.delimiter = delimiters[0], .header_line = 1}};
+    const char *line = r->text;
+    for (uint32_t number = 1; *line && number <= MAX_TITLE_LINES;) {
+        header h = best_reading(r, line, delimiters, record);
+        h.dialect.header_line = number;
+        bool blank = !h.filled || strspn(line, " \t\r\n") >= h.size || !try_line(r, line, *delimiters, record).filled;
+        if (!blank && (!best.filled || outdoes(r, line, &h, &best, record)))
+            best = h;
+        if (!h.size || (best.filled && r->request->dataset->columns.count))
+            break;
+        /* A cell's own line ends start no line. */
+        number += (uint32_t)count_byte(line, h.size, '\n');
+        line += h.size;
+    }
+    return best;
 }
 
 /* The dataset's, or else that of Excel's sep= line, or else 0. */
@@ -91,17 +135,7 @@ static header find_header(const data_reader *r, char likeliest, table_record *re
         delimiters[0] = stated_delimiter(r);
         delimiters[1] = '\0';
     }
-    header best = {.dialect = {.delimiter = delimiters[0], .header_line = 1}};
-    for (const char *delimiter = delimiters; *delimiter; delimiter++)
-        try_delimiter(r, *delimiter, record, &best);
-    return best;
-}
-
-static size_t count_byte(const char *text, size_t length, char byte) {
-    size_t count = 0;
-    for (const char *at = text; (at = memchr(at, byte, length - (size_t)(at - text))); at++)
-        count++;
-    return count;
+    return search_lines(r, delimiters, record);
 }
 
 bool data_looks_like_table(data_reader *r) {
@@ -112,7 +146,9 @@ bool data_looks_like_table(data_reader *r) {
     /* Any later line of prose might hold such words, with a comma between them. */
     bool first = h.dialect.header_line <= 1 + count_byte(r->text, strspn(r->text, " \t\r\n"), '\n');
     bool tabs = h.dialect.delimiter == '\t';
-    return h.matches > 1 ? first || tabs : h.matches && h.filled > 1 && first && tabs;
+    /* Where lines of text are of no use, a table with other columns is still a table, and its error lists them. */
+    bool named = h.matches || (!r->request->whole_rows && !data_is_wanted(r->request, "text"));
+    return h.matches > 1 ? first || tabs : named && h.filled > 1 && first && tabs;
 }
 
 typedef enum { UNDECIDED, QUOTES_ENCLOSE, QUOTES_ARE_TEXT } verdict;

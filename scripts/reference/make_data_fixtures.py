@@ -21,6 +21,22 @@ LAYOUTS: dict[str, dict[str, Any]] = {
     "zstd_v2": {"compression": "zstd", "data_page_version": "2.0", **SMALL},
     "gzip_old_lists": {"compression": "gzip", "use_compliant_nested_type": False, "version": "1.0"},
     "plain": {"compression": "none", "use_dictionary": False, "write_page_index": True},
+    "delta_lz4": {
+        "compression": "lz4",
+        "use_dictionary": False,
+        "column_encoding": {
+            "text": "DELTA_BYTE_ARRAY",
+            "small": "DELTA_BINARY_PACKED",
+            "big": "DELTA_BINARY_PACKED",
+            "real": "BYTE_STREAM_SPLIT",
+            "messages.list.element.role": "DELTA_BYTE_ARRAY",
+            "messages.list.element.content": "DELTA_LENGTH_BYTE_ARRAY",
+            "grid.list.element.list.element": "DELTA_BINARY_PACKED",
+            "meta.id": "BYTE_STREAM_SPLIT",
+        },
+        "data_page_version": "2.0",
+        **SMALL,
+    },
 }
 
 
@@ -52,6 +68,23 @@ def write_labelled() -> None:
     )
 
 
+def write_differences() -> None:
+    """Several blocks of every width, with sums that wrap around."""
+    big = [(i * 0x9E3779B97F4A7C15 % 2**64 >> i // 8 % 64) - (2**63 if i % 97 == 0 else 0) for i in range(600)]
+    table = pa.table({"big": pa.array([n - 2**64 if n >= 2**63 else n for n in big], pa.int64())})
+    write("differences", table, use_dictionary=False, column_encoding="DELTA_BINARY_PACKED", compression="none")
+
+
+def write_chats() -> None:
+    """Turns of the JSON type; and as structs, which pad each with the others' keys, beside a picture's bytes."""
+    call = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Dover"}}}
+    other = {"type": "function", "function": {"name": "wind", "arguments": {"knots": 4}}}
+    turns = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "", "tool_calls": [call, other]}]
+    typed = pa.array([json.dumps(turn) for turn in turns], pa.json_())
+    write("json_turns", pa.table({"messages": pa.ListArray.from_arrays([0, 2], typed)}))
+    write("struct_turns", pa.table({"messages": [turns, turns], "images": [[], [{"bytes": b"\xff\xd8", "path": None}]]}))
+
+
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     rows = [make_row(i) for i in range(40)]
@@ -62,6 +95,8 @@ def main() -> None:
     for name, options in LAYOUTS.items():
         write(name, table, **options)
     write_labelled()
+    write_differences()
+    write_chats()
     write(
         "unsupported",
         pa.table({"text": ["a"], "day": [datetime.date(2024, 1, 2)], "delta": ["b"], "brotli": ["c"]}),

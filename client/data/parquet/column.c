@@ -1,15 +1,8 @@
-/* One column's pages: decompression, levels and values. */
-#include <snappy-c.h>
-#include <zlib.h>
-#include <zstd.h>
-
+/* One column's pages: their headers, levels and values. */
 #include "client/data/parquet/parquet.h"
 
-enum { UNCOMPRESSED, SNAPPY, GZIP, ZSTD = 6 };
 enum { DATA_PAGE, DICTIONARY_PAGE = 2, DATA_PAGE_V2 };
 enum { PLAIN, PLAIN_DICTIONARY = 2, RLE, RLE_DICTIONARY = 8 };
-
-#define MAX_PAGE_BYTES ((uint64_t)1 << 30)
 
 typedef struct {
     uint64_t type, size, stored_size;
@@ -17,16 +10,6 @@ typedef struct {
     uint64_t definition_bytes, repetition_bytes; /* Version 2, which leaves its levels uncompressed. */
     bool compressed;
 } page_header;
-
-drover_status parquet_spend(uint64_t *budget, uint64_t bytes, drover_error *err) {
-    if (bytes > *budget)
-        return error_input(err,
-                           "the Parquet file expands to over %d times its size; if that is right, take fewer "
-                           "rows with limit, or save it as JSON Lines",
-                           DATA_MAX_EXPANSION);
-    *budget -= bytes;
-    return DROVER_OK;
-}
 
 static uint32_t runs_next(parquet_runs *runs) {
     while (!runs->left && !runs->bytes.failed) {
@@ -95,41 +78,6 @@ static page_header read_page_header(byte_cursor *c) {
     return h;
 }
 
-static bool gunzip(const uint8_t *in, size_t in_size, char *out, size_t size) {
-    z_stream z = {.next_in = (Bytef *)in, .avail_in = (uInt)in_size, .avail_out = (uInt)size};
-    z.next_out = (Bytef *)out;
-    if (inflateInit2(&z, MAX_WBITS + 32) != Z_OK)
-        return false;
-    bool whole = inflate(&z, Z_FINISH) == Z_STREAM_END && z.avail_out == 0;
-    inflateEnd(&z);
-    return whole;
-}
-
-/* Replaces `*bytes` with their `size` bytes of content, in `out`. */
-static drover_status decompress(parquet_column *column, uint64_t size, buffer *out, byte_cursor *bytes,
-                                drover_error *err) {
-    static const char *const names[] = {[3] = "LZO", [4] = "Brotli", [5] = "LZ4", [7] = "LZ4"};
-    uint64_t codec = column->codec;
-    size_t in_size = (size_t)(bytes->end - bytes->at), got = size;
-    if (codec == UNCOMPRESSED || (!in_size && !size))
-        return DROVER_OK;
-    if (codec != SNAPPY && codec != GZIP && codec != ZSTD)
-        return error_input(err, "Parquet compressed with %s is not supported; use Snappy, zstd or gzip",
-                           codec < ARRAY_COUNT(names) ? names[codec] : "an unknown codec");
-    if (size > MAX_PAGE_BYTES)
-        return error_input(err, "a Parquet page is larger than 1 GiB");
-    TRY(parquet_spend(column->budget, size, err));
-    if (!buffer_reserve(out, size + 1))
-        return error_memory(err);
-    bool whole =
-        codec == SNAPPY
-            ? snappy_uncompress((const char *)bytes->at, in_size, out->data, &got) == SNAPPY_OK && got == size
-        : codec == GZIP ? gunzip(bytes->at, in_size, out->data, size)
-                        : ZSTD_decompress(out->data, size, bytes->at, in_size) == size;
-    *bytes = (byte_cursor){(const uint8_t *)out->data, (const uint8_t *)out->data + size, false};
-    return whole ? DROVER_OK : parquet_damaged(err, "a page cannot be decompressed");
-}
-
 static byte_cursor take_plain(byte_cursor *from, uint64_t type) {
     uint64_t size = type == PARQUET_BYTES                            ? cursor_fixed(from, 4)
                     : type == PARQUET_INT32 || type == PARQUET_FLOAT ? 4
@@ -140,7 +88,7 @@ static byte_cursor take_plain(byte_cursor *from, uint64_t type) {
 
 static drover_status load_dictionary(parquet_column *column, const page_header *h, byte_cursor bytes,
                                      drover_error *err) {
-    TRY(decompress(column, h->size, &column->dictionary_page, &bytes, err));
+    TRY(parquet_decompress(column, h->size, &column->dictionary_page, &bytes, err));
     column->dictionary.size = 0;
     for (uint64_t i = 0; i < h->values; i++) {
         byte_cursor entry = take_plain(&bytes, column->node->type);
@@ -153,10 +101,6 @@ static drover_status load_dictionary(parquet_column *column, const page_header *
 }
 
 static drover_status start_values(parquet_column *column, byte_cursor bytes, drover_error *err) {
-    static const char *const names[] = {[5] = "DELTA_BINARY_PACKED",
-                                        [6] = "DELTA_LENGTH_BYTE_ARRAY",
-                                        [7] = "DELTA_BYTE_ARRAY",
-                                        [9] = "BYTE_STREAM_SPLIT"};
     uint64_t encoding = column->encoding;
     column->plain = bytes;
     column->bit = 0;
@@ -168,9 +112,8 @@ static drover_status start_values(parquet_column *column, byte_cursor bytes, dro
     } else if (encoding == RLE && column->node->type == PARQUET_BOOLEAN) {
         column->indexes = take_runs(&bytes, cursor_fixed(&bytes, 4), 1);
     } else if (encoding != PLAIN) {
-        return error_input(
-            err, "the Parquet encoding %s is not supported; write the file with plain or dictionary encoding",
-            encoding < ARRAY_COUNT(names) && names[encoding] ? names[encoding] : "of this page");
+        TRY(parquet_make_plain(column, &column->plain, err));
+        column->encoding = PLAIN;
     }
     return DROVER_OK;
 }
@@ -184,13 +127,13 @@ static drover_status load_data(parquet_column *column, const page_header *h, byt
         if (bytes.failed || h->size < h->repetition_bytes + h->definition_bytes)
             return parquet_damaged(err, "a page's levels are longer than the page");
         if (h->compressed)
-            TRY(decompress(column, h->size - h->repetition_bytes - h->definition_bytes, &column->page, &bytes,
+            TRY(parquet_decompress(column, h->size - h->repetition_bytes - h->definition_bytes, &column->page, &bytes,
                            err));
     } else {
         if ((node->repeated && h->repetition_encoding != RLE) ||
             (node->defined && h->definition_encoding != RLE))
             return error_input(err, "Parquet levels in the encoding BIT_PACKED are not supported");
-        TRY(decompress(column, h->size, &column->page, &bytes, err));
+        TRY(parquet_decompress(column, h->size, &column->page, &bytes, err));
         if (node->repeated)
             column->repetitions = take_runs(&bytes, cursor_fixed(&bytes, 4), node->repeated);
         if (node->defined)

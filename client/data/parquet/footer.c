@@ -4,8 +4,8 @@
 #include "client/data/parquet/parquet.h"
 #include "common/text.h"
 
-enum { CONVERTED_DECIMAL = 5, CONVERTED_TIMESTAMP_MICROS = 10, CONVERTED_UINT_8, CONVERTED_UINT_64 = 14 };
-enum { LOGICAL_DECIMAL = 5, LOGICAL_TIMESTAMP = 8 };
+enum { CONVERTED_DECIMAL = 5, CONVERTED_TIMESTAMP_MICROS = 10, CONVERTED_UINT_8, CONVERTED_UINT_64 = 14, CONVERTED_JSON = 19 };
+enum { LOGICAL_DECIMAL = 5, LOGICAL_TIMESTAMP = 8, LOGICAL_JSON = 12 };
 
 typedef struct {
     parquet_file *file;
@@ -31,13 +31,16 @@ static uint64_t read_element(byte_cursor *c, arena *memory, parquet_node *node) 
         case 5: children = thrift_count(c, &f); break;
         case 6: converted = thrift_count(c, &f); break;
         case 10:
-            for (thrift_field logical = {0}; thrift_next(c, &logical); thrift_skip(c, &logical))
+            for (thrift_field logical = {0}; thrift_next(c, &logical); thrift_skip(c, &logical)) {
                 special |= logical.id >= LOGICAL_DECIMAL && logical.id <= LOGICAL_TIMESTAMP;
+                node->is_json |= logical.id == LOGICAL_JSON;
+            }
             break;
         default: thrift_skip(c, &f);
         }
     }
     special |= converted >= CONVERTED_DECIMAL && converted <= CONVERTED_TIMESTAMP_MICROS;
+    node->is_json |= converted == CONVERTED_JSON;
     node->is_unsigned = converted >= CONVERTED_UINT_8 && converted <= CONVERTED_UINT_64;
     node->is_readable = !special && node->type <= PARQUET_BYTES && node->type != PARQUET_INT96;
     return children;

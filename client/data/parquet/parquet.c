@@ -15,8 +15,11 @@ typedef struct {
     parquet_file file;
     arena *memory; /* The row's. */
     size_t values; /* In the row. */
+    bool lenient;  /* The column in hand is not a wanted one, so bytes that are not text read as "". */
     drover_error *err;
 } assembler;
+
+typedef enum { COLUMN_SKIPPED, COLUMN_WANTED, COLUMN_LENIENT, COLUMN_LEFT_OUT } column_use;
 
 static drover_status read_field(assembler *a, const parquet_node *node, data_value *value);
 
@@ -77,6 +80,14 @@ static const char *format_scalar(const parquet_node *node, uint64_t bits, char t
     return text;
 }
 
+static drover_status parse_json(assembler *a, data_value *value) {
+    data_value *parsed;
+    TRY(data_parse_json(a->memory, value->text, value->length, &parsed, a->err));
+    parsed->name = value->name;
+    *value = *parsed;
+    return DROVER_OK;
+}
+
 static drover_status read_leaf(assembler *a, const parquet_node *node, data_value *value) {
     parquet_column *column = &a->file.columns[node->first_column];
     byte_cursor bytes;
@@ -94,11 +105,13 @@ static drover_status read_leaf(assembler *a, const parquet_node *node, data_valu
         value->kind = kind;
         value->length = strlen(text);
     } else if (value->length > DATA_MAX_ROW_BYTES || text_utf8_prefix(text, value->length) != value->length) {
-        return error_input(a->err, "the value is not UTF-8 text of at most 64 MiB");
+        value->length = 0;
+        return a->lenient ? DROVER_OK : error_input(a->err, "the value is not UTF-8 text of at most 64 MiB");
     }
     TRY(parquet_spend(&a->file.budget, value->length, a->err));
     value->text = arena_copy(a->memory, text, value->length);
-    return arena_status(a->memory, a->err);
+    TRY(arena_status(a->memory, a->err));
+    return node->is_json ? parse_json(a, value) : DROVER_OK;
 }
 
 /* A list is a group of one repeated group of one element, whatever their names. */
@@ -112,6 +125,7 @@ static drover_status read_content(assembler *a, const parquet_node *node, data_v
     for (data_value **link = &value->first; child; child = child->next, link = &(*link)->next) {
         TRY(new_value(a, child->name, link));
         TRY(read_field(a, child, *link));
+        (*link)->untyped = (*link)->kind == DATA_NULL;
     }
     return DROVER_OK;
 }
@@ -140,33 +154,48 @@ static drover_status read_field(assembler *a, const parquet_node *node, data_val
     return DROVER_OK;
 }
 
-static drover_status read_row(assembler *a, const bool *wanted, data_value *row) {
+static drover_status read_row(assembler *a, const column_use *uses, data_value *row) {
     data_value **link = &row->first;
     a->values = 0;
-    for (const parquet_node *node = a->file.root.first; node; node = node->next, link = &(*link)->next) {
+    for (const parquet_node *node = a->file.root.first; node; node = node->next) {
+        column_use use = uses[node->first_column];
+        if (use == COLUMN_LEFT_OUT)
+            continue;
+        a->lenient = use == COLUMN_LENIENT;
         TRY(new_value(a, node->name, link));
-        if (wanted[node->first_column] && read_field(a, node, *link) != DROVER_OK)
+        if (use != COLUMN_SKIPPED && read_field(a, node, *link) != DROVER_OK)
             return error_wrap(a->err, "column '%.100s'", node->name);
+        link = &(*link)->next;
     }
     return DROVER_OK;
+}
+
+/* A whole row lacks what cannot be read, so that asking for it is an error and not a null. */
+static column_use find_use(const parquet_file *file, const data_request *request, const parquet_node *node) {
+    if (data_is_wanted(request, node->name))
+        return COLUMN_WANTED;
+    for (size_t i = 0; i < node->column_count; i++)
+        if (!file->columns[node->first_column + i].node->is_readable)
+            return request->whole_rows ? COLUMN_LEFT_OUT : COLUMN_SKIPPED;
+    return data_is_read(request, node->name) ? COLUMN_LENIENT : COLUMN_SKIPPED;
 }
 
 static drover_status read_rows(assembler *a, data_reader *r) {
     parquet_file *file = &a->file;
     if (parquet_read_footer(file, r->err) != DROVER_OK)
         return error_wrap(r->err, "%s", r->path);
-    bool *wanted = ARENA_NEW(&file->memory, bool, file->root.column_count);
-    if (!wanted)
+    column_use *uses = ARENA_NEW(&file->memory, column_use, file->root.column_count);
+    if (!uses)
         return error_memory(r->err);
     for (const parquet_node *node = file->root.first; node; node = node->next)
-        wanted[node->first_column] = data_is_read(r->request, node->name);
+        uses[node->first_column] = find_use(file, r->request, node);
     for (size_t group = 0; group < file->row_group_count && !r->done; group++) {
         uint64_t rows;
         if (parquet_next_row_group(file, &rows, r->err) != DROVER_OK)
             return error_wrap(r->err, "%s", r->path);
         for (; rows && !r->done; rows--) {
             data_value row = {.kind = DATA_OBJECT, .line = (uint32_t)r->rows + 1, .text = ""};
-            if (read_row(a, wanted, &row) != DROVER_OK)
+            if (read_row(a, uses, &row) != DROVER_OK)
                 return error_wrap(r->err, "%s: row %u", r->path, row.line);
             TRY(reader_emit(r, &row));
         }
@@ -185,6 +214,7 @@ drover_status data_read_parquet(data_reader *r) {
     drover_status status = read_rows(&a, r);
     for (size_t i = 0; a.file.columns && i < a.file.root.column_count; i++) {
         buffer_free(&a.file.columns[i].page);
+        buffer_free(&a.file.columns[i].rewritten);
         buffer_free(&a.file.columns[i].dictionary_page);
         buffer_free(&a.file.columns[i].dictionary);
     }

@@ -1,5 +1,5 @@
-/* A narrow reader of Parquet: text, numbers, booleans, and lists and structs of them; plain and dictionary
- * encodings; both versions of data page; Snappy, gzip and zstd. Anything else is refused by name, and only in
+/* A narrow reader of Parquet: text, JSON, numbers, booleans, and lists and structs of them; every encoding of
+ * values; both versions of data page; Snappy, gzip, LZ4 and zstd. Anything else is refused by name, and only in
  * a column that is wanted. The whole file is in memory, and each column holds one page at a time.
  */
 #ifndef DROVER_CLIENT_DATA_PARQUET_PARQUET_H
@@ -18,12 +18,13 @@ enum {
     PARQUET_BYTES
 };
 enum { PARQUET_REQUIRED, PARQUET_OPTIONAL, PARQUET_REPEATED };
+enum { PARQUET_DELTA_BINARY_PACKED = 5, PARQUET_DELTA_LENGTH_BYTE_ARRAY, PARQUET_DELTA_BYTE_ARRAY, PARQUET_BYTE_STREAM_SPLIT = 9 };
 
 /* A node of the schema. Its columns are the leaves at or below it. */
 typedef struct parquet_node {
     const char *name;
     uint64_t type, repetition;
-    bool is_unsigned;
+    bool is_unsigned, is_json;
     bool is_readable;           /* Not a date, a time, a decimal or of a fixed size. */
     uint32_t defined, repeated; /* The highest levels here. */
     struct parquet_node *first, *next;
@@ -46,7 +47,7 @@ typedef struct {
     uint64_t codec, values_left; /* In the chunk. */
     byte_cursor pages;
 
-    buffer page, dictionary_page;
+    buffer page, dictionary_page, rewritten;
     buffer dictionary; /* byte_cursor for each entry */
     uint64_t page_left, encoding, bit;
     parquet_runs definitions, repetitions, indexes;
@@ -74,7 +75,22 @@ drover_status parquet_read_footer(parquet_file *file, drover_error *err);
 /* Points each column at its chunk in the next row group. */
 drover_status parquet_next_row_group(parquet_file *file, uint64_t *rows, drover_error *err);
 
-drover_status parquet_spend(uint64_t *budget, uint64_t bytes, drover_error *err);
+static inline drover_status parquet_spend(uint64_t *budget, uint64_t bytes, drover_error *err) {
+    if (bytes > *budget)
+        return error_input(err,
+                           "the Parquet file expands to over %d times its size; if that is right, take fewer "
+                           "rows with limit, or save it as JSON Lines",
+                           DATA_MAX_EXPANSION);
+    *budget -= bytes;
+    return DROVER_OK;
+}
+
+/* Replaces `*bytes` with their `size` bytes of content, in `out`. */
+drover_status parquet_decompress(parquet_column *column, uint64_t size, buffer *out, byte_cursor *bytes,
+                                 drover_error *err);
+/* Replaces the values of a page that has just been loaded with the same as PLAIN has them. */
+drover_status parquet_make_plain(parquet_column *column, byte_cursor *bytes, drover_error *err);
+
 /* Loads the levels of the column's next entry. At the chunk's end, `loaded` stays false. */
 drover_status parquet_peek(parquet_column *column, drover_error *err);
 /* The bytes of the value in a loaded entry that is defined. They last until the column is next peeked. */

@@ -303,7 +303,10 @@ bool chat_holds_turns(chat_reader *c, const data_value *value) {
     if (value->kind == DATA_TEXT && (!value->name || value->text[0] != '[' ||
                                      value_parse(c->memory, &value, &(drover_error){0}) != DROVER_OK))
         return false;
-    return is_turn(value->kind == DATA_LIST && value->first ? value->first : value);
+    if (value->kind != DATA_LIST || !value->first)
+        return is_turn(value);
+    value = value->first;
+    return value_parse(c->memory, &value, &(drover_error){0}) == DROVER_OK && is_turn(value);
 }
 
 drover_status chat_add_turns(chat_reader *c, const data_value *column) {

@@ -5,7 +5,8 @@
 #include "tests/client/data/rows.h"
 
 static const char *const layouts[] = {DATA_FIXTURE("snappy.parquet"), DATA_FIXTURE("zstd_v2.parquet"),
-                                      DATA_FIXTURE("gzip_old_lists.parquet"), DATA_FIXTURE("plain.parquet")};
+                                      DATA_FIXTURE("gzip_old_lists.parquet"), DATA_FIXTURE("plain.parquet"),
+DATA_FIXTURE("delta_lz4.parquet")};
 
 TEST_LOOP(pyarrow_files_give_the_rows_that_went_in, ARRAY_COUNT(layouts)) {
     ASSERT_OK(read_rows(layouts[_i]));
@@ -25,7 +26,7 @@ TEST(class_labels_read_as_their_names) {
 
 TEST(what_is_unsupported_is_refused_by_name_and_only_if_wanted) {
     const char *cases[][2] = {
-        {"day", "column 'day': Parquet dates"}, {"delta", "DELTA_BYTE_ARRAY"}, {"brotli", "Brotli"}};
+        {"day", "column 'day': Parquet dates"}, {"brotli", "Brotli"}};
     assert_rows(DATA_FIXTURE("unsupported.parquet"),
                 "{\"text\": \"a\", \"day\": null, \"delta\": null, \"brotli\": null}\n");
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
