@@ -1,6 +1,7 @@
 #include "common/log.h"
 
 #include <errno.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/file.h"
+#include "common/table.h"
 #include "common/text.h"
 
 static const char *const LEVEL_NAMES[] = {"debug", "info", "warning", "error"};
@@ -18,6 +20,13 @@ static struct {
     log_sink *sink;
     void *user;
 } settings;
+
+/* The hashes of the latest warnings, with the lowest bit set. */
+static atomic_uint warned[256], warnings;
+
+static unsigned warning_hash(const char *message) {
+    return table_hash(message, strlen(message)) | 1;
+}
 
 void log_set_level(log_level least) {
     settings.level_set = true;
@@ -69,9 +78,19 @@ void log_write(log_level level, const char *format, ...) {
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
+    if (level == LOG_LEVEL_WARNING)
+        warned[warnings++ % ARRAY_COUNT(warned)] = warning_hash(message);
     if (settings.sink)
         settings.sink(settings.user, level, message);
     else
         write_line(level, message);
     errno = saved_errno;
+}
+
+void log_warning_once(const char *message) {
+    unsigned hash = warning_hash(message);
+    for (size_t i = 0; i < ARRAY_COUNT(warned); i++)
+        if (warned[i] == hash)
+            return;
+    log_warning("%s", message);
 }

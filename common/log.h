@@ -13,6 +13,8 @@ void log_write(log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
+/* Unless this process has given the very same warning among its last 256. */
+void log_warning_once(const char *message);
 
 /* The default is info, unless DROVER_LOG is debug, warning or error. */
 void log_set_level(log_level least);

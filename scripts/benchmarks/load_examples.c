@@ -1,5 +1,6 @@
 /* load_examples MODEL FILE mnli|causal_lm: loads a dataset as a run does, and prints one line of JSON with
- * its counts, a hash of its tokens, the time and the peak memory. load_data.py drives it. */
+ * its counts, a hash of its tokens, the time and the peak memory. load_data.py drives it. With a chat template
+ * after those, it prints each example whole instead, for scripts/reference/check_chats.py. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,18 +34,30 @@ static void print(const examples *set, double seconds) {
         set->digest, seconds, peak_mb());
 }
 
+static void print_examples(const examples *set) {
+    for (size_t row = 0, start = 0; row < set->count; start += set->lengths[row++]) {
+        for (size_t i = 0; i < set->lengths[row]; i++)
+            printf("%s%d", i ? "," : "{\"ids\": [", set->tokens[start + i]);
+        for (size_t i = 0; i < set->lengths[row]; i++)
+            printf("%s%d", i ? "," : "], \"graded\": [", set->flags[start + i] & EXAMPLES_GRADED);
+        puts("]}");
+    }
+    if (set->warnings[0])
+        log_warning("%s", set->warnings);
+}
+
 int main(int argc, char **argv) {
-    if (argc != 4) {
-        fputs("usage: load_examples MODEL FILE mnli|causal_lm\n", stderr);
+    if (argc != 4 && argc != 5) {
+        fputs("usage: load_examples MODEL FILE mnli|causal_lm [TEMPLATE]\n", stderr);
         return 2;
     }
     drover_error err = {0};
     drover_files files = {0};
     examples set = {0};
-    config_dataset dataset = {.where = "the command line", .path = argv[2]};
+    config_dataset dataset = {.where = "the command line", .path = argv[2], .chat_template = argv[4]};
     examples_options options = {.task =
                                     strcmp(argv[3], "mnli") == 0 ? CONFIG_TASK_MNLI : CONFIG_TASK_CAUSAL_LM,
-                                .max_length = 512,
+                                .max_length = argv[4] ? 0 : 512,
                                 .keep_unlabelled = true};
     drover_status status = hub_resolve_model(argv[1], NULL, HUB_TOKENIZER, &files, &err);
     if (status == DROVER_OK)
@@ -52,7 +65,9 @@ int main(int argc, char **argv) {
     double start = clock_now_s();
     if (status == DROVER_OK)
         status = examples_load(&dataset, &options, &set, &err);
-    if (status == DROVER_OK)
+    if (status == DROVER_OK && argv[4])
+        print_examples(&set);
+    else if (status == DROVER_OK)
         print(&set, clock_now_s() - start);
     else
         log_error("%s", err.message);

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -32,7 +33,7 @@ class Hub:
         self.requests = []
         self.mirror = False
         self.token = None
-        self.refusals = []  # (status, headers) for the next requests
+        self.refusals = []  # (status, headers) or (status, headers, body) for the next requests
         self.bodies = []  # for the next downloads of a large file: functions of what would have been sent
         self.ranges = True
 
@@ -81,7 +82,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(*hub.refusals.pop(0))
         if self.path.startswith("/renamed/"):
             return self.reply(307, {"Location": self.path.replace("/renamed/", "/org/", 1)})
-        repository, _, rest = self.path[1:].partition("/resolve/")
+        listing = self.path.startswith("/api/")
+        repository, _, rest = self.path.removeprefix("/api")[1:].partition("/revision/" if listing else "/resolve/")
         revision, _, name = map(unquote, rest.partition("/"))
         if (repository, "main") not in hub.commits:
             return self.refuse(404 if hub.mirror else 401, "RepoNotFound")
@@ -90,6 +92,9 @@ class Handler(BaseHTTPRequestHandler):
         if (repository, revision) not in hub.commits:
             return self.refuse(404, "RevisionNotFound")
         commit, files = hub.commits[repository, revision]
+        if listing:
+            info = {"sha": commit, "siblings": [{"rfilename": name} for name in files]}
+            return self.reply(200, {}, json.dumps(info).encode())
         if name not in files:
             return self.refuse(404, "EntryNotFound", **{"X-Repo-Commit": commit})
         data = files[name]

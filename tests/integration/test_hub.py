@@ -2,12 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from hub_server import etag_of, running_hub
-from support import GPT2, ROOT, drover, mnli_rows, result_bytes, started, write_config, write_jsonl
+from support import GPT2, MODELS, ROOT, drover, mnli_rows, result_bytes, started, write_config, write_jsonl
 
 BPE = (ROOT / "tests/fixtures/tokenizers/bpe.json").read_bytes()
 WORDPIECE = (ROOT / "tests/fixtures/tokenizers/wordpiece.json").read_bytes()
@@ -210,3 +211,63 @@ def test_a_run_takes_a_sharded_model_and_its_data_from_the_hub(hub):
     assert not any("pytorch_model" in r.path for r in hub.requests)
     assert "it has no dev.jsonl" in validate(GPT2, "hf://datasets/org/nli/dev.jsonl", "absent", 2).stderr
     assert "write it as" in validate(GPT2, "hf://datasets/org/nli/../x", "absent", 2).stderr
+
+
+@pytest.mark.parametrize(
+    ("headers", "waits"),
+    [
+        ({"RateLimit": '"resolvers";r=5;t=300'}, "1 s"),
+        ({"RateLimit": '"resolvers"; r=0; t=2', "Retry-After": 300}, "2 s"),
+        ({"RateLimit": '"resolvers";r=5;t=300', "Retry-After": 2}, "2 s"),
+    ],
+)
+def test_a_rate_limits_time_counts_only_when_no_request_remains(hub, headers, waits):
+    hub.refusals = [(429, headers)]
+    with started("tokenize", "--model", "org/tiny", stderr=subprocess.PIPE) as process:
+        assert process.stderr.readline().endswith(f"trying again in {waits}\n")
+
+
+def test_the_token_can_be_withheld(hub, monkeypatch):
+    hub.token = TOKEN
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+    assert "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" in tokenize(status=2).stderr
+    assert {r.authorization for r in hub.requests} == {None}
+
+
+def test_paths_expand_the_home_folder_and_variables(hub, monkeypatch):
+    hub.token = TOKEN
+    Path("secret").write_text(TOKEN)
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("DISK", "big")
+    monkeypatch.setenv("HF_TOKEN_PATH", "~/secret")
+    monkeypatch.setenv("HF_HUB_CACHE", "~/$DISK/${DISK}ger/$UNSET_HERE")
+    tokenize()
+    assert Path("big/bigger/$UNSET_HERE/models--org--tiny/refs/main").exists()
+
+
+def test_the_servers_reason_is_shown_unless_it_holds_the_token(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    hub.refusals = [(403, {"X-Error-Message": "Enable access to gated repositories in the token's settings"})]
+    assert "the hub says: Enable access to gated" in tokenize(status=2).stderr
+    hub.refusals = [(401, {"X-Error-Message": f"{TOKEN} has expired"})]
+    assert TOKEN not in tokenize(status=2).stderr
+    hub.refusals = [(400, {}, b'{"error": "This data set is being moved"}')]
+    assert "the hub says: This data set is being moved" in validate(GPT2, "org/nli", "out", 1).stderr
+
+
+def test_an_unsupported_model_is_refused_before_its_weights_are_asked_for(hub):
+    hub.publish("org/mamba", {**FILES, "config.json": b'{"model_type": "mamba"}'})
+    assert "mamba" in drover("generate", "--model", "org/mamba", "--prompt", "a", status=2).stderr
+    assert not any("safetensors" in r.path for r in hub.requests)
+
+
+def test_an_adapters_base_is_taken_at_its_revision(hub):
+    hub.publish("org/base", {"config.json": b'{"model_type": "mamba"}'})
+    hub.publish("org/base", {path.name: path.read_bytes() for path in Path(GPT2).iterdir()}, "v1")
+    shutil.copytree(MODELS / "reference/gpt2/rslora", "adapter")
+    path = Path("adapter/adapter_config.json")
+    named = {"base_model_name_or_path": "org/base", "revision": "v1"}
+    path.write_text(json.dumps(json.loads(path.read_text()) | named))
+    drover("generate", "--adapter", "adapter", "--prompt", "a", "--max-new-tokens", 1)
+    assert not any("/main/" in r.path for r in hub.requests)

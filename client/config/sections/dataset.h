@@ -39,7 +39,7 @@ typedef struct {
     const char *tools; /* The column that holds a chat's tools, if not `tools`. */
     bool parse_arguments; /* A tool call's arguments that are JSON text become an object. */
     const struct config_node *chat_template_kwargs; /* A map, as written. */
-    const char *chat_variables;                     /* That map as a JSON object; or NULL. */
+    const char *chat_variables;                     /* That map, or else the experiment's, as a JSON object; or NULL. */
     const char *stop_token;                /* Follows a completion in place of the tokenizer's eos_token. */
     const char *chat_template, *chat_date; /* The experiment's: a file of Jinja, and YYYY-MM-DD. */
 

@@ -38,6 +38,15 @@ static const sample readable[] = {
     {"f.csv", "text\nHello, world\ntext\n", "{\"text\": \"Hello, world\"}\n{\"text\": \"text\"}\n"},
     {"f.csv", "q,r\ntext,z\n", "{\"q\": \"text\", \"r\": \"z\"}\n"},
     {"f.tsv", "a\tb\tnote\nx\t1\n", "{\"a\": \"x\", \"b\": \"1\", \"note\": \"\"}\n"},
+    /* A row that names more wanted columns than the header does is still a row. */
+    {"f.csv", "id,text\n1,x\na,b\n", "{\"id\": \"1\", \"text\": \"x\"}\n{\"id\": \"a\", \"text\": \"b\"}\n"},
+    {"f.csv", "id;text\n1;a,b\n", "{\"id\": \"1\", \"text\": \"a,b\"}\n"},
+    {"f.csv", "q,r\n1,2\na,b\n", "{\"q\": \"1\", \"r\": \"2\"}\n{\"q\": \"a\", \"r\": \"b\"}\n"},
+    {"f.csv", "q,r\n1,\"\na,b\n\"\n", "{\"q\": \"1\", \"r\": \"\\na,b\\n\"}\n"},
+    {"f.csv", "text\na,b\nx\n", "{\"text\": \"a,b\"}\n{\"text\": \"x\"}\n"},
+    {"f.csv", "Messages\na,b\n caf\xc3\xa9 ,1\ny,2\n", CLEAN},
+    /* Windows-1252 that is UTF-8 by chance. */
+    {"f.csv", "a,b\n\x84gro\xdf\x93,\xe9\xa0\xbb\n", ROW("\xe2\x80\x9egro\xc3\x9f\xe2\x80\x9c", "\xc3\xa9\xc2\xa0\xc2\xbb")},
     /* In GLUE's TSV a quote is an ordinary character; in pandas's it is not. */
     {"f.tsv", "a\tb\n\"x\t1\ny\t2\nz\"\t3\n", ROW("\\\"x", "1") ROW("y", "2") ROW("z\\\"", "3")},
     {"f.tsv", "a\tb\n\"Well, yes.\"\t1\n", ROW("\\\"Well, yes.\\\"", "1")},
@@ -74,6 +83,9 @@ static const sample refused[] = {
     {"f.csv", "a,b,a\n1,2,3\n", "columns 1 and 3 are both called 'a'"},
     {"f.csv", "a,b\n\xcf\xf0\xe8\xe2\xe5\xf2,1\n", "f.csv:2: the byte 0xcf is not UTF-8"},
     {"f.csv", "a,b\ncaf\xc3\xa9,1\ncaf\xe9,2\n", "f.csv:3: the byte 0xe9"},
+    {"f.csv", "a,b\nIt\x92s,1\n\xc5\x9bpi,2\n", "f.csv:2: a byte here is not UTF-8, while line 3 is: the file mixes"},
+    {"f.csv", "a,b\nIt\x92s,1\n\xe4\xbd\xa0\xe5\xa5\xbd,2\n", "the file mixes Windows-1252 with UTF-8"},
+    {"f.arrow", "\xff\xff\xff\xff....", "to_parquet"},
     {"f.csv", "version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"},
     {"f.csv", "sep=\xc2\xa7\nx\xc2\xa7y\n1\xc2\xa7z\n", "f.csv:1: the delimiter after sep= must be an ASCII"},
     {"f.xlsx", "PK\3\4....", "an Excel workbook"},
@@ -97,6 +109,26 @@ TEST(utf16_is_read_with_or_without_its_mark) {
     assert_rows(test_write_bytes("bare.txt", bytes + 2, sizeof bytes - 3), ROW("\xc3\xa9", "z"));
     assert_refused(test_write_bytes("cut.txt", bytes, sizeof bytes - 2),
                    "cut.txt:2: the text is not valid UTF-16LE");
+}
+
+TEST(a_guess_is_checked_to_the_end_of_the_file) {
+    static const char utf16[] = "a\0\t\0b\0\n\0x\0\t\0y\0\n\0more\trow.\n";
+    assert_refused(test_write_bytes("f.txt", utf16, sizeof utf16 - 1), "the file mixes UTF-16 with UTF-8");
+    /* The character lies across the end of the first piece in one of these. */
+    for (size_t start = (256 << 10) + 60; start < (256 << 10) + 66; start++) {
+        buffer file = {0};
+        buffer_append_text(&file, "caf\xe9\n");
+        while (file.size < start)
+            buffer_append_byte(&file, 'x');
+        buffer_append_text(&file, "\xe2\x82\xac\n");
+        assert_refused(test_write("f.txt", file.data), "f.txt:1: a byte here is not UTF-8, while line 2 is");
+        buffer_free(&file);
+    }
+}
+
+TEST(a_table_without_a_wanted_column_is_still_a_table) {
+    rows_wanted.count = 2;
+    assert_rows(test_write("f.txt", "q\tr\n1\t2\n"), "{\"q\": \"1\", \"r\": \"2\"}\n");
 }
 
 TEST(a_dataset_can_say_how_its_table_is_written) {
