@@ -42,8 +42,10 @@ static drover_status refuse_other_formats(const data_reader *r) {
         {MAGIC("\x28\xb5\x2f\xfd"), "compressed with zstd; unpack it, or use gzip"},
         {MAGIC("\xfd\x37zXZ"), "compressed with xz; unpack it, or use gzip"},
         {MAGIC("BZh91AY"), "compressed with bzip2; unpack it, or use gzip"},
-        {MAGIC("ARROW1"), "an Arrow (Feather) file; convert it in Python with pandas.read_feather(FILE).to_parquet(\"rows.parquet\")"},
-        {MAGIC("\xff\xff\xff\xff"), "an Arrow file, as save_to_disk writes; convert it in Python with datasets.Dataset.from_file(FILE).to_parquet(\"rows.parquet\")"},
+        {MAGIC("ARROW1"), "an Arrow (Feather) file; convert it in Python with "
+                          "pandas.read_feather(FILE).to_parquet(\"rows.parquet\")"},
+        {MAGIC("\xff\xff\xff\xff"), "an Arrow file, as save_to_disk writes; convert it in Python with "
+                                    "datasets.Dataset.from_file(FILE).to_parquet(\"rows.parquet\")"},
         {MAGIC("PARE\x15"), "an encrypted Parquet file"},
         {MAGIC("<!DOCTYPE html"), "a web page, not the data; download the raw file"},
         {MAGIC("<!doctype html"), "a web page, not the data; download the raw file"},

@@ -45,6 +45,7 @@ typedef struct {
     config_strings wanted;
     config_strings optional; /* Also read, but they tell nothing, and what is not text in them is no error. */
     bool whole_rows;         /* Every column is read, wanted or not. */
+    bool unlimited;          /* Nothing is kept, so DATA_MAX_FILE_BYTES holds only for Parquet. */
     bool may_be_empty;       /* As one shard of several may. */
     size_t max_rows;         /* 0: all. */
     data_visit *visit;

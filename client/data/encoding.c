@@ -67,8 +67,8 @@ static size_t ascii_prefix(const char *text, size_t length) {
     return at;
 }
 
-/* Western text has accents here and there. Other alphabets give runs of high bytes. The first piece is judged up
- * to any line that is UTF-8, which convert_guess refuses. */
+/* Western text has accents here and there. Other alphabets give runs of high bytes. The first piece is judged
+ * up to any line that is UTF-8, which convert_guess refuses. */
 static bool looks_western(const char *text, size_t length) {
     size_t run = 0;
     for (size_t i = 0; i < length; i++) {
@@ -82,7 +82,8 @@ static bool looks_western(const char *text, size_t length) {
     return true;
 }
 
-static drover_status convert(encoding_decoder *d, buffer *in, size_t ready, bool last, buffer *out, drover_error *err) {
+static drover_status convert(encoding_decoder *d, buffer *in, size_t ready, bool last, buffer *out,
+                             drover_error *err) {
     if (!buffer_reserve(out, 4 * in->size + 16))
         return error_memory(err);
     char *from = in->data, *to = out->data + out->size;
@@ -100,8 +101,8 @@ static drover_status convert(encoding_decoder *d, buffer *in, size_t ready, bool
     return DROVER_OK;
 }
 
-/* The length of the UTF-8 character of several bytes at `text`, or 0. A letter before closing punctuation, as in
- * German's "gro\xdf\x93" and French's "caf\xe9\xa0\xbb", is one only by chance. */
+/* The length of the UTF-8 character of several bytes at `text`, or 0. A letter before closing punctuation, as
+ * in German's "gro\xdf\x93" and French's "caf\xe9\xa0\xbb", is one only by chance. */
 static size_t utf8_character(const char *text, size_t length) {
     unsigned char lead = (unsigned char)*text;
     size_t size = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
@@ -112,31 +113,35 @@ static size_t utf8_character(const char *text, size_t length) {
 }
 
 /* The last bytes of a piece wait for the next, since a character may start in them. */
-static drover_status convert_guess(encoding_decoder *d, buffer *in, bool last, buffer *out, drover_error *err) {
+static drover_status convert_guess(encoding_decoder *d, buffer *in, bool last, buffer *out,
+                                   drover_error *err) {
     size_t ready = last ? in->size : in->size > 3 ? in->size - 3 : 0;
     for (size_t at = 0; (at += ascii_prefix(in->data + at, ready - at)) < ready; at++) {
         if (!utf8_character(in->data + at, in->size - at))
             continue;
         count_lines(d, in->data, at);
-        return error_input(err,
-                           "%s:%zu: a byte here is not UTF-8, while line %zu is: the file mixes Windows-1252 with "
-                           "UTF-8; mend this line and any like it, or give a dataset its encoding",
-                           d->path, d->guess_line, d->lines + 1);
+        return error_input(
+            err,
+            "%s:%zu: a byte here is not UTF-8, while line %zu is: the file mixes Windows-1252 with "
+            "UTF-8; mend this line and any like it, or give a dataset its encoding",
+            d->path, d->guess_line, d->lines + 1);
     }
     return convert(d, in, ready, last, out, err);
 }
 
-/* Lines of UTF-8 read as UTF-16 would pass for Chinese. No real UTF-16 has a long run of ASCII bytes with a few
- * line feeds in it, or ends in one. */
+/* Lines of UTF-8 read as UTF-16 would pass for Chinese. No real UTF-16 has a long run of ASCII bytes with a
+ * few line feeds in it, or ends in one. */
 static drover_status check_utf16(encoding_decoder *d, const buffer *in, bool last, drover_error *err) {
     for (size_t i = 0; i < in->size; i++) {
         char c = in->data[i];
         bool ascii = (c >= ' ' && c < 0x7f) || c == '\n' || c == '\r' || c == '\t';
         d->run = ascii ? d->run + 1 : 0;
         d->run_newlines = ascii ? d->run_newlines + (c == '\n') : 0;
-        if (c == '\n' && d->run >= 4 * d->run_newlines && (d->run >= 64 || (last && i + 1 == in->size && d->run >= 6)))
-            return error_input(err, "%s: the file mixes UTF-16 with UTF-8; save it as one, or give a dataset its encoding",
-                               d->path);
+        if (c == '\n' && d->run >= 4 * d->run_newlines &&
+            (d->run >= 64 || (last && i + 1 == in->size && d->run >= 6)))
+            return error_input(
+                err, "%s: the file mixes UTF-16 with UTF-8; save it as one, or give a dataset its encoding",
+                d->path);
     }
     return DROVER_OK;
 }
@@ -156,10 +161,11 @@ static drover_status copy_utf8(encoding_decoder *d, buffer *in, bool last, buffe
     if (!in->size || (in->size < 4 && !last))
         return buffer_status(out, err);
     if (d->saw_utf8 && !d->name)
-        return error_input(err,
-                           "%s:%zu: the byte 0x%02x is not UTF-8, as the text before it is: the file mixes UTF-8 "
-                           "with another encoding, such as Windows-1252; mend that line",
-                           d->path, d->lines + 1, (unsigned char)in->data[0]);
+        return error_input(
+            err,
+            "%s:%zu: the byte 0x%02x is not UTF-8, as the text before it is: the file mixes UTF-8 "
+            "with another encoding, such as Windows-1252; mend that line",
+            d->path, d->lines + 1, (unsigned char)in->data[0]);
     if (d->saw_utf8 || !d->allow_windows || !looks_western(in->data, in->size))
         return error_input(err,
                            "%s:%zu: the byte 0x%02x is not UTF-8; save the file as UTF-8, or give a dataset "

@@ -20,11 +20,12 @@ drover_status reader_open(data_reader *r) {
     }
     gzbuffer(r->file, 64 << 10);
     r->file_bytes = (uint64_t)info.st_size;
-    if (r->file_bytes > DATA_MAX_FILE_BYTES)
+    if (r->file_bytes > DATA_MAX_FILE_BYTES && !r->request->unlimited)
         return error_input(r->err, "%s is over the limit of 16 GiB for a data file", r->path);
     r->max_bytes = r->file_bytes * DATA_MAX_EXPANSION;
     r->max_bytes = r->max_bytes < DATA_FREE_EXPANSION_BYTES ? DATA_FREE_EXPANSION_BYTES : r->max_bytes;
-    r->max_bytes = r->max_bytes > DATA_MAX_FILE_BYTES ? DATA_MAX_FILE_BYTES : r->max_bytes;
+    if (r->max_bytes > DATA_MAX_FILE_BYTES && !r->request->unlimited)
+        r->max_bytes = DATA_MAX_FILE_BYTES;
     r->decoder = (encoding_decoder){.path = r->path, .name = r->request->dataset->encoding};
     r->text = "";
     r->line = 1;

@@ -65,8 +65,10 @@ static size_t count_byte(const char *text, size_t length, char byte) {
     return count;
 }
 
-/* The reading of a line that names the most wanted columns; of equals, the fullest, and then the likeliest. */
-static header best_reading(const data_reader *r, const char *line, const char *delimiters, table_record *record) {
+/* The reading of a line that names the most wanted columns; of equals, the fullest, and then the likeliest.
+ */
+static header best_reading(const data_reader *r, const char *line, const char *delimiters,
+                           table_record *record) {
     header best = try_line(r, line, *delimiters, record);
     while (*++delimiters) {
         header h = try_line(r, line, *delimiters, record);
@@ -76,10 +78,11 @@ static header best_reading(const data_reader *r, const char *line, const char *d
     return best;
 }
 
-/* Whether the lines above `line`, split as it is, can be a title. One match is not enough to make a title of a
- * line that is as full, since any row might hold that word. Nor are two lines just above a title, if they have
- * its width: they are a header and a row. */
-static bool has_only_titles_above(const data_reader *r, const char *line, const header *h, table_record *record) {
+/* Whether the lines above `line`, split as it is, can be a title. One match is not enough to make a title of
+ * a line that is as full, since any row might hold that word. Nor are two lines just above a title, if they
+ * have its width: they are a header and a row. */
+static bool has_only_titles_above(const data_reader *r, const char *line, const header *h,
+                                  table_record *record) {
     size_t fullest = 0, alike = 0;
     for (const char *at = r->text; at < line;) {
         header above = try_line(r, at, h->dialect.delimiter, record);
@@ -92,14 +95,16 @@ static bool has_only_titles_above(const data_reader *r, const char *line, const 
 
 /* A line that names a wanted column is the header, unless a later one is wider and has a row of its own width
  * below it: a title may be the word "Messages". */
-static bool outdoes(const data_reader *r, const char *line, const header *h, const header *best, table_record *record) {
+static bool outdoes(const data_reader *r, const char *line, const header *h, const header *best,
+                    table_record *record) {
     if (h->matches <= best->matches || !has_only_titles_above(r, line, h, record))
         return false;
     if (!best->matches)
         return true;
     const char *next = line + h->size;
     next += strspn(next, "\r\n");
-    return h->filled > best->filled && (!*next || try_line(r, next, h->dialect.delimiter, record).cells >= h->filled);
+    return h->filled > best->filled &&
+           (!*next || try_line(r, next, h->dialect.delimiter, record).cells >= h->filled);
 }
 
 /* The first line that is not blank, unless a later one names more of the wanted columns. */
@@ -109,7 +114,8 @@ static header search_lines(const data_reader *r, const char *delimiters, table_r
     for (uint32_t number = 1; *line && number <= MAX_TITLE_LINES;) {
         header h = best_reading(r, line, delimiters, record);
         h.dialect.header_line = number;
-        bool blank = !h.filled || strspn(line, " \t\r\n") >= h.size || !try_line(r, line, *delimiters, record).filled;
+        bool blank =
+            !h.filled || strspn(line, " \t\r\n") >= h.size || !try_line(r, line, *delimiters, record).filled;
         if (!blank && (!best.filled || outdoes(r, line, &h, &best, record)))
             best = h;
         if (!h.size || (best.filled && r->request->dataset->columns.count))
@@ -146,7 +152,8 @@ bool data_looks_like_table(data_reader *r) {
     /* Any later line of prose might hold such words, with a comma between them. */
     bool first = h.dialect.header_line <= 1 + count_byte(r->text, strspn(r->text, " \t\r\n"), '\n');
     bool tabs = h.dialect.delimiter == '\t';
-    /* Where lines of text are of no use, a table with other columns is still a table, and its error lists them. */
+    /* Where lines of text are of no use, a table with other columns is still a table, and its error lists
+     * them. */
     bool named = h.matches || (!r->request->whole_rows && !data_is_wanted(r->request, "text"));
     return h.matches > 1 ? first || tabs : named && h.filled > 1 && first && tabs;
 }

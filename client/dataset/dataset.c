@@ -169,6 +169,7 @@ drover_status dataset_read(dataset_reader *reader, drover_error *err) {
                                .wanted = reader->wanted,
                                .optional = reader->optional,
                                .whole_rows = reader->whole_rows,
+                               .unlimited = reader->unlimited,
                                .may_be_empty = reader->files.count > 1,
                                .visit = dataset->sort_by ? hold_row : pass_row,
                                .user = &p};

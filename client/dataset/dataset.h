@@ -20,7 +20,7 @@ typedef struct {
     config_strings wanted;
     config_strings optional; /* Those that it uses if they are there. */
     bool whole_rows;         /* Otherwise a column that is not wanted may read as null. */
-    bool unlimited;          /* The visitor keeps nothing, so DATASET_MAX_ROWS does not apply. */
+    bool unlimited; /* The visitor keeps nothing, so there is no limit on rows or on a text file's size. */
     data_visit *visit;
     void *user;
     dataset_unused *unused; /* Or NULL. Gets the columns that a visit did not take (see data_take). */

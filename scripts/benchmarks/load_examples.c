@@ -1,6 +1,6 @@
 /* load_examples MODEL FILE mnli|causal_lm: loads a dataset as a run does, and prints one line of JSON with
- * its counts, a hash of its tokens, the time and the peak memory. load_data.py drives it. With a chat template
- * after those, it prints each example whole instead, for scripts/reference/check_chats.py. */
+ * its counts, a hash of its tokens, the time and the peak memory. load_data.py drives it. With a chat
+ * template after those, it prints each example whole instead, for scripts/reference/check_chats.py. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -2,9 +2,9 @@
 
 Usage: python scripts/reference/check_chats.py BUILD MODEL FILE...
 
-BUILD holds load_examples (the target `benchmarks`). MODEL gives the tokenizer, and the templates are Qwen2.5's
-and Qwen3's, from TRL. FILE has OpenAI's or ShareGPT's chats. The ids must be equal, and the graded spans must be
-the assistant's turns, whole, with their tool calls.
+BUILD holds load_examples (the target `benchmarks`). MODEL gives the tokenizer, and the templates are
+Qwen2.5's and Qwen3's, from TRL. FILE has OpenAI's or ShareGPT's chats. The ids must be equal, and the graded
+spans must be the assistant's turns, whole, with their tool calls.
 """
 
 import itertools
@@ -48,7 +48,10 @@ def check(program: Path, model: str, path: Path, template: Path) -> bool:
         graded += spans == turns
         calls += sum(span.count("<tool_call>") for span in spans)
     wanted = sum(json.dumps(row).count(mark) for row in rows for mark in ['"arguments":', '"function_call"'])
-    print(f"{path.name}, {template.stem}: of {len(rows)} chats, {equal} equal and {graded} rightly graded;", end=" ")
+    print(
+        f"{path.name}, {template.stem}: of {len(rows)} chats, {equal} equal and {graded} rightly graded;",
+        end=" ",
+    )
     print(f"{calls} of {wanted} calls graded")
     return equal == graded == len(rows) and calls == wanted
 

@@ -70,19 +70,29 @@ def write_labelled() -> None:
 
 def write_differences() -> None:
     """Several blocks of every width, with sums that wrap around."""
-    big = [(i * 0x9E3779B97F4A7C15 % 2**64 >> i // 8 % 64) - (2**63 if i % 97 == 0 else 0) for i in range(600)]
+    big = [
+        (i * 0x9E3779B97F4A7C15 % 2**64 >> i // 8 % 64) - (2**63 if i % 97 == 0 else 0) for i in range(600)
+    ]
     table = pa.table({"big": pa.array([n - 2**64 if n >= 2**63 else n for n in big], pa.int64())})
-    write("differences", table, use_dictionary=False, column_encoding="DELTA_BINARY_PACKED", compression="none")
+    write(
+        "differences", table, use_dictionary=False, column_encoding="DELTA_BINARY_PACKED", compression="none"
+    )
 
 
 def write_chats() -> None:
-    """Turns of the JSON type; and as structs, which pad each with the others' keys, beside a picture's bytes."""
+    """Turns of the JSON type; and as structs, each padded with the others' keys, beside a picture."""
     call = {"type": "function", "function": {"name": "tide", "arguments": {"port": "Dover"}}}
     other = {"type": "function", "function": {"name": "wind", "arguments": {"knots": 4}}}
-    turns = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "", "tool_calls": [call, other]}]
+    turns = [
+        {"role": "user", "content": "hi"},
+        {"role": "assistant", "content": "", "tool_calls": [call, other]},
+    ]
     typed = pa.array([json.dumps(turn) for turn in turns], pa.json_())
     write("json_turns", pa.table({"messages": pa.ListArray.from_arrays([0, 2], typed)}))
-    write("struct_turns", pa.table({"messages": [turns, turns], "images": [[], [{"bytes": b"\xff\xd8", "path": None}]]}))
+    write(
+        "struct_turns",
+        pa.table({"messages": [turns, turns], "images": [[], [{"bytes": b"\xff\xd8", "path": None}]]}),
+    )
 
 
 def main() -> None:

@@ -9,7 +9,8 @@
 static drover_tokenizer *open_tokenizer(void) {
     static const char TEMPLATE[] =
         "{{ tools | tojson }}{{ enable_thinking }}{% for m in messages %}{{ m.role }}{{ m.name }}:"
-        "{{ m.reasoning_content }}{{ m.content }}{% for c in m.tool_calls or [] %}{{ c | tojson }}{% endfor %}"
+        "{{ m.reasoning_content }}{{ m.content }}{% for c in m.tool_calls or [] %}{{ c | tojson }}{% endfor "
+        "%}"
         "<|im_end|>{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}";
     drover_files files;
     drover_tokenizer *tokenizer;
@@ -26,8 +27,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static drover_tokenizer *tokenizer;
     tokenizer = tokenizer ? tokenizer : open_tokenizer();
     log_set_level(LOG_LEVEL_ERROR);
-    config_dataset dataset = {.where = "fuzz", .path = fuzz_file("rows", data, size), .chat = size & 1, .parse_arguments = size & 2};
-    examples_options options = {.tokenizer = tokenizer, .max_length = 200, .keep_text = true, .prompts_only = size % 5 == 0};
+    config_dataset dataset = {.where = "fuzz",
+                              .path = fuzz_file("rows", data, size),
+                              .chat = size & 1,
+                              .parse_arguments = size & 2};
+    examples_options options = {
+        .tokenizer = tokenizer, .max_length = 200, .keep_text = true, .prompts_only = size % 5 == 0};
     examples set;
     (void)examples_load(&dataset, &options, &set, &(drover_error){0});
     examples_free(&set);

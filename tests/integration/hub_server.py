@@ -83,7 +83,9 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.startswith("/renamed/"):
             return self.reply(307, {"Location": self.path.replace("/renamed/", "/org/", 1)})
         listing = self.path.startswith("/api/")
-        repository, _, rest = self.path.removeprefix("/api")[1:].partition("/revision/" if listing else "/resolve/")
+        repository, _, rest = self.path.removeprefix("/api")[1:].partition(
+            "/revision/" if listing else "/resolve/"
+        )
         revision, _, name = map(unquote, rest.partition("/"))
         if (repository, "main") not in hub.commits:
             return self.refuse(404 if hub.mirror else 401, "RepoNotFound")

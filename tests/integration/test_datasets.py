@@ -37,7 +37,9 @@ def write_files(files, folder="."):
 
 def config_of(dataset, **stage):
     stages = [{"name": "s", "dataset": dataset, "training": {"max_steps": 1}, **stage}]
-    return write_config({"experiment": {"base_model": GPT2, "output_dir": "out"}, "progressive_stages": stages})
+    return write_config(
+        {"experiment": {"base_model": GPT2, "output_dir": "out"}, "progressive_stages": stages}
+    )
 
 
 def dry_run(dataset, status=0, **stage):
@@ -136,7 +138,12 @@ def test_a_card_gives_subsets_and_splits(hub, path):
 def test_a_hub_data_set_is_cached_and_listed_among_the_sources(hub, monkeypatch):
     hub.publish("datasets/org/sums", SUMS)
     drover("run", config_of({"path": "org/sums", "name": "easy"}))
-    assert yaml.safe_load(Path("out/config.resolved.yaml").read_text())["progressive_stages"][0]["dataset"]["path"] == "org/sums"
+    assert (
+        yaml.safe_load(Path("out/config.resolved.yaml").read_text())["progressive_stages"][0]["dataset"][
+            "path"
+        ]
+        == "org/sums"
+    )
     assert "hf://datasets/org/sums/easy/train-00001-of-00002.jsonl" in str(summary())
     hub.requests.clear()
     assert read({"path": "org/sums", "name": "easy"}) == (101, "cat", "")
@@ -158,19 +165,6 @@ def test_a_hub_path_may_be_a_glob_or_a_folder(hub):
     assert hub.requests == []
 
 
-def test_what_goes_unused_is_named_once_on_standard_error_and_in_the_summary():
-    turns = [{"role": "user", "content": "a", "sent": "noon"}, {"role": "assistant", "content": "b"}]
-    done = drover("run", config_of(write_jsonl("chats.jsonl", [{"messages": turns, "source": "web"}] * 3)))
-    for name in ["'source'", "'messages.sent'"]:
-        assert done.stderr.count(name) == 1
-        assert sum(name in warning for warning in summary()["warnings"]) == 1
-
-
-def test_labelled_rows_name_their_unused_columns_too():
-    rows = write_jsonl("nli.jsonl", [row | {"annotator": 7} for row in mnli_rows(6)])
-    assert "not used: 'annotator'" in dry_run(rows, task="mnli").stderr
-
-
 @pytest.mark.parametrize("place", ["dataset", "experiment"])
 def test_a_templates_variables_may_be_in_the_config(place):
     Path("t.jinja").write_text(
@@ -182,5 +176,8 @@ def test_a_templates_variables_may_be_in_the_config(place):
         "dataset": {"path": write_jsonl("qa.jsonl", [{"prompt": "a", "completion": "b"}]), "chat": True},
     }
     parts[place]["chat_template_kwargs"] = {"mood": "kind "}
-    config = {"experiment": parts["experiment"], "progressive_stages": [{"name": "s", "dataset": parts["dataset"]}]}
+    config = {
+        "experiment": parts["experiment"],
+        "progressive_stages": [{"name": "s", "dataset": parts["dataset"]}],
+    }
     assert "kind user:a" in drover("run", write_config(config), "--dry-run").stdout

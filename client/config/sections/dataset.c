@@ -91,13 +91,13 @@ static drover_status finish_path(config_loader *l, config_dataset *d) {
 }
 
 static drover_status finish_chat_variables(config_loader *l, config_dataset *d) {
-    const config_node *const *field = d->chat_template_kwargs ? &d->chat_template_kwargs : &l->variant->experiment.chat_template_kwargs;
+    const config_node *const *field =
+        d->chat_template_kwargs ? &d->chat_template_kwargs : &l->variant->experiment.chat_template_kwargs;
     const config_node *node = *field;
     if (!node)
         return DROVER_OK;
     if (node->kind != NODE_MAP)
-        return REFUSE(l, field,
-                      "chat_template_kwargs must be a map, as in {enable_thinking: false}");
+        return REFUSE(l, field, "chat_template_kwargs must be a map, as in {enable_thinking: false}");
     buffer text = {0};
     json_t *variables = config_node_to_json(node);
     json_write(&text, variables, 0);

@@ -36,11 +36,11 @@ typedef struct {
     const char *text_pair;
     const char *messages; /* The column that holds a chat. */
     bool chat;
-    const char *tools; /* The column that holds a chat's tools, if not `tools`. */
+    const char *tools;    /* The column that holds a chat's tools, if not `tools`. */
     bool parse_arguments; /* A tool call's arguments that are JSON text become an object. */
     const struct config_node *chat_template_kwargs; /* A map, as written. */
-    const char *chat_variables;                     /* That map, or else the experiment's, as a JSON object; or NULL. */
-    const char *stop_token;                /* Follows a completion in place of the tokenizer's eos_token. */
+    const char *chat_variables; /* That map, or else the experiment's, as a JSON object; or NULL. */
+    const char *stop_token;     /* Follows a completion in place of the tokenizer's eos_token. */
     const char *chat_template, *chat_date; /* The experiment's: a file of Jinja, and YYYY-MM-DD. */
 
     const char *premise, *hypothesis, *label; /* MNLI's columns, where they have unusual names. */

@@ -44,7 +44,8 @@ static bool lz4_hadoop(byte_cursor in, char *out, size_t size) {
 static bool expand(uint64_t codec, byte_cursor in, char *out, size_t size) {
     size_t in_size = (size_t)(in.end - in.at), got = size;
     switch (codec) {
-    case SNAPPY: return snappy_uncompress((const char *)in.at, in_size, out, &got) == SNAPPY_OK && got == size;
+    case SNAPPY:
+        return snappy_uncompress((const char *)in.at, in_size, out, &got) == SNAPPY_OK && got == size;
     case GZIP: return gunzip(in, out, size);
     case ZSTD: return ZSTD_decompress(out, size, in.at, in_size) == size;
     /* Some writers gave bare blocks this number before they had one of their own. */
@@ -60,7 +61,9 @@ drover_status parquet_decompress(parquet_column *column, uint64_t size, buffer *
         return DROVER_OK;
     if (codec == LZO || codec == BROTLI || codec > LZ4_RAW)
         return error_input(err, "Parquet compressed with %s is not supported; use Snappy, zstd, LZ4 or gzip",
-                           codec == LZO ? "LZO" : codec == BROTLI ? "Brotli" : "an unknown codec");
+                           codec == LZO      ? "LZO"
+                           : codec == BROTLI ? "Brotli"
+                                             : "an unknown codec");
     if (size > MAX_PAGE_BYTES || (uint64_t)(bytes->end - bytes->at) > MAX_PAGE_BYTES)
         return error_input(err, "a Parquet page is larger than 1 GiB");
     TRY(parquet_spend(column->budget, size, err));

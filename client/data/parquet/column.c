@@ -127,8 +127,8 @@ static drover_status load_data(parquet_column *column, const page_header *h, byt
         if (bytes.failed || h->size < h->repetition_bytes + h->definition_bytes)
             return parquet_damaged(err, "a page's levels are longer than the page");
         if (h->compressed)
-            TRY(parquet_decompress(column, h->size - h->repetition_bytes - h->definition_bytes, &column->page, &bytes,
-                           err));
+            TRY(parquet_decompress(column, h->size - h->repetition_bytes - h->definition_bytes, &column->page,
+                                   &bytes, err));
     } else {
         if ((node->repeated && h->repetition_encoding != RLE) ||
             (node->defined && h->definition_encoding != RLE))

@@ -121,8 +121,9 @@ drover_status parquet_make_plain(parquet_column *column, byte_cursor *bytes, dro
     else if (encoding == PARQUET_BYTE_STREAM_SPLIT && type != PARQUET_BYTES && type != PARQUET_BOOLEAN)
         TRY(join_streams(&p, size, out));
     else
-        return error_input(err, "the Parquet encoding of this page is not supported; write the file with plain "
-                                "or dictionary encoding");
+        return error_input(err,
+                           "the Parquet encoding of this page is not supported; write the file with plain "
+                           "or dictionary encoding");
     *bytes = cursor_over(out);
     return DROVER_OK;
 }

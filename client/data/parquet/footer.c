@@ -4,7 +4,13 @@
 #include "client/data/parquet/parquet.h"
 #include "common/text.h"
 
-enum { CONVERTED_DECIMAL = 5, CONVERTED_TIMESTAMP_MICROS = 10, CONVERTED_UINT_8, CONVERTED_UINT_64 = 14, CONVERTED_JSON = 19 };
+enum {
+    CONVERTED_DECIMAL = 5,
+    CONVERTED_TIMESTAMP_MICROS = 10,
+    CONVERTED_UINT_8,
+    CONVERTED_UINT_64 = 14,
+    CONVERTED_JSON = 19
+};
 enum { LOGICAL_DECIMAL = 5, LOGICAL_TIMESTAMP = 8, LOGICAL_JSON = 12 };
 
 typedef struct {

@@ -204,6 +204,9 @@ static drover_status read_rows(assembler *a, data_reader *r) {
 }
 
 drover_status data_read_parquet(data_reader *r) {
+    if (r->file_bytes > DATA_MAX_FILE_BYTES)
+        return error_input(r->err, "%s is over the limit of 16 GiB for a Parquet file", r->path);
+    r->max_bytes = r->max_bytes < DATA_MAX_FILE_BYTES ? r->max_bytes : DATA_MAX_FILE_BYTES;
     while (!r->last)
         TRY(reader_read_raw(r, r->file_bytes + 1));
     const uint8_t *bytes = (const uint8_t *)r->raw.data;

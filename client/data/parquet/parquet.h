@@ -1,6 +1,6 @@
 /* A narrow reader of Parquet: text, JSON, numbers, booleans, and lists and structs of them; every encoding of
- * values; both versions of data page; Snappy, gzip, LZ4 and zstd. Anything else is refused by name, and only in
- * a column that is wanted. The whole file is in memory, and each column holds one page at a time.
+ * values; both versions of data page; Snappy, gzip, LZ4 and zstd. Anything else is refused by name, and only
+ * in a column that is wanted. The whole file is in memory, and each column holds one page at a time.
  */
 #ifndef DROVER_CLIENT_DATA_PARQUET_PARQUET_H
 #define DROVER_CLIENT_DATA_PARQUET_PARQUET_H
@@ -18,7 +18,12 @@ enum {
     PARQUET_BYTES
 };
 enum { PARQUET_REQUIRED, PARQUET_OPTIONAL, PARQUET_REPEATED };
-enum { PARQUET_DELTA_BINARY_PACKED = 5, PARQUET_DELTA_LENGTH_BYTE_ARRAY, PARQUET_DELTA_BYTE_ARRAY, PARQUET_BYTE_STREAM_SPLIT = 9 };
+enum {
+    PARQUET_DELTA_BINARY_PACKED = 5,
+    PARQUET_DELTA_LENGTH_BYTE_ARRAY,
+    PARQUET_DELTA_BYTE_ARRAY,
+    PARQUET_BYTE_STREAM_SPLIT = 9
+};
 
 /* A node of the schema. Its columns are the leaves at or below it. */
 typedef struct parquet_node {

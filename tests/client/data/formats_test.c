@@ -46,7 +46,8 @@ static const sample readable[] = {
     {"f.csv", "text\na,b\nx\n", "{\"text\": \"a,b\"}\n{\"text\": \"x\"}\n"},
     {"f.csv", "Messages\na,b\n caf\xc3\xa9 ,1\ny,2\n", CLEAN},
     /* Windows-1252 that is UTF-8 by chance. */
-    {"f.csv", "a,b\n\x84gro\xdf\x93,\xe9\xa0\xbb\n", ROW("\xe2\x80\x9egro\xc3\x9f\xe2\x80\x9c", "\xc3\xa9\xc2\xa0\xc2\xbb")},
+    {"f.csv", "a,b\n\x84gro\xdf\x93,\xe9\xa0\xbb\n",
+     ROW("\xe2\x80\x9egro\xc3\x9f\xe2\x80\x9c", "\xc3\xa9\xc2\xa0\xc2\xbb")},
     /* In GLUE's TSV a quote is an ordinary character; in pandas's it is not. */
     {"f.tsv", "a\tb\n\"x\t1\ny\t2\nz\"\t3\n", ROW("\\\"x", "1") ROW("y", "2") ROW("z\\\"", "3")},
     {"f.tsv", "a\tb\n\"Well, yes.\"\t1\n", ROW("\\\"Well, yes.\\\"", "1")},
@@ -83,7 +84,8 @@ static const sample refused[] = {
     {"f.csv", "a,b,a\n1,2,3\n", "columns 1 and 3 are both called 'a'"},
     {"f.csv", "a,b\n\xcf\xf0\xe8\xe2\xe5\xf2,1\n", "f.csv:2: the byte 0xcf is not UTF-8"},
     {"f.csv", "a,b\ncaf\xc3\xa9,1\ncaf\xe9,2\n", "f.csv:3: the byte 0xe9"},
-    {"f.csv", "a,b\nIt\x92s,1\n\xc5\x9bpi,2\n", "f.csv:2: a byte here is not UTF-8, while line 3 is: the file mixes"},
+    {"f.csv", "a,b\nIt\x92s,1\n\xc5\x9bpi,2\n",
+     "f.csv:2: a byte here is not UTF-8, while line 3 is: the file mixes"},
     {"f.csv", "a,b\nIt\x92s,1\n\xe4\xbd\xa0\xe5\xa5\xbd,2\n", "the file mixes Windows-1252 with UTF-8"},
     {"f.arrow", "\xff\xff\xff\xff....", "to_parquet"},
     {"f.csv", "version https://git-lfs.github.com/spec/v1\n", "a Git LFS pointer"},

@@ -10,7 +10,7 @@
 
 static const char *const layouts[] = {DATA_FIXTURE("snappy.parquet"), DATA_FIXTURE("zstd_v2.parquet"),
                                       DATA_FIXTURE("gzip_old_lists.parquet"), DATA_FIXTURE("plain.parquet"),
-DATA_FIXTURE("delta_lz4.parquet")};
+                                      DATA_FIXTURE("delta_lz4.parquet")};
 
 TEST_LOOP(pyarrow_files_give_the_rows_that_went_in, ARRAY_COUNT(layouts)) {
     ASSERT_OK(read_rows(layouts[_i]));
@@ -30,7 +30,10 @@ TEST(differences_of_every_width_add_up) {
 
 static void append_gzip(buffer *out, const char *text) {
     uint8_t packed[64];
-    z_stream z = {.next_in = (Bytef *)text, .avail_in = (uInt)strlen(text), .next_out = packed, .avail_out = sizeof packed};
+    z_stream z = {.next_in = (Bytef *)text,
+                  .avail_in = (uInt)strlen(text),
+                  .next_out = packed,
+                  .avail_out = sizeof packed};
     ck_assert_int_eq(deflateInit2(&z, 1, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY), Z_OK);
     ck_assert_int_eq(deflate(&z, Z_FINISH), Z_STREAM_END);
     buffer_append(out, packed, z.total_out);
@@ -70,8 +73,7 @@ TEST(class_labels_read_as_their_names) {
 }
 
 TEST(what_is_unsupported_is_refused_by_name_and_only_if_wanted) {
-    const char *cases[][2] = {
-        {"day", "column 'day': Parquet dates"}, {"brotli", "Brotli"}};
+    const char *cases[][2] = {{"day", "column 'day': Parquet dates"}, {"brotli", "Brotli"}};
     assert_rows(DATA_FIXTURE("unsupported.parquet"),
                 "{\"text\": \"a\", \"day\": null, \"delta\": null, \"brotli\": null}\n");
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {

@@ -47,7 +47,8 @@ static drover_status load_file(const char *path) {
         drover_files files;
         ASSERT_OK(drover_files_from_folder(TEST_FIXTURES "/models/gpt2", &files, &test_err));
         ASSERT_OK(drover_tokenizer_open(&files, &options.tokenizer, &test_err));
-        ASSERT_OK(drover_tokenizer_set_chat_template(options.tokenizer, TEMPLATE, strlen(TEMPLATE), &test_err));
+        ASSERT_OK(
+            drover_tokenizer_set_chat_template(options.tokenizer, TEMPLATE, strlen(TEMPLATE), &test_err));
         drover_files_free(&files);
     }
     dataset.path = path;
@@ -67,51 +68,98 @@ static void assert_example(size_t index, const char *expected) {
 }
 
 #define SECOND_ONLY "user:hi" END "assistant:no" END "user:hi" END "assistant:[[yes" END "]]"
-#define MARKED(mark) {CHAT(USER("hi") "," REPLY("no", ", " mark) "," HI_YES, ""), SECOND_ONLY}
+#define MARKED(mark)                                                                                         \
+    { CHAT(USER("hi") "," REPLY("no", ", " mark) "," HI_YES, ""), SECOND_ONLY }
 #define BOTH "user:a" END "assistant:[[b" END "]]user:hi" END "assistant:[[yes" END "]]"
 #define PLAIN "user:hi" END "assistant:[[yes" END "]]"
 
 static const char *const understood[][2] = {
     /* Calls and their results. */
-    {CHAT(USER("hi") ", {'role': 'assistant', 'content': null, 'tool_calls': [{'type': 'function', 'function': " TIDE "}]}", ""), CALLED},
+    {CHAT(USER("hi") ", {'role': 'assistant', 'content': null, 'tool_calls': [{'type': 'function', "
+                     "'function': " TIDE "}]}",
+          ""),
+     CALLED},
     {CHAT(USER("hi") ", {'role': 'assistant', 'tool_calls': [" TIDE "]}", ""), CALLED},
     {CHAT(USER("hi") ", {'role': 'assistant', 'tool_calls': [" TIDE_TEXT "]}", ""), CALLED},
-    {CHAT(USER("hi") ", {'role': 'assistant', 'content': null, 'function_call': " TIDE "}, {'role': 'function', 'content': '5'}", ""), CALLED "tool:5" END},
-    {CHAT(USER("hi") ", {'from': 'function_call', 'value': " TIDE_TEXT "}, {'from': 'observation', 'value': '5'}", ""), CALLED "tool:5" END},
-    {CHAT(USER("hi") ", {'from': 'function_call', 'value': '<think>x</think> <tool_call>{\\'name\\': \\'a\\'}</tool_call>'}", ""),
+    {CHAT(USER("hi") ", {'role': 'assistant', 'content': null, 'function_call': " TIDE
+                     "}, {'role': 'function', 'content': '5'}",
+          ""),
+     CALLED "tool:5" END},
+    {CHAT(USER("hi") ", {'from': 'function_call', 'value': " TIDE_TEXT
+                     "}, {'from': 'observation', 'value': '5'}",
+          ""),
+     CALLED "tool:5" END},
+    {CHAT(USER("hi") ", {'from': 'function_call', 'value': '<think>x</think> <tool_call>{\\'name\\': "
+                     "\\'a\\'}</tool_call>'}",
+          ""),
      "user:hi" END "assistant:[[<think>x</think><{'name': 'a', 'arguments': {}}>" END "]]"},
-    {CHAT(HI_YES ", {'role': 'tool_call', 'content': " TIDE_TEXT "}, {'role': 'tool_call', 'content': " TIDE "}, {'role': 'tool_response', 'content': {'at': 5}}", ""),
+    {CHAT(HI_YES ", {'role': 'tool_call', 'content': " TIDE_TEXT "}, {'role': 'tool_call', 'content': " TIDE
+                 "}, {'role': 'tool_response', 'content': {'at': 5}}",
+          ""),
      "user:hi" END "assistant:[[yes<" TIDE "><" TIDE ">" END "]]tool:{'at': 5}" END},
-    {CHAT(USER("hi") ", {'type': 'function_call', 'name': 'tide', 'arguments': {'port': 'Dover'}}, {'type': 'function_call_output', 'output': '5'}", ""), CALLED "tool:5" END},
-    {CHAT(USER("hi") ", {'role': 'assistant', 'content': [{'type': 'tool_use', 'name': 'tide', 'input': {'port': 'Dover'}}]}, {'role': 'user', 'content': [{'type': 'tool_result', 'content': '5'}]}", ""), CALLED "tool:5" END},
-    {CHAT(USER("hi") ", {'role': 'assistant', 'content': [{'type': 'tool_call', 'value': " TIDE_TEXT "}]}", ""), CALLED},
+    {CHAT(USER("hi") ", {'type': 'function_call', 'name': 'tide', 'arguments': {'port': 'Dover'}}, {'type': "
+                     "'function_call_output', 'output': '5'}",
+          ""),
+     CALLED "tool:5" END},
+    {CHAT(USER("hi") ", {'role': 'assistant', 'content': [{'type': 'tool_use', 'name': 'tide', 'input': "
+                     "{'port': 'Dover'}}]}, {'role': 'user', 'content': [{'type': 'tool_result', 'content': "
+                     "'5'}]}",
+          ""),
+     CALLED "tool:5" END},
+    {CHAT(USER("hi") ", {'role': 'assistant', 'content': [{'type': 'tool_call', 'value': " TIDE_TEXT "}]}",
+          ""),
+     CALLED},
     /* Tools. */
-    {CHAT(HI_YES, ", 'tools': [{'name': 'a', 'default': null, 'most': 1.0}]"), "tools:[{'name': 'a', 'default': null, 'most': 1.0}]" END PLAIN},
+    {CHAT(HI_YES, ", 'tools': [{'name': 'a', 'default': null, 'most': 1.0}]"),
+     "tools:[{'name': 'a', 'default': null, 'most': 1.0}]" END PLAIN},
     {CHAT(HI_YES, ", 'tools': '[{\\'name\\':\\'a\\'}]'"), "tools:[{'name': 'a'}]" END PLAIN},
-    {CHAT(HI_YES, ", 'functions': [{'name': 'a'}]"), "tools:[{'type': 'function', 'function': {'name': 'a'}}]" END PLAIN},
+    {CHAT(HI_YES, ", 'functions': [{'name': 'a'}]"),
+     "tools:[{'type': 'function', 'function': {'name': 'a'}}]" END PLAIN},
     {CHAT(HI_YES, ", 'tools': '[]', 'images': []"), PLAIN},
     /* Reasoning, names and variables. */
-    {CHAT(USER("hi") "," REPLY("yes", ", 'reasoning_content': 'so'"), ""), "user:hi" END "assistant:[[(so)yes" END "]]"},
-    {CHAT(USER("hi") "," REPLY("yes", ", 'thinking': 'so'"), ""), "user:hi" END "assistant:[[(so)yes" END "]]"},
-    {CHAT(USER("hi") ", {'role': 'assistant', 'content': [{'type': 'reasoning', 'value': 's'}, {'type': 'thinking', 'thinking': 'o'}, {'type': 'text', 'value': 'yes'}]}", ""), "user:hi" END "assistant:[[(so)yes" END "]]"},
-    {CHAT("{'role': 'user', 'name': 'Al', 'content': 'hi'}," REPLY("yes", ""), ""), "user/Al:hi" END "assistant:[[yes" END "]]"},
+    {CHAT(USER("hi") "," REPLY("yes", ", 'reasoning_content': 'so'"), ""),
+     "user:hi" END "assistant:[[(so)yes" END "]]"},
+    {CHAT(USER("hi") "," REPLY("yes", ", 'thinking': 'so'"), ""),
+     "user:hi" END "assistant:[[(so)yes" END "]]"},
+    {CHAT(USER("hi") ", {'role': 'assistant', 'content': [{'type': 'reasoning', 'value': 's'}, {'type': "
+                     "'thinking', 'thinking': 'o'}, {'type': 'text', 'value': 'yes'}]}",
+          ""),
+     "user:hi" END "assistant:[[(so)yes" END "]]"},
+    {CHAT("{'role': 'user', 'name': 'Al', 'content': 'hi'}," REPLY("yes", ""), ""),
+     "user/Al:hi" END "assistant:[[yes" END "]]"},
     {CHAT(HI_YES, ", 'chat_template_kwargs': {'enable_thinking': false}"), "brief" END PLAIN},
     {CHAT(HI_YES, ", 'enable_thinking': false"), "brief" END PLAIN},
     /* Marks. */
-    MARKED("'weight': 0"), MARKED("'weight': 0.0"), MARKED("'loss': false"), MARKED("'loss_scale': 0"),
-    MARKED("'loss_weight': 0.0"), MARKED("'train': false"), MARKED("'training': 'False'"), MARKED("'masked': true"),
+    MARKED("'weight': 0"),
+    MARKED("'weight': 0.0"),
+    MARKED("'loss': false"),
+    MARKED("'loss_scale': 0"),
+    MARKED("'loss_weight': 0.0"),
+    MARKED("'train': false"),
+    MARKED("'training': 'False'"),
+    MARKED("'masked': true"),
     MARKED("'train_detail': [{'begin_offset': 0, 'end_offset': 1, 'train': false}]"),
-    {CHAT(USER("hi") ", {'role': 'assistant', 'content': [{'type': 'text', 'text': 'no', 'train': false}]}," HI_YES, ""), SECOND_ONLY},
-    {CHAT("{'role': 'user', 'content': 'hi', 'loss_weight': 0}," REPLY("yes", ", 'weight': null"), ", 'label': true"), PLAIN},
-    {"{'segments': [{'text': 'hi', 'label': false}, {'text': ' yes" EOS "', 'label': true}]}", "hi[[ yes" EOS "]]"},
+    {CHAT(USER("hi") ", {'role': 'assistant', 'content': [{'type': 'text', 'text': 'no', 'train': "
+                     "false}]}," HI_YES,
+          ""),
+     SECOND_ONLY},
+    {CHAT("{'role': 'user', 'content': 'hi', 'loss_weight': 0}," REPLY("yes", ", 'weight': null"),
+          ", 'label': true"),
+     PLAIN},
+    {"{'segments': [{'text': 'hi', 'label': false}, {'text': ' yes" EOS "', 'label': true}]}",
+     "hi[[ yes" EOS "]]"},
     /* Earlier turns and system texts. */
     {CHAT(HI_YES, ", 'system': 's', 'history': [['a', 'b']]"), "system:s" END BOTH},
-    {CHAT("{'role': 'system', 'content': 's'}," HI_YES, ", 'system': 's', 'history': [" USER("a") "," REPLY("b", "") "]"), "system:s" END BOTH},
-    {"{'conversation': [{'system': 's', 'input': 'a', 'output': 'b'}, {'human': 'hi', 'assistant': 'yes'}]}", "system:s" END BOTH},
+    {CHAT("{'role': 'system', 'content': 's'}," HI_YES,
+          ", 'system': 's', 'history': [" USER("a") "," REPLY("b", "") "]"),
+     "system:s" END BOTH},
+    {"{'conversation': [{'system': 's', 'input': 'a', 'output': 'b'}, {'human': 'hi', 'assistant': 'yes'}]}",
+     "system:s" END BOTH},
     {"{'prompt': [" USER("hi") "," REPLY("no", "") "," USER("hi") "], 'completion': 'yes'}", SECOND_ONLY},
     {"{'system_prompt': 's', 'prompt': 'hi', 'completion': [" REPLY("yes", "") "]}", "system:s" END PLAIN},
     /* The chosen reply of a pair. */
-    {CHAT(USER("hi") "," REPLY("no", "") "," USER("hi"), ", 'chosen': {'from': 'gpt', 'value': 'yes'}"), SECOND_ONLY},
+    {CHAT(USER("hi") "," REPLY("no", "") "," USER("hi"), ", 'chosen': {'from': 'gpt', 'value': 'yes'}"),
+     SECOND_ONLY},
     {"{'prompt': 'hi', 'chosen': [" HI_YES "]}", PLAIN},
     {"{'prompt': 'hi', 'chosen': ' yes'}", "hi[[ yes" EOS "]]"},
     /* One end token. */
@@ -139,10 +187,12 @@ TEST(a_pair_keeps_its_history_and_system_text_as_a_chat) {
 }
 
 TEST(two_whole_conversations_are_split_where_they_differ) {
-    ASSERT_OK(load("{'chosen': [" USER("hi") "," REPLY("no", "") "," HI_YES "], 'rejected': [" USER("hi") "," REPLY("no", "") "," USER("hi") "," REPLY("nay", "") "]}"));
+    ASSERT_OK(load("{'chosen': [" USER("hi") "," REPLY("no", "") "," HI_YES "], 'rejected': [" USER(
+        "hi") "," REPLY("no", "") "," USER("hi") "," REPLY("nay", "") "]}"));
     assert_example(0, SECOND_ONLY);
     ASSERT_CONTAINS(set.warnings, "'rejected' is for preference training (task: dpo)");
-    ASSERT_OK(load("{'chosen': 'Human: hi\\n\\nAssistant: I do', 'rejected': 'Human: hi\\n\\nAssistant: I did'}"));
+    ASSERT_OK(
+        load("{'chosen': 'Human: hi\\n\\nAssistant: I do', 'rejected': 'Human: hi\\n\\nAssistant: I did'}"));
     assert_example(0, "Human: hi\n\nAssistant:[[ I do" EOS "]]");
 }
 
@@ -155,9 +205,12 @@ TEST(a_rows_variables_come_before_the_datasets) {
 }
 
 TEST(arguments_stay_json_text_unless_the_dataset_says_to_parse_them) {
-    const char *row = CHAT(USER("hi") ", {'role': 'assistant', 'tool_calls': [{'name': 'tide', 'arguments': '{\\'port\\':\\'Dover\\'}'}]}", "");
+    const char *row = CHAT(USER("hi") ", {'role': 'assistant', 'tool_calls': [{'name': 'tide', 'arguments': "
+                                      "'{\\'port\\':\\'Dover\\'}'}]}",
+                           "");
     ASSERT_OK(load(row));
-    assert_example(0, "user:hi" END "assistant:[[<{'name': 'tide', 'arguments': '{\\'port\\':\\'Dover\\'}'}>" END "]]");
+    assert_example(0, "user:hi" END
+                      "assistant:[[<{'name': 'tide', 'arguments': '{\\'port\\':\\'Dover\\'}'}>" END "]]");
     ASSERT_CONTAINS(set.warnings, "parse_arguments: true");
     dataset.parse_arguments = true;
     ASSERT_OK(load(row));
@@ -166,10 +219,12 @@ TEST(arguments_stay_json_text_unless_the_dataset_says_to_parse_them) {
 }
 
 TEST(parquet_gives_a_call_only_its_own_arguments) {
-    const char *expected = "user:hi" END "assistant:[[<" TIDE "><{'name': 'wind', 'arguments': {'knots': 4}}>" END "]]";
+    const char *expected =
+        "user:hi" END "assistant:[[<" TIDE "><{'name': 'wind', 'arguments': {'knots': 4}}>" END "]]";
     ASSERT_OK(load_file(TEST_FIXTURES "/data/json_turns.parquet"));
     assert_example(0, expected);
-    ASSERT_ERROR(load_file(TEST_FIXTURES "/data/struct_turns.parquet"), DROVER_ERROR_INPUT, "row 2: the row has 'images'");
+    ASSERT_ERROR(load_file(TEST_FIXTURES "/data/struct_turns.parquet"), DROVER_ERROR_INPUT,
+                 "row 2: the row has 'images'");
     dataset.limit = 1;
     ASSERT_OK(load_file(TEST_FIXTURES "/data/struct_turns.parquet"));
     assert_example(0, expected);
@@ -179,8 +234,9 @@ TEST(parquet_gives_a_call_only_its_own_arguments) {
 TEST(a_dropped_row_is_counted_under_its_cause) {
     char warning[EXAMPLES_WARNING_BYTES];
     options.max_length = 30;
-    ASSERT_OK(load(CHAT(HI_YES, "") CHAT(HI_YES, ", 'kto_tag': false") CHAT(HI_YES, ", 'label': false") CHAT(USER("hi"), "")
-                   CHAT(USER("hi") "," REPLY("no", ", 'loss': false"), "") CHAT(USER("1234567890123456789012345678901") "," REPLY("no", ""), "")));
+    ASSERT_OK(load(CHAT(HI_YES, "") CHAT(HI_YES, ", 'kto_tag': false") CHAT(HI_YES, ", 'label': false")
+                       CHAT(USER("hi"), "") CHAT(USER("hi") "," REPLY("no", ", 'loss': false"), "")
+                           CHAT(USER("1234567890123456789012345678901") "," REPLY("no", ""), "")));
     ck_assert(set.count == 1 && examples_warning(&set, warning, sizeof warning));
     ck_assert_str_eq(warning, "1 of 6 rows was dropped, having no graded token within max_length; "
                               "2 of 6 rows were left out, being marked as not to be learnt by 'kto_tag'; "
@@ -194,17 +250,21 @@ TEST(a_dropped_row_is_counted_under_its_cause) {
 TEST(a_key_that_the_template_names_but_does_not_write_is_unused) {
     ASSERT_OK(load(CHAT(USER("hi") "," REPLY("yes", ", 'name': 'Bo'"), "")));
     ck_assert_str_eq(set.warnings, "not used: 'messages.name'");
-    ASSERT_OK(load(CHAT(USER("hi") "," REPLY("yes", ", 'name': 'Bo'"), "") CHAT("{'role': 'user', 'name': 'Al', 'content': 'hi'}," REPLY("yes", ""), "")));
+    ASSERT_OK(load(CHAT(USER("hi") "," REPLY("yes", ", 'name': 'Bo'"), "")
+                       CHAT("{'role': 'user', 'name': 'Al', 'content': 'hi'}," REPLY("yes", ""), "")));
     ck_assert_str_eq(set.warnings, "");
 }
 
 TEST(what_cannot_be_honoured_is_refused) {
     const char *cases[][2] = {
         {CHAT(HI_YES, ", 'videos': ['a.mp4']"), "the row has 'videos'"},
-        {CHAT("{'role': 'user', 'content': [{'type': 'image_url', 'image_url': {}}]}", ""), "not text, but image_url"},
+        {CHAT("{'role': 'user', 'content': [{'type': 'image_url', 'image_url': {}}]}", ""),
+         "not text, but image_url"},
         {CHAT(REPLY("no", ", 'loss_scale': 2"), ""), "its loss_scale is '2'"},
-        {CHAT(REPLY("no", ", 'train_detail': [{'train': true}, {'train': false}]"), ""), "grades only a part"},
-        {CHAT("{'role': 'assistant', 'content': [{'text': 'a', 'weight': 0}, {'text': 'b'}]}", ""), "only some of its parts"},
+        {CHAT(REPLY("no", ", 'train_detail': [{'train': true}, {'train': false}]"), ""),
+         "grades only a part"},
+        {CHAT("{'role': 'assistant', 'content': [{'text': 'a', 'weight': 0}, {'text': 'b'}]}", ""),
+         "only some of its parts"},
         {CHAT("{'from': 'function_call', 'value': 'tide(1)'}", ""), "a tool call needs a 'name'"},
         {CHAT(HI_YES, ", 'tools': 'tide'"), "'tools' must be a list of JSON objects"},
         {CHAT(HI_YES, ", 'tools': '[{'"), "'tools': invalid JSON"},
@@ -235,20 +295,26 @@ TEST(prompts_alone_can_be_streamed) {
 /* Puts a new key into one of the row's objects, as the first or the last. Not into those whose keys are free:
  * a call's arguments, and tools. */
 static void add_key(buffer *out, const char *row, const char *key, random_stream *random) {
-    const char *places[32], *tools = strstr(row, "'tools'") ? strstr(row, "'tools'") : strstr(row, "'functions'");
+    const char *places[32],
+        *tools = strstr(row, "'tools'") ? strstr(row, "'tools'") : strstr(row, "'functions'");
     size_t count = 0;
     for (const char *at = row; (at = strchr(at, '{')) && (!tools || at < tools); at++)
         if (at[1] == '\'' && strncmp(at, "{'port'", 7) != 0 && strncmp(at, "{'at'", 5) != 0)
             places[count++] = at + 1;
     const char *values[] = {"1", "'x'", "null", "[1]", "{'a': 'b'}", "false", "''"};
     const char *place = count ? places[random_below(random, count)] : row;
-    buffer_printf(out, "%.*s'%s': %s, %s\n", (int)(place - row), row, key, values[random_below(random, ARRAY_COUNT(values))], place);
+    buffer_printf(out, "%.*s'%s': %s, %s\n", (int)(place - row), row, key,
+                  values[random_below(random, ARRAY_COUNT(values))], place);
 }
 
 TEST_LOOP(an_unknown_column_or_key_is_named_once_in_every_shape, 4) {
-    const char *others[] = {"{'instruction': 'a', 'input': 'b', 'output': 'c'}", "{'instruction': 'a', 'context': 'b', 'response': 'c'}",
-                            "{'prompt': 'a', 'response': 'b'}", "{'query': 'a', 'response': 'b'}", "{'question': 'a', 'chosen': 'b'}",
-                            "{'conversations': [{'from': 'human', 'value': 'a'}, {'from': 'gpt', 'value': 'b'}]}"};
+    const char *others[] = {
+        "{'instruction': 'a', 'input': 'b', 'output': 'c'}",
+        "{'instruction': 'a', 'context': 'b', 'response': 'c'}",
+        "{'prompt': 'a', 'response': 'b'}",
+        "{'query': 'a', 'response': 'b'}",
+        "{'question': 'a', 'chosen': 'b'}",
+        "{'conversations': [{'from': 'human', 'value': 'a'}, {'from': 'gpt', 'value': 'b'}]}"};
     random_stream random = {.key = (uint64_t)_i};
     for (size_t i = 0; i < ARRAY_COUNT(understood) + ARRAY_COUNT(others); i++) {
         const char *row = i < ARRAY_COUNT(others) ? others[i] : understood[i - ARRAY_COUNT(others)][0];
@@ -262,7 +328,8 @@ TEST_LOOP(an_unknown_column_or_key_is_named_once_in_every_shape, 4) {
         ASSERT_OK(load(rows.data));
         const char *named = strstr(set.warnings, key);
         ck_assert_msg(named && !strstr(named + 1, key), "%s gave: %s", rows.data, set.warnings);
-        ck_assert(memcmp(set.tokens, set.tokens + set.lengths[0], set.lengths[0] * sizeof *set.tokens) == 0 || strstr(rows.data, "'function': {'zq"));
+        ck_assert(memcmp(set.tokens, set.tokens + set.lengths[0], set.lengths[0] * sizeof *set.tokens) == 0 ||
+                  strstr(rows.data, "'function': {'zq"));
         buffer_free(&rows);
     }
 }
