@@ -53,6 +53,8 @@ def datasets(schema: Schema) -> Iterator[str]:
     yield table("Any dataset or split", split)
     yield "\nA path alone stands for `{path: ...}`. [Data](data.md) explains these keys.\n"
     yield table("`dataset` and `eval_dataset` also", stage["dataset"], split["properties"])
+    part = stage["dataset"]["properties"]["mix"]["anyOf"][-1]
+    yield table("A part of `mix` also", part, stage["dataset"]["properties"])
     yield table("`eval_dataset` also", stage["eval_dataset"], stage["dataset"]["properties"])
 
 

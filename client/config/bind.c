@@ -15,11 +15,17 @@ static drover_status record(config_loader *l, const void *field, size_t size, co
     return DROVER_OK;
 }
 
+drover_status config_bind_empty(config_loader *l, const config_key *key, const char *where, void *field) {
+    config_node *node = config_node_new(l->memory, NODE_MAP, where, 0);
+    return node ? bind(l, key, key->name, node, field) : error_memory(l->err);
+}
+
 static drover_status bind_default(config_loader *l, const config_key *key, const char *where, void *field) {
-    if (!key->fallback && (key->type != KEY_SECTION || key->flags & KEY_OPTIONAL))
-        return DROVER_OK;
-    config_node *node = key->fallback ? config_node_scalar(l->memory, key->fallback, where)
-                                      : config_node_new(l->memory, NODE_MAP, where, 0);
+    if (!key->fallback)
+        return key->type != KEY_SECTION || key->flags & KEY_OPTIONAL
+                   ? DROVER_OK
+                   : config_bind_empty(l, key, where, field);
+    config_node *node = config_node_scalar(l->memory, key->fallback, where);
     return node ? bind(l, key, key->name, node, field) : error_memory(l->err);
 }
 

@@ -29,6 +29,8 @@ typedef struct {
 drover_status config_check_keys(config_loader *l, const config_node *root);
 /* Fills the zeroed `l->variant` from `root`. */
 drover_status config_bind(config_loader *l, const config_node *root);
+/* Binds a section that the config lacks, as if it were `{}`. */
+drover_status config_bind_empty(config_loader *l, const config_key *key, const char *where, void *field);
 /* For the types that take one scalar. `name` is the key's, for errors. */
 drover_status config_bind_scalar(config_loader *l, const config_key *key, const char *name,
                                  const config_node *node, void *field);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/dataset/draw.h"
 #include "common/text.h"
 
 typedef enum { BY_VALUE, BY_LENGTH, BY_LINES } sort_measure;
@@ -18,6 +19,8 @@ typedef struct {
 typedef struct {
     dataset_reader *reader;
     data_request request;
+    dataset_draw *draw; /* Or NULL. Until it has chosen, rows go to it, and not to the visitor. */
+    size_t picked;      /* The rows that offset and limit have let through. */
 
     const char *column;
     sort_measure measure;
@@ -32,7 +35,23 @@ static drover_status count_row(picker *p, drover_error *err) {
     return DROVER_OK;
 }
 
-static drover_status visit_row(dataset_reader *r, const data_value *row, drover_error *err) {
+static const data_value *find_label(const config_dataset *dataset, const data_value *row) {
+    static const char *const USUAL[] = {"gold_label", "label", "labels", "gold"};
+    const data_value *label = dataset->label ? data_lookup(row, dataset->label) : NULL;
+    for (size_t i = 0; !dataset->label && !label && i < ARRAY_COUNT(USUAL); i++)
+        label = data_member(row, USUAL[i]);
+    return label;
+}
+
+static drover_status visit_row(picker *p, const data_value *row, size_t number, drover_error *err) {
+    dataset_reader *r = p->reader;
+    size_t index = p->picked++;
+    if (p->draw && !p->draw->taken.size)
+        return dataset_draw_add(p->draw, number, r->by_class ? find_label(r->dataset, row) : NULL, err);
+    if (p->draw && index >= p->draw->taken.size)
+        return error_input(err, "the file grew while it was read");
+    if (p->draw && !p->draw->taken.data[index])
+        return DROVER_OK;
     r->rows++;
     TRY(r->visit(r->user, row, err));
     if (r->unused)
@@ -43,7 +62,8 @@ static drover_status visit_row(dataset_reader *r, const data_value *row, drover_
 static drover_status pass_row(void *user, const data_value *row, drover_error *err) {
     picker *p = user;
     TRY(count_row(p, err));
-    return p->reader->file_rows > p->reader->dataset->offset ? visit_row(p->reader, row, err) : DROVER_OK;
+    return p->reader->file_rows > p->reader->dataset->offset ? visit_row(p, row, p->reader->file_rows, err)
+                                                             : DROVER_OK;
 }
 
 /* Characters or items, or lines. */
@@ -129,10 +149,10 @@ static drover_status visit_sorted(picker *p, drover_error *err) {
     for (size_t i = 0; !p->textual && i < count; i++)
         rows[i].text = NULL;
     qsort_r(rows, count, sizeof *rows, compare_rows, &direction);
-    for (size_t i = r->dataset->offset; i < count && (!r->dataset->limit || r->rows < r->dataset->limit);
+    for (size_t i = r->dataset->offset; i < count && (!r->dataset->limit || p->picked < r->dataset->limit);
          i++) {
         r->file = rows[i].file;
-        if (visit_row(r, rows[i].row, err) != DROVER_OK)
+        if (visit_row(p, rows[i].row, rows[i].index, err) != DROVER_OK)
             return error_wrap(err, "%s:%u", r->files.items[r->file].path, rows[i].row->line);
     }
     return DROVER_OK;
@@ -153,18 +173,17 @@ static drover_status pick(picker *p, drover_error *err) {
         return error_input(err, "%s has no rows", dataset->path);
     if (dataset->sort_by)
         TRY(visit_sorted(p, err));
-    if (r->rows)
+    if (p->picked)
         return DROVER_OK;
     error_write(err, DROVER_ERROR_INPUT, "offset is %u, but %s has only %zu rows", (unsigned)dataset->offset,
                 dataset->path, r->file_rows);
     return dataset->where ? error_wrap(err, "%s", dataset->where) : error_status(err);
 }
 
-drover_status dataset_read(dataset_reader *reader, drover_error *err) {
+static drover_status read_files(dataset_reader *reader, dataset_draw *draw, drover_error *err) {
     const config_dataset *dataset = reader->dataset;
-    if (dataset_find_files(dataset, &reader->files, err) != DROVER_OK)
-        return dataset->where ? error_wrap(err, "%s", dataset->where) : error_status(err);
-    picker p = {.reader = reader};
+    picker p = {.reader = reader, .draw = draw};
+    reader->file_rows = 0;
     p.request = (data_request){.dataset = dataset,
                                .wanted = reader->wanted,
                                .optional = reader->optional,
@@ -176,6 +195,28 @@ drover_status dataset_read(dataset_reader *reader, drover_error *err) {
     drover_status status = pick(&p, err);
     arena_free(&p.memory);
     buffer_free(&p.held);
+    return status;
+}
+
+static drover_status read_drawn(dataset_reader *reader, dataset_draw *draw, drover_error *err) {
+    const config_dataset *dataset = reader->dataset;
+    TRY(read_files(reader, draw, err));
+    if (dataset_draw_choose(draw, dataset, err) != DROVER_OK)
+        return error_wrap(err, "%s", dataset->where);
+    TRY(read_files(reader, draw, err));
+    reader->held_out = draw->held_out;
+    reader->undrawn = dataset->takes_held_out ? 0 : draw->left - reader->rows;
+    return DROVER_OK;
+}
+
+drover_status dataset_read(dataset_reader *reader, drover_error *err) {
+    const config_dataset *dataset = reader->dataset;
+    if (dataset_find_files(dataset, &reader->files, err) != DROVER_OK)
+        return dataset->where ? error_wrap(err, "%s", dataset->where) : error_status(err);
+    dataset_draw draw = {0};
+    drover_status status = dataset->holdout > 0 || dataset->sample ? read_drawn(reader, &draw, err)
+                                                                   : read_files(reader, NULL, err);
+    dataset_draw_free(&draw);
     return status;
 }
 

@@ -258,14 +258,27 @@ static drover_status check_shards(finder *f, const char *const *names, size_t co
     return arena_status(f->memory, f->err);
 }
 
-static drover_status find(finder *f, dataset_files *out) {
-    const config_dataset *d = f->dataset;
+static drover_status add_dataset(finder *f, const config_dataset *d) {
+    if (d->held_from)
+        return add_dataset(f, d->held_from);
+    for (size_t i = 0; i < d->mix.count; i++)
+        TRY(add_dataset(f, &d->mix.items[i]));
+    if (d->mix.count)
+        return DROVER_OK;
+    f->dataset = d;
+    f->used_split = false;
+    text_table_free(&f->seen);
     for (size_t i = 0; i < (d->paths.count ? d->paths.count : 1); i++)
         TRY(add_path(f, d->paths.count ? d->paths.items[i] : d->path));
     /* To `datasets`, plain files are the split `train`. */
     if (!f->used_split && (d->name || (d->split && strcmp(d->split, "train") != 0)))
         return error_input(f->err, "%s chooses within a folder or a hub data set, but the path names files",
                            d->name ? "name" : "split");
+    return DROVER_OK;
+}
+
+static drover_status find(finder *f, dataset_files *out) {
+    TRY(add_dataset(f, f->dataset));
     out->items = arena_copy(f->memory, buffer_text(&f->files), f->files.size);
     const char **names = ARENA_NEW(f->memory, const char *, BUFFER_COUNT(&f->files, dataset_file));
     if (!out->items || !names)

@@ -18,8 +18,9 @@ typedef struct {
     arena memory;
 } dataset_files;
 
-/* A relative path is looked for in the current folder, and then on the hub. Without a `split`, a folder or a
- * data set gives its only split, or else `train`. No file is an error. Free `out` after a failure too. */
+/* A mix has the files of all its parts. A relative path is looked for in the current folder, and then on the
+ * hub. Without a `split`, a folder or a data set gives its only split, or else `train`. No file is an error.
+ * Free `out` after a failure too. */
 drover_status dataset_find_files(const config_dataset *dataset, dataset_files *out, drover_error *err);
 void dataset_files_free(dataset_files *files);
 

@@ -11,7 +11,7 @@
 
 /* The arrays of an `examples`, while they grow and afterwards. */
 struct examples_memory {
-    buffer tokens, flags, lengths, lines, files, prompt_lengths;
+    buffer tokens, flags, lengths, lines, files, prompt_lengths, cuts;
     buffer labels, groups, genres, genre_names, inputs, references, warnings;
     arena text, row_texts; /* A flush empties the second. */
 };
@@ -33,6 +33,12 @@ typedef struct {
     drover_tokens encoded;
     drover_error *err;
 } examples_builder;
+
+/* examples_load for one path, without mix or replay. */
+drover_status examples_load_files(const config_dataset *dataset, const examples_options *options,
+                                  examples *out, drover_error *err);
+/* Points the set to its arrays as they stand. */
+drover_status examples_publish(examples *set, drover_error *err);
 
 /* Adds the column that `path` starts with to those wanted. */
 drover_status examples_want(examples_builder *b, const char *path);

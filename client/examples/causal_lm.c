@@ -21,7 +21,7 @@
 
 typedef struct {
     examples_builder *b;
-    const examples_template *prompt, *prompt_with_input, *completion, *text, *system;
+    const examples_template *prompt, *prompt_with_input, *completion, *rejection, *text, *system;
     const shape *shape;   /* NULL where the dataset gives templates. */
     shape named_chat;     /* The shape of a dataset that names its column of turns. */
     const char *rejected; /* The column of rejected replies, once a row has had one. */
@@ -34,7 +34,7 @@ typedef struct {
 
 static drover_status recognise(task *t, const data_value *row) {
     examples_builder *b = t->b;
-    TRY(shape_recognise(row, b->options->prompts_only, &t->shape, b->err));
+    TRY(shape_recognise(b, row, &t->shape));
     const shape *s = t->shape;
     examples *set = b->set;
     set->shape = s->name;
@@ -111,6 +111,34 @@ static void split_chosen_text(task *t, conversation_parts *parts) {
     parts->reply = value_text(&t->row_memory, whole->text + shared);
 }
 
+/* TRL's extract_prompt: all that the two share, less a last space, and less a character if one holds the
+ * other. */
+static void split_both_texts(task *t, conversation_parts *parts) {
+    const char *chosen = parts->reply->text, *rejected = parts->rejected->text;
+    size_t shared = 0;
+    while (chosen[shared] && chosen[shared] == rejected[shared])
+        shared++;
+    shared -= shared && (!chosen[shared] || !rejected[shared] || chosen[shared - 1] == ' ');
+    while (shared && (chosen[shared] & 0xc0) == 0x80)
+        shared--;
+    parts->prompt = value_text(&t->row_memory, arena_copy(&t->row_memory, chosen, shared));
+    parts->reply = value_text(&t->row_memory, chosen + shared);
+    parts->rejected = value_text(&t->row_memory, rejected + shared);
+    t->sequence.implicit_prompts = true;
+}
+
+/* ms-swift's pair is a whole chat, and another last reply. */
+static void part_last_turn(task *t, conversation_parts *parts) {
+    data_value *earlier = value_new(&t->row_memory, DATA_LIST), *last = value_new(&t->row_memory, DATA_LIST);
+    if (!earlier || !last)
+        return;
+    earlier->name = last->name = parts->turns->name;
+    for (const data_value *turn = parts->turns->first; turn; turn = turn->next)
+        value_add(&t->row_memory, turn->next ? earlier : last, NULL, turn);
+    parts->turns = earlier;
+    parts->reply = last;
+}
+
 /* Beside a chat, `chosen` is its next turn; unless the chat has its reply, and `chosen` only repeats it. */
 static drover_status find_chat_parts(task *t, const data_value *row, conversation_parts *parts) {
     TRY(data_need_column(row, t->shape->column, &parts->turns, t->b->err));
@@ -118,9 +146,11 @@ static drover_status find_chat_parts(task *t, const data_value *row, conversatio
     const data_value *last = parts->turns->kind == DATA_LIST ? parts->turns->first : NULL;
     while (last && last->next)
         last = last->next;
+    if (t->b->set->pairs && last && chat_is_reply(last))
+        part_last_turn(t, parts);
     if (value_is_empty(data_member(row, "chosen")))
         (void)value_take(row, NAMES("chosen"));
-    else if (last && !chat_is_reply(last))
+    else if (t->b->set->pairs || (last && !chat_is_reply(last)))
         return take_part(t, row, "chosen", &parts->reply);
     return DROVER_OK;
 }
@@ -129,7 +159,9 @@ static drover_status find_shaped_parts(task *t, const data_value *row, conversat
     const shape *s = t->shape;
     const data_value *first = data_member(row, s->column);
     parts->rejected = value_take(row, REJECTED);
-    if (parts->rejected && !t->rejected)
+    if (t->b->set->pairs)
+        TRY(take_part(t, row, parts->rejected ? parts->rejected->name : "rejected", &parts->rejected));
+    else if (parts->rejected && !t->rejected)
         t->rejected = arena_strdup(&t->b->memory, parts->rejected->name);
     if (s->kind == SHAPE_CHAT)
         TRY(find_chat_parts(t, row, parts));
@@ -142,8 +174,10 @@ static drover_status find_shaped_parts(task *t, const data_value *row, conversat
     if (s->reply && !(t->b->options->prompts_only && !value_take(row, NAMES(s->reply))))
         TRY(take_part(t, row, s->reply, &parts->reply));
     parts->preferred = parts->reply && (!s->reply || strcmp(s->reply, "chosen") == 0);
+    if (t->b->set->pairs && !parts->reply)
+        return take_part(t, row, "chosen", &parts->reply);
     if (s->kind == SHAPE_CHOSEN && !chat_holds_turns(&t->chat, parts->reply))
-        split_chosen_text(t, parts);
+        (t->b->set->pairs ? split_both_texts : split_chosen_text)(t, parts);
     return arena_status(&t->row_memory, t->b->err);
 }
 
@@ -156,11 +190,22 @@ static const data_value *take_companion(const data_value *row, const char *const
     return value_is_empty(column) || strcmp(column->text, "[]") == 0 ? NULL : column;
 }
 
+static drover_status add_preference(task *t, const data_value *row, const conversation_parts *parts,
+                                    bool chat) {
+    conversation_parts sides[2] = {*parts, *parts};
+    sides[0].preferred = sides[1].preferred = true;
+    sides[1].reply = parts->rejected;
+    sides[1].rejected = parts->reply;
+    return chat ? sequence_add_chat_preference(&t->sequence, row, &t->chat, sides)
+                : sequence_add_text_preference(&t->sequence, row, sides);
+}
+
 static drover_status add_parts(task *t, const data_value *row, conversation_parts *parts) {
     examples_builder *b = t->b;
     bool chat = b->dataset->chat || parts->turns ||
                 (parts->prompt && chat_holds_turns(&t->chat, parts->prompt)) ||
-                (parts->reply && chat_holds_turns(&t->chat, parts->reply));
+                (parts->reply && chat_holds_turns(&t->chat, parts->reply)) ||
+                (b->set->pairs && chat_holds_turns(&t->chat, parts->rejected));
     if (t->system)
         TRY(fill(t, t->system, row, &parts->system));
     else if (chat || t->shape)
@@ -172,6 +217,8 @@ static drover_status add_parts(task *t, const data_value *row, conversation_part
     if (!chat && parts->system)
         return error_input(b->err,
                            "a system text needs chat: true, or a place in the dataset's prompt template");
+    if (b->set->pairs)
+        return add_preference(t, row, parts, chat);
     if (!chat)
         return sequence_add_pair(&t->sequence, row, parts->prompt, parts->reply);
     if (t->shape && parts->reply && !chat_holds_turns(&t->chat, parts->reply))
@@ -187,6 +234,8 @@ static drover_status add_templated_row(task *t, const data_value *row) {
     TRY(fill(t, t->text ? t->text : t->prompt, row, &parts.prompt));
     if (!t->text && !t->b->options->prompts_only)
         TRY(fill(t, t->completion, row, &parts.reply));
+    if (t->b->set->pairs)
+        TRY(fill(t, t->rejection, row, &parts.rejected));
     TRY(t->text ? sequence_add_text(&t->sequence, row, parts.prompt) : add_parts(t, row, &parts));
     data_take_all(row);
     return DROVER_OK;
@@ -247,11 +296,19 @@ static drover_status load_chat_template(examples_builder *b, const char *path) {
 static drover_status open_templates(task *t) {
     examples_builder *b = t->b;
     const config_dataset *d = b->dataset;
-    if (d->prompt || d->completion) {
+    if (d->prompt || d->completion || d->chosen || d->rejected) {
+        bool prefers = b->set->pairs || d->chosen || d->rejected;
+        const char *reply = prefers ? d->chosen : d->completion;
         b->set->prompt_template = arena_strdup(&b->arrays->text, d->prompt ? d->prompt : "{prompt}");
         TRY(examples_template_open(b, "prompt", d->prompt ? d->prompt : "{prompt}", &t->prompt));
-        TRY(examples_template_open(b, "completion", d->completion ? d->completion : "{completion}",
+        TRY(examples_template_open(b, prefers ? "chosen" : "completion",
+                                   reply     ? reply
+                                   : prefers ? "{chosen}"
+                                             : "{completion}",
                                    &t->completion));
+        if (b->set->pairs)
+            TRY(examples_template_open(b, "rejected", d->rejected ? d->rejected : "{rejected}",
+                                       &t->rejection));
     }
     TRY(examples_template_open(b, "text", d->text, &t->text));
     TRY(examples_template_open(b, "system", d->system, &t->system));
@@ -286,6 +343,8 @@ static drover_status warn_of_unused(task *t) {
                       d->tools             ? "tools"
                       : d->parse_arguments ? "parse_arguments"
                                            : "chat_template_kwargs");
+    if (b->set->pairs)
+        b->set->shape = b->set->chat ? "pairs of chats" : "pairs of replies";
     if (b->set->chat)
         b->set->prompt_template = b->set->prompt_template_with_input = NULL;
     chat_note_unused(&t->chat);
@@ -296,6 +355,9 @@ static drover_status warn_of_unused(task *t) {
 static drover_status build(task *t) {
     examples_builder *b = t->b;
     const config_dataset *d = b->dataset;
+    if (b->set->pairs && d->completion)
+        return error_input(b->err, "%s: a pair has no completion; give the templates chosen and rejected",
+                           d->where);
     TRY(open_templates(t));
     if (d->chat_template)
         TRY(load_chat_template(b, d->chat_template));

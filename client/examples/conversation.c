@@ -50,7 +50,12 @@ static drover_status find_own_prompt(chat_reader *c, size_t start, const data_va
     }
     leave_unlearnt(c, start + shared < end ? start + shared : end - 1);
     /* A prompt that is also given apart is there once. */
-    for (size_t at = start; start && at < end; at++) {
+    if (count_shared(c, 0, start) == start) {
+        remove_turns(c, 0, start);
+        leave_unlearnt(c, start);
+        return DROVER_OK;
+    }
+    for (size_t at = start; at < end; at++) {
         if (same_turn(&chat_turns(c)[at], &chat_turns(c)[start - 1])) {
             size_t repeated = at - start + 1 < start ? at - start + 1 : start;
             remove_turns(c, start - repeated, repeated);

@@ -9,7 +9,7 @@
     {                                                                                                        \
         &(m)->tokens, &(m)->flags, &(m)->lengths, &(m)->lines, &(m)->files, &(m)->warnings,                  \
             &(m)->prompt_lengths, &(m)->labels, &(m)->groups, &(m)->genres, &(m)->genre_names, &(m)->inputs, \
-            &(m)->references                                                                                 \
+            &(m)->references, &(m)->cuts                                                                     \
     }
 
 drover_status examples_want(examples_builder *b, const char *path) {
@@ -39,12 +39,10 @@ typedef struct {
     void *user;
 } row_visitor;
 
-static drover_status publish(examples *set, drover_error *err);
-
 /* Hands the examples on and forgets them. */
 static drover_status flush(examples_builder *b) {
     struct examples_memory *m = b->arrays;
-    TRY(publish(b->set, b->err));
+    TRY(examples_publish(b->set, b->err));
     TRY(b->options->flush(b->options->flush_user, b->set, b->err));
     buffer *arrays[] = EACH_ARRAY(m);
     for (size_t i = 0; i < ARRAY_COUNT(arrays); i++)
@@ -75,6 +73,7 @@ drover_status examples_read_rows(examples_builder *b, data_visit *visit, void *u
         .visit = count_and_visit,
         .user = &(row_visitor){b, visit, user},
         .unused = &b->unused,
+        .by_class = b->options->task == CONFIG_TASK_MNLI || b->options->task == CONFIG_TASK_CLASSIFY,
         .unlimited = b->options->flush && !b->dataset->sort_by};
     TRY(dataset_read(&b->reader, b->err));
     b->set->file_rows = b->reader.file_rows;
@@ -82,8 +81,11 @@ drover_status examples_read_rows(examples_builder *b, data_visit *visit, void *u
 }
 
 static void warn_of_rows(examples_builder *b) {
-    for (size_t i = 0; i < b->reader.files.warnings.count; i++)
+    for (size_t i = 0; !b->dataset->takes_held_out && i < b->reader.files.warnings.count; i++)
         examples_warn(b, "%s", b->reader.files.warnings.items[i]);
+    if (b->dataset->sample > b->reader.rows && !b->dataset->takes_held_out)
+        examples_warn(b, "sample is %u, but there are only %zu rows to draw from",
+                      (unsigned)b->dataset->sample, b->reader.rows);
     if (b->names_unused && text_table_count(&b->unused.names)) {
         examples_warn(b, "%s", "");
         dataset_unused_describe(&b->unused, &b->arrays->warnings);
@@ -110,6 +112,7 @@ drover_status examples_append(examples_builder *b, const data_value *row, const 
     buffer_append(&m->tokens, tokens, length * sizeof *tokens);
     buffer_append(&m->lengths, &count, sizeof count);
     buffer_append(&m->lines, &row->line, sizeof row->line);
+    buffer_append(&m->cuts, &cut, sizeof cut);
     append_file(b);
     b->set->count++;
     b->set->token_count += length;
@@ -127,7 +130,7 @@ void examples_append_text(examples_builder *b, const char *input, const char *re
     buffer_append(&b->arrays->references, (const void *)&reference, sizeof reference);
 }
 
-static drover_status publish(examples *set, drover_error *err) {
+drover_status examples_publish(examples *set, drover_error *err) {
     struct examples_memory *m = set->memory;
     const buffer *arrays[] = EACH_ARRAY(m);
     for (size_t i = 0; i < ARRAY_COUNT(arrays); i++)
@@ -150,8 +153,19 @@ static drover_status publish(examples *set, drover_error *err) {
     return arena_status(&m->text, err);
 }
 
-drover_status examples_load(const config_dataset *dataset, const examples_options *options, examples *out,
-                            drover_error *err) {
+static void note_part(examples_builder *b) {
+    examples *set = b->set;
+    const examples_part part = {.name = arena_strdup(&b->arrays->text, b->path),
+                                .shape = set->shape,
+                                .available = examples_rows(set) + b->reader.undrawn,
+                                .held_out = b->reader.held_out,
+                                .rows = examples_rows(set)};
+    set->parts = arena_copy(&b->arrays->text, &part, sizeof part);
+    set->part_count = 1;
+}
+
+drover_status examples_load_files(const config_dataset *dataset, const examples_options *options,
+                                  examples *out, drover_error *err) {
     *out = (examples){.stop_token = -1, .memory = calloc(1, sizeof *out->memory)};
     examples_builder b = {.dataset = dataset,
                           .options = options,
@@ -160,15 +174,18 @@ drover_status examples_load(const config_dataset *dataset, const examples_option
                           .arrays = out->memory,
                           .err = err};
     uint64_t dropped_before = drover_tokenizer_dropped_bytes(options->tokenizer);
-    drover_status status = !out->memory                             ? error_memory(err)
-                           : options->task == CONFIG_TASK_CAUSAL_LM ? examples_build_causal_lm(&b)
-                                                                    : examples_build_classify(&b);
+    bool language = options->task == CONFIG_TASK_CAUSAL_LM || options->task == CONFIG_TASK_DPO;
+    out->pairs = options->task == CONFIG_TASK_DPO && !options->prompts_only;
+    drover_status status = !out->memory ? error_memory(err)
+                           : language   ? examples_build_causal_lm(&b)
+                                        : examples_build_classify(&b);
     out->dropped_bytes = drover_tokenizer_dropped_bytes(options->tokenizer) - dropped_before;
     if (status == DROVER_OK && options->flush && out->count)
         status = flush(&b);
     if (status == DROVER_OK) {
         warn_of_rows(&b);
-        status = publish(out, err);
+        note_part(&b);
+        status = examples_publish(out, err);
     }
     if (status != DROVER_OK)
         examples_free(out);

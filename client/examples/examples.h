@@ -4,6 +4,10 @@
  * Examples keep the order of their rows: the file's, or that of `sort_by`. An `examples` owns all that it
  * points to and borrows nothing. Every error in the data is DROVER_ERROR_INPUT and names the file and the
  * line or row. No example left is an error too. docs/data.md describes the formats and shapes.
+ *
+ * CONFIG_TASK_DPO fills what causal_lm does, with two examples a row: 2i has the chosen reply and 2i + 1 the
+ * rejected. Both start with the same `prompt_lengths` tokens, at least one, and all after those are graded,
+ * as TRL has it. With prompts_only, it is causal_lm.
  */
 #ifndef DROVER_CLIENT_EXAMPLES_EXAMPLES_H
 #define DROVER_CLIENT_EXAMPLES_EXAMPLES_H
@@ -23,6 +27,16 @@ enum { EXAMPLES_GRADED = 1, EXAMPLES_SECOND_SEGMENT = 2 }; /* Bits of `flags`. *
 enum { EXAMPLES_UNLABELLED = -1, EXAMPLES_ENTAILMENT, EXAMPLES_NEUTRAL, EXAMPLES_CONTRADICTION };
 
 struct examples;
+
+/* One source of a set's rows: a dataset, a part of a mix, or an earlier stage. */
+typedef struct {
+    const char *name; /* Its path, or the stage's name. */
+    bool replayed;
+    const char *shape;
+    size_t available, held_out; /* The rows that it could give, and those that holdout set aside. */
+    size_t rows;                /* Those that it gives, with repeats. */
+    size_t first;               /* The index of its first example, if it gives any. */
+} examples_part;
 
 typedef struct {
     config_task task;
@@ -48,6 +62,7 @@ typedef struct {
 
 typedef struct examples {
     size_t count;
+    bool pairs; /* Two examples are one row, in every count of rows below. */
     size_t token_count;
     int32_t *tokens;    /* [token_count]: the examples, end to end. */
     uint8_t *flags;     /* [token_count]. An example's first token is never graded, nor is any in MNLI. */
@@ -92,13 +107,26 @@ typedef struct examples {
 
     const char *warnings; /* On the files, unused columns and the like, with "; " between; or "". */
 
+    const examples_part *parts; /* [part_count], at least one. */
+    size_t part_count;
+    bool mixed; /* By mix or replay. `warnings` then has all that each part gave, counts included. */
+
     struct examples_memory *memory;
 } examples;
 
-/* Fetches `dataset->path` if it names a file on the hub. On failure `*out` is {0}. A `chat_template` of the
- * dataset replaces the tokenizer's own. */
+/* The rows that became examples. */
+static inline size_t examples_rows(const examples *set) {
+    return set->pairs ? set->count / 2 : set->count;
+}
+
+/* Applies the dataset's holdout, sample, mix and replay. Fetches `dataset->path` if it names a file on the
+ * hub. On failure `*out` is {0}. A `chat_template` of the dataset replaces the tokenizer's own. */
 drover_status examples_load(const config_dataset *dataset, const examples_options *options, examples *out,
                             drover_error *err);
+/* For a dataset that `replays_apart`: only the rows that `own_rows` would need replayed. Any prefix of them
+ * is a fair draw too. */
+drover_status examples_load_replay(const config_dataset *dataset, const examples_options *options,
+                                   size_t own_rows, examples *out, drover_error *err);
 void examples_free(examples *set);
 
 /* The tokens of " True", " Neither" and " False" after a decoder's prompt, found as lm-evaluation-harness

@@ -46,7 +46,7 @@ bool examples_warning(const examples *set, char *text, size_t size) {
                  {set->unlabelled, "unlabelled"}};
     size_t length = 0;
     text[0] = '\0';
-    for (size_t i = 0; i < ARRAY_COUNT(parts) && length < size; i++)
+    for (size_t i = 0; !set->mixed && i < ARRAY_COUNT(parts) && length < size; i++)
         if (parts[i].count)
             length += (size_t)snprintf(text + length, size - length, "%s%zu of %zu rows %s %s",
                                        length ? "; " : "", (size_t)parts[i].count, set->rows,

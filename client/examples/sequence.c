@@ -11,6 +11,9 @@ void sequence_free(sequence *s) {
     buffer_free(&s->graded);
     buffer_free(&s->input);
     buffer_free(&s->reference);
+    buffer_free(&s->prompt_ids);
+    buffer_free(&s->chosen_ids);
+    buffer_free(&s->chosen_reference);
 }
 
 static void begin(sequence *s) {
@@ -196,32 +199,139 @@ static size_t end_replies(sequence *s, const chat_reader *chat, drover_tokens *e
     return last;
 }
 
-drover_status sequence_add_chat(sequence *s, const data_value *row, chat_reader *chat) {
+static drover_status begin_chat(sequence *s) {
     examples_builder *b = s->b;
-    bool learnt = false, marked = false;
     begin(s);
     if (!drover_tokenizer_has_chat_template(b->options->tokenizer))
         return error_input(b->err,
                            "the row is a chat, but the model has no chat template; use a chat model, or "
                            "give a file of Jinja as experiment.chat_template");
     b->set->chat = true;
-    if (b->options->prompts_only)
+    return DROVER_OK;
+}
+
+/* The first turn that is learnt. If there is none, the row is counted as dropped. */
+static bool find_reply(sequence *s, const data_value *row, const chat_reader *chat, size_t *first) {
+    bool marked = false;
+    for (*first = 0; *first < chat_turn_count(chat); ++*first) {
+        if (chat_turns(chat)[*first].learnt)
+            return true;
+        marked |= chat_turns(chat)[*first].marked;
+    }
+    s->dropped[marked ? DROP_MARKED_TURNS : DROP_NO_REPLY]++;
+    data_take_all(row);
+    return false;
+}
+
+drover_status sequence_add_chat(sequence *s, const data_value *row, chat_reader *chat) {
+    size_t first;
+    TRY(begin_chat(s));
+    if (s->b->options->prompts_only)
         return add_chat_prompt(s, row, chat);
-    for (size_t i = 0; i < chat_turn_count(chat); i++) {
-        learnt |= chat_turns(chat)[i].learnt;
-        marked |= chat_turns(chat)[i].marked;
-    }
-    if (!learnt) {
-        s->dropped[marked ? DROP_MARKED_TURNS : DROP_NO_REPLY]++;
-        data_take_all(row);
+    if (!find_reply(s, row, chat, &first))
         return DROVER_OK;
-    }
-    drover_tokens *e = &b->encoded;
+    drover_tokens *e = &s->b->encoded;
     TRY(chat_encode(chat, row, false, e));
     describe_exchange(s, chat, end_replies(s, chat, e));
     buffer_append(&s->ids, e->ids, e->count * sizeof *e->ids);
     buffer_append(&s->graded, e->graded, e->count);
     return finish_row(s, row, true);
+}
+
+/* ---- Preference pairs ---- */
+
+static void swap(buffer *a, buffer *b) {
+    buffer kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
+static void swap_sides(sequence *s) {
+    swap(&s->ids, &s->chosen_ids);
+    swap(&s->reference, &s->chosen_reference);
+}
+
+static size_t count_shared(const buffer *a, const buffer *b, size_t most) {
+    size_t count = 0;
+    while (count < most && count < BUFFER_COUNT(a, int32_t) && count < BUFFER_COUNT(b, int32_t) &&
+           BUFFER_ITEMS(a, int32_t)[count] == BUFFER_ITEMS(b, int32_t)[count])
+        count++;
+    return count;
+}
+
+/* As in TRL, the replies start where either side's tokens leave those of the prompt alone. */
+static drover_status finish_preference(sequence *s, const data_value *row) {
+    examples_builder *b = s->b;
+    if (s->prompt_ids.failed || s->chosen_ids.failed || s->ids.failed)
+        return error_memory(b->err);
+    size_t limit = b->options->max_length ? b->options->max_length : SIZE_MAX, truncated = b->set->truncated;
+    size_t chosen = BUFFER_COUNT(&s->chosen_ids, int32_t), rejected = BUFFER_COUNT(&s->ids, int32_t);
+    size_t shared = count_shared(&s->chosen_ids, &s->ids, limit),
+           prompt = count_shared(&s->prompt_ids, &s->ids, shared);
+    if (prompt == 0 || prompt == limit || prompt == chosen || prompt == rejected) {
+        ++*(prompt == limit ? &b->set->dropped : &s->dropped[prompt ? DROP_EMPTY : DROP_NO_PROMPT]);
+        return DROVER_OK;
+    }
+    s->equal_pairs += shared == limit || (shared == chosen && shared == rejected);
+    s->merged_prompts += prompt < BUFFER_COUNT(&s->prompt_ids, int32_t);
+    for (int side = 0; side < 2; side++) {
+        swap_sides(s);
+        size_t all = BUFFER_COUNT(&s->ids, int32_t);
+        s->graded.size = 0;
+        char *graded = buffer_push(&s->graded, all);
+        if (!graded)
+            return error_memory(b->err);
+        memset(graded + prompt, true, all - prompt);
+        TRY(append(s, row, all < limit ? all : limit, (uint32_t)prompt));
+    }
+    b->set->truncated = truncated + (b->set->truncated > truncated);
+    return DROVER_OK;
+}
+
+drover_status sequence_add_text_preference(sequence *s, const data_value *row,
+                                           const conversation_parts sides[2]) {
+    const data_value *prompt = sides[0].prompt;
+    begin(s);
+    TRY(find_stop_token(s));
+    TRY(add_text(s, prompt, true, false));
+    swap(&s->ids, &s->prompt_ids);
+    for (int side = 0; side < 2; side++) {
+        swap_sides(s);
+        begin(s);
+        buffer_append(&s->reference, sides[side].reply->text, sides[side].reply->length);
+        buffer_append(&s->input, prompt->text, prompt->length);
+        buffer_append(&s->input, sides[side].reply->text, sides[side].reply->length);
+        TRY(buffer_status(&s->input, s->b->err));
+        TRY(add_reply(s, &(data_value){.text = buffer_text(&s->input), .length = s->input.size}, true));
+        buffer_resize(&s->input, prompt->length);
+    }
+    return finish_preference(s, row);
+}
+
+drover_status sequence_add_chat_preference(sequence *s, const data_value *row, chat_reader *chat,
+                                           const conversation_parts sides[2]) {
+    drover_tokens *e = &s->b->encoded;
+    size_t first;
+    for (int side = 0; side < 2; side++) {
+        swap_sides(s);
+        TRY(begin_chat(s));
+        chat_begin_row(chat);
+        TRY(conversation_assemble(chat, &sides[side]));
+        if (!find_reply(s, row, chat, &first))
+            return DROVER_OK;
+        TRY(chat_encode(chat, row, false, e));
+        end_replies(s, chat, e);
+        describe_exchange(s, chat, first);
+        buffer_append(&s->ids, e->ids, e->count * sizeof *e->ids);
+    }
+    s->prompt_ids.size = 0;
+    chat->turns.size = first * sizeof(chat_turn);
+    chat->extras.size = 0;
+    if (first) {
+        TRY(chat_encode(chat, row, true, e));
+        buffer_append(&s->prompt_ids, e->ids, e->count * sizeof *e->ids);
+    }
+    return finish_preference(s, row);
 }
 
 /* ---- What was dropped ---- */
@@ -232,17 +342,27 @@ void sequence_drop_marked(sequence *s, const char *column) {
 }
 
 drover_status sequence_finish(sequence *s) {
-    static const char *const causes[] = {[DROP_MARKED_ROW] = "left out, being marked as not to be learnt",
-                                         [DROP_MARKED_TURNS] =
-                                             "left out, having every reply marked as not to be learnt",
-                                         [DROP_NO_REPLY] = "dropped, having no reply",
-                                         [DROP_EMPTY] = "dropped, being empty"};
+    static const char *const causes[] = {
+        [DROP_MARKED_ROW] = "left out, being marked as not to be learnt",
+        [DROP_MARKED_TURNS] = "left out, having every reply marked as not to be learnt",
+        [DROP_NO_REPLY] = "dropped, having no reply",
+        [DROP_EMPTY] = "dropped, being empty",
+        [DROP_NO_PROMPT] = "dropped, having no prompt that both replies share"};
     examples_builder *b = s->b;
     for (int cause = 0; cause < DROP_CAUSES; cause++)
         if (s->dropped[cause])
             examples_warn(b, "%zu of %zu rows %s %s%s", s->dropped[cause], b->set->rows,
                           s->dropped[cause] == 1 ? "was" : "were", causes[cause],
                           cause == DROP_MARKED_ROW ? s->mark : "");
+    if (s->equal_pairs)
+        examples_warn(
+            b, "in %zu of %zu pairs the two replies are the same within max_length, so nothing is preferred",
+            s->equal_pairs, b->set->rows);
+    if (s->merged_prompts && !s->implicit_prompts)
+        examples_warn(b,
+                      "in %zu of %zu pairs the prompt ends in other tokens when a reply follows, so the "
+                      "reply starts where they differ",
+                      s->merged_prompts, b->set->rows);
     if (b->set->count || b->flushed)
         return DROVER_OK;
     if (b->set->dropped)

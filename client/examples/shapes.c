@@ -27,18 +27,27 @@ static const shape shapes[] = {
     {"segments", SHAPE_SEGMENTS, "segments", NULL},
 };
 
-drover_status shape_recognise(const data_value *row, bool prompts_only, const shape **out,
-                              drover_error *err) {
-    for (int needs_reply = 1; needs_reply >= !prompts_only; needs_reply--)
+/* Where the row has `chosen`, that is a pair's reply, whatever else it has. */
+static bool suits_pair(const shape *s, const data_value *row) {
+    return s->kind != SHAPE_TEXT && s->kind != SHAPE_SEGMENTS &&
+           (!s->reply || !data_member(row, "chosen") || strcmp(s->reply, "chosen") == 0);
+}
+
+drover_status shape_recognise(const examples_builder *b, const data_value *row, const shape **out) {
+    for (int needs_reply = 1; needs_reply >= !b->options->prompts_only; needs_reply--)
         for (*out = shapes; *out < shapes + ARRAY_COUNT(shapes); ++*out)
-            if (data_member(row, (*out)->column) &&
+            if (data_member(row, (*out)->column) && (!b->set->pairs || suits_pair(*out, row)) &&
                 (!needs_reply || !(*out)->reply || data_member(row, (*out)->reply)))
                 return DROVER_OK;
     *out = NULL;
-    data_column_error(row,
-                      "no known shape (text; prompt and completion; messages; Alpaca; ShareGPT): give "
-                      "the dataset templates such as prompt: \"{question}\" and completion: \" {answer}\"",
-                      err);
+    data_column_error(
+        row,
+        b->set->pairs
+            ? "no known layout of pairs (chosen and rejected, with or without a prompt): give the dataset "
+              "templates such as prompt: \"{question}\", chosen: \" {good}\" and rejected: \" {bad}\""
+            : "no known shape (text; prompt and completion; messages; Alpaca; ShareGPT): give "
+              "the dataset templates such as prompt: \"{question}\" and completion: \" {answer}\"",
+        b->err);
     return DROVER_ERROR_INPUT;
 }
 
@@ -63,6 +72,7 @@ drover_status shape_allow_companions(examples_builder *b) {
                                         "documents",
                                         "chosen",
                                         "rejected",
+                                        "rejected_response",
                                         "rejected_messages",
                                         "reasoning_content",
                                         "reasoning",

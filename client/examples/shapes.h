@@ -19,8 +19,8 @@ typedef struct {
     const char *column, *reply;
 } shape;
 
-/* The first shape that the row has, or an error. With `prompts_only`, the reply may be missing. */
-drover_status shape_recognise(const data_value *row, bool prompts_only, const shape **out, drover_error *err);
+/* The first shape that the row has, or an error. With prompts_only, the reply may be missing. */
+drover_status shape_recognise(const examples_builder *b, const data_value *row, const shape **out);
 /* Wants every column that tells a shape. */
 drover_status shape_want_all(examples_builder *b);
 /* Has the columns read that may go with any shape: tools, marks, earlier turns and so on. */

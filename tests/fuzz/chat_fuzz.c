@@ -30,9 +30,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     config_dataset dataset = {.where = "fuzz",
                               .path = fuzz_file("rows", data, size),
                               .chat = size & 1,
-                              .parse_arguments = size & 2};
-    examples_options options = {
-        .tokenizer = tokenizer, .max_length = 200, .keep_text = true, .prompts_only = size % 5 == 0};
+                              .parse_arguments = size & 2,
+                              .holdout = size % 7 ? 0 : 0.3};
+    examples_options options = {.task = size % 3 ? CONFIG_TASK_CAUSAL_LM : CONFIG_TASK_DPO,
+                                .tokenizer = tokenizer,
+                                .max_length = 200,
+                                .keep_text = true,
+                                .prompts_only = size % 5 == 0};
     examples set;
     (void)examples_load(&dataset, &options, &set, &(drover_error){0});
     examples_free(&set);

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import GPT2, drover, mnli_rows, summary, write_config, write_jsonl
+from support import GPT2, drover, summary, write_config, write_jsonl
 from test_hub import hub as hub
 
 CARD = """---

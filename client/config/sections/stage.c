@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/config/sections/dataset_rules.h"
+#include "client/config/sections/mix.h"
 #include "client/config/sections/section.h"
 #include "common/log.h"
 
@@ -63,8 +64,9 @@ const config_section config_stage_section = SECTION(
     {FIELD(mode, KEY_WORD, "Stack a new adapter on the frozen earlier ones, or continue the last."), .fallback = "stack", WORDS("stack", "continue")},
     {FIELD(init_adapter, KEY_MODEL, "A PEFT folder or hub id whose weights and config the new adapter starts from.")},
     {RENAMED("template", template_text, KEY_TEXT, "A decoder's MNLI prompt, with {premise} and {hypothesis}."), .flags = KEY_NOT_EMPTY},
-    {FIELD(dataset, KEY_SECTION, "The rows to train on."), .section = &config_dataset_section, .flags = KEY_OPTIONAL, .elsewhere = "data train_dataset"},
+    {FIELD(dataset, KEY_SECTION, "The rows to train on."), .section = &config_training_dataset_section, .flags = KEY_OPTIONAL, .elsewhere = "data train_dataset"},
     {FIELD(eval_dataset, KEY_SECTION, "The rows to evaluate on, after this stage and every other."), .section = &config_eval_dataset_section, .flags = KEY_OPTIONAL},
+    {FIELD(replay, KEY_NUMBER, "The share of the rows that comes from the earlier stages' training rows."), RANGE(0, 1), .flags = KEY_BELOW_MAX | KEY_NO_DEFAULT},
     {FIELD(adapter_config, KEY_SECTION, "The new adapter, in PEFT's terms."), .section = &adapter_section, .elsewhere = "lora lora_config peft_config"},
     {FIELD(training, KEY_SECTION, "The optimiser and its schedule."), .section = &training_section},
     WORKER_LABELS_KEY);
@@ -135,6 +137,7 @@ drover_status config_finish_stage(config_loader *l, size_t index) {
         return REFUSE(l, &stage->template_text, "template is for task: mnli; here, use the dataset's %s",
                       stage->task == CONFIG_TASK_CAUSAL_LM ? "prompt and completion" : "text and text_pair");
     TRY(config_finish_task_dataset(l, stage->dataset, stage->task));
+    TRY(config_finish_stage_rows(l, index));
     TRY(config_finish_task_dataset(l, stage->eval_dataset, stage->task));
     if (stage->task == CONFIG_TASK_CLASSIFY && stage->dataset && stage->eval_dataset &&
         !stage->eval_dataset->label_names.count)

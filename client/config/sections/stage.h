@@ -9,7 +9,8 @@ typedef enum {
     CONFIG_TASK_CAUSAL_LM,
     CONFIG_TASK_MNLI,
     CONFIG_TASK_CLASSIFY,
-    CONFIG_TASK_REGRESS
+    CONFIG_TASK_REGRESS,
+    CONFIG_TASK_DPO
 } config_task;
 typedef enum { CONFIG_MODE_STACK, CONFIG_MODE_CONTINUE } config_mode;
 typedef enum { CONFIG_SCHEDULER_LINEAR, CONFIG_SCHEDULER_COSINE, CONFIG_SCHEDULER_CONSTANT } config_scheduler;
@@ -71,6 +72,7 @@ typedef struct {
     const char *template_text;          /* `template`: a decoder's MNLI prompt; NULL for the harness's. */
     const config_dataset *dataset;      /* NULL only under config_options.lenient. */
     const config_dataset *eval_dataset; /* Or NULL. */
+    double replay;                      /* The share of its rows that earlier stages give. */
     config_adapter adapter_config;      /* Under `continue`, the earlier stage's. Unused with init_adapter. */
     config_training training;
     config_worker_labels labels;

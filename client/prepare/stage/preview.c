@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "client/prepare/stage/draft.h"
+#include "client/prepare/stage/mix.h"
 #include "common/text.h"
 
 /* A layer's number ends a run of digits that follows a dot, as in "h.11.attn". */
@@ -118,6 +119,7 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
                   100.0 * (double)spec->trainable_parameters / (double)draft->base->info->parameters);
     buffer_printf(out, "  rows        %s (%s); %u truncated, %u dropped\n", text_from_count(set->count, a),
                   set->shape, spec->truncated, spec->dropped);
+    stage_draft_list_parts(draft, out);
     buffer_printf(out, "  tokens      %s", text_from_count(set->token_count, a));
     if (set->graded_count)
         buffer_printf(out, ", of which %s are graded", text_from_count(set->graded_count, b));
@@ -153,5 +155,5 @@ drover_status stage_draft_preview(const stage_draft *draft, const examples *set,
     buffer_printf(out, "  The first example%s:\n%s\n\n",
                   set->labels ? "" : ", with its graded tokens in [[ ]]", first);
     free(first);
-    return buffer_status(out, err);
+    return stage_draft_show_parts(draft, set, out, err);
 }

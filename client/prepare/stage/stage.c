@@ -6,6 +6,7 @@
 #include "client/prepare/base_name.h"
 #include "client/prepare/needs.h"
 #include "client/prepare/stage/draft.h"
+#include "client/prepare/stage/mix.h"
 #include "proto/stage.h"
 
 /* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and the best so far or the
@@ -177,6 +178,7 @@ static drover_status check_stop_token(stage_draft *draft, int32_t token, drover_
 static drover_status prepare_training(stage_draft *draft, examples *set, drover_error *err) {
     Drover__StageSpec *spec = draft->spec;
     TRY(stage_draft_read_training(draft, set, err));
+    TRY(stage_draft_note_parts(draft, set, err));
     TRY(stage_draft_remember(draft, set, err));
     TRY(preparer_add_examples(draft->p, set, &spec->job->examples, err));
     TRY(check_stop_token(draft, set->stop_token, err));

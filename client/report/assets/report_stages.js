@@ -87,6 +87,23 @@ function stageTable(stages) {
   ]);
 }
 
+function partsTable(stages) {
+  const parts = stages.flatMap((owner) => (owner.parts ?? []).map((part) => ({ ...part, owner })));
+  return (
+    parts.length > 0 && [
+      el("h3", "Where the rows came from"),
+      table(parts, [
+        ["Stage", (part) => part.owner.name, "short"],
+        ["Source", (part) => [part.path ?? `replay of ${part.stage}`, el("small", part.shape)], "prose"],
+        ["Rows", (part) => count(part.rows)],
+        ["Share", (part) => percent(part.rows / part.owner.rows)],
+        ["Available", (part) => count(part.available)],
+        ["Held out", (part) => (part.held_out ? count(part.held_out) : null)],
+      ]),
+    ]
+  );
+}
+
 function forgettingTable(summary) {
   const cells = summary.forgetting ?? [],
     order = summary.stages.map((stage) => stage.name);
@@ -188,6 +205,7 @@ function trainingSection(part) {
     summary.stages.length > 0 && [
       lossChart(spans),
       stageTable(summary.stages),
+      partsTable(summary.stages),
       optimiserCharts(spans),
       forgettingTable(summary),
       sampleTables(summary),

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "coordinator/aggregate/aggregator.h"
 #include "coordinator/aggregate/figures.h"
+#include "coordinator/aggregate/stage/mix.h"
 #include "proto/conventions.h"
 
 #define ADAPTER_CONFIG "adapter_config.json"
@@ -117,6 +118,7 @@ static json_t *new_entry(const Drover__StageSpec *spec, const aggregate_job *job
     figures_merge(&entry, json_pack("{sn sn sn sn sn s[] so}", "stopped_early", "kept_step", "eval_accuracy",
                                     "exact_match", "own_adapter", "evaluations", "error",
                                     json_from_text(job->error && job->error[0] ? job->error : NULL)));
+    figures_merge(&entry, stage_parts_json(spec));
     if (stage->n_labels)
         figures_merge(&entry, head_json(stage));
     return entry;

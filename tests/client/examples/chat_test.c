@@ -346,3 +346,75 @@ TEST_LOOP(every_failed_allocation_in_a_chat_is_reported, 3) {
             break;
     }
 }
+
+/* ---- Preference pairs ---- */
+
+#define NO REPLY("no", "")
+#define YES REPLY("yes", "")
+#define ASKED "user:hi" END "assistant:"
+#define EARLIER "user:hi" END "assistant:b" END ASKED
+#define CHAT_PAIR(row, prompt)                                                                               \
+    { row, prompt "[[yes" END "]]", prompt "[[no" END "]]" }
+#define TEXT_PAIR(row)                                                                                       \
+    { row, "the cat[[ sat" EOS "]]", "the cat[[ is red" EOS "]]" }
+#define THREE USER("hi") "," REPLY("b", "") "," USER("hi")
+
+static const char *const preferences[][3] = {
+    TEXT_PAIR("{'prompt': 'the cat', 'chosen': ' sat', 'rejected': ' is red" EOS "'}"),
+    TEXT_PAIR("{'chosen': 'the cat sat', 'rejected': 'the cat is red'}"),
+    TEXT_PAIR("{'query': 'the cat', 'response': ' sat', 'rejected_response': ' is red'}"),
+    TEXT_PAIR("prompt,chosen,rejected\nthe cat, sat, is red\n"),
+    CHAT_PAIR("{'prompt': [" THREE "], 'chosen': [" YES "], 'rejected': [" NO "]}", EARLIER),
+    CHAT_PAIR("{'chosen': [" THREE "," YES "], 'rejected': [" THREE "," NO "]}", EARLIER),
+    CHAT_PAIR("{'prompt': 'hi', 'chosen': [" HI_YES "], 'rejected': [" USER("hi") "," NO "]}", ASKED),
+    CHAT_PAIR(CHAT(HI_YES, ", 'chosen': [" HI_YES "], 'rejected': [" USER("hi") "," NO "]"), ASKED),
+    CHAT_PAIR(CHAT(THREE "," YES, ", 'rejected_response': 'no'"), EARLIER),
+    CHAT_PAIR(CHAT(THREE "," YES, ", 'rejected_messages': [" THREE "," NO "]"), EARLIER),
+    CHAT_PAIR(
+        "{'conversations': [{'from': 'human', 'value': 'hi'}], 'chosen': {'from': 'gpt', 'value': 'yes'}, "
+        "'rejected': {'from': 'gpt', 'value': 'no'}, 'system': 's'}",
+        "system:s" END ASKED),
+};
+
+TEST_LOOP(a_pair_becomes_two_examples_with_one_prompt, ARRAY_COUNT(preferences)) {
+    options.task = CONFIG_TASK_DPO;
+    ASSERT_OK(load(preferences[_i][0]));
+    ck_assert_uint_eq(set.count, 2);
+    ck_assert_uint_eq(set.prompt_lengths[0], set.prompt_lengths[1]);
+    assert_example(0, preferences[_i][1]);
+    assert_example(1, preferences[_i][2]);
+    ck_assert_str_eq(set.warnings, "");
+}
+
+TEST(alpaca_pairs_and_templates_may_be_chats) {
+    options.task = CONFIG_TASK_DPO;
+    dataset.chat = true;
+    ASSERT_OK(load(
+        "{'instruction': 'hi', 'input': '', 'chosen': 'yes', 'rejected': 'no', 'history': [['hi', 'b']]}"));
+    assert_example(1, EARLIER "[[no" END "]]");
+    dataset.prompt = "{q}";
+    dataset.chosen = "{good}";
+    dataset.rejected = "{bad}!";
+    ASSERT_OK(load("{'q': 'hi', 'good': 'yes', 'bad': 'no'}"));
+    assert_example(1, ASKED "[[no!" END "]]");
+    ck_assert_str_eq(set.references[0], "yes");
+    ck_assert_str_eq(set.references[1], "no!");
+    ck_assert_str_eq(set.inputs[1], "hi");
+}
+
+TEST(pairs_are_cut_dropped_and_counted_whole) {
+    options.task = CONFIG_TASK_DPO;
+    options.max_length = 6;
+    ASSERT_OK(load("{'prompt': 'a', 'chosen': ' a a a a a a a', 'rejected': ' the a a a a a a'}\n"
+                   "{'prompt': 'a a a a a a a', 'chosen': ' a', 'rejected': ' the'}\n"
+                   "{'prompt': '', 'chosen': 'a', 'rejected': 'the'}\n"
+                   "{'prompt': 'a', 'chosen': ' a', 'rejected': ' a'}\n"));
+    ck_assert_uint_eq(examples_rows(&set), 2);
+    ck_assert_uint_eq(set.lengths[0] + set.lengths[1], 12);
+    ck_assert_uint_eq(set.truncated, 1);
+    ck_assert_uint_eq(set.dropped, 1);
+    ASSERT_CONTAINS(set.warnings, "1 of 4 rows was dropped, having no prompt");
+    ASSERT_CONTAINS(set.warnings, "in 1 of 4 pairs the two replies are the same");
+    ck_assert_int_eq(load("{'prompt': 'a', 'chosen': ' a'}"), DROVER_ERROR_INPUT);
+    ASSERT_CONTAINS(test_err.message, "no column 'rejected'");
+}
