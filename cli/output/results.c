@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/output/evaluation.h"
 #include "cli/output/output.h"
 #include "cli/output/stages.h"
 #include "cli/output/sweep.h"
@@ -11,7 +12,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
-#include "coordinator/aggregate/evaluation/groups.h"
+#include "proto/findings.h"
 
 typedef void row_fn(output_table *table, const json_t *row);
 
@@ -68,11 +69,11 @@ static drover_status print_variants(const json_t *summary, drover_error *err) {
         &table, ">rank|variant|>ranked by|>accuracy|>exact match|>eval accuracy|>eval loss|>train loss");
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        char text[GROUPS_VALUE_BYTES];
+        char text[FINDINGS_VALUE_BYTES];
         add_number(&table, row, "rank", "%.0f");
         add_text(&table, row, "variant");
         output_table_cell(&table, "%s",
-                          metric ? groups_format(metric, json_get_double(row, by, NAN), text) : "-");
+                          metric ? findings_value(metric, json_get_double(row, by, NAN), text) : "-");
         add_percent(&table, row, "validation_accuracy");
         add_percent(&table, row, "exact_match");
         add_percent(&table, row, "eval_accuracy");
@@ -103,6 +104,8 @@ static drover_status print_summary(const json_t *summary, drover_error *err) {
     results_print_samples(summary);
     TRY(print_table(json_object_get(summary, "validation"),
                     "target|split|precision|>rows|>accuracy|95% interval", add_validation_row, err));
+    TRY(results_print_evaluation(summary, err));
+    TRY(results_print_classes(summary, err));
     TRY(print_variants(summary, err));
     const json_t *findings = json_object_get(summary, "findings");
     for (size_t i = 0; i < json_array_size(findings); i++)

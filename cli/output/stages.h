@@ -4,8 +4,6 @@
 
 #include "common/json.h"
 
-/* A row a stage and a column an eval_dataset. */
-drover_status results_print_forgetting(const json_t *summary, drover_error *err);
 /* Each stage's first sample, shortened. */
 void results_print_samples(const json_t *summary);
 

@@ -2,6 +2,8 @@
 
 #include "assets/report.html.h"
 #include "assets/report.js.h"
+#include "assets/report_classes.js.h"
+#include "assets/report_evaluation.js.h"
 #include "assets/report_findings.js.h"
 #include "assets/report_run.js.h"
 #include "assets/report_stages.js.h"
@@ -10,6 +12,7 @@
 #include "client/report/part.h"
 #include "common/page.h"
 #include "common/text.h"
+#include "proto/findings.h"
 
 /* The best of a grid are in its own page, whole. More would make it too large to send. */
 enum { MOST_VARIANTS_EMBEDDED = 32 };
@@ -30,7 +33,9 @@ static drover_status write_page(const report_part *part, const json_t *data, dro
                                   {"script", asset_report_findings_js},
                                   {"script", asset_report_sweep_js},
                                   {"script", asset_report_stages_js},
-                                  {"script", asset_report_validation_js},
+                                  {"script", asset_report_classes_js},
+{"script", asset_report_evaluation_js},
+{"script", asset_report_validation_js},
                                   {"script", asset_report_run_js},
                                   {"script", asset_report_js},
                                   {0}});
@@ -45,6 +50,8 @@ static drover_status write_page(const report_part *part, const json_t *data, dro
 /* `variants` is NULL but for a grid's own page. If `kept` is not NULL, the part's data is added to it. */
 static drover_status write_part(const report_job *job, const report_part *part, json_t *variants,
                                 json_t *kept, drover_error *err) {
+    if (!json_object_get(part->summary, "evaluation")) /* Release 0.1 wrote it. */
+        TRY(findings_add(part->summary, err));
     if (job->with_cards)
         TRY(cards_write(part, err));
     TRY(tensorboard_write(part, json_get_double(job->timeline, "submitted_unix_ms", 0) / 1000, err));

@@ -133,6 +133,15 @@ static void add_results(event_writer *writer, const json_t *summary) {
         add_scalars(writer, group, steps_up_to(summary, target), row,
                     (const char *[]){"accuracy", "macro_f1", "loss", NULL});
     }
+    json_array_foreach(json_object_get(summary, "evaluation"), i, row) {
+        const char *target = json_get_text(row, "target", ""), *metric;
+        json_t *metrics = json_object_get(row, "metrics"), *unused;
+        snprintf(group, sizeof group, "evaluation/%s/%s.%s", target, json_get_text(row, "task", ""),
+                 json_get_text(row, "precision", ""));
+        json_object_foreach(metrics, metric, unused) {
+            add_scalars(writer, group, steps_up_to(summary, target), metrics, (const char *[]){metric, NULL});
+        }
+    }
     json_array_foreach(json_object_get(summary, "sweep"), i, row) {
         snprintf(group, sizeof group, "sweep/%zu.%s.%s", i + 1, json_get_text(row, "workload", ""),
                  json_get_text(row, "precision", "any"));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "proto/findings.h"
 #include "proto/status.h"
 
 enum { SUMMARY_FORMAT = 1, MOST_FAILURES_LISTED = 100 };
@@ -123,7 +124,7 @@ static drover_status fill_variant(aggregator *a, drover_error *err) {
         TRY(run_section(a, aggregate_stages, err));
     if (variant->stages || variant->evaluation || variant->validation)
         TRY(run_section(a, aggregate_evaluation, err));
-    return DROVER_OK;
+    return findings_add(a->summary, err);
 }
 
 static drover_status add_variant(const aggregator *top, const aggregate_input *input, size_t index,

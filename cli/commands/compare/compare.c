@@ -27,10 +27,13 @@ static drover_status read_run(compare_run *run, drover_error *err) {
     return DROVER_OK;
 }
 
-static size_t count_regressions(const json_t *entries) {
-    size_t count = 0;
-    for (size_t i = 0; i < json_array_size(entries); i++)
-        count += json_is_true(json_object_get(json_array_get(entries, i), "regression"));
+/* Among the entries that have the key `needed`, unless that is NULL. */
+static size_t count_regressions(const json_t *entries, const char *needed) {
+    size_t count = 0, i;
+    json_t *entry;
+    json_array_foreach(entries, i, entry) {
+        count += json_is_true(json_object_get(entry, "regression")) && (!needed || json_object_get(entry, needed));
+    }
     return count;
 }
 
@@ -40,12 +43,16 @@ static drover_status compare_two(const cli_args *args, const compare_run *a, con
     TRY(args_double(args, "threshold", 0, 1e6, &percent, err));
     json_t *validation = json_object_get(result, "validation");
     json_t *sweep = json_object_get(result, "sweep");
-    if (a->whole && b->whole)
+    json_t *evaluation = json_object_get(result, "evaluation"), *stages = json_object_get(result, "stages");
+    if (a->whole && b->whole) {
         TRY(compare_validation(a, b, validation, err));
+        TRY(compare_evaluation(a, b, evaluation, err));
+        TRY(compare_stages(a, b, stages, err));
+    }
     TRY(compare_sweeps(a, b, percent / 100, sweep, err));
-    if (json_array_size(validation) + json_array_size(sweep) == 0) {
+    if (json_array_size(validation) + json_array_size(evaluation) + json_array_size(stages) + json_array_size(sweep) == 0) {
         return error_input(err,
-                           "%s and %s have nothing to compare: they share no validation split, and no sweep "
+                           "%s and %s have nothing to compare: they share no task, eval_dataset or validation split, and no sweep "
                            "setting on the same input",
                            a->folder, b->folder);
     }
@@ -70,8 +77,10 @@ static drover_status compare_runs(const cli_args *args, const compare_run *a, co
     TRY(a == b ? compare_one(args, a, result, err) : compare_two(args, a, b, result, err));
     json_t *validation = json_object_get(result, "validation");
     json_t *sweep = json_object_get(result, "sweep");
-    size_t regressions =
-        count_regressions(sweep) + (args_has(args, "fail-on-accuracy") ? count_regressions(validation) : 0);
+    json_t *evaluation = json_object_get(result, "evaluation"), *stages = json_object_get(result, "stages");
+    size_t regressions = count_regressions(sweep, NULL);
+    if (args_has(args, "fail-on-accuracy")) /* Of an eval_dataset's metrics, only accuracies have rows that flip. */
+        regressions += count_regressions(validation, NULL) + count_regressions(evaluation, NULL) + count_regressions(stages, "flipped");
     if (json_object_set_new(result, "regressions", json_integer((json_int_t)regressions)) != 0)
         return error_memory(err);
     if (args_has(args, "json")) {
@@ -80,6 +89,8 @@ static drover_status compare_runs(const cli_args *args, const compare_run *a, co
         output_printf("A: %s%s\nB: %s\n", a == b ? "the baseline in " : "", a->folder, b->folder);
         TRY(compare_print_sweeps(sweep, err));
         TRY(compare_print_validation(validation, err));
+        TRY(compare_print_evaluation(stages, "Each eval_dataset after the last stage", err));
+        TRY(compare_print_evaluation(evaluation, "Evaluation", err));
     }
     if (regressions > 0) {
         return error_set(err, DROVER_ERROR_FAILED, "%s has %zu regression%s beyond the noise", b->folder,
@@ -92,8 +103,8 @@ static drover_status run_compare(const cli_args *args, drover_error *err) {
     compare_run a = {.folder = args->operands[0]};
     bool alone = args->operand_count == 1;
     compare_run b = {.folder = args->operands[alone ? 0 : 1]};
-    json_t *result = json_pack("{so so s[] s[]}", "a", json_from_text(a.folder), "b",
-                               json_from_text(b.folder), "validation", "sweep");
+    json_t *result = json_pack("{so so s[] s[] s[] s[]}", "a", json_from_text(a.folder), "b",
+                               json_from_text(b.folder), "validation", "sweep", "evaluation", "stages");
     drover_status status = result ? read_run(&a, err) : error_memory(err);
     if (status == DROVER_OK && !alone)
         status = read_run(&b, err);
@@ -107,7 +118,7 @@ static drover_status run_compare(const cli_args *args, drover_error *err) {
 
 static const cli_option options[] = {
     {"threshold", "PERCENT", "The least change in a sweep that counts (default: 10; for one run, its own)"},
-    {"fail-on-accuracy", NULL, "Also exit with 1 if an accuracy fell by more than chance"},
+    {"fail-on-accuracy", NULL, "Also exit with 1 if an accuracy, or a task's metric, worsened by more than chance"},
     {"json", NULL, "Print JSON, with every row that flipped"},
     {0},
 };
@@ -116,7 +127,7 @@ const cli_command cli_compare = {
     .name = "compare",
     .operands = "DIR_A [DIR_B]",
     .summary = "Say how one finished run differs from another, and whether by more than chance",
-    .details = "Validation is compared row by row, and runs on different data are refused.\n"
+    .details = "Evaluation and validation are compared row by row, and runs on different data are refused.\n"
                "Given one run, it compares the commands of its sweep with their baseline.\n"
                "The exit status is 1 if a setting of B's sweep has regressed beyond the noise.",
     .example = "drover compare runs/before runs/after",

@@ -1,4 +1,4 @@
-/* The two halves of `drover compare`. Each appends an entry to `out` for every pair that it can compare. */
+/* The parts of `drover compare`. Each appends an entry to `out` for every pair that it can compare. */
 #ifndef DROVER_CLI_COMMANDS_COMPARE_COMPARE_H
 #define DROVER_CLI_COMMANDS_COMPARE_COMPARE_H
 
@@ -9,6 +9,21 @@ typedef struct {
     json_t *summary;
     bool whole; /* It succeeded. */
 } compare_run;
+
+bool compare_same(const json_t *a, const json_t *b, const char *key);
+
+/* Shows `take` each line of the file that an entry of the summary names under `key`. It returns false for a
+ * line that is malformed. */
+typedef bool compare_row_fn(void *user, const json_t *line, size_t index);
+drover_status compare_read_rows(const compare_run *run, const json_t *entry, const char *key, compare_row_fn *take,
+                                void *user, drover_error *err);
+void compare_print_flipped(const json_t *entry);
+
+/* An entry a metric. A task that has one name and different rows in the two runs is an input error; such an
+ * eval_dataset is left out, with a warning. */
+drover_status compare_evaluation(const compare_run *a, const compare_run *b, json_t *out, drover_error *err);
+drover_status compare_stages(const compare_run *a, const compare_run *b, json_t *out, drover_error *err);
+drover_status compare_print_evaluation(const json_t *entries, const char *heading, drover_error *err);
 
 /* A split that has one name and different rows in the two runs is an input error. */
 drover_status compare_validation(const compare_run *a, const compare_run *b, json_t *out, drover_error *err);

@@ -3,17 +3,9 @@
 
 #include "cli/commands/compare/compare.h"
 #include "cli/output/output.h"
-#include "common/file.h"
 #include "common/mnli.h"
 #include "coordinator/aggregate/evaluation/classes.h"
 #include "coordinator/aggregate/figures.h"
-
-#define PREDICTIONS_MAX_BYTES ((size_t)1 << 30)
-#define SHOWN_ROWS 12
-
-static bool same_text(const json_t *a, const json_t *b, const char *key) {
-    return strcmp(figures_text(a, key), figures_text(b, key)) == 0;
-}
 
 /* A label's place in MNLI, where a file of two classes has a fourth; otherwise CLASSES_UNLABELLED. */
 static int32_t class_index(const char *name) {
@@ -23,44 +15,19 @@ static int32_t class_index(const char *name) {
     return CLASSES_UNLABELLED;
 }
 
-static bool parse_row(const char *text, size_t length, size_t index, class_row *row) {
-    json_t *line = json_try_parse(text, length);
+static bool add_row(void *user, const json_t *line, size_t index) {
+    (void)index;
     const json_t *label = json_object_get(line, "label");
-    row->label = class_index(json_string_value(label));
-    row->prediction = class_index(figures_text(line, "prediction"));
-    bool sound = json_get_integer(line, "index", -1) == (json_int_t)index && row->prediction >= 0 &&
-                 (row->label >= 0 || json_is_null(label));
-    json_decref(line);
-    return sound;
+    class_row row = {.label = class_index(json_string_value(label)),
+                     .prediction = class_index(figures_text(line, "prediction"))};
+    buffer_append(user, &row, sizeof row);
+    return row.prediction >= 0 && (row.label >= 0 || json_is_null(label));
 }
 
 /* Appends a class_row for each line. */
 static drover_status read_rows(const compare_run *run, const json_t *entry, buffer *rows, drover_error *err) {
-    const char *name = figures_text(entry, "predictions");
-    if (!path_stays_inside(name))
-        return error_input(err, "%s/summary.json: '%s' is not a file of that folder", run->folder, name);
-    char path[PATH_MAX];
-    TRY(path_join(path, run->folder, name, err));
-    buffer text = {0};
-    drover_status status = file_read(path, PREDICTIONS_MAX_BYTES, &text, err);
-    size_t count = 0;
-    for (size_t start = 0; status == DROVER_OK && start < text.size; count++) {
-        const char *end = memchr(text.data + start, '\n', text.size - start);
-        size_t length = end ? (size_t)(end - text.data) - start : text.size - start;
-        class_row *row = BUFFER_PUSH(rows, class_row);
-        if (!row) {
-            status = error_memory(err);
-        } else if (!parse_row(text.data + start, length, count, row)) {
-            status = error_input(err, "%s:%zu: this is not the prediction for the row with index %zu", path,
-                                 count + 1, count);
-        }
-        start += length + 1;
-    }
-    buffer_free(&text);
-    json_int_t expected = json_get_integer(entry, "rows", 0);
-    if (status == DROVER_OK && (json_int_t)count != expected)
-        return error_input(err, "%s has %zu rows, and its summary says %lld", path, count, expected);
-    return status;
+    TRY(compare_read_rows(run, entry, "predictions", add_row, rows, err));
+    return buffer_status(rows, err);
 }
 
 static bool same_labels(const buffer *a, const buffer *b) {
@@ -89,7 +56,7 @@ static drover_status compare_pair(const compare_run *a, const json_t *a_entry, c
     if (status == DROVER_OK)
         status = read_rows(b, b_entry, &b_rows, err);
     if (status == DROVER_OK &&
-        (!same_text(a_entry, b_entry, "data_sha256") || !same_labels(&a_rows, &b_rows))) {
+        (!compare_same(a_entry, b_entry, "data_sha256") || !same_labels(&a_rows, &b_rows))) {
         status = error_input(err,
                              "the runs are on different data: split '%s' does not have the same rows in %s "
                              "(%zu rows) and %s (%zu rows)",
@@ -105,16 +72,16 @@ static drover_status compare_pair(const compare_run *a, const json_t *a_entry, c
 
 /* Whether an entry is its split's result: that of the last target, in the first precision. */
 static bool is_headline(const json_t *entries, const json_t *entry) {
-    return same_text(entry, json_array_get(entries, json_array_size(entries) - 1), "target") &&
-           same_text(entry, json_array_get(entries, 0), "precision");
+    return compare_same(entry, json_array_get(entries, json_array_size(entries) - 1), "target") &&
+           compare_same(entry, json_array_get(entries, 0), "precision");
 }
 
 /* Splits are joined by name or, if one was renamed, by their rows. */
 static bool same_split(const json_t *a_entries, const json_t *a, const json_t *b) {
     for (size_t i = 0; i < json_array_size(a_entries); i++)
-        if (same_text(json_array_get(a_entries, i), b, "split"))
-            return same_text(a, b, "split");
-    return same_text(a, b, "data_sha256");
+        if (compare_same(json_array_get(a_entries, i), b, "split"))
+            return compare_same(a, b, "split");
+    return compare_same(a, b, "data_sha256");
 }
 
 drover_status compare_validation(const compare_run *a, const compare_run *b, json_t *out, drover_error *err) {
@@ -124,7 +91,7 @@ drover_status compare_validation(const compare_run *a, const compare_run *b, jso
         for (size_t i = 0; i < json_array_size(a_entries); i++) {
             const json_t *first = json_array_get(a_entries, i);
             const json_t *second = json_array_get(b_entries, j);
-            bool namesakes = same_text(first, second, "target") && same_text(first, second, "precision");
+            bool namesakes = compare_same(first, second, "target") && compare_same(first, second, "precision");
             if ((namesakes || (is_headline(a_entries, first) && is_headline(b_entries, second))) &&
                 same_split(a_entries, first, second))
                 TRY(compare_pair(a, first, b, second, out, err));
@@ -135,16 +102,6 @@ drover_status compare_validation(const compare_run *a, const compare_run *b, jso
                            b->folder);
     }
     return DROVER_OK;
-}
-
-static void print_flipped(const json_t *entry, const char *key, const char *heading) {
-    const json_t *rows = json_object_get(json_object_get(entry, "flipped"), key);
-    size_t count = json_array_size(rows);
-    for (size_t i = 0; i < count && i < SHOWN_ROWS; i++)
-        output_printf("%s%lld", i ? ", " : heading, json_integer_value(json_array_get(rows, i)));
-    if (count > SHOWN_ROWS)
-        output_printf(" and %zu more (see --json)", count - SHOWN_ROWS);
-    output_printf("%s", count ? "\n" : "");
 }
 
 drover_status compare_print_validation(const json_t *entries, drover_error *err) {
@@ -165,9 +122,7 @@ drover_status compare_print_validation(const json_t *entries, drover_error *err)
         drover_status status = buffer_status(&sentence, err);
         buffer_free(&sentence);
         TRY(status);
-        print_flipped(entry, "gained", "  Rows that flipped to right: ");
-        print_flipped(entry, "lost", "  Rows that flipped to wrong: ");
-        print_flipped(entry, "other", "  Other rows that flipped: ");
+        compare_print_flipped(entry);
     }
     return DROVER_OK;
 }

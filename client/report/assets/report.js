@@ -30,10 +30,17 @@ function rankingSection({ summary }, variants) {
             (row) => asText(row.grid?.[key]),
             "",
           ]),
+          ["trained_accuracy", "common_eval_loss", variants[0]?.summary.rank_by].includes(summary.ranked_by) && [
+            summary.ranked_by,
+            (row) => {
+              const metric = summary.ranked_by.replace("trained_accuracy", "acc").split("/").at(-1);
+              return withInterval(metric, row[summary.ranked_by], row.ranked_ci95);
+            },
+          ],
           ["Validation accuracy", (row) => percent(row.validation_accuracy)],
           ["Exact match", (row) => percent(row.exact_match)],
-          ["Held-out accuracy", (row) => percent(row.eval_accuracy)],
-          ["Held-out loss", (row) => fine(row.eval_loss)],
+          ["Evaluation accuracy", (row) => percent(row.eval_accuracy)],
+          ["Evaluation loss", (row) => fine(row.eval_loss)],
           ["Training loss", (row) => fine(row.train_loss)],
         ],
         { rowKind: (row) => (row.rank === 1 ? "chosen" : "") },
@@ -98,6 +105,7 @@ function render(shown) {
     ["Speed and quality", () => sweepSection(shown)],
     ["Commands", () => commandSection(shown)],
     ["Training", () => trainingSection(shown)],
+    ["Evaluation", () => evaluationSection(shown)],
     ["Validation", () => validationSection(shown)],
     ["Timeline", () => timelineSection(run.summary, timeline)],
     ["Repeating it", () => repeatSection(run)],
@@ -137,7 +145,7 @@ addEventListener("afterprint", () => {
 });
 
 for (const { summary } of [report.run, ...(report.variants ?? [])]) {
-  for (const key of ["sweep", "stages", "validation", "findings", "warnings", "failures"])
+  for (const key of ["sweep", "stages", "validation", "evaluation", "findings", "warnings", "failures"])
     summary[key] ??= [];
 }
 render(report.variants?.[0] ?? report.run);

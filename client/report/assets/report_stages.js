@@ -1,5 +1,18 @@
 /* Training: curves, forgetting, replies and the adapters' updates. */
 
+/* The figures of an eval_dataset. `slack` is the worsening that is still put down to chance. */
+const MEASURES = [
+  { key: "exact_match", name: "exact match", format: percent, better: 1, slack: () => 0.02 },
+  { key: "accuracy", name: "accuracy", format: percent, better: 1, slack: () => 0.02 },
+  { key: "pearson", name: "Pearson", format: figure, better: 1, slack: () => 0.02 },
+  { key: "loss", name: "loss", format: figure, better: -1, slack: (loss) => Math.max(0.05 * loss, 0.01) },
+];
+function cellOf(summary, after, dataset) {
+  const cell = (summary.forgetting ?? []).find((one) => one.after === after && one.dataset === dataset);
+  return cell && { ...cell.metrics, ...cell };
+}
+const hasWorsened = (measure, from, to) => (from - to) * measure.better > measure.slack(from);
+
 /* The stages that have curves, laid end to end. */
 function stageSpans({ summary, curves }) {
   let end = 0;
@@ -31,7 +44,7 @@ function lossChart(spans) {
     return [
       { points, colour: span.colour, faint: true },
       { points: smooth(points), colour: span.colour },
-      { points: evaluations, colour: "ink", name: "held-out loss at", dots: true, hollow: true },
+      { points: evaluations, colour: "ink", name: "evaluation loss at", dots: true, hollow: true },
     ];
   });
   const merged = spans.some((span) => span.curves.loss.values_a_point > 1);
@@ -41,7 +54,7 @@ function lossChart(spans) {
       note(
         spans.some((span) => span.curves.loss.points.length >= 20) &&
           `The bold line is a moving mean of the faint one, which shows ${merged ? "means of neighbouring updates" : "every update"}. `,
-        spans.some((span) => span.stage.evaluations?.length) && "Rings are the loss on held-out rows. ",
+        spans.some((span) => span.stage.evaluations?.length) && "Rings are the loss on the eval_dataset. ",
         spans.length > 1 && "Each stage has its own data, so losses do not compare across a boundary.",
       ),
     ]
@@ -70,6 +83,7 @@ function stageTable(stages) {
       stage.adapter && stage.kept_step !== stage.steps && `kept update ${count(stage.kept_step)}`,
       !stage.adapter && "did not finish",
       stage.truncated && `${plural(stage.truncated, "row")} cut`,
+      stage.seen_in_training && `${plural(stage.seen_in_training, "evaluation row")} also trained on`,
       stage.dropped && `${plural(stage.dropped, "row")} dropped`,
     ]
       .filter(Boolean)
@@ -80,8 +94,8 @@ function stageTable(stages) {
     ["Updates", (stage) => count(stage.steps)],
     ["Trained parameters", (stage) => count(stage.trainable_parameters)],
     ["Mean loss", (stage) => figure(stage.train_loss)],
-    ["Held-out loss", (stage) => figure(stage.eval_loss)],
-    ["Held-out accuracy", (stage) => percent(stage.eval_accuracy)],
+    ["Evaluation loss", (stage) => figure(stage.eval_loss)],
+    ["Evaluation accuracy", (stage) => percent(stage.eval_accuracy)],
     ["Exact match", (stage) => percent(stage.exact_match)],
     ["Notes", (stage) => remarks(stage) || null, "prose"],
   ]);
@@ -124,7 +138,7 @@ function forgettingTable(summary) {
     cells.length > 0 && [
       el("h3", "Forgetting"),
       note(
-        "Each stage's held-out set, scored after every stage. Bold is just after its own stage. ▾ is worse than that by over 2 points, or by over 5% and 0.01 of loss.",
+        "Each stage's eval_dataset, scored after every stage. Bold is just after its own stage. ▾ is worse than that by over 2 points, or by over 5% and 0.01 of loss.",
       ),
       table(unique(cells.map((cell) => cell.after)), [
         ["Model", (after) => (after === "base" ? "base" : `after ${after}`), "short"],
@@ -208,6 +222,7 @@ function trainingSection(part) {
       partsTable(summary.stages),
       optimiserCharts(spans),
       forgettingTable(summary),
+      stageClassifiers(summary),
       sampleTables(summary),
       normCharts(part),
     ]

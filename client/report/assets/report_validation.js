@@ -1,9 +1,6 @@
 /* MNLI: accuracies, differences, confusion matrices and genres. */
 
-const CLASSES = ["entailment", "neutral", "contradiction"];
 const MOST_MATRICES_OPEN = 6;
-const targetName = (rows, row) => row.target + (varies(rows, "precision") ? ` (${row.precision})` : "");
-const points = numeric((share) => (share < 0 ? "−" : "+") + Math.abs(100 * share).toFixed(1));
 
 function accuracyTable(rows) {
   return table(rows, [
@@ -56,38 +53,6 @@ function comparisonTable(rows, comparisons) {
   );
 }
 
-function confusionMatrix(rows, row) {
-  const line = (counts, label) => {
-    const total = counts.reduce((sum, value) => sum + value, 0) || 1;
-    return el(
-      "tr",
-      el("th", { scope: "row" }, CLASSES[label]),
-      counts.map((value, prediction) =>
-        el(
-          "td.heat",
-          {
-            style: `--share: ${Number(value) / total}; --colour: var(${prediction === label ? "--c0" : "--c1"})`,
-          },
-          count(value),
-        ),
-      ),
-    );
-  };
-  return el(
-    "div",
-    el("h4", targetName(rows, row)),
-    el(
-      "table.matrix",
-      el(
-        "tr",
-        el("th"),
-        ["entail.", "neutral", "contra."].map((name) => el("th", { scope: "col" }, name)),
-      ),
-      row.confusion.map(line),
-    ),
-  );
-}
-
 function confusionMatrices(rows) {
   const body = [
     note(
@@ -95,7 +60,7 @@ function confusionMatrices(rows) {
     ),
     el(
       "div.cards",
-      rows.map((row) => confusionMatrix(rows, row)),
+      rows.map((row) => el("div", el("h4", targetName(rows, row)), confusionMatrix(row))),
     ),
   ];
   return rows.length > MOST_MATRICES_OPEN ? folded("Confusion matrices", body) : body;
@@ -124,20 +89,7 @@ function confidentErrors(rows) {
     folded(
       "The most confident mistakes",
       { "data-screen-only": "" },
-      wrong.map((row) => [
-        el("h4", targetName(rows, row)),
-        table(
-          row.confident_errors,
-          [
-            ["Row", (one) => one.index],
-            ["Premise", (one) => one.premise, "prose"],
-            ["Hypothesis", (one) => one.hypothesis, "prose"],
-            ["Label", (one) => one.label, "short"],
-            ["Predicted", (one) => `${one.prediction}, ${percent(one.confidence)}`, "short"],
-          ],
-          { kind: "stacks" },
-        ),
-      ]),
+      wrong.map((row) => [el("h4", targetName(rows, row)), mistakeTable(row)]),
     )
   );
 }

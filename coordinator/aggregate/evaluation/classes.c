@@ -177,6 +177,29 @@ static double calibration_gap(const class_row *rows, size_t count) {
     return sum;
 }
 
+/* The bins that hold any row. */
+static json_t *calibration_bins(const class_row *rows, size_t count) {
+    struct {
+        uint64_t rows, right;
+        double confidence;
+    } bins[CLASSES_CALIBRATION_BINS] = {0};
+    for (const class_row *row = rows; row < rows + count; row++) {
+        size_t bin = classes_calibration_bin(row->confidence);
+        bins[bin].rows += row->label != CLASSES_UNLABELLED;
+        bins[bin].right += row->label == row->prediction;
+        bins[bin].confidence += row->label != CLASSES_UNLABELLED ? row->confidence : 0;
+    }
+    json_t *list = json_array();
+    for (size_t i = 0; i < CLASSES_CALIBRATION_BINS; i++) {
+        if (bins[i].rows > 0) {
+            figures_append(&list, json_pack("{so sf sf}", "rows", figures_count(bins[i].rows), "confidence",
+                                            share(bins[i].confidence, bins[i].rows), "accuracy",
+                                            share((double)bins[i].right, bins[i].rows)));
+        }
+    }
+    return list;
+}
+
 static json_t *by_genre(const class_row *rows, size_t count, char *const *genres, size_t genre_count) {
     if (genre_count == 0)
         return json_null();
@@ -235,6 +258,10 @@ static json_t *all_figures(const confusion *c) {
     figures_set(&all, "correct", figures_count(c->correct));
     figures_set(&all, "accuracy", json_from_double(share((double)c->correct, c->scored)));
     figures_set(&all, "ci95", figures_interval(statistics_wilson(c->correct, c->scored)));
+    json_t *labels = json_array();
+    for (size_t i = 0; i < set->class_count; i++)
+        figures_append(&labels, json_from_text(set->names[i]));
+    figures_set(&all, "labels", labels);
     figures_set(&all, "confusion",
                 labelled && set->class_count <= CLASSES_MOST_IN_MATRIX ? matrix(c) : json_null());
     figures_set(&all, "confusions", commonest_confusions(c));
@@ -243,6 +270,7 @@ static json_t *all_figures(const confusion *c) {
     figures_set(&all, "loss", json_from_double(share(loss_sum(set->rows, set->count), c->scored)));
     figures_set(&all, "calibration_error",
                 json_from_double(share(calibration_gap(set->rows, set->count), c->scored)));
+    figures_set(&all, "calibration", calibration_bins(set->rows, set->count));
     figures_set(&all, "by_genre",
                 by_genre(set->rows, set->count, set->genres, labelled ? set->genre_count : 0));
     figures_set(&all, "majority_label", json_from_text(labelled ? set->names[majority] : NULL));

@@ -1,7 +1,6 @@
 #include "coordinator/aggregate/evaluation/groups.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "common/hash.h"
@@ -148,20 +147,6 @@ drover_status groups_compare(const json_t *a, const json_t *b, json_t *compariso
 }
 
 /* ---- For people ---- */
-
-const char *groups_format(const char *metric, double value, char text[GROUPS_VALUE_BYTES]) {
-    if (!isfinite(value))
-        snprintf(text, GROUPS_VALUE_BYTES, "-");
-    else if (is_share(metric))
-        snprintf(text, GROUPS_VALUE_BYTES, "%.1f%%", 100 * value);
-    else
-        snprintf(text, GROUPS_VALUE_BYTES,
-                 fabs(value) >= 1e6  ? "%.3g"
-                 : fabs(value) >= 10 ? "%.2f"
-                                     : "%.4f",
-                 value);
-    return text;
-}
 
 void groups_write_difference(const json_t *comparison, const char *a, const char *b, buffer *out) {
     const char *metric = figures_text(comparison, "metric");

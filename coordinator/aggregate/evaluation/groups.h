@@ -15,10 +15,6 @@ json_t *groups_comparison_head(const json_t *a, const json_t *b);
 /* Appends a comparison for each metric of two entries of one group, from their tasks' in `comparisons`. */
 drover_status groups_compare(const json_t *a, const json_t *b, json_t *comparisons, drover_error *err);
 
-/* A metric's value as people read it: "43.8%" or "40.06". Returns `text`. */
-#define GROUPS_VALUE_BYTES 32
-const char *groups_format(const char *metric, double value, char text[GROUPS_VALUE_BYTES]);
-
 /* Appends a comparison as a sentence about `b`. */
 void groups_write_difference(const json_t *comparison, const char *a, const char *b, buffer *out);
 

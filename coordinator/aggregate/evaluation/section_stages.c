@@ -149,6 +149,29 @@ static drover_status copy_to_stage(aggregator *a, const cell *c, drover_error *e
     return sound ? DROVER_OK : error_memory(err);
 }
 
+/* The mean loss of the first tenth of a stage's updates, and of the last. */
+static drover_status add_loss_trend(aggregator *a, const aggregate_use *stage, drover_error *err) {
+    json_t *entry = json_array_get(json_object_get(a->summary, "stages"), stage->place[0]);
+    size_t steps = (size_t)json_get_integer(entry, "steps", 0), tenth = steps / 10, step = 0;
+    if (!stage->job->result || tenth == 0)
+        return DROVER_OK;
+    buffer lines = {0};
+    drover_status status = aggregator_read_lines(a, stage->job, &lines, err);
+    double sums[2] = {0};
+    for (const char *at = buffer_text(&lines), *end; (end = strchr(at, '\n')); at = end + 1, step++) {
+        if (step >= tenth && step < steps - tenth)
+            continue;
+        json_t *line = json_try_parse(at, (size_t)(end - at));
+        sums[step >= tenth] += figures_get(line, "loss");
+        json_decref(line);
+    }
+    buffer_free(&lines);
+    TRY(status);
+    json_t *trend = json_pack("{so so}", "first_tenth_loss", json_from_double(sums[0] / (double)tenth),
+                              "last_tenth_loss", json_from_double(sums[1] / (double)tenth));
+    return json_object_update_new(entry, trend) == 0 ? DROVER_OK : error_memory(err);
+}
+
 /* The figures by which a grid may be ranked, and that are in no cell. */
 static drover_status add_ranking_figures(aggregator *a, const piece_list *all, drover_error *err) {
     const Drover__StagesSpec *stages = a->variant->stages;
@@ -201,6 +224,10 @@ drover_status section_write_stages(aggregator *a, const piece_list *all, drover_
         return DROVER_OK;
     if (json_object_update_new(a->summary, json_pack("{s[] s[]}", "forgetting", "samples")) != 0)
         return error_memory(err);
+    size_t count;
+    const aggregate_use *jobs = aggregator_uses(a, DROVER__JOB__KIND_STAGE, &count);
+    for (size_t i = 0; i < count; i++)
+        TRY(add_loss_trend(a, &jobs[i], err));
     json_t *samples = json_array();
     drover_status status = fill_table(a, all, samples, err);
     json_decref(samples);

@@ -3,6 +3,7 @@
 #include "coordinator/aggregate/evaluation/samples.h"
 #include "coordinator/aggregate/evaluation/sections.h"
 #include "coordinator/aggregate/figures.h"
+#include "proto/findings.h"
 
 #define FLIPS_FILE "evaluation_flips.jsonl"
 
@@ -173,6 +174,93 @@ static drover_status compare_groups(writer *w, drover_error *err) {
     return DROVER_OK;
 }
 
+/* ---- Findings ---- */
+
+static bool is_in_group(const writer *w, const json_t *comparison) {
+    size_t i;
+    json_t *entry;
+    json_array_foreach(w->entries, i, entry) {
+        if (figures_has_text(json_object_get(entry, "tasks"), figures_text(comparison, "task")))
+            return true;
+    }
+    return false;
+}
+
+/* The place of one side's target among those that have the task, from 0. */
+static size_t place_of(const writer *w, const json_t *comparison, const char *side) {
+    const json_t *last = NULL;
+    size_t i, place = 0;
+    json_t *entry;
+    json_array_foreach(w->entries, i, entry) {
+        if (!same_text(entry, comparison, "task"))
+            continue;
+        place += last && !same_text(entry, last, "target");
+        last = entry;
+        if (same_text(entry, json_object_get(comparison, side), "target"))
+            break;
+    }
+    return place;
+}
+
+static void state_difference(aggregator *a, const json_t *comparison) {
+    const json_t *from = json_object_get(comparison, "a"), *to = json_object_get(comparison, "b");
+    bool precisions = same_text(from, to, "target");
+    const char *differs = precisions ? "precision" : "target";
+    buffer text = {0};
+    buffer_printf(&text, "On %s %s %s, ", figures_text(comparison, "task"), precisions ? "with" : "in",
+                  figures_text(from, precisions ? "target" : "precision"));
+    groups_write_difference(comparison, figures_text(from, differs), figures_text(to, differs), &text);
+    aggregator_find(a, "%s", buffer_text(&text));
+    a->memory->failed |= text.failed;
+    buffer_free(&text);
+}
+
+/* With many targets and tasks, people read a target against its neighbour and against the first, and a group in
+ * place of its tasks. Those comparisons are marked "main". Each gets a sentence for its first metric if it is
+ * against the first target. */
+static drover_status mark_main_comparisons(writer *w, drover_error *err) {
+    size_t i;
+    json_t *one;
+    json_array_foreach(w->comparisons, i, one) {
+        size_t from = place_of(w, one, "a"), to = place_of(w, one, "b");
+        bool main = !is_in_group(w, one) && (from == 0 || from + 1 >= to);
+        if (json_object_set_new(one, "main", json_boolean(main)) != 0)
+            return error_memory(err);
+        const json_t *before = json_array_get(w->comparisons, i - 1);
+        if (main && from == 0 && !(same_text(one, before, "task") && same_text(one, before, "a") && same_text(one, before, "b")))
+            state_difference(w->a, one);
+    }
+    return arena_status(w->a->memory, err);
+}
+
+/* Of the first metric of `task`, which is an entry's name. */
+static void state_best(const writer *w, const char *task) {
+    const json_t *best = NULL;
+    const char *metric = NULL;
+    size_t i, rivals = 0;
+    double top = 0;
+    json_t *entry;
+    json_array_foreach(w->entries, i, entry) {
+        json_t *metrics = json_object_get(entry, "metrics");
+        if (strcmp(figures_text(entry, "task"), task) != 0 || json_object_size(metrics) == 0)
+            continue;
+        metric = json_object_iter_key(json_object_iter(metrics));
+        double merit = figures_get(metrics, metric) * (metric_find(metric)->lower_is_better ? -1 : 1);
+        if (rivals++ == 0 || merit > top) {
+            best = entry;
+            top = merit;
+        }
+    }
+    char value[FINDINGS_VALUE_BYTES], rows[TEXT_NUMBER_BYTES];
+    if (best) {
+        aggregator_find(w->a, "On %s (%s rows), %s in %s scores %s%s in %s.", task,
+                        text_from_count((uint64_t)json_get_integer(best, "scored", 0), rows),
+                        figures_text(best, "target"), figures_text(best, "precision"),
+                        rivals > 1 ? "best, with " : "",
+                        findings_value(metric, figures_get(json_object_get(best, "metrics"), metric), value), metric);
+    }
+}
+
 /* Unless the config says: the first metric of the first task, or of the largest group that it is in. */
 static drover_status name_headline(writer *w, drover_error *err) {
     const Drover__TasksSpec *spec = w->all->spec;
@@ -188,6 +276,7 @@ static drover_status name_headline(writer *w, drover_error *err) {
         if (spec->groups[i]->n_metrics > 0 && has_task(spec->groups[i], first->scoring->task) &&
             (!group || spec->groups[i]->n_tasks > group->n_tasks))
             group = spec->groups[i];
+    state_best(w, group ? group->name : first->task->name);
     json_t *name = spec->rank_by[0] ? json_from_text(spec->rank_by)
                    : group          ? json_sprintf("%s/%s", group->name, group->metrics[0]->name)
                                     : json_sprintf("%s/%s", first->task->name, first->measures->name);
@@ -207,6 +296,8 @@ drover_status section_write_tasks(aggregator *a, const piece_list *all, drover_e
         status = compare_groups(&w, err);
     if (status == DROVER_OK)
         status = name_headline(&w, err);
+    if (status == DROVER_OK)
+        status = mark_main_comparisons(&w, err);
     buffer_free(&w.flips);
     return status;
 }
