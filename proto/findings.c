@@ -86,7 +86,8 @@ static void write_stage(buffer *out, const json_t *summary, const json_t *stage,
     const json_t *before = find_cell(summary, earlier, name), *after = find_cell(summary, name, name);
     buffer_printf(out, "In stage %s (", name);
     write_count(out, stage, "steps", "update");
-    buffer_append_text(out, json_is_true(json_object_get(stage, "stopped_early")) ? ", stopped early), " : "), ");
+    buffer_append_text(out,
+                       json_is_true(json_object_get(stage, "stopped_early")) ? ", stopped early), " : "), ");
     size_t said = 0;
     for (const cell_figure *f = FIGURES; f < FIGURES + ARRAY_COUNT(FIGURES); f++) {
         if (!isnan(value_of(after, f))) {
@@ -152,8 +153,9 @@ static void write_split(buffer *out, const json_t *entries, size_t index) {
     buffer_printf(out,
                   "), %s%s%s scores %s%.1f%% (95%% interval %.1f%% to %.1f%%). Always giving the commonest "
                   "label scores %.1f%%.",
-                  text_of(best, "target"), precisions ? " in " : "", precisions ? text_of(best, "precision") : "",
-                  rivals > 1 ? "highest, with " : "", 100 * json_get_double(best, "accuracy", 0),
+                  text_of(best, "target"), precisions ? " in " : "",
+                  precisions ? text_of(best, "precision") : "", rivals > 1 ? "highest, with " : "",
+                  100 * json_get_double(best, "accuracy", 0),
                   100 * json_number_value(json_array_get(interval, 0)),
                   100 * json_number_value(json_array_get(interval, 1)),
                   100 * json_get_double(best, "majority_baseline", 0));

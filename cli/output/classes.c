@@ -1,4 +1,5 @@
-/* A classifier by its weakest labels and commonest confusions, which read as well at 77 labels as at three. */
+/* A classifier by its weakest labels and commonest confusions, which read as well at 77 labels as at three.
+ */
 #include <string.h>
 
 #include "cli/output/evaluation.h"
@@ -16,7 +17,9 @@ static size_t find_weakest(json_t *by_class, const char *weakest[SHOWN_LABELS + 
         if (json_get_integer(own, "support", 0) == 0)
             continue;
         size_t place = count < SHOWN_LABELS ? count : SHOWN_LABELS;
-        for (; place > 0 && figures_get(json_object_get(by_class, weakest[place - 1]), "f1") > figures_get(own, "f1"); place--)
+        for (; place > 0 &&
+               figures_get(json_object_get(by_class, weakest[place - 1]), "f1") > figures_get(own, "f1");
+             place--)
             weakest[place] = weakest[place - 1];
         weakest[place] = name;
         count++;
@@ -82,7 +85,8 @@ drover_status results_print_classes(const json_t *summary, drover_error *err) {
     size_t i;
     json_t *entry;
     json_array_foreach(json_object_get(summary, "forgetting"), i, entry) {
-        TRY(print_classifier(json_object_get(entry, "classes"), figures_text(entry, "after"), "its eval_dataset", err));
+        TRY(print_classifier(json_object_get(entry, "classes"), figures_text(entry, "after"),
+                             "its eval_dataset", err));
     }
     json_array_foreach(entries, i, entry) {
         const json_t *classes = json_object_get(entry, "classes");

@@ -55,12 +55,14 @@ static drover_status print_scores(const json_t *entries, const json_t *const *co
     output_table_cell(&table, "rows");
     output_table_cell(&table, "metric");
     for (size_t i = 0; i < count; i++)
-        output_table_cell(&table, "%s, %s", figures_text(columns[i], "target"), figures_text(columns[i], "precision"));
+        output_table_cell(&table, "%s, %s", figures_text(columns[i], "target"),
+                          figures_text(columns[i], "precision"));
     size_t index;
     json_t *entry, *unused;
     json_array_foreach(entries, index, entry) {
         const char *metric;
-        json_t *metrics = find_entry(entries, entry, NULL) == entry ? json_object_get(entry, "metrics") : NULL;
+        json_t *metrics =
+            find_entry(entries, entry, NULL) == entry ? json_object_get(entry, "metrics") : NULL;
         json_object_foreach(metrics, metric, unused) {
             output_table_cell(&table, "%s", figures_text(entry, "task"));
             output_table_number(&table, json_object_get(entry, "scored"), 1, "%.0f");
@@ -100,7 +102,8 @@ static void add_side(output_table *table, const json_t *comparison, const char *
     const json_t *who = json_object_get(comparison, side);
     const char *precision = figures_text(who, "precision");
     output_table_cell(table, "%s%s%s", figures_text(who, "target"), precision[0] ? ", " : "", precision);
-    output_table_cell(table, "%s", findings_value(figures_text(comparison, "metric"), figures_get(comparison, key), value));
+    output_table_cell(
+        table, "%s", findings_value(figures_text(comparison, "metric"), figures_get(comparison, key), value));
 }
 
 static void add_difference(output_table *table, const json_t *one) {
@@ -148,17 +151,19 @@ static void print_quoted(const char *before, const json_t *value, bool by_end) {
     bool cut = text.size > QUOTED_BYTES;
     if (cut && by_end)
         start += text_utf8_prefix(start, text.size - QUOTED_BYTES);
-    text_append_terminal(&shown, start, cut && !by_end ? text_utf8_prefix(start, QUOTED_BYTES) : strlen(start), false);
-    output_printf("%s%s%s%s", before, cut && by_end ? "..." : "", buffer_text(&shown), cut && !by_end ? "..." : "");
+    text_append_terminal(&shown, start,
+                         cut && !by_end ? text_utf8_prefix(start, QUOTED_BYTES) : strlen(start), false);
+    output_printf("%s%s%s%s", before, cut && by_end ? "..." : "", buffer_text(&shown),
+                  cut && !by_end ? "..." : "");
     buffer_free(&text);
     buffer_free(&shown);
 }
 
 static void print_flips(const json_t *one) {
     const json_t *a = json_object_get(one, "a"), *b = json_object_get(one, "b");
-    output_printf("\nRows of %s that flipped from %s, %s to %s, %s (all are in %s):\n", figures_text(one, "task"),
-                  figures_text(a, "target"), figures_text(a, "precision"), figures_text(b, "target"),
-                  figures_text(b, "precision"), figures_text(one, "flipped"));
+    output_printf("\nRows of %s that flipped from %s, %s to %s, %s (all are in %s):\n",
+                  figures_text(one, "task"), figures_text(a, "target"), figures_text(a, "precision"),
+                  figures_text(b, "target"), figures_text(b, "precision"), figures_text(one, "flipped"));
     size_t i, shown[2] = {0};
     json_t *row;
     json_array_foreach(json_object_get(one, "examples"), i, row) {

@@ -10,14 +10,15 @@ enum { MOST_DATASETS_ACROSS = 4 };
 
 static const struct {
     const char *metric, *heading;
-} FIGURES[] = {{"loss", "loss"},         {"acc", "accuracy"},    {"exact_match", "exact match"},
-               {"macro_f1", "macro F1"}, {"pearson", "Pearson"}, {"spearman", "Spearman"},
+} FIGURES[] = {{"loss", "loss"},         {"acc", "accuracy"},        {"exact_match", "exact match"},
+               {"macro_f1", "macro F1"}, {"pearson", "Pearson"},     {"spearman", "Spearman"},
                {"rmse", "RMSE"},         {"reward_margin", "margin"}};
 
 /* Release 0.1 gave a cell three figures, and no "metrics". */
 static double value_of(const json_t *cell, const char *metric) {
     const json_t *metrics = json_object_get(cell, "metrics");
-    return metrics ? figures_get(metrics, metric) : figures_get(cell, strcmp(metric, "acc") ? metric : "accuracy");
+    return metrics ? figures_get(metrics, metric)
+                   : figures_get(cell, strcmp(metric, "acc") ? metric : "accuracy");
 }
 
 /* The cells come a row at a time, and every row has the same `width` datasets. The table leaves out the
@@ -28,7 +29,8 @@ static drover_status print_columns(const json_t *cells, size_t width, size_t fir
     output_table_cell(&table, "after");
     for (size_t i = first; i < end; i++)
         for (size_t j = 0; j < ARRAY_COUNT(FIGURES); j++)
-            output_table_cell(&table, "%s %s", figures_text(json_array_get(cells, i), "dataset"), FIGURES[j].heading);
+            output_table_cell(&table, "%s %s", figures_text(json_array_get(cells, i), "dataset"),
+                              FIGURES[j].heading);
     for (size_t row = 0; row + width <= json_array_size(cells); row += width) {
         output_table_cell(&table, "%s", figures_text(json_array_get(cells, row), "after"));
         for (size_t i = first; i < end; i++) {

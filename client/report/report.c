@@ -34,8 +34,8 @@ static drover_status write_page(const report_part *part, const json_t *data, dro
                                   {"script", asset_report_sweep_js},
                                   {"script", asset_report_stages_js},
                                   {"script", asset_report_classes_js},
-{"script", asset_report_evaluation_js},
-{"script", asset_report_validation_js},
+                                  {"script", asset_report_evaluation_js},
+                                  {"script", asset_report_validation_js},
                                   {"script", asset_report_run_js},
                                   {"script", asset_report_js},
                                   {0}});

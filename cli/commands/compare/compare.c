@@ -32,7 +32,8 @@ static size_t count_regressions(const json_t *entries, const char *needed) {
     size_t count = 0, i;
     json_t *entry;
     json_array_foreach(entries, i, entry) {
-        count += json_is_true(json_object_get(entry, "regression")) && (!needed || json_object_get(entry, needed));
+        count +=
+            json_is_true(json_object_get(entry, "regression")) && (!needed || json_object_get(entry, needed));
     }
     return count;
 }
@@ -50,9 +51,12 @@ static drover_status compare_two(const cli_args *args, const compare_run *a, con
         TRY(compare_stages(a, b, stages, err));
     }
     TRY(compare_sweeps(a, b, percent / 100, sweep, err));
-    if (json_array_size(validation) + json_array_size(evaluation) + json_array_size(stages) + json_array_size(sweep) == 0) {
+    if (json_array_size(validation) + json_array_size(evaluation) + json_array_size(stages) +
+            json_array_size(sweep) ==
+        0) {
         return error_input(err,
-                           "%s and %s have nothing to compare: they share no task, eval_dataset or validation split, and no sweep "
+                           "%s and %s have nothing to compare: they share no task, eval_dataset or "
+                           "validation split, and no sweep "
                            "setting on the same input",
                            a->folder, b->folder);
     }
@@ -79,8 +83,10 @@ static drover_status compare_runs(const cli_args *args, const compare_run *a, co
     json_t *sweep = json_object_get(result, "sweep");
     json_t *evaluation = json_object_get(result, "evaluation"), *stages = json_object_get(result, "stages");
     size_t regressions = count_regressions(sweep, NULL);
-    if (args_has(args, "fail-on-accuracy")) /* Of an eval_dataset's metrics, only accuracies have rows that flip. */
-        regressions += count_regressions(validation, NULL) + count_regressions(evaluation, NULL) + count_regressions(stages, "flipped");
+    if (args_has(args,
+                 "fail-on-accuracy")) /* Of an eval_dataset's metrics, only accuracies have rows that flip. */
+        regressions += count_regressions(validation, NULL) + count_regressions(evaluation, NULL) +
+                       count_regressions(stages, "flipped");
     if (json_object_set_new(result, "regressions", json_integer((json_int_t)regressions)) != 0)
         return error_memory(err);
     if (args_has(args, "json")) {
@@ -118,7 +124,8 @@ static drover_status run_compare(const cli_args *args, drover_error *err) {
 
 static const cli_option options[] = {
     {"threshold", "PERCENT", "The least change in a sweep that counts (default: 10; for one run, its own)"},
-    {"fail-on-accuracy", NULL, "Also exit with 1 if an accuracy, or a task's metric, worsened by more than chance"},
+    {"fail-on-accuracy", NULL,
+     "Also exit with 1 if an accuracy, or a task's metric, worsened by more than chance"},
     {"json", NULL, "Print JSON, with every row that flipped"},
     {0},
 };

@@ -15,8 +15,8 @@ bool compare_same(const json_t *a, const json_t *b, const char *key);
 /* Shows `take` each line of the file that an entry of the summary names under `key`. It returns false for a
  * line that is malformed. */
 typedef bool compare_row_fn(void *user, const json_t *line, size_t index);
-drover_status compare_read_rows(const compare_run *run, const json_t *entry, const char *key, compare_row_fn *take,
-                                void *user, drover_error *err);
+drover_status compare_read_rows(const compare_run *run, const json_t *entry, const char *key,
+                                compare_row_fn *take, void *user, drover_error *err);
 void compare_print_flipped(const json_t *entry);
 
 /* An entry a metric. A task that has one name and different rows in the two runs is an input error; such an

@@ -56,7 +56,8 @@ static bool add_terms(scored_rows *s, column *c, const json_t *line) {
     if (!terms || (json_is_array(terms) ? json_array_size(terms) : 1) != c->m.width)
         return false;
     metric_kind kind = c->m.metric->kind;
-    bool by_name = (kind == METRIC_MACRO_F1 || kind == METRIC_MCC) && json_is_string(json_object_get(line, "prediction"));
+    bool by_name = (kind == METRIC_MACRO_F1 || kind == METRIC_MCC) &&
+                   json_is_string(json_object_get(line, "prediction"));
     for (size_t i = 0; i < c->m.width; i++) {
         /* Null stands for an infinite loss, of a label that the classifier lacks. */
         double term = json_as_double(json_is_array(terms) ? json_array_get(terms, i) : terms, NAN);
@@ -81,7 +82,8 @@ static bool add_row(void *user, const json_t *line, size_t index) {
     return true;
 }
 
-static drover_status read_scored(const compare_run *run, const json_t *entry, scored_rows *s, drover_error *err) {
+static drover_status read_scored(const compare_run *run, const json_t *entry, scored_rows *s,
+                                 drover_error *err) {
     TRY(compare_read_rows(run, entry, "samples", add_row, s, err));
     for (column *c = s->columns; c && c < s->columns + s->count; c++) {
         TRY(buffer_status(&c->terms, err));
@@ -197,7 +199,8 @@ static json_t *cell_entry(const json_t *cell, const char *file, const char *metr
                      json_get_text(json_object_get(cell, "data_sha256"), metric, NULL));
 }
 
-static drover_status compare_cells(const comparing *c, const json_t *cell, const char *file, const char *metric) {
+static drover_status compare_cells(const comparing *c, const json_t *cell, const char *file,
+                                   const char *metric) {
     json_t *a = cell_entry(final_cell(c->a, cell), file, metric), *b = cell_entry(cell, file, metric);
     drover_status status = DROVER_OK;
     if (a && b && compare_same(a, b, "data_sha256"))
@@ -231,7 +234,8 @@ drover_status compare_print_evaluation(const json_t *entries, const char *headin
     size_t i;
     json_t *one;
     json_array_foreach(entries, i, one) {
-        if (!json_is_object(json_object_get(one, "flipped")) || figures_get(one, "gained") + figures_get(one, "lost") == 0)
+        if (!json_is_object(json_object_get(one, "flipped")) ||
+            figures_get(one, "gained") + figures_get(one, "lost") == 0)
             continue;
         const json_t *b = json_object_get(one, "b");
         output_printf("\n%s, by %s, for %s %s:\n", figures_text(one, "task"), figures_text(one, "metric"),

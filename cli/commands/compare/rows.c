@@ -13,8 +13,8 @@ bool compare_same(const json_t *a, const json_t *b, const char *key) {
     return strcmp(figures_text(a, key), figures_text(b, key)) == 0;
 }
 
-drover_status compare_read_rows(const compare_run *run, const json_t *entry, const char *key, compare_row_fn *take,
-                                void *user, drover_error *err) {
+drover_status compare_read_rows(const compare_run *run, const json_t *entry, const char *key,
+                                compare_row_fn *take, void *user, drover_error *err) {
     const char *name = figures_text(entry, key);
     if (!path_stays_inside(name))
         return error_input(err, "%s/summary.json: '%s' is not a file of that folder", run->folder, name);

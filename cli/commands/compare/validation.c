@@ -91,7 +91,8 @@ drover_status compare_validation(const compare_run *a, const compare_run *b, jso
         for (size_t i = 0; i < json_array_size(a_entries); i++) {
             const json_t *first = json_array_get(a_entries, i);
             const json_t *second = json_array_get(b_entries, j);
-            bool namesakes = compare_same(first, second, "target") && compare_same(first, second, "precision");
+            bool namesakes =
+                compare_same(first, second, "target") && compare_same(first, second, "precision");
             if ((namesakes || (is_headline(a_entries, first) && is_headline(b_entries, second))) &&
                 same_split(a_entries, first, second))
                 TRY(compare_pair(a, first, b, second, out, err));

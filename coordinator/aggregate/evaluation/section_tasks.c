@@ -215,9 +215,9 @@ static void state_difference(aggregator *a, const json_t *comparison) {
     buffer_free(&text);
 }
 
-/* With many targets and tasks, people read a target against its neighbour and against the first, and a group in
- * place of its tasks. Those comparisons are marked "main". Each gets a sentence for its first metric if it is
- * against the first target. */
+/* With many targets and tasks, people read a target against its neighbour and against the first, and a group
+ * in place of its tasks. Those comparisons are marked "main". Each gets a sentence for its first metric if it
+ * is against the first target. */
 static drover_status mark_main_comparisons(writer *w, drover_error *err) {
     size_t i;
     json_t *one;
@@ -227,7 +227,8 @@ static drover_status mark_main_comparisons(writer *w, drover_error *err) {
         if (json_object_set_new(one, "main", json_boolean(main)) != 0)
             return error_memory(err);
         const json_t *before = json_array_get(w->comparisons, i - 1);
-        if (main && from == 0 && !(same_text(one, before, "task") && same_text(one, before, "a") && same_text(one, before, "b")))
+        if (main && from == 0 &&
+            !(same_text(one, before, "task") && same_text(one, before, "a") && same_text(one, before, "b")))
             state_difference(w->a, one);
     }
     return arena_status(w->a->memory, err);
@@ -253,11 +254,11 @@ static void state_best(const writer *w, const char *task) {
     }
     char value[FINDINGS_VALUE_BYTES], rows[TEXT_NUMBER_BYTES];
     if (best) {
-        aggregator_find(w->a, "On %s (%s rows), %s in %s scores %s%s in %s.", task,
-                        text_from_count((uint64_t)json_get_integer(best, "scored", 0), rows),
-                        figures_text(best, "target"), figures_text(best, "precision"),
-                        rivals > 1 ? "best, with " : "",
-                        findings_value(metric, figures_get(json_object_get(best, "metrics"), metric), value), metric);
+        aggregator_find(
+            w->a, "On %s (%s rows), %s in %s scores %s%s in %s.", task,
+            text_from_count((uint64_t)json_get_integer(best, "scored", 0), rows),
+            figures_text(best, "target"), figures_text(best, "precision"), rivals > 1 ? "best, with " : "",
+            findings_value(metric, figures_get(json_object_get(best, "metrics"), metric), value), metric);
     }
 }
 
