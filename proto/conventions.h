@@ -8,7 +8,11 @@ enum { EVALUATION_LOSS_ROWS = 128, EVALUATION_REPLY_ROWS = 32 };
 /* The place of a RequestJob's role. A stage's has only its index. */
 enum { REQUESTS_SCORING, REQUESTS_PRECISION, REQUESTS_SHARD, REQUESTS_PLACES };
 
-/* Among a stage's files, the PEFT folder that works alone on the base. */
+/* Among a stage's files: the transformers folder that replaces the base, once a stage has tuned that in full,
+ * and the PEFT folder of all the stages since. */
+#define STAGE_MODEL_PREFIX "model/"
 #define STAGE_ADAPTER_PREFIX "adapter/"
+/* The files that take the place of the base's, once tokens have been added. */
+#define STAGE_TOKENIZER_PREFIX "tokenizer/"
 
 #endif

@@ -36,7 +36,7 @@ static void add_stage_row(output_table *table, const json_t *row) {
                       text_from_count((uint64_t)json_get_integer(row, "trainable_parameters", 0), count));
     add_number(table, row, "train_loss", "%.4f");
     add_number(table, row, "eval_loss", "%.4f");
-    add_text(table, row, "adapter");
+    add_text(table, row, json_get_text(row, "model", NULL) ? "model" : "adapter");
     output_table_cell(table, "%s", json_is_true(json_object_get(row, "cached")) ? "yes" : "-");
 }
 

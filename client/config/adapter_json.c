@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/config/loader.h"
+#include "client/config/sections/section.h"
 #include "common/json.h"
 #include "common/text.h"
 
@@ -54,6 +54,35 @@ static void write_patterns(buffer *out, const char *key, config_patterns pattern
     }
 }
 
+static bool write_ids(buffer *out, const config_node *list) {
+    buffer_append_byte(out, '[');
+    for (size_t i = 0; list->kind == NODE_LIST && i < list->count; i++) {
+        const config_node *id = list->entries[i].value;
+        if (id->kind != NODE_SCALAR || !id->text[0] || id->text[strspn(id->text, "0123456789")])
+            return false;
+        buffer_printf(out, "%s%llu", i ? ", " : "", strtoull(id->text, NULL, 10));
+    }
+    buffer_append_byte(out, ']');
+    return list->kind == NODE_LIST;
+}
+
+/* Returns false unless it is a list of ids, or a map of such lists. */
+static bool write_token_indices(buffer *out, const config_node *indices) {
+    buffer_append_text(out, ", \"trainable_token_indices\": ");
+    if (indices->kind != NODE_MAP)
+        return write_ids(out, indices);
+    buffer_append_byte(out, '{');
+    for (const config_entry *entry = indices->entries; entry < indices->entries + indices->count; entry++) {
+        buffer_append_text(out, entry > indices->entries ? ", " : "");
+        json_write_string(out, entry->key, strlen(entry->key));
+        buffer_append_text(out, ": ");
+        if (!write_ids(out, entry->value))
+            return false;
+    }
+    buffer_append_byte(out, '}');
+    return true;
+}
+
 drover_status config_adapter_to_json(config_loader *l, config_adapter *adapter) {
     char alpha[TEXT_NUMBER_BYTES], dropout[TEXT_NUMBER_BYTES];
     buffer out = {0};
@@ -74,6 +103,15 @@ drover_status config_adapter_to_json(config_loader *l, config_adapter *adapter) 
         buffer_printf(&out, "%s%u%s", i ? ", " : ", \"layers_to_transform\": [", (unsigned)layers.items[i],
                       i + 1 < layers.count ? "" : "]");
     write_names(&out, "layers_pattern", adapter->layers_pattern);
+    write_modules(&out, l->memory, "modules_to_save", &(config_modules){.names = adapter->modules_to_save});
+    if (adapter->ensure_weight_tying)
+        buffer_append_text(&out, ", \"ensure_weight_tying\": true");
+    if (adapter->trainable_token_indices && !write_token_indices(&out, adapter->trainable_token_indices)) {
+        buffer_free(&out);
+        return REFUSE(
+            l, &adapter->trainable_token_indices,
+            "trainable_token_indices must be a list of token ids, or a map from modules to such lists");
+    }
     buffer_append_byte(&out, '}');
     adapter->json = out.failed ? NULL : arena_strdup(l->memory, out.data);
     buffer_free(&out);

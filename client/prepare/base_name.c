@@ -61,6 +61,12 @@ drover_status base_name_read(const drover_files *adapter, arena *memory, const c
     const char *revision = json_get_text(config, "revision", "");
     bool pinned = *revision && hub_repo_is_name(base) && !strchr(base, '@') && !file_is_folder(base);
     *name = *base ? arena_printf(memory, "%s%s%s", base, pinned ? "@" : "", pinned ? revision : "") : NULL;
+    /* An adapter over a full stage names that stage's folder from its own. */
+    const char *own = drover_files_find(adapter, DROVER_ADAPTER_CONFIG_FILE);
+    if (own && text_starts_with(base, "../../")) {
+        const char *beside = arena_printf(memory, "%.*s%s", (int)(path_name(own) - own), own, base);
+        *name = beside && file_is_folder(beside) ? beside : *name;
+    }
     json_decref(config);
     return arena_status(memory, err);
 }

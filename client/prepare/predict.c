@@ -195,9 +195,9 @@ static drover_status check_tokens(const predictor *p, const examples *set, drove
     const int32_t *token = set->tokens;
     for (size_t row = 0; row < set->count; row++)
         for (const int32_t *end = token + set->lengths[row]; token < end; token++)
-            if ((uint32_t)*token >= p->model->info->vocab_size)
+            if ((uint32_t)*token >= p->usage->vocab_size)
                 return error_input(err, "%s:%u: the tokenizer gives token %d, and the model has only %u",
-                                   set->files[row], set->lines[row], *token, p->model->info->vocab_size);
+                                   set->files[row], set->lines[row], *token, p->usage->vocab_size);
     return DROVER_OK;
 }
 

@@ -157,7 +157,8 @@ static drover_status make_folder(preparer *p, const char *label, prepared_model 
         char name[PATH_MAX];
         Drover__Blob *blob;
         TRY(path_join(name, label, file->name, err));
-        if (!model->info && usage_is_side_file(file->name)) { /* No worker reads an adapter's. */
+        /* Of an adapter's side files, workers read only what decodes a reply. */
+        if (!model->info && usage_is_side_file(file->name) && !usage_is_tokenizer_file(file->name)) {
             TRY(note_path(p, name, file->path, err));
             continue;
         }

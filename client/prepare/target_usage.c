@@ -54,6 +54,7 @@ static drover_status read_usage(preparer *p, const prepared_model *base, const p
                          : usage_read_head(base->info, NULL, p->memory, usage, err);
     if (status == DROVER_OK)
         status = usage_read(&files, p->memory, usage, err);
+    usage_set_vocabulary(usage, base->info, base->tokenizer);
     drover_files_free(&files);
     return status;
 }

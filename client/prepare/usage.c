@@ -42,6 +42,10 @@ bool usage_is_side_file(const char *name) {
            strcmp(name, USAGE_FILE) == 0;
 }
 
+bool usage_is_tokenizer_file(const char *name) {
+    return is_vocabulary(name) || (is_tokenizer_setting(name) && strcmp(name, USAGE_CHAT_TEMPLATE_FILE) != 0);
+}
+
 bool usage_has_side_files(const drover_files *files) {
     for (size_t i = 0; i < files->count; i++)
         if (usage_is_side_file(files->items[i].name))
@@ -177,6 +181,12 @@ drover_status usage_read_head(const drover_model_info *base, const drover_adapte
     out->head.count = count;
     out->head.names = names;
     return arena_status(memory, err);
+}
+
+void usage_set_vocabulary(model_usage *usage, const drover_model_info *base, const drover_tokenizer *plain) {
+    size_t size = usage->tokenizer && plain ? drover_tokenizer_size(usage->tokenizer) : 0;
+    bool grown = size > base->vocab_size && size > drover_tokenizer_size(plain);
+    usage->vocab_size = grown ? (uint32_t)size : base->vocab_size;
 }
 
 json_t *usage_to_json(const model_usage *usage) {

@@ -23,6 +23,7 @@
 /* A text is NULL, and a number 0, where nothing is remembered. */
 typedef struct {
     drover_tokenizer *tokenizer; /* With the chat template in force. NULL if there is none. */
+    uint32_t vocab_size;         /* The tokens that the model can read, added ones included. */
     /* Those that end a reply, besides the base model's own stop_tokens. */
     const int32_t *stop_tokens;
     size_t stop_token_count;
@@ -42,6 +43,8 @@ typedef struct {
 
 /* Whether a file of a model or an adapter says how to use it, rather than what its weights are. */
 bool usage_is_side_file(const char *name);
+/* One of those that say what text a token stands for. */
+bool usage_is_tokenizer_file(const char *name);
 bool usage_has_side_files(const drover_files *files);
 /* Puts in `files` the side files of `top`, in place of those that they supersede. Start from a base's files.
  */
@@ -55,6 +58,8 @@ drover_status usage_read(const drover_files *files, arena *memory, model_usage *
 /* Sets the head's kind and names: those of `adapter`, which may be NULL, if it has a head. */
 drover_status usage_read_head(const drover_model_info *base, const drover_adapter *adapter, arena *memory,
                               model_usage *out, drover_error *err);
+/* Sets vocab_size. An adapter that comes with a longer tokenizer than the base's has the rows for it. */
+void usage_set_vocabulary(model_usage *usage, const drover_model_info *base, const drover_tokenizer *plain);
 /* The contents of USAGE_FILE. NULL if memory runs out. */
 json_t *usage_to_json(const model_usage *usage);
 /* The object in that file, or an empty one if it is absent. */

@@ -1,11 +1,12 @@
-/* The model card of each adapter. It holds only what decides the adapter or is measured on it: no time,
- * machine, run name or data path, so equal runs give equal adapter folders. */
+/* The model card of each stage. It holds only what decides the weights or is measured on it: no time,
+ * machine, run name or data path, so equal runs give equal folders. */
 #include <drover/adapter.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "assets/card.md.h"
+#include "assets/model_card.md.h"
 #include "client/config/node.h"
 #include "client/report/part.h"
 #include "common/mnli.h"
@@ -136,6 +137,10 @@ static void write_metadata(const char *base, bool classifies, buffer *out) {
 /* A released folder has its revision in the base's name. */
 static void write_loading(const card_subject *subject, const char *base, const char *revision, buffer *out) {
     size_t labels = count_labels(subject->stage);
+    char path[PATH_MAX];
+    bool tuned = text_starts_with(base, "../../") && strstr(base, "../models/");
+    snprintf(path, sizeof path, "%s%s", tuned ? "PATH/TO/THIS/FOLDER/" : "", base);
+    base = path;
     buffer_printf(out, "transformers.AutoModelFor%s.from_pretrained(",
                   labels ? "SequenceClassification" : "CausalLM");
     const char *at = base[0] == '/' ? NULL : strchr(base, '@');
@@ -147,7 +152,8 @@ static void write_loading(const card_subject *subject, const char *base, const c
     }
     if (labels)
         buffer_printf(out, ", num_labels=%zu", labels);
-    if (json_object_get(subject->stage, "labels")) /* The base may have a head of its own. */
+    if (json_object_get(subject->stage, "labels") ||
+        (labels && tuned)) /* The base may have a head of its own. */
         buffer_append_text(out, ", ignore_mismatched_sizes=True");
     buffer_append_byte(out, ')');
 }
@@ -155,14 +161,12 @@ static void write_loading(const card_subject *subject, const char *base, const c
 static const char *describe_task(const json_t *stage) {
     const char *task = json_get_text(stage, "task", "");
     if (strcmp(task, "mnli") == 0)
-        return "natural language inference; `labels.json` names its three logits";
+        return "natural language inference, with a logit for each of its three labels";
     if (strcmp(task, "regress") == 0)
         return "regression; its one logit is the score";
     if (json_is_true(json_object_get(stage, "multi_label")))
-        return "multi-label classification; `labels.json` names its logits, and a label holds where its "
-               "logit is above 0";
-    return count_labels(stage) ? "classification; `labels.json` names its logits"
-                               : "causal language modelling";
+        return "multi-label classification; a label holds where its logit is above 0";
+    return count_labels(stage) ? "classification, with a logit for each label" : "causal language modelling";
 }
 
 static const char *describe_scope(const card_subject *subject, bool own) {
@@ -173,18 +177,21 @@ static const char *describe_scope(const card_subject *subject, bool own) {
     if (json_get_text(subject->stage, "own_adapter", NULL))
         return "It joins what its stage trained, which is alone in `own/`, with the frozen stages before it, "
                "so it "
-               "needs\nonly the original base.";
-    return "It needs only the original base.";
+               "needs\nonly that base.";
+    return "It needs only that base.";
 }
 
 static drover_status write_card(const card_subject *subject, bool own, drover_error *err) {
-    const char *folder = json_get_text(subject->stage, own ? "own_adapter" : "adapter", NULL);
+    const char *model = own ? NULL : json_get_text(subject->stage, "model", NULL);
+    const char *folder = json_get_text(subject->stage, own ? "own_adapter" : "adapter", model);
     if (!folder)
         return DROVER_OK;
     char name[PATH_MAX];
     TRY(path_join(name, folder, DROVER_ADAPTER_CONFIG_FILE, err));
-    json_t *settings = part_read_json(subject->part, name);
-    const char *base = json_get_text(settings, "base_model_name_or_path", "BASE_MODEL");
+    json_t *settings = model ? NULL : part_read_json(subject->part, name);
+    const config_node *named = child(subject->experiment, "base_model");
+    const char *base = json_get_text(settings, "base_model_name_or_path",
+                                     named && named->kind == NODE_SCALAR ? named->text : "BASE_MODEL");
     enum { METADATA, BASE, LOADING, TRAINING, RESULTS, CARD, TEXTS };
     buffer texts[TEXTS] = {0};
     write_metadata(base, count_labels(subject->stage) > 0, &texts[METADATA]);
@@ -193,16 +200,18 @@ static drover_status write_card(const card_subject *subject, bool own, drover_er
     write_training(subject, &texts[TRAINING]);
     write_results(subject, &texts[RESULTS]);
     json_decref(settings);
-    page_fill(&texts[CARD], asset_card_md,
-              (const page_slot[]){{"metadata", buffer_text(&texts[METADATA])},
-                                  {"base", buffer_text(&texts[BASE])},
-                                  {"task", describe_task(subject->stage)},
-                                  {"tokenizer", own ? "PATH/TO/THE/FOLDER/ABOVE" : "PATH/TO/THIS/FOLDER"},
-                                  {"scope", describe_scope(subject, own)},
-                                  {"loading", buffer_text(&texts[LOADING])},
-                                  {"training", buffer_text(&texts[TRAINING])},
-                                  {"results", buffer_text(&texts[RESULTS])},
-                                  {0}});
+    page_fill(
+        &texts[CARD], model ? asset_model_card_md : asset_card_md,
+        (const page_slot[]){{"metadata", buffer_text(&texts[METADATA])},
+                            {"base", buffer_text(&texts[BASE])},
+                            {"class", count_labels(subject->stage) ? "SequenceClassification" : "CausalLM"},
+                            {"task", describe_task(subject->stage)},
+                            {"tokenizer", own ? "PATH/TO/THE/FOLDER/ABOVE" : "PATH/TO/THIS/FOLDER"},
+                            {"scope", describe_scope(subject, own)},
+                            {"loading", buffer_text(&texts[LOADING])},
+                            {"training", buffer_text(&texts[TRAINING])},
+                            {"results", buffer_text(&texts[RESULTS])},
+                            {0}});
     for (size_t i = 0; i < CARD; i++) {
         texts[CARD].failed |= texts[i].failed;
         buffer_free(&texts[i]);

@@ -64,8 +64,8 @@ def summary(folder="out"):
 
 
 def result_bytes(folder="out"):
-    """The files that must not depend on how a run was carried out: adapters and predictions."""
-    paths = [*Path(folder).glob("adapters/**/*"), *Path(folder).glob("validation/**/*")]
+    """The files that must not depend on how a run was carried out: weights and predictions."""
+    paths = [p for part in ("adapters", "models", "validation") for p in Path(folder).glob(f"{part}/**/*")]
     found = {str(p.relative_to(folder)): p.read_bytes() for p in paths if p.is_file()}
     assert found
     return found

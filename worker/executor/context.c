@@ -53,8 +53,7 @@ void job_free(job_context *job) {
 
 /* ---- The result ---- */
 
-static drover_status add_blob(job_context *job, const char *name, const Drover__Blob *blob,
-                              drover_error *err) {
+drover_status job_add_blob(job_context *job, const char *name, const Drover__Blob *blob, drover_error *err) {
     Drover__File *file = codec_new_file(&job->memory, name, blob);
     buffer_append(&job->files, &file, sizeof file);
     return file ? buffer_status(&job->files, err) : error_memory(err);
@@ -64,7 +63,7 @@ drover_status job_add_bytes(job_context *job, const char *name, const void *data
                             drover_error *err) {
     Drover__Blob *blob;
     TRY(blob_store_put(job_store(job), data, size, &job->memory, &blob, err));
-    return add_blob(job, name, blob, err);
+    return job_add_blob(job, name, blob, err);
 }
 
 drover_status job_add_file(job_context *job, const char *name, const char *path, drover_error *err) {
@@ -74,7 +73,7 @@ drover_status job_add_file(job_context *job, const char *name, const char *path,
     TRY(hash_file(path, &hash, &size, err));
     TRY(file_copy(path, blob_store_path(job_store(job), &hash, stored), 0666, err));
     Drover__Blob *blob = codec_new_blob(&job->memory, &hash, size);
-    return blob ? add_blob(job, name, blob, err) : error_memory(err);
+    return blob ? job_add_blob(job, name, blob, err) : error_memory(err);
 }
 
 void job_note(job_context *job, const char *format, ...) {

@@ -3,12 +3,13 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "proto/conventions.h"
 
 enum { FLAG_GRADED = 1, FLAG_SECOND = 2 };
 
-drover_status inputs_list_files(const job_context *job, Drover__File *const *files, size_t count,
-                                const char *prefix, drover_files *out, drover_error *err) {
-    *out = (drover_files){0};
+/* Each replaces any of its name. */
+static drover_status add_files(const job_context *job, Drover__File *const *files, size_t count,
+                               const char *prefix, drover_files *out, drover_error *err) {
     for (size_t i = 0; i < count; i++) {
         if (!text_starts_with(files[i]->name, prefix))
             continue;
@@ -23,6 +24,26 @@ drover_status inputs_list_files(const job_context *job, Drover__File *const *fil
     return DROVER_OK;
 }
 
+drover_status inputs_list_files(const job_context *job, Drover__File *const *files, size_t count,
+                                const char *prefix, drover_files *out, drover_error *err) {
+    *out = (drover_files){0};
+    return add_files(job, files, count, prefix, out, err);
+}
+
+drover_status inputs_open_tokenizer(const job_context *job, const Drover__Folder *base,
+                                    const Drover__Folder *adapter, const Drover__Result *stage,
+                                    drover_tokenizer **tokenizer, drover_error *err) {
+    drover_files files;
+    TRY(inputs_list_files(job, base->files, base->n_files, "", &files, err));
+    if (adapter)
+        TRY(add_files(job, adapter->files, adapter->n_files, "", &files, err));
+    if (stage)
+        TRY(add_files(job, stage->files, stage->n_files, STAGE_TOKENIZER_PREFIX, &files, err));
+    drover_status status = drover_tokenizer_open(&files, tokenizer, err);
+    drover_files_free(&files);
+    return status;
+}
+
 drover_status inputs_load_adapter(const job_context *job, Drover__File *const *files, size_t count,
                                   const char *prefix, const drover_model_info *base, drover_adapter **adapter,
                                   drover_error *err) {
@@ -33,6 +54,47 @@ drover_status inputs_load_adapter(const job_context *job, Drover__File *const *f
         status = drover_adapter_load(&folder, base, adapter, err);
     drover_files_free(&folder);
     return status;
+}
+
+bool inputs_has_model(const Drover__Result *stage) {
+    return stage && codec_find_file(stage->files, stage->n_files, STAGE_MODEL_PREFIX "config.json");
+}
+
+bool inputs_has_adapter(const Drover__Result *stage) {
+    return stage &&
+           !(inputs_has_model(stage) &&
+             !codec_find_file(stage->files, stage->n_files, STAGE_ADAPTER_PREFIX DROVER_ADAPTER_CONFIG_FILE));
+}
+
+const Drover__Model *inputs_staged_model(job_context *job, const Drover__Model *base,
+                                         const Drover__Result *stage) {
+    if (!base || !inputs_has_model(stage))
+        return base;
+    arena *memory = job_memory(job);
+    Drover__Model *model = arena_copy(memory, base, sizeof *base);
+    Drover__Folder *folder = CODEC_NEW(memory, Folder, folder);
+    Drover__File **files = ARENA_NEW(memory, Drover__File *, stage->n_files);
+    if (memory->failed)
+        return NULL;
+    for (size_t i = 0; i < stage->n_files; i++)
+        if (text_starts_with(stage->files[i]->name, STAGE_MODEL_PREFIX))
+            files[folder->n_files++] = codec_new_file(
+                memory, stage->files[i]->name + strlen(STAGE_MODEL_PREFIX), stage->files[i]->blob);
+    folder->files = files;
+    model->folder = folder;
+    return memory->failed ? NULL : model;
+}
+
+drover_status inputs_open_staged(job_context *job, const Drover__Model *base, const Drover__Result *stage,
+                                 drover_model **model, drover_adapter **adapter, drover_error *err) {
+    *adapter = NULL;
+    const Drover__Model *staged = inputs_staged_model(job, base, stage);
+    TRY(arena_status(job_memory(job), err));
+    TRY(job_open_model(job, staged, model, err));
+    if (!inputs_has_adapter(stage))
+        return DROVER_OK;
+    return inputs_load_adapter(job, stage->files, stage->n_files, STAGE_ADAPTER_PREFIX,
+                               drover_model_get_info(*model), adapter, err);
 }
 
 static drover_status check_examples(const Drover__Examples *examples, drover_error *err) {

@@ -49,6 +49,8 @@ void job_unload(job_context *job);
 
 drover_status job_add_bytes(job_context *job, const char *name, const void *data, size_t size,
                             drover_error *err);
+/* One of the job's own blobs, or of its parents'. */
+drover_status job_add_blob(job_context *job, const char *name, const Drover__Blob *blob, drover_error *err);
 drover_status job_add_file(job_context *job, const char *name, const char *path, drover_error *err);
 /* A sentence for the summary's warnings. */
 void job_note(job_context *job, const char *format, ...) PRINTF_LIKE(2, 3);

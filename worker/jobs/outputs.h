@@ -12,4 +12,9 @@ drover_status outputs_add_json(job_context *job, const char *name, const json_t 
 drover_status outputs_add_message(job_context *job, const char *name, const ProtobufCMessage *message,
                                   drover_error *err);
 
+/* Makes a folder of this name in the job's own. */
+drover_status outputs_make_folder(job_context *job, const char *name, char path[PATH_MAX], drover_error *err);
+/* Each file of the folder, under its name after `prefix`. */
+drover_status outputs_add_folder(job_context *job, const char *path, const char *prefix, drover_error *err);
+
 #endif

@@ -99,6 +99,12 @@ static drover_status inspect_stages(const config *variant, const char *model, co
                                     json_t *stages, drover_error *err) {
     for (size_t i = 0; i < variant->stages.count; i++) {
         const config_stage *stage = &variant->stages.items[i];
+        if (stage->finetuning_type == CONFIG_FINETUNING_FULL) {
+            log_warning(
+                "stage %s tunes the whole model, and has no adapter; drover run --dry-run describes it",
+                stage->name);
+            continue;
+        }
         char folder[PATH_MAX];
         bool saved;
         TRY(find_saved(variant, stage, folder, &saved, err));

@@ -28,6 +28,9 @@ static const config_section adapter_section = SECTION(
     {FIELD(layers_pattern, KEY_LIST, "The name of the model's list of layers."), OF(KEY_TEXT)},
     {FIELD(use_rslora, KEY_BOOL, "Scale by lora_alpha / sqrt(r)."), .fallback = "false"},
     {FIELD(init_lora_weights, KEY_WORD, "How A is drawn; true is Kaiming-uniform."), .fallback = "true", WORDS("true", "gaussian")},
+    {FIELD(modules_to_save, KEY_LIST, "The token embeddings or lm_head, by name, to train whole."), OF(KEY_TEXT), .flags = KEY_DISTINCT},
+    {FIELD(trainable_token_indices, KEY_NODE, "Tokens whose embeddings train: a list of ids, or a list for each of those modules.")},
+    {FIELD(ensure_weight_tying, KEY_BOOL, "Keep a tied lm_head tied to the embeddings in modules_to_save."), .fallback = "false"},
     {.name = "peft_type", .type = KEY_WORD, .help = "Only LoRA.", WORDS("LORA"), .flags = KEY_NOT_STORED},
     {.name = "task_type", .type = KEY_WORD, .help = "The stage's task decides.", WORDS("CAUSAL_LM", "SEQ_CLS"), .flags = KEY_NOT_STORED},
     {.name = "bias", .type = KEY_WORD, .help = "Biases are never trained.", WORDS("none"), .flags = KEY_NOT_STORED});
@@ -59,8 +62,11 @@ static const config_section training_section = SECTION(
 
 #define OWNER config_stage
 const config_section config_stage_section = SECTION(
-    {FIELD(name, KEY_NAME, "The stage's name, and its adapter's folder."), .flags = KEY_REQUIRED},
+    {FIELD(name, KEY_NAME, "The stage's name, and that of its folder."), .flags = KEY_REQUIRED},
     {FIELD(task, KEY_WORD, "What is learnt: the next token, or by a head MNLI's labels, any labels or a score."), .fallback = "causal_lm", .words = TASK_NAMES},
+    {FIELD(finetuning_type, KEY_WORD, "What trains: a LoRA adapter, or all of the model's own weights."), .fallback = "lora", WORDS("lora", "full")},
+    {FIELD(frozen_layers, KEY_COUNT, "In a full stage: unless 0, the embeddings and this many of the lowest layers do not train."), .fallback = "0", RANGE(0, 65535)},
+    {FIELD(add_tokens, KEY_LIST, "Tokens to add to the tokenizer, unless it has them. Their embeddings train."), OF(KEY_TEXT, .flags = KEY_NOT_EMPTY), .flags = KEY_DISTINCT},
     {FIELD(mode, KEY_WORD, "Stack a new adapter on the frozen earlier ones, or continue the last."), .fallback = "stack", WORDS("stack", "continue")},
     {FIELD(init_adapter, KEY_MODEL, "A PEFT folder or hub id whose weights and config the new adapter starts from.")},
     {RENAMED("template", template_text, KEY_TEXT, "A decoder's MNLI prompt, with {premise} and {hypothesis}."), .flags = KEY_NOT_EMPTY},
@@ -91,12 +97,28 @@ static drover_status finish_training(config_loader *l, config_stage *stage) {
     return DROVER_OK;
 }
 
+static drover_status finish_full(config_loader *l, const config_stage *stage) {
+    if (config_given(l->variant, &stage->adapter_config))
+        return REFUSE(l, &stage->adapter_config,
+                      "a stage with finetuning_type: full trains no adapter; remove its adapter_config");
+    if (stage->mode == CONFIG_MODE_CONTINUE)
+        return REFUSE(
+            l, &stage->mode,
+            "a stage with finetuning_type: full always goes on from the stage before it; remove mode");
+    return DROVER_OK;
+}
+
 static drover_status finish_adapter(config_loader *l, config_stage *stage, const config_stage *before) {
     config_adapter *adapter = &stage->adapter_config;
     bool given = config_given(l->variant, adapter);
     for (size_t i = 0; i < adapter->rank_pattern.count; i++)
         if (adapter->rank_pattern.items[i].value != floor(adapter->rank_pattern.items[i].value))
             return REFUSE(l, &adapter->rank_pattern.items[i], "a rank must be a whole number");
+    if (stage->frozen_layers)
+        return REFUSE(
+            l, &stage->frozen_layers,
+            "frozen_layers is for finetuning_type: full; adapter_config.layers_to_transform chooses "
+            "an adapter's layers");
     TRY(config_adapter_to_json(l, adapter));
     if (stage->mode != CONFIG_MODE_CONTINUE) {
         if (given && stage->init_adapter.name)
@@ -106,6 +128,10 @@ static drover_status finish_adapter(config_loader *l, config_stage *stage, const
     if (!before)
         return REFUSE(l, &stage->mode,
                       "the first stage has no adapter to continue; to start from one, use init_adapter");
+    if (before->finetuning_type == CONFIG_FINETUNING_FULL)
+        return REFUSE(l, &stage->mode,
+                      "the stage '%s' tunes the whole model, so it leaves no adapter to continue",
+                      before->name);
     if (stage->init_adapter.name)
         return REFUSE(l, &stage->init_adapter,
                       "a stage that continues the last adapter cannot have an init_adapter");
@@ -143,5 +169,7 @@ drover_status config_finish_stage(config_loader *l, size_t index) {
         !stage->eval_dataset->label_names.count)
         ((config_dataset *)stage->eval_dataset)->label_names = stage->dataset->label_names;
     TRY(finish_training(l, stage));
+    if (stage->finetuning_type == CONFIG_FINETUNING_FULL)
+        return finish_full(l, stage);
     return finish_adapter(l, stage, index ? stage - 1 : NULL);
 }

@@ -2,6 +2,7 @@
 #ifndef DROVER_CLIENT_CONFIG_SECTIONS_STAGE_H
 #define DROVER_CLIENT_CONFIG_SECTIONS_STAGE_H
 
+#include "client/config/node.h"
 #include "client/config/sections/dataset.h"
 #include "client/config/sections/needs.h"
 
@@ -12,6 +13,7 @@ typedef enum {
     CONFIG_TASK_REGRESS,
     CONFIG_TASK_DPO
 } config_task;
+typedef enum { CONFIG_FINETUNING_LORA, CONFIG_FINETUNING_FULL } config_finetuning;
 typedef enum { CONFIG_MODE_STACK, CONFIG_MODE_CONTINUE } config_mode;
 typedef enum { CONFIG_SCHEDULER_LINEAR, CONFIG_SCHEDULER_COSINE, CONFIG_SCHEDULER_CONSTANT } config_scheduler;
 typedef enum { CONFIG_INIT_KAIMING, CONFIG_INIT_GAUSSIAN } config_lora_init;
@@ -39,6 +41,9 @@ typedef struct {
     config_strings layers_pattern;
     bool use_rslora;
     config_lora_init init_lora_weights;
+    config_strings modules_to_save;
+    const config_node *trainable_token_indices; /* A list, or a map of them; or NULL. */
+    bool ensure_weight_tying;
     const char *json; /* All of the above as the text of PEFT's adapter_config.json, in a canonical form. */
 } config_adapter;
 
@@ -67,7 +72,10 @@ typedef struct {
     const char *where;
     const char *name;
     config_task task;
-    config_mode mode; /* Never `continue` on the first stage. */
+    config_finetuning finetuning_type;
+    uint32_t frozen_layers;
+    config_strings add_tokens;
+    config_mode mode; /* Never `continue` on the first stage, on a full one or just after one. */
     config_model init_adapter;
     const char *template_text;          /* `template`: a decoder's MNLI prompt; NULL for the harness's. */
     const config_dataset *dataset;      /* NULL only under config_options.lenient. */

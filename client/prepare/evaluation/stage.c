@@ -47,6 +47,8 @@ static drover_status add_scorings(const stage_draft *draft, evaluation_scoring *
     scoring->model = draft->base->info;
     scoring->precisions = (config_precisions){&precision, 1};
     scoring->worker_labels = &draft->config->labels;
+    size_t reader = stage_draft_first_reader(draft, scoring->set);
+    first = reader > first ? reader : first;
     for (size_t after = first || p->variant->stages->score_base ? first : 1; after <= last; after++) {
         Drover__Scoring *added;
         scoring->target = (uint32_t)after;

@@ -42,7 +42,7 @@ drover_status stage_draft_read(const stage_draft *draft, const config_dataset *d
 drover_status stage_draft_accept(stage_draft *draft, const config_dataset *dataset, const examples *set,
                                  drover_error *err) {
     const config_stage *stage = draft->config;
-    uint32_t vocabulary = draft->base->info->vocab_size;
+    uint32_t vocabulary = draft->usage->vocab_size;
     char warning[EXAMPLES_WARNING_BYTES];
     if (set->labelling.logit_classes && (dataset == stage->dataset || stage->training.eval_steps))
         return error_input(err,

@@ -8,13 +8,22 @@
 #include "client/prepare/preparer.h"
 
 typedef struct {
+    const char *const *text; /* An item of the config's add_tokens. */
+    int32_t id;
+} stage_token;
+
+typedef struct {
     preparer *p;
     const prepared_model *base;
     buffer warnings; /* char *, of all stages so far. */
-    /* The adapter that trains, in its first state. It is owned, and lasts into a stage that continues it. */
+    /* The adapter that trains, in its first state. It is owned, and lasts into a stage that continues it.
+     * NULL in a full stage. */
     drover_adapter *adapter;
     drover_adapter *whole; /* Owned: that joined to the frozen ones. NULL until a stage stacks on another. */
     drover_files side_files; /* Owned: the base's, under those of each init_adapter so far. */
+
+    const model_usage *tuned; /* That of the last full stage, whose model is now the base; or NULL. */
+    buffer added_tokens;      /* stage_token, of all stages so far. */
 
     const config_stage *config;
     Drover__StageSpec *spec;
@@ -38,8 +47,12 @@ drover_status stage_draft_accept(stage_draft *draft, const config_dataset *datas
                                  drover_error *err);
 uint32_t stage_draft_max_length(const stage_draft *draft);
 
-/* `start` is its init_adapter, or NULL. */
+/* With the tokens that the stages have added. `start` is its init_adapter, or NULL. */
 drover_status stage_draft_open_tokenizer(stage_draft *draft, const prepared_model *start, drover_error *err);
+/* Warns of added tokens that no row has, and of a stop token that the stage cannot teach. */
+drover_status stage_draft_check_tokens(stage_draft *draft, const examples *set, drover_error *err);
+/* The fewest stages after which the model can read these rows of this stage. */
+size_t stage_draft_first_reader(const stage_draft *draft, const examples *set);
 /* Reads the training rows, and settles the job's task and the head's labels. */
 drover_status stage_draft_read_training(stage_draft *draft, examples *set, drover_error *err);
 /* Completes the usage, and makes the side files of the stage's folder. */

@@ -1,23 +1,10 @@
-/* What a stage's folder remembers of its training, beside the weights. None of it is in the job, so it
- * changes no key. */
+/* What a stage's folder remembers of its training, beside the weights. Only a tokenizer with added tokens is
+ * in the job, so the rest changes no key. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "client/prepare/base_name.h"
 #include "client/prepare/stage/draft.h"
-
-drover_status stage_draft_open_tokenizer(stage_draft *draft, const prepared_model *start, drover_error *err) {
-    preparer *p = draft->p;
-    const char *template = p->config->experiment.chat_template;
-    if (draft->spec->job->index == 0)
-        TRY(preparer_side_files(p, draft->base, &draft->side_files, err));
-    draft->usage->tokenizer = draft->spec->job->index ? draft->usage[-1].tokenizer : draft->base->tokenizer;
-    if (!start || !usage_has_side_files(&start->files))
-        return DROVER_OK;
-    TRY(usage_overlay(&draft->side_files, &start->files, err));
-    if (template)
-        TRY(drover_files_add(&draft->side_files, USAGE_CHAT_TEMPLATE_FILE, template, err));
-    return preparer_open_tokenizer(p, &draft->side_files, &draft->usage->tokenizer, err);
-}
 
 static void add_file(stage_draft *draft, const char *name, const Drover__Blob *blob) {
     draft->spec->side_files[draft->spec->n_side_files++] = codec_new_file(draft->p->memory, name, blob);
@@ -54,6 +41,39 @@ static const char *tokenizer_class(const char *family) {
     return "PreTrainedTokenizerFast";
 }
 
+static drover_status add_rewritten_tokenizer(stage_draft *draft, const drover_file *file, drover_error *err) {
+    char *text;
+    size_t length;
+    Drover__Blob *blob;
+    TRY(drover_tokenizer_rewrite_json(draft->usage->tokenizer, file->path, &text, &length, err));
+    drover_status status = preparer_add_bytes(draft->p, text, length, &blob, err);
+    free(text);
+    if (status == DROVER_OK)
+        add_file(draft, file->name, blob);
+    return status;
+}
+
+/* Returns nonzero if memory ran out, as Jansson does. */
+static int list_added_tokens(const drover_tokenizer *tokenizer, json_t *settings) {
+    char *text;
+    if (drover_tokenizer_list_added(tokenizer, &text, &(drover_error){0}) != DROVER_OK)
+        return -1;
+    int failed = json_object_set_new(settings, "added_tokens_decoder", json_try_parse(text, strlen(text)));
+    free(text);
+    return failed;
+}
+
+/* Workers need it to decode the replies of this stage's model. */
+static void send_tokenizer(stage_draft *draft) {
+    Drover__StageSpec *spec = draft->spec;
+    Drover__Folder *folder = spec->job->tokenizer = CODEC_NEW(draft->p->memory, Folder, folder);
+    if (!folder || !(folder->files = ARENA_NEW(draft->p->memory, Drover__File *, spec->n_side_files)))
+        return;
+    for (size_t i = 0; i < spec->n_side_files; i++)
+        if (usage_is_tokenizer_file(spec->side_files[i]->name))
+            folder->files[folder->n_files++] = spec->side_files[i];
+}
+
 static drover_status add_tokenizer_settings(stage_draft *draft, drover_error *err) {
     json_t *model, *settings;
     TRY(usage_read_object(&draft->side_files, "config.json", &model, err));
@@ -69,6 +89,8 @@ static drover_status add_tokenizer_settings(stage_draft *draft, drover_error *er
     if (drover_files_find(&draft->side_files, USAGE_CHAT_TEMPLATE_FILE) &&
         json_object_get(settings, "chat_template"))
         failed |= json_object_set_new(settings, "chat_template", json_stringn(template, length));
+    if (draft->added_tokens.size)
+        failed |= list_added_tokens(draft->usage->tokenizer, settings);
     if (failed)
         json_decref(settings);
     return add_json(draft, USAGE_TOKENIZER_FILE, failed ? NULL : settings, err);
@@ -141,6 +163,10 @@ drover_status stage_draft_remember(stage_draft *draft, const examples *set, drov
         if (!usage_is_side_file(file->name) || strcmp(file->name, USAGE_FILE) == 0 ||
             strcmp(file->name, USAGE_TOKENIZER_FILE) == 0 || strcmp(file->name, USAGE_GENERATION_FILE) == 0)
             continue;
+        if (draft->added_tokens.size && strcmp(file->name, "tokenizer.json") == 0) {
+            TRY(add_rewritten_tokenizer(draft, file, err));
+            continue;
+        }
         Drover__Blob *blob;
         TRY(preparer_add_known_file(p, file->path, &blob, err));
         add_file(draft, file->name, blob);
@@ -148,5 +174,8 @@ drover_status stage_draft_remember(stage_draft *draft, const examples *set, drov
     TRY(add_tokenizer_settings(draft, err));
     TRY(add_generation_settings(draft, set->stop_token, err));
     TRY(add_json(draft, USAGE_FILE, usage_to_json(draft->usage), err));
+    TRY(arena_status(p->memory, err));
+    if (drover_tokenizer_size(draft->usage->tokenizer) > drover_tokenizer_size(draft->base->tokenizer))
+        send_tokenizer(draft);
     return arena_status(p->memory, err);
 }

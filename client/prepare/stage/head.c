@@ -129,8 +129,8 @@ static drover_status settle_mnli(stage_draft *draft, drover_error *err) {
                            config_where(draft->p->config, &stage->init_adapter), stage->init_adapter.name);
     if (draft->offered.count && !keeps && draft->offered_is_own)
         stage_draft_warn(draft, "the adapter's head is for other labels, so a new one replaces it");
-    draft->usage->head =
-        (classify_labels){.count = MNLI_LABELS, .names = keeps ? draft->offered.names : mnli_label_names};
+    draft->usage->head = (classify_labels){
+        .count = MNLI_LABELS, .names = keeps && draft->adapter ? draft->offered.names : mnli_label_names};
     draft->usage->mnli_template = draft->usage->head.mnli_template = stage->template_text;
     job->task = DROVER__STAGE_TASK__STAGE_TASK_MNLI;
     job->answer_tokens = ARENA_NEW(draft->p->memory, int32_t, MNLI_LABELS);
@@ -145,6 +145,12 @@ static drover_status settle_mnli(stage_draft *draft, drover_error *err) {
 
 static drover_status refuse_lm_head(const stage_draft *draft, drover_error *err) {
     const config_stage *stage = draft->config;
+    if (!draft->adapter)
+        return DROVER_OK;
+    if (!draft->spec->job->continues && drover_adapter_get_embedding(draft->adapter, true).whole)
+        return error_input(err,
+                           "%s: a stage with task: %s never runs lm_head; take it out of modules_to_save",
+                           stage->where, config_task_name(stage->task));
     for (size_t i = 0; !draft->spec->job->continues && i < drover_adapter_module_count(draft->adapter); i++)
         if (strcmp(drover_adapter_get_module(draft->adapter, i).name, "lm_head") == 0)
             return error_input(err, "%s: %s %s stage never runs lm_head, so it cannot train an adapter on it",
@@ -159,7 +165,11 @@ drover_status stage_draft_read_training(stage_draft *draft, examples *set, drove
         if (stage->init_adapter.name && draft->offered.count && draft->offered_is_own)
             stage_draft_warn(draft, "the head of %s is left out, as a causal_lm stage has none",
                              stage->init_adapter.name);
-        TRY(usage_read_head(draft->base->info, NULL, draft->p->memory, draft->usage, err));
+        /* The model's own classifier stays beneath an adapter, but a full stage leaves it behind. */
+        if (draft->adapter && draft->tuned)
+            draft->usage->head = draft->tuned->head;
+        else if (draft->adapter)
+            TRY(usage_read_head(draft->base->info, NULL, draft->p->memory, draft->usage, err));
         return stage_draft_load(draft, stage->dataset, false, set, err);
     }
     TRY(refuse_lm_head(draft, err));

@@ -57,6 +57,41 @@ static void list_modules(buffer *out, const drover_adapter *adapter) {
     }
 }
 
+static void list_embeddings(buffer *out, const stage_draft *draft) {
+    enum { MOST_LISTED = 10 };
+    for (int output = 0; draft->adapter && output <= 1; output++) {
+        drover_adapter_embedding rows = drover_adapter_get_embedding(draft->adapter, output);
+        if (rows.name)
+            buffer_printf(out, "  embeddings  %s%u rows of %s\n", rows.whole ? "all " : "", rows.rows,
+                          rows.name);
+    }
+    const Drover__StageJob *job = draft->spec->job;
+    for (size_t i = 0; i < job->n_added_tokens && i < MOST_LISTED; i++)
+        buffer_printf(out, "  %-11s %s is token %d\n", i ? "" : "added", draft->config->add_tokens.items[i],
+                      job->added_tokens[i]);
+    if (job->n_added_tokens > MOST_LISTED)
+        buffer_printf(out, "              and %zu more\n", job->n_added_tokens - MOST_LISTED);
+}
+
+static void list_frozen(buffer *out, const stage_draft *draft) {
+    const Drover__StageJob *job = draft->spec->job;
+    if (job->frozen_layers)
+        buffer_printf(out, "  frozen      the lowest %u of %u layers, and the embeddings%s\n",
+                      job->frozen_layers, draft->base->info->layers,
+                      job->n_added_tokens ? " but for the tokens'" : "");
+}
+
+/* A checkpoint has the weights that train and AdamW's two moments. */
+static void list_sizes(buffer *out, const Drover__StageSpec *spec) {
+    char a[TEXT_NUMBER_BYTES];
+    uint64_t bytes = sizeof(float) * spec->trainable_parameters;
+    buffer_printf(out, "  checkpoint  %s\n", text_from_bytes((3 + spec->job->keep_best) * bytes, a));
+    if (spec->max_helpers)
+        buffer_printf(out,
+                      "  traffic     %s to each helper an update, and back for each of its micro-batches\n",
+                      text_from_bytes(bytes, a));
+}
+
 static void list_evaluation(buffer *out, const stage_draft *draft) {
     const Drover__StageSpec *spec = draft->spec;
     const Drover__TasksSpec *all = draft->p->variant->evaluation;
@@ -129,6 +164,8 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
     if (spec->max_helpers)
         buffer_printf(out, "  workers     up to %u on each update\n", spec->max_helpers + 1);
     buffer_printf(out, "  memory      about %s a worker\n", text_from_bytes(spec->memory_bytes, c));
+    if (job->full)
+        list_sizes(out, spec);
     if (draft->config->eval_dataset)
         list_evaluation(out, draft);
 }
@@ -136,14 +173,19 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
 drover_status stage_draft_preview(const stage_draft *draft, const examples *set, drover_error *err) {
     buffer *out = draft->p->preview;
     const config_stage *stage = draft->config;
-    const char *start = draft->spec->job->continues ? "continuing the last adapter"
-                        : draft->spec->job->index   ? "a new adapter over the earlier ones"
-                                                    : "a new adapter";
+    const char *start = draft->spec->job->full        ? "the model's own weights"
+                        : draft->spec->job->continues ? "continuing the last adapter"
+                        : draft->whole                ? "a new adapter over the earlier ones"
+                        : draft->tuned                ? "a new adapter over the tuned model"
+                                                      : "a new adapter";
     buffer_printf(out, "Stage %s: %s, %s", stage->name, config_task_name(stage->task), start);
     if (stage->init_adapter.name)
         buffer_printf(out, ", starting from %s", stage->init_adapter.name);
     buffer_append_byte(out, '\n');
-    list_modules(out, draft->adapter);
+    if (draft->adapter)
+        list_modules(out, draft->adapter);
+    list_frozen(out, draft);
+    list_embeddings(out, draft);
     list_figures(out, draft, set);
     if (draft->spec->job->n_labels && set->labelling.classes.kind == CLASSIFY_SCORE)
         list_scores(out, set);

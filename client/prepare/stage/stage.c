@@ -1,4 +1,5 @@
 /* Checks each progressive stage against the model and its data, and turns it into a job. */
+#include <drover/full.h>
 #include <math.h>
 #include <string.h>
 
@@ -86,7 +87,24 @@ static drover_status stack_on(stage_draft *draft, const drover_adapter *earlier,
     return DROVER_OK;
 }
 
-/* Leaves in the draft an adapter of the right shapes, without a head. */
+static drover_status train_added_tokens(stage_draft *draft, drover_error *err) {
+    const Drover__StageJob *job = draft->spec->job;
+    drover_adapter *all[] = {draft->adapter, job->continues ? draft->whole : NULL};
+    for (size_t i = 0; job->n_added_tokens && !job->full && i < ARRAY_COUNT(all); i++)
+        if (all[i] && drover_adapter_add_tokens(all[i], draft->base->info, job->added_tokens,
+                                                job->n_added_tokens, err) != DROVER_OK)
+            return error_wrap(err, "%s", config_where(draft->p->config, &draft->config->add_tokens));
+    return DROVER_OK;
+}
+
+static void drop_adapters(stage_draft *draft) {
+    drover_adapter_free(draft->adapter);
+    drover_adapter_free(draft->whole);
+    draft->adapter = draft->whole = NULL;
+}
+
+/* Leaves in the draft an adapter of the right shapes, without a head. A full stage merges all that there are,
+ * and leaves none. */
 static drover_status prepare_adapter(stage_draft *draft, drover_error *err) {
     const config_stage *stage = draft->config;
     draft->spec->job->continues = draft->offered_is_own = stage->mode == CONFIG_MODE_CONTINUE;
@@ -95,13 +113,18 @@ static drover_status prepare_adapter(stage_draft *draft, drover_error *err) {
     if (!stage->init_adapter.name)
         TRY(stage_draft_open_tokenizer(draft, NULL, err));
     if (draft->spec->job->continues)
-        return DROVER_OK;
+        return train_added_tokens(draft, err);
+    bool full = draft->spec->job->full;
     drover_adapter *earlier = draft->adapter;
     draft->adapter = NULL;
-    drover_status status = new_adapter(draft, err);
-    if (status == DROVER_OK && earlier)
+    drover_status status = full && !stage->init_adapter.name ? DROVER_OK : new_adapter(draft, err);
+    if (status == DROVER_OK)
+        status = train_added_tokens(draft, err);
+    if (status == DROVER_OK && earlier && draft->adapter)
         status = stack_on(draft, earlier, err);
     drover_adapter_free(earlier);
+    if (full)
+        drop_adapters(draft);
     return status;
 }
 
@@ -126,8 +149,32 @@ static void set_schedule(Drover__StageJob *job, const config_training *training,
     job->save_steps = training->save_steps;
 }
 
-static void set_needs(stage_draft *draft, const examples *set) {
-    const config_training *training = &draft->config->training;
+static drover_status measure_full(stage_draft *draft, uint64_t tokens, drover_error *err) {
+    const drover_model_info *info = draft->base->info;
+    Drover__StageSpec *spec = draft->spec;
+    const drover_head_config head = {.label_count = draft->usage->head.count};
+    const Drover__StageJob *job = spec->job;
+    /* The base's description lacks the tokens of earlier stages too. */
+    size_t grown =
+        job->frozen_layers && !job->n_added_tokens ? 0 : draft->usage->vocab_size - info->vocab_size;
+    int32_t *added = ARENA_NEW(draft->p->memory, int32_t, grown + job->n_added_tokens);
+    TRY(arena_status(draft->p->memory, err));
+    for (size_t i = 0; i < grown + job->n_added_tokens; i++)
+        added[i] = i < grown ? (int32_t)(info->vocab_size + i) : job->added_tokens[i - grown];
+    const drover_full_config full = {.head = head.label_count ? &head : NULL,
+                                     .frozen_layers = job->frozen_layers,
+                                     .added_tokens = added,
+                                     .added_token_count = grown + job->n_added_tokens};
+    if (drover_full_parameters(info, draft->p->config->experiment.precision, &full,
+                               &spec->trainable_parameters, err) != DROVER_OK)
+        return error_wrap(err, "%s", draft->config->where);
+    spec->memory_bytes = drover_full_memory_bytes(info, spec->trainable_parameters, tokens);
+    if (draft->config->training.keep_best)
+        spec->memory_bytes += sizeof(float) * spec->trainable_parameters;
+    return DROVER_OK;
+}
+
+static void measure_adapter(stage_draft *draft, uint64_t tokens) {
     const drover_model_info *info = draft->base->info;
     Drover__StageSpec *spec = draft->spec;
     spec->trainable_parameters = drover_adapter_trainable_parameters(draft->adapter);
@@ -135,13 +182,22 @@ static void set_needs(stage_draft *draft, const examples *set) {
         spec->trainable_parameters += drover_mnli_head_parameters(info);
     else if (spec->job->n_labels)
         spec->trainable_parameters += drover_head_parameters(info, spec->job->n_labels);
-    uint64_t tokens = drover_training_tokens(stage_draft_most_tokens(set, training->micro_batch_size),
-                                             stage_draft_most_tokens(set, 1));
     spec->memory_bytes =
         drover_model_memory_bytes(info, draft->p->config->experiment.precision, tokens, true) +
         COPIES_OF_PARAMETERS * sizeof(float) * spec->trainable_parameters;
     if (draft->whole)
         spec->memory_bytes += COPIES_OF_STACK * sizeof(float) * drover_adapter_total_parameters(draft->whole);
+}
+
+static drover_status set_needs(stage_draft *draft, const examples *set, drover_error *err) {
+    const config_training *training = &draft->config->training;
+    Drover__StageSpec *spec = draft->spec;
+    uint64_t tokens = drover_training_tokens(stage_draft_most_tokens(set, training->micro_batch_size),
+                                             stage_draft_most_tokens(set, 1));
+    if (spec->job->full)
+        TRY(measure_full(draft, tokens, err));
+    else
+        measure_adapter(draft, tokens);
 
     uint64_t batch = training->batch_size < set->count ? training->batch_size : set->count;
     uint32_t micro_batches = (uint32_t)pieces(batch, training->micro_batch_size);
@@ -155,23 +211,6 @@ static void set_needs(stage_draft *draft, const examples *set) {
                          "data_parallel is %u, but an update has work for only %u; lower micro_batch_size to "
                          "use more workers",
                          training->data_parallel, micro_batches);
-}
-
-/* The check reads the whole output embedding, so a real run skips it for the EOS, which every base learnt. */
-static drover_status check_stop_token(stage_draft *draft, int32_t token, drover_error *err) {
-    const drover_tokenizer *tokenizer = draft->usage->tokenizer;
-    if (token < 0 ||
-        (!draft->p->preview && token == drover_tokenizer_special_id(tokenizer, DROVER_TOKEN_EOS)))
-        return DROVER_OK;
-    size_t twins;
-    TRY(drover_model_count_twin_tokens(&draft->base->files, token, &twins, err));
-    if (twins)
-        stage_draft_warn(
-            draft,
-            "the base never learnt the stop token %s: its embedding equals %zu others, so the "
-            "adapter cannot teach it to stop. Set the dataset's stop_token to one that it knows, "
-            "or add lm_head to target_modules",
-            drover_tokenizer_token(tokenizer, token), twins);
     return DROVER_OK;
 }
 
@@ -181,12 +220,12 @@ static drover_status prepare_training(stage_draft *draft, examples *set, drover_
     TRY(stage_draft_note_parts(draft, set, err));
     TRY(stage_draft_remember(draft, set, err));
     TRY(preparer_add_examples(draft->p, set, &spec->job->examples, err));
-    TRY(check_stop_token(draft, set->stop_token, err));
+    TRY(stage_draft_check_tokens(draft, set, err));
     spec->rows = (uint32_t)set->count;
     spec->truncated = (uint32_t)set->truncated;
     spec->dropped = (uint32_t)(set->rows - set->count);
     set_schedule(spec->job, &draft->config->training, set->count);
-    set_needs(draft, set);
+    TRY(set_needs(draft, set, err));
     if (draft->config->eval_dataset)
         TRY(stage_draft_evaluation(draft, err));
     return draft->p->preview ? stage_draft_preview(draft, set, err) : DROVER_OK;
@@ -205,6 +244,8 @@ static drover_status prepare_stage(stage_draft *draft, uint32_t index, drover_er
     job->model = preparer_model_message(p, draft->base, experiment->precision, experiment->backend);
     job->seed = experiment->seed;
     job->index = index;
+    job->full = stage->finetuning_type == CONFIG_FINETUNING_FULL;
+    job->frozen_layers = stage->frozen_layers;
     draft->usage = &p->stage_usages[index];
     TRY(prepare_worker_labels(p->memory, &stage->labels, &spec->worker_labels, &spec->n_worker_labels, err));
     TRY(arena_status(p->memory, err));
@@ -213,6 +254,8 @@ static drover_status prepare_stage(stage_draft *draft, uint32_t index, drover_er
     examples set = {0};
     drover_status status = prepare_training(draft, &set, err);
     examples_free(&set);
+    if (job->full)
+        draft->tuned = draft->usage;
     return status;
 }
 
@@ -239,8 +282,8 @@ static drover_status prepare_all(stage_draft *draft, drover_error *err) {
 drover_status prepare_stages(preparer *p, drover_error *err) {
     stage_draft draft = {.p = p};
     drover_status status = prepare_all(&draft, err);
-    drover_adapter_free(draft.adapter);
-    drover_adapter_free(draft.whole);
+    drop_adapters(&draft);
+    buffer_free(&draft.added_tokens);
     drover_files_free(&draft.side_files);
     buffer_free(&draft.warnings);
     return status;

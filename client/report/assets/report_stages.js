@@ -13,6 +13,9 @@ function cellOf(summary, after, dataset) {
 }
 const hasWorsened = (measure, from, to) => (from - to) * measure.better > measure.slack(from);
 
+/* Null until the stage has finished. */
+const stageFolder = (stage) => stage.adapter ?? stage.model;
+
 /* The stages that have curves, laid end to end. */
 function stageSpans({ summary, curves }) {
   let end = 0;
@@ -80,8 +83,8 @@ function stageTable(stages) {
     [
       stage.cached && "cached",
       stage.stopped_early && `stopped early, of ${count(stage.planned_steps)}`,
-      stage.adapter && stage.kept_step !== stage.steps && `kept update ${count(stage.kept_step)}`,
-      !stage.adapter && "did not finish",
+      stageFolder(stage) && stage.kept_step !== stage.steps && `kept update ${count(stage.kept_step)}`,
+      !stageFolder(stage) && "did not finish",
       stage.truncated && `${plural(stage.truncated, "row")} cut`,
       stage.seen_in_training && `${plural(stage.seen_in_training, "evaluation row")} also trained on`,
       stage.dropped && `${plural(stage.dropped, "row")} dropped`,
@@ -89,7 +92,7 @@ function stageTable(stages) {
       .filter(Boolean)
       .join("; ");
   return table(stages, [
-    ["Stage", (stage) => [stage.name, el("small", `${stage.task}, ${stage.mode}`)], "short"],
+    ["Stage", (stage) => [stage.name, el("small", `${stage.task}, ${stage.finetuning_type === "full" ? "full" : stage.mode}`)], "short"],
     ["Rows", (stage) => count(stage.rows)],
     ["Updates", (stage) => count(stage.steps)],
     ["Trained parameters", (stage) => count(stage.trainable_parameters)],

@@ -1,4 +1,4 @@
-/* The stages' entries in the summary, their adapters' folders and metrics.jsonl. */
+/* The stages' entries in the summary, their folders and metrics.jsonl. */
 #include <string.h>
 
 #include "common/text.h"
@@ -9,8 +9,17 @@
 
 #define ADAPTER_CONFIG "adapter_config.json"
 
+/* The last full stage up to this one, or NULL. */
+static const Drover__StageSpec *last_full(const aggregator *a, const Drover__StageSpec *spec) {
+    const Drover__StageSpec *found = NULL;
+    for (Drover__StageSpec *const *other = a->variant->stages->stages; *other != spec; other++)
+        found = (*other)->job->full ? *other : found;
+    return spec->job->full ? spec : found;
+}
+
 /* A result holds no names, so that a renamed model or stage stays cached. The base's goes in here, with its
- * revision apart, as PEFT has them. */
+ * revision apart, as PEFT has them. A full stage's folder is named from the adapter's, so that the run's can
+ * move. */
 static drover_status add_adapter_config(aggregator *a, const Drover__StageSpec *spec,
                                         const aggregate_job *job, const char *result_name, const char *name,
                                         drover_error *err) {
@@ -21,9 +30,13 @@ static drover_status add_adapter_config(aggregator *a, const Drover__StageSpec *
         return error_input(err, "the result of '%s' has a malformed %s", job->job->name, result_name);
     }
     const char *base = a->variant->base_model;
-    bool pinned = spec->base_revision[0] != '\0';
+    const Drover__StageSpec *full = last_full(a, spec);
+    bool pinned = !full && spec->base_revision[0] != '\0';
+    bool own = !text_starts_with(result_name, STAGE_ADAPTER_PREFIX);
     figures_set(&config, "base_model_name_or_path",
-                pinned ? json_stringn(base, strcspn(base, "@")) : json_from_text(base));
+                full     ? json_sprintf("%s../../models/%s", own ? "../" : "", full->name)
+                : pinned ? json_stringn(base, strcspn(base, "@"))
+                         : json_from_text(base));
     if (pinned)
         figures_set(&config, "revision", json_from_text(spec->base_revision));
     return aggregator_add_json(a, name, config, err);
@@ -35,9 +48,9 @@ static drover_status add_folder(aggregator *a, const Drover__StageSpec *spec, co
                                 drover_error *err) {
     for (size_t i = 0; i < job->result->n_files; i++) {
         const Drover__File *file = job->result->files[i];
-        if (!text_starts_with(file->name, prefix))
+        const char *rest = text_starts_with(file->name, prefix) ? file->name + strlen(prefix) : NULL;
+        if (!rest || codec_find_file(spec->side_files, spec->n_side_files, rest))
             continue;
-        const char *rest = file->name + strlen(prefix);
         char name[PATH_MAX];
         TRY(path_format(name, err, "%s/%s", folder, rest));
         TRY(strcmp(rest, ADAPTER_CONFIG) == 0 ? add_adapter_config(a, spec, job, file->name, name, err)
@@ -79,8 +92,10 @@ static drover_status add_result(aggregator *a, const Drover__StageSpec *spec, co
         return error_status(err);
     figures_merge(entry, outcome_json(outcome, spec->job));
     char folder[PATH_MAX];
-    TRY(path_format(folder, err, "adapters/%s", spec->name));
-    TRY(add_folder(a, spec, job, STAGE_ADAPTER_PREFIX, folder, entry, "adapter", err));
+    bool full = spec->job->full;
+    TRY(path_format(folder, err, "%s/%s", full ? "models" : "adapters", spec->name));
+    TRY(add_folder(a, spec, job, full ? STAGE_MODEL_PREFIX : STAGE_ADAPTER_PREFIX, folder, entry,
+                   full ? "model" : "adapter", err));
     TRY(add_side_files(a, spec, folder, err));
     TRY(path_format(folder, err, "adapters/%s/own", spec->name));
     return add_folder(a, spec, job, "own/", folder, entry, "own_adapter", err);
@@ -119,6 +134,7 @@ static json_t *new_entry(const Drover__StageSpec *spec, const aggregate_job *job
                                     "exact_match", "own_adapter", "evaluations", "error",
                                     json_from_text(job->error && job->error[0] ? job->error : NULL)));
     figures_merge(&entry, stage_parts_json(spec));
+    figures_merge(&entry, json_pack("{ss sn}", "finetuning_type", stage->full ? "full" : "lora", "model"));
     if (stage->n_labels)
         figures_merge(&entry, head_json(stage));
     return entry;

@@ -47,19 +47,33 @@ drover_status job_open_model(job_context *job, const Drover__Model *spec, drover
     return drover_model_attach(job->model, NULL, 0, NULL, err);
 }
 
+const Drover__WorkerInfo *job_worker(const job_context *job) {
+    static const Drover__WorkerInfo worker = {.threads = 1};
+    (void)job;
+    return &worker;
+}
+
+void job_unload(job_context *job) {
+    (void)job;
+}
+
 drover_status job_open_examples(job_context *job, const Drover__Blob *blob, const drover_example **rows,
                                 size_t *count, drover_error *err) {
     return inputs_load_examples(job, blob, &job->memory, (drover_example **)rows, count, err);
+}
+
+drover_status job_add_blob(job_context *job, const char *name, const Drover__Blob *blob, drover_error *err) {
+    if (job->result.n_files == FAKE_MOST_FILES)
+        return error_input(err, "too many files");
+    job->files[job->result.n_files++] = codec_new_file(&job->memory, name, blob);
+    return arena_status(&job->memory, err);
 }
 
 drover_status job_add_bytes(job_context *job, const char *name, const void *data, size_t size,
                             drover_error *err) {
     Drover__Blob *blob;
     TRY(blob_store_put(&job->store, data, size, &job->memory, &blob, err));
-    if (job->result.n_files == FAKE_MOST_FILES)
-        return error_input(err, "too many files");
-    job->files[job->result.n_files++] = codec_new_file(&job->memory, name, blob);
-    return arena_status(&job->memory, err);
+    return job_add_blob(job, name, blob, err);
 }
 
 drover_status job_add_file(job_context *job, const char *name, const char *path, drover_error *err) {

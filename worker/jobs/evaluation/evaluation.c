@@ -1,6 +1,5 @@
 /* The runner of one shard of requests, whatever task they come from. */
 #include "common/clock.h"
-#include "proto/conventions.h"
 #include "proto/released.h"
 #include "worker/jobs/evaluation/shard.h"
 #include "worker/jobs/inputs.h"
@@ -21,16 +20,13 @@ static drover_status load_rows(request_shard *s, drover_error *err) {
     return DROVER_OK;
 }
 
-static drover_status attach_adapter(request_shard *s, drover_error *err) {
+static drover_status open_target(request_shard *s, drover_error *err) {
     const Drover__Result *stage = job_parent(s->job, 0);
     const Drover__Folder *folder = s->spec->adapter;
-    const drover_model_info *base = drover_model_get_info(s->model);
-    if (stage) {
-        TRY(inputs_load_adapter(s->job, stage->files, stage->n_files, STAGE_ADAPTER_PREFIX, base, &s->adapter,
-                                err));
-    } else if (folder) {
-        TRY(inputs_load_adapter(s->job, folder->files, folder->n_files, "", base, &s->adapter, err));
-    }
+    TRY(inputs_open_staged(s->job, s->spec->model, stage, &s->model, &s->adapter, err));
+    if (folder && !stage)
+        TRY(inputs_load_adapter(s->job, folder->files, folder->n_files, "", drover_model_get_info(s->model),
+                                &s->adapter, err));
     const drover_adapter *frozen = s->adapter;
     return frozen ? drover_model_attach(s->model, &frozen, 1, NULL, err) : DROVER_OK;
 }
@@ -59,8 +55,7 @@ static drover_status answer(request_shard *s, drover_error *err) {
     if (!s->spec->requests)
         return error_input(err, "the job has no requests");
     TRY(load_rows(s, err));
-    TRY(job_open_model(s->job, s->spec->model, &s->model, err));
-    TRY(attach_adapter(s, err));
+    TRY(open_target(s, err));
     s->started_s = clock_now_s();
     shard_report(s, 0);
     switch (s->spec->requests->kind) {

@@ -4,6 +4,7 @@
 
 #include "proto/requests.h"
 #include "worker/jobs/evaluation/shard.h"
+#include "worker/jobs/inputs.h"
 
 /* Between pieces the job reports, and can be stopped. A piece is this many tokens times parameters, within
  * bounds: a smaller one would not repay the reading of the weights. */
@@ -15,7 +16,8 @@ static drover_status name_logits(request_shard *s, bool *by_tokens, drover_error
     const Drover__Requests *requests = s->spec->requests;
     Drover__Answers *answers = &s->answers;
     bool adapters = s->adapter && drover_adapter_label_count(s->adapter) > 0;
-    answers->adapters_classifier = requests->classifier_first && adapters;
+    bool tuned = inputs_has_model(job_parent(s->job, 0)) && drover_model_label_count(s->model) > 0;
+    answers->adapters_classifier = requests->classifier_first && (adapters || tuned);
     *by_tokens = requests->n_answer_tokens > 0 && !answers->adapters_classifier;
     size_t count = *by_tokens ? requests->n_answer_tokens : drover_model_label_count(s->model);
     answers->logit_count = (uint32_t)count;

@@ -17,15 +17,6 @@ typedef struct {
     drover_error error; /* The first in a callback. */
 } writer;
 
-static drover_status open_tokenizer(writer *w, drover_error *err) {
-    const Drover__Folder *folder = w->shard->spec->model->folder;
-    drover_files files;
-    TRY(inputs_list_files(w->shard->job, folder->files, folder->n_files, "", &files, err));
-    drover_status status = drover_tokenizer_open(&files, &w->tokenizer, err);
-    drover_files_free(&files);
-    return status;
-}
-
 /* Ends `text` before each stop string in turn. Returns whether it had any. */
 static bool cut_at_stops(const Drover__Requests *requests, char *text) {
     bool found = false;
@@ -86,7 +77,8 @@ static drover_status write_replies(writer *w, drover_error *err) {
     s->answers.replies = ARENA_NEW(memory, char *, s->count);
     s->answers.cut = ARENA_NEW(memory, protobuf_c_boolean, s->count);
     TRY(arena_status(memory, err));
-    TRY(open_tokenizer(w, err));
+    TRY(inputs_open_tokenizer(s->job, s->spec->model->folder, s->spec->adapter, job_parent(s->job, 0),
+                              &w->tokenizer, err));
     /* A token has at least a byte, and decoding may drop a space from the first. */
     for (size_t i = 0; i < requests->n_stop_strings; i++) {
         size_t tokens = strlen(requests->stop_strings[i]) + 1;

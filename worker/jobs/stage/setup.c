@@ -4,8 +4,10 @@
 #include <strings.h>
 
 #include "common/mnli.h"
+#include "common/text.h"
 #include "proto/conventions.h"
 #include "worker/jobs/inputs.h"
+#include "worker/jobs/outputs.h"
 
 #define OWN "own/"
 #define FROZEN "frozen/"
@@ -17,7 +19,7 @@ static drover_status load_earlier(const stage_setup *stage, const Drover__Result
 }
 
 static drover_status continue_adapter(stage_setup *stage, const Drover__Result *parent, drover_error *err) {
-    if (!parent)
+    if (!inputs_has_adapter(parent))
         return error_input(err, "there is no earlier stage to continue");
     if (!codec_find_file(parent->files, parent->n_files, OWN DROVER_ADAPTER_CONFIG_FILE))
         return load_earlier(stage, parent, STAGE_ADAPTER_PREFIX, &stage->own, err);
@@ -28,7 +30,7 @@ static drover_status continue_adapter(stage_setup *stage, const Drover__Result *
 static drover_status stack_adapter(stage_setup *stage, const Drover__Result *parent, drover_error *err) {
     const Drover__StageJob *spec = stage->spec;
     const drover_model_info *base = drover_model_get_info(stage->model);
-    if (parent)
+    if (inputs_has_adapter(parent))
         TRY(load_earlier(stage, parent, STAGE_ADAPTER_PREFIX, &stage->frozen, err));
     const Drover__Folder *start = spec->init_adapter;
     if (start)
@@ -70,6 +72,28 @@ static bool head_fits(const drover_adapter *adapter, const Drover__StageJob *spe
     return same;
 }
 
+static bool has_mnli_labels(const drover_model_info *model) {
+    size_t found = 0;
+    for (size_t i = 0; model->label_count == MNLI_LABELS && i < MNLI_LABELS; i++)
+        for (size_t label = 0; label < MNLI_LABELS; label++)
+            found += strcasecmp(model->labels[i], mnli_label_names[label]) == 0;
+    return found == MNLI_LABELS;
+}
+
+/* The engine starts it from the model's own head if that has these labels, unless there are answer tokens. */
+static drover_status describe_head(const Drover__StageJob *spec, bool from_answers, drover_head_config *head,
+                                   drover_error *err) {
+    *head = (drover_head_config){(const char *const *)spec->labels, spec->n_labels, problem_type(spec), NULL};
+    if (spec->task != DROVER__STAGE_TASK__STAGE_TASK_MNLI)
+        return DROVER_OK;
+    if (spec->n_answer_tokens != MNLI_LABELS)
+        return error_input(err, "the stage lacks the answer tokens for a head");
+    head->labels = mnli_label_names;
+    head->label_count = MNLI_LABELS;
+    head->answer_tokens = from_answers ? spec->answer_tokens : NULL;
+    return DROVER_OK;
+}
+
 /* A stage keeps the head that its adapter came with, else takes the last stage's, if that is for its labels.
  */
 static drover_status settle_head(stage_setup *stage, drover_error *err) {
@@ -80,15 +104,36 @@ static drover_status settle_head(stage_setup *stage, drover_error *err) {
         return DROVER_OK;
     if (!spec->continues && head_fits(stage->frozen, spec))
         return drover_adapter_set_head(stage->own, stage->frozen, err);
-    const drover_head_config head = {.labels = (const char *const *)spec->labels,
-                                     .label_count = spec->n_labels,
-                                     .problem_type = problem_type(spec)};
-    if (spec->task != DROVER__STAGE_TASK__STAGE_TASK_MNLI)
+    drover_head_config head;
+    bool tuned = inputs_has_model(stage->parent) && has_mnli_labels(drover_model_get_info(stage->model));
+    TRY(describe_head(spec, !tuned, &head, err));
+    if (!head.answer_tokens)
         return drover_adapter_add_head(stage->own, stage->model, &head, spec->seed, spec->index, err);
-    if (spec->n_answer_tokens != MNLI_LABELS)
-        return error_input(err, "the stage lacks the answer tokens for a head");
     return drover_adapter_add_mnli_head(stage->own, stage->model, spec->answer_tokens, spec->seed,
                                         spec->index, err);
+}
+
+static drover_status open_adapters(stage_setup *stage, drover_error *err) {
+    const Drover__StageJob *spec = stage->spec;
+    const Drover__Model *base = inputs_staged_model(stage->job, spec->model, stage->parent);
+    TRY(arena_status(job_memory(stage->job), err));
+    TRY(job_open_model(stage->job, base, &stage->model, err));
+    TRY((spec->continues ? continue_adapter : stack_adapter)(stage, stage->parent, err));
+    if (spec->n_added_tokens)
+        TRY(drover_adapter_add_tokens(stage->own, drover_model_get_info(stage->model), spec->added_tokens,
+                                      spec->n_added_tokens, err));
+    TRY(settle_head(stage, err));
+    const drover_adapter *frozen = stage->frozen;
+    return drover_model_attach(stage->model, &frozen, frozen ? 1 : 0, stage->own, err);
+}
+
+static drover_status open_full(stage_setup *stage, drover_error *err) {
+    drover_head_config head;
+    TRY(stage_full_find(&stage->full, stage->job, stage->parent, err));
+    TRY(describe_head(stage->spec, !has_mnli_labels(stage->full.start), &head, err));
+    TRY(stage_full_open(&stage->full, stage->job, head.label_count ? &head : NULL, err));
+    stage->model = drover_full_model_get(stage->full.model);
+    return DROVER_OK;
 }
 
 /* MNLI's rows are numbered in its own order, whatever that of the head. */
@@ -99,7 +144,8 @@ static drover_status load_rows(stage_setup *stage, const Drover__Blob *blob, sta
     TRY(inputs_load_targets(stage->job, blob, width, job_memory(stage->job), &rows->items, &rows->count,
                             &rows->targets, err));
     int32_t places[MNLI_LABELS];
-    bool renumber = spec->task == DROVER__STAGE_TASK__STAGE_TASK_MNLI && find_mnli_labels(stage->own, places);
+    bool renumber = spec->task == DROVER__STAGE_TASK__STAGE_TASK_MNLI && stage->own &&
+                    find_mnli_labels(stage->own, places);
     for (drover_example *row = rows->items; renumber && row < rows->items + rows->count; row++)
         if (row->label >= 0 && row->label < MNLI_LABELS)
             row->label = places[row->label];
@@ -122,8 +168,6 @@ static drover_status start_trainer(stage_setup *stage, drover_error *err) {
                                           .warmup_steps = spec->warmup_steps,
                                           .weight_decay = spec->weight_decay,
                                           .max_grad_norm = spec->max_grad_norm};
-    const drover_adapter *frozen = stage->frozen;
-    TRY(drover_model_attach(stage->model, &frozen, frozen ? 1 : 0, stage->own, err));
     TRY(drover_trainer_create(stage->model, &options, &stage->trainer, err));
     if (stage->rows.targets)
         drover_trainer_set_targets(stage->trainer, stage->rows.targets, stage->rows.count);
@@ -133,11 +177,8 @@ static drover_status start_trainer(stage_setup *stage, drover_error *err) {
 
 drover_status stage_setup_open(stage_setup *stage, job_context *job, drover_error *err) {
     const Drover__StageJob *spec = job_spec(job)->stage;
-    *stage = (stage_setup){.job = job, .spec = spec};
-    TRY(job_open_model(job, spec->model, &stage->model, err));
-    const Drover__Result *parent = job_parent(job, 0);
-    TRY(spec->continues ? continue_adapter(stage, parent, err) : stack_adapter(stage, parent, err));
-    TRY(settle_head(stage, err));
+    *stage = (stage_setup){.job = job, .spec = spec, .parent = spec->index ? job_parent(job, 0) : NULL};
+    TRY(spec->full ? open_full(stage, err) : open_adapters(stage, err));
 
     TRY(load_rows(stage, spec->examples, &stage->rows, err));
     TRY(stage_batches_init(&stage->batches, spec, stage->rows.items, stage->rows.count, job_memory(job),
@@ -151,6 +192,7 @@ void stage_setup_free(stage_setup *stage) {
     drover_trainer_free(stage->trainer);
     drover_adapter_free(stage->own);
     drover_adapter_free(stage->frozen);
+    stage_full_free(&stage->full);
     *stage = (stage_setup){0};
 }
 
@@ -166,26 +208,37 @@ drover_status stage_setup_gradient(stage_setup *stage, size_t micro_batch, float
 /* The base's name is left for the aggregator to fill in, since a result holds no names. */
 static drover_status add_folder(job_context *job, const drover_adapter *adapter, const char *prefix,
                                 drover_error *err) {
-    const char *scratch;
-    char folder[PATH_MAX], name[PATH_MAX];
-    TRY(job_folder(job, &scratch, err));
-    TRY(path_join(folder, scratch, prefix, err));
-    TRY(file_make_folders(folder, err));
+    char folder[PATH_MAX];
+    TRY(outputs_make_folder(job, prefix, folder, err));
     TRY(drover_adapter_save(adapter, NULL, folder, err));
+    return outputs_add_folder(job, folder, prefix, err);
+}
 
-    drover_files files;
-    TRY(drover_files_from_folder(folder, &files, err));
-    drover_status status = DROVER_OK;
-    for (size_t i = 0; i < files.count && status == DROVER_OK; i++) {
-        status = path_format(name, err, "%s%s", prefix, files.items[i].name);
-        if (status == DROVER_OK)
-            status = job_add_file(job, name, files.items[i].path, err);
+/* Each result stands alone, so that a job needs only one parent. */
+static drover_status pass_model_on(const stage_setup *stage, drover_error *err) {
+    for (size_t i = 0; stage->parent && i < stage->parent->n_files; i++) {
+        const Drover__File *file = stage->parent->files[i];
+        if (text_starts_with(file->name, STAGE_MODEL_PREFIX))
+            TRY(job_add_blob(stage->job, file->name, file->blob, err));
     }
-    drover_files_free(&files);
-    return status;
+    return DROVER_OK;
+}
+
+static drover_status add_tokenizer(const stage_setup *stage, drover_error *err) {
+    const Drover__Folder *folder = stage->spec->tokenizer;
+    for (size_t i = 0; folder && i < folder->n_files; i++) {
+        char name[PATH_MAX];
+        TRY(path_format(name, err, STAGE_TOKENIZER_PREFIX "%s", folder->files[i]->name));
+        TRY(job_add_blob(stage->job, name, folder->files[i]->blob, err));
+    }
+    return DROVER_OK;
 }
 
 drover_status stage_setup_save(const stage_setup *stage, drover_error *err) {
+    TRY(add_tokenizer(stage, err));
+    if (stage->spec->full)
+        return stage_full_save(&stage->full, stage->job, err);
+    TRY(pass_model_on(stage, err));
     if (!stage->frozen)
         return add_folder(stage->job, stage->own, STAGE_ADAPTER_PREFIX, err);
     TRY(add_folder(stage->job, stage->own, OWN, err));

@@ -1,10 +1,11 @@
 /* A stage made ready to train: the model, its adapters and the rows. A leader and its helpers each build
- * the same one from the job. It owns the adapters and the trainer; the rest is the job's. */
+ * the same one from the job. It owns the weights that train and the trainer; the rest is the job's. */
 #ifndef DROVER_WORKER_JOBS_STAGE_SETUP_H
 #define DROVER_WORKER_JOBS_STAGE_SETUP_H
 
 #include "worker/jobs/job.h"
 #include "worker/jobs/stage/batches.h"
+#include "worker/jobs/stage/full.h"
 
 typedef struct {
     drover_example *items;
@@ -17,7 +18,9 @@ typedef struct {
     const Drover__StageJob *spec;
     drover_model *model;
     drover_adapter *frozen; /* The earlier stages that this one does not train, as one; or NULL. */
-    drover_adapter *own;
+    drover_adapter *own;    /* NULL in a full stage, as `frozen` is. */
+    stage_full full;
+    const Drover__Result *parent; /* The stage before, or NULL. */
     drover_trainer *trainer;
     size_t parameter_bytes;
     stage_rows rows, eval_rows;
@@ -32,7 +35,7 @@ void stage_setup_free(stage_setup *stage);
 drover_status stage_setup_gradient(stage_setup *stage, size_t micro_batch, float *gradient, double *loss_sum,
                                    drover_error *err);
 
-/* Adds the adapter's folders to the job's result. */
+/* Adds the stage's folders to the job's result. */
 drover_status stage_setup_save(const stage_setup *stage, drover_error *err);
 
 #endif

@@ -10,6 +10,10 @@
 #include "worker/jobs/stage/team.h"
 
 #define SAVE_INTERVAL_S 60.0
+/* A state above this size waits until training has gone on this many times as long as the last took to save.
+ */
+#define LARGE_STATE_BYTES ((size_t)64 << 20)
+#define WORK_PER_SAVE 30
 
 typedef struct {
     stage_setup *stage;
@@ -17,6 +21,7 @@ typedef struct {
     stage_history history;
     uint64_t first_step, saved_step; /* The updates that were done at the start and at the last checkpoint. */
     double start_s, saved_s;
+    double saving_s; /* What the last checkpoint took. */
 } training;
 
 typedef struct {
@@ -125,14 +130,23 @@ static drover_status save(training *t, drover_error *err) {
     TRY(stage_checkpoint_write(&t->history, t->stage, &state, err));
     TRY(job_checkpoint(t->stage->job, steps_done(t), &state, err));
     t->saved_step = steps_done(t);
+    t->saving_s = clock_now_s() - t->saved_s;
     return DROVER_OK;
+}
+
+static bool is_large(const training *t) {
+    return drover_trainer_state_bytes(t->stage->trainer) > LARGE_STATE_BYTES;
+}
+
+static bool can_afford_save(const training *t) {
+    return !is_large(t) || clock_now_s() - t->saved_s >= WORK_PER_SAVE * t->saving_s;
 }
 
 /* Saves early if one more update like the last would pass the interval. */
 static bool save_is_due(const training *t, const update *u) {
     uint32_t every = t->stage->spec->save_steps;
-    return (every && steps_done(t) % every == 0) ||
-           clock_now_s() + u->batch_s - t->saved_s >= SAVE_INTERVAL_S;
+    return can_afford_save(t) && ((every && steps_done(t) % every == 0) ||
+                                  clock_now_s() + u->batch_s - t->saved_s >= SAVE_INTERVAL_S);
 }
 
 /* After a failure the trainer stands as it did before. Saving that keeps an interrupted stage's work, and the
@@ -146,13 +160,14 @@ static drover_status update_or_save(training *t, update *u, drover_error *err) {
 }
 
 /* An update and its evaluation make one metric line, so no checkpoint may fall between them. If the
- * evaluation is cut short, the state from before the update is saved. */
+ * evaluation is cut short, the state from before the update is saved, unless that is large. */
 static drover_status update_and_evaluate(training *t, update *u, drover_error *err) {
     uint64_t step = steps_done(t);
     file_writer before = {.fd = -1};
     drover_error lesser;
-    drover_status status =
-        step > t->saved_step ? stage_checkpoint_write(&t->history, t->stage, &before, err) : DROVER_OK;
+    drover_status status = step > t->saved_step && !is_large(t)
+                               ? stage_checkpoint_write(&t->history, t->stage, &before, err)
+                               : DROVER_OK;
     if (status == DROVER_OK || status == DROVER_ERROR_IO) /* A full disk costs only that checkpoint. */
         status = update_or_save(t, u, err);
     if (status == DROVER_OK) {
