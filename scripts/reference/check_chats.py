@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import trl
+from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 TEMPLATES = [Path(trl.__file__).parent / "chat_templates" / name for name in ["qwen2_5.jinja", "qwen3.jinja"]]
@@ -31,6 +32,7 @@ def to_openai(turn: dict[str, Any]) -> dict[str, Any]:
 
 def check(program: Path, model: str, path: Path, template: Path) -> bool:
     tokenizer: Any = AutoTokenizer.from_pretrained(model)
+    plain = Tokenizer.from_pretrained(model)  # AutoTokenizer replaces the file's pre-tokenizer
     text = path.read_text()
     rows = json.loads(text) if path.suffix == ".json" else [json.loads(line) for line in text.splitlines()]
     command: list[str | Path] = [program, model, path, "causal_lm", template]
@@ -40,7 +42,7 @@ def check(program: Path, model: str, path: Path, template: Path) -> bool:
         messages = row.get("messages") or [to_openai(turn) for turn in row["conversations"]]
         tools = json.loads(row["tools"]) if isinstance(row.get("tools"), str) else row.get("tools")
         options = {"tools": tools or None, "chat_template": template.read_text(), "tokenize": False}
-        ids = tokenizer.encode(tokenizer.apply_chat_template(messages, **options), add_special_tokens=False)
+        ids = plain.encode(tokenizer.apply_chat_template(messages, **options), add_special_tokens=False).ids
         equal += ours["ids"] == ids
         runs = itertools.groupby(zip(ours["ids"], ours["graded"], strict=True), key=lambda pair: pair[1])
         spans = [tokenizer.decode([token for token, _ in run]) for flag, run in runs if flag]
