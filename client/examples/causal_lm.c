@@ -25,6 +25,8 @@ typedef struct {
     const shape *shape;   /* NULL where the dataset gives templates. */
     shape named_chat;     /* The shape of a dataset that names its column of turns. */
     const char *rejected; /* The column of rejected replies, once a row has had one. */
+    const char *mark;     /* Under templates: the first column to mark a row as not to be learnt. */
+    size_t marked_rows;
     sequence sequence;
     chat_reader chat;
 
@@ -228,7 +230,7 @@ static drover_status add_parts(task *t, const data_value *row, conversation_part
     return sequence_add_chat(&t->sequence, row, &t->chat);
 }
 
-/* The templates say which columns matter, so no other is a mark, nor is any named as unused. */
+/* The templates say which columns matter. No other is named as unused, and a mark is only warned of. */
 static drover_status add_templated_row(task *t, const data_value *row) {
     conversation_parts parts = {0};
     TRY(fill(t, t->text ? t->text : t->prompt, row, &parts.prompt));
@@ -237,6 +239,9 @@ static drover_status add_templated_row(task *t, const data_value *row) {
     if (t->b->set->pairs)
         TRY(fill(t, t->rejection, row, &parts.rejected));
     TRY(t->text ? sequence_add_text(&t->sequence, row, parts.prompt) : add_parts(t, row, &parts));
+    const data_value *skip = t->b->options->prompts_only ? NULL : marks_of_row(row, !t->text);
+    if (skip && !t->marked_rows++)
+        t->mark = arena_strdup(&t->b->memory, skip->name);
     data_take_all(row);
     return DROVER_OK;
 }
@@ -315,8 +320,7 @@ static drover_status open_templates(task *t) {
     b->set->shape = d->messages ? "messages" : t->text ? "text" : "prompt and completion";
     if (d->tools)
         TRY(examples_want(b, d->tools));
-    if (d->chat || (!t->text && !t->prompt))
-        TRY(shape_allow_companions(b));
+    TRY(d->chat || (!t->text && !t->prompt) ? shape_allow_companions(b) : shape_allow_marks(b));
     if (!d->messages)
         return t->text || t->prompt ? DROVER_OK : shape_want_all(b);
     t->named_chat = (shape){"messages", SHAPE_CHAT, d->messages, NULL};
@@ -334,6 +338,11 @@ static drover_status warn_of_unused(task *t) {
         examples_warn(b,
                       "only the chosen replies are learnt: '%.100s' is for preference training (task: dpo)",
                       t->rejected);
+    if (t->mark)
+        examples_warn(b,
+                      "'%.100s' is false or 0 in %zu of %zu rows, which are used all the same: under "
+                      "templates it is no mark",
+                      t->mark, t->marked_rows, b->set->rows);
     if (t->chat.arguments_quoted)
         examples_warn(b,
                       "the tool calls' arguments are JSON text, which this chat template writes as a quoted "

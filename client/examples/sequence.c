@@ -106,8 +106,11 @@ drover_status sequence_add_pair(sequence *s, const data_value *row, const data_v
     begin(s);
     TRY(find_stop_token(s));
     TRY(add_text(s, prompt, true, false));
-    if (!s->b->options->prompts_only)
+    if (!s->b->options->prompts_only) {
         TRY(add_reply(s, reply, false));
+        s->empty_prompts += !prompt->length && reply->length;
+        s->empty_replies += prompt->length && !reply->length;
+    }
     if (s->b->options->keep_text) {
         buffer_append(&s->input, prompt->text, prompt->length);
         buffer_append_text(&s->reference, reply ? reply->text : "");
@@ -354,6 +357,10 @@ drover_status sequence_finish(sequence *s) {
             examples_warn(b, "%zu of %zu rows %s %s%s", s->dropped[cause], b->set->rows,
                           s->dropped[cause] == 1 ? "was" : "were", causes[cause],
                           cause == DROP_MARKED_ROW ? s->mark : "");
+    if (s->empty_prompts)
+        examples_warn(b, "the prompt is empty in %zu of %zu rows", s->empty_prompts, b->set->rows);
+    if (s->empty_replies)
+        examples_warn(b, "the completion is empty in %zu of %zu rows", s->empty_replies, b->set->rows);
     if (s->equal_pairs)
         examples_warn(
             b, "in %zu of %zu pairs the two replies are the same within max_length, so nothing is preferred",

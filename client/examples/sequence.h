@@ -24,9 +24,10 @@ typedef struct {
     /* Of a pair: its prompt alone, and its chosen side while the rejected one is in `ids` and `reference`. */
     buffer prompt_ids, chosen_ids, chosen_reference;
     size_t equal_pairs, merged_prompts;
-    bool implicit_prompts;       /* They were cut from the replies, perhaps within a word. */
-    size_t dropped[DROP_CAUSES]; /* Rows that max_length left nothing of are counted in the set. */
-    char mark[64];               /* The column that marked the first such row. */
+    bool implicit_prompts;               /* They were cut from the replies, perhaps within a word. */
+    size_t dropped[DROP_CAUSES];         /* Rows that max_length left nothing of are counted in the set. */
+    size_t empty_prompts, empty_replies; /* Among texts, where a column may have been left blank. */
+    char mark[64];                       /* The column that marked the first such row. */
 } sequence;
 
 /* Each appends an example, or counts a drop. Under prompts_only a reply is left off, and may be NULL. */

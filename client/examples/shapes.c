@@ -78,6 +78,10 @@ drover_status shape_allow_companions(examples_builder *b) {
                                         "reasoning",
                                         MEDIA};
     buffer_append(&b->optional, (const void *)names, sizeof names);
+    return shape_allow_marks(b);
+}
+
+drover_status shape_allow_marks(examples_builder *b) {
     for (const char *const *name = MARK_ROW_COLUMNS; *name; name++)
         buffer_append(&b->optional, (const void *)name, sizeof *name);
     return buffer_status(&b->optional, b->err);

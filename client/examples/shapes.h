@@ -25,6 +25,8 @@ drover_status shape_recognise(const examples_builder *b, const data_value *row, 
 drover_status shape_want_all(examples_builder *b);
 /* Has the columns read that may go with any shape: tools, marks, earlier turns and so on. */
 drover_status shape_allow_companions(examples_builder *b);
+/* Of those, only the marks. */
+drover_status shape_allow_marks(examples_builder *b);
 /* A row that comes with pictures or sound cannot be learnt from its text alone. */
 drover_status shape_refuse_media(const data_value *row, drover_error *err);
 

@@ -91,7 +91,7 @@ const data_value *marks_of_row(const data_value *row, bool has_reply) {
     const data_value *skip = NULL;
     for (const data_value *column = row->first; column; column = column->next) {
         bool label = data_same_name(column->name, "label");
-        if (!value_is_one_of(column->name, MARK_ROW_COLUMNS) || (label && !has_reply))
+        if (column->taken || !value_is_one_of(column->name, MARK_ROW_COLUMNS) || (label && !has_reply))
             continue;
         mark own = read_mark(column, !label);
         if (own != MARK_NONE || value_is_empty(column))

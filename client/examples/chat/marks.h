@@ -15,8 +15,8 @@ extern const char *const MARK_ROW_COLUMNS[];
 drover_status marks_of_reply(const data_value *turn, mark *out, drover_error *err);
 /* Other turns are never graded, so a mark that says so is taken. */
 void marks_of_other_turn(const data_value *turn);
-/* The column that says not to learn the row, or NULL. A `label` does so only for a row with a reply, and only
- * as false: a text's label, or a number, is a class. */
+/* The column, not yet taken, that says not to learn the row, or NULL. A `label` does so only for a row with a
+ * reply, and only as false: a text's label, or a number, is a class. */
 const data_value *marks_of_row(const data_value *row, bool has_reply);
 
 #endif

@@ -104,6 +104,12 @@ static drover_status finish(blend *b) {
         largest = !in->stage && in->rows > largest->rows ? in : largest;
         warn_of(b, in);
     }
+    for (const ingredient *in = b->items; in < b->items + b->count; in++)
+        if (!in->stage && in->set.stop_token >= 0 && in->set.stop_token != largest->set.stop_token)
+            blend_warn(b,
+                       "%s ends its replies with another token than %s, whose token is taken as the stage's; "
+                       "stop_token beside mix gives both the same",
+                       path_name(in->dataset->path), path_name(largest->dataset->path));
     out->mixed = true;
     out->shape = b->dataset->mix.count ? "a mix" : largest->set.shape;
     out->chat = largest->set.chat;

@@ -247,6 +247,21 @@ TEST(a_dropped_row_is_counted_under_its_cause) {
     ASSERT_CONTAINS(set.warnings, "by 'weight'; 1 of 3 rows was dropped, being empty; not used: 'label'");
 }
 
+TEST(blank_columns_and_marks_under_templates_are_counted) {
+    dataset.prompt = "{q}";
+    dataset.completion = "{a}";
+    const char *rows = "q,a,label\n,b c,true\na,,false\na,,true\n";
+    ASSERT_OK(load_file(test_write("f.csv", rows)));
+    ck_assert_uint_eq(set.count, 3);
+    ASSERT_CONTAINS(set.warnings,
+                    "the prompt is empty in 1 of 3 rows; the completion is empty in 2 of 3 rows; "
+                    "'label' is false or 0 in 1 of 3 rows");
+    dataset.prompt = "{q}?";
+    dataset.completion = "{label}";
+    ASSERT_OK(load_file(test_write("f.csv", rows)));
+    ck_assert_str_eq(set.warnings, "");
+}
+
 TEST(a_key_that_the_template_names_but_does_not_write_is_unused) {
     ASSERT_OK(load(CHAT(USER("hi") "," REPLY("yes", ", 'name': 'Bo'"), "")));
     ck_assert_str_eq(set.warnings, "not used: 'messages.name'");

@@ -143,6 +143,9 @@ TEST(weights_are_shares_of_the_rows_and_every_row_occurs) {
     for (size_t i = 0; i < 20; i++)
         ck_assert(set.lines[4 * i + 1] == i + 1 && set.prompt_lengths[4 * i + 1] == 1 &&
                   !set.prompt_lengths[4 * i]);
+    parts[1].stop_token = "<|im_end|>";
+    ASSERT_OK(load(&mix));
+    ASSERT_CONTAINS(set.warnings, "b.jsonl ends its replies with another token than a.jsonl");
     mix.sample = 10;
     ck_assert(load_lines(&mix, parts).distinct == 8 && count_lines(parts + 1).rows == 2);
     parts[1].holdout = 5;
