@@ -8,6 +8,10 @@
 
 /* An executor that heeds an abort this soon keeps its loaded model. */
 #define ABORT_GRACE_MS 3000
+/* A command has a few seconds between SIGTERM and SIGKILL. */
+#define COMMAND_ABORT_GRACE_MS 12000
+/* An executor that has used no CPU for this long is frozen: even a runner that only waits keeps waking. */
+#define FROZEN_S 60
 #define EXIT_GRACE_MS 500
 /* A job that is not reading its team's messages loses those beyond this. */
 #define MAX_RELAY_BACKLOG_BYTES ((size_t)512 << 20)
@@ -124,10 +128,14 @@ static void give_up(attempt_runner *self, attempt_phase next) {
 
 static void execute(attempt_runner *self) {
     executor_process *process = &self->process;
-    if (process->pid == 0 && executor_spawn(process, self->options.setup, &self->failure) != DROVER_OK) {
-        give_up(self, FINISHING);
-        return;
+    if (process->pid == 0) {
+        if (executor_spawn(process, self->options.setup, &self->failure) != DROVER_OK) {
+            give_up(self, FINISHING);
+            return;
+        }
+        self->options.spawned(self->options.context, process->pid);
     }
+    executor_begin_watch(process);
     self->phase = EXECUTING;
     if (self->options.blobs)
         cache_pin_outputs(self->options.blobs);
@@ -164,8 +172,14 @@ void attempt_abort(attempt_runner *self) {
     self->aborted = true;
     if (self->errand_open)
         courier_cancel(self->options.carrier);
+    bool command = self->phase == EXECUTING && self->assignment->job->kind_case == DROVER__JOB__KIND_COMMAND;
     if (self->phase == EXECUTING)
-        self->kill_due_ms = clock_now_ms() + ABORT_GRACE_MS;
+        self->kill_due_ms = clock_now_ms() + (command ? COMMAND_ABORT_GRACE_MS : ABORT_GRACE_MS);
+}
+
+void attempt_end_executor(attempt_runner *self) {
+    drover_error ignored;
+    executor_end(&self->process, 0, &ignored);
 }
 
 void attempt_set_team(attempt_runner *self, const Drover__Team *team) {
@@ -194,8 +208,9 @@ void attempt_deliver(attempt_runner *self, const Drover__Relay *piece) {
 static void take_inputs(attempt_runner *self, const courier_report *report) {
     char size[TEXT_NUMBER_BYTES];
     if (report->moved_bytes > 0)
-        ANNOUNCE(self, "fetched %s%s%s", text_from_bytes(report->moved_bytes, size),
+        ANNOUNCE(self, "fetched %s%s%s%s", text_from_bytes(report->moved_bytes, size),
                  report->corrupt_blobs > 0 ? ", replacing a corrupt entry of the cache" : "",
+                 report->unreadable_blobs > 0 ? ", since an entry of the cache could not be read" : "",
                  report->over_limit ? "; the job's inputs do not fit in the cache (see --cache-size)" : "");
     if (report->status == DROVER_OK && !self->suspended) {
         execute(self);
@@ -222,13 +237,15 @@ static void take_report(attempt_runner *self, const courier_report *report) {
         error_write(&self->failure, DROVER_ERROR_IO, "cannot upload the result: %s", report->err.message);
         give_up(self, ENDED);
     } else {
+        self->outcome.blobs = report->blobs;
+        self->outcome.n_blobs = report->blob_count;
         self->phase = ENDED;
     }
 }
 
 static void drop_waiting(attempt_runner *self) {
     if (self->waiting.message && self->options.blobs)
-        cache_discard(self->options.blobs, ((Drover__Checkpoint *)self->waiting.message)->state);
+        courier_discard_state(self->options.blobs, self->waiting.message);
     forget(&self->waiting);
 }
 
@@ -236,7 +253,7 @@ static void drop_waiting(attempt_runner *self) {
 static void dispatch(attempt_runner *self) {
     if (self->errand_open || self->saved)
         return;
-    if (self->aborted || self->outcome.result)
+    if (self->aborted || self->outcome.kind == DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED)
         drop_waiting(self);
     if (self->waiting.message) {
         forget(&self->saving);
@@ -258,15 +275,20 @@ static void dispatch(attempt_runner *self) {
 
 /* ---- The executor ---- */
 
+static drover_status pin_blob(void *user, const Drover__Blob *blob, drover_error *err) {
+    (void)err;
+    cache_pin(user, blob);
+    return DROVER_OK;
+}
+
 /* A checkpoint may wait long for its upload, or be passed over, and every later one needs its lines.
  * Meanwhile another worker may be making room in a shared cache. */
 static void pin_news(attempt_runner *self, const Drover__Checkpoint *checkpoint) {
     if (!self->options.blobs)
         return;
     self->used_cache = true;
-    cache_pin(self->options.blobs, checkpoint->state);
-    if (checkpoint->n_lines > 0)
-        cache_pin(self->options.blobs, checkpoint->lines[checkpoint->n_lines - 1]);
+    drover_error unused;
+    (void)codec_each_blob(&checkpoint->base, pin_blob, self->options.blobs, &unused);
 }
 
 /* Returns whether the message makes an event. */
@@ -297,9 +319,17 @@ static bool take_message(attempt_runner *self, Drover__ExecutorMessage *message,
     return false;
 }
 
+/* A frozen executor cannot keep to a command's timeout_s, so that is kept here. */
+static uint32_t patience_s(const Drover__Job *job) {
+    double timeout_s = job->kind_case == DROVER__JOB__KIND_COMMAND ? job->command->timeout_s : 0;
+    return timeout_s > 0 && timeout_s < FROZEN_S ? (uint32_t)timeout_s + 2 : FROZEN_S;
+}
+
 static void watch_executor(attempt_runner *self) {
     executor_process *process = &self->process;
-    bool overdue = self->kill_due_ms != NEVER && clock_now_ms() >= self->kill_due_ms;
+    uint32_t still_s = self->phase == EXECUTING ? executor_still_s(process) : 0;
+    bool frozen = still_s > 0 && still_s >= patience_s(self->assignment->job);
+    bool overdue = frozen || (self->kill_due_ms != NEVER && clock_now_ms() >= self->kill_due_ms);
     bool gone =
         process->pid != 0 && (process->link.broken || (self->child_signal && executor_has_exited(process)));
     self->child_signal = false;
@@ -307,6 +337,8 @@ static void watch_executor(attempt_runner *self) {
         return;
     drover_error cause;
     executor_end(process, overdue ? 0 : EXIT_GRACE_MS, &cause);
+    if (frozen)
+        error_write(&cause, DROVER_ERROR_IO, "the executor was frozen for %u s, and was killed", still_s);
     self->kill_due_ms = NEVER;
     if (self->phase == EXECUTING) {
         self->failure = cause;
@@ -325,7 +357,7 @@ int64_t attempt_watch(const attempt_runner *self, struct pollfd fds[ATTEMPT_FDS]
     fds[0] = (struct pollfd){.fd = link->fd, .events = POLLIN | (channel_backlog(link) > 0 ? POLLOUT : 0)};
     fds[1] =
         (struct pollfd){.fd = self->errand_open ? courier_fd(self->options.carrier) : -1, .events = POLLIN};
-    return self->kill_due_ms;
+    return self->phase == EXECUTING && self->process.look_ms < self->kill_due_ms ? self->process.look_ms : self->kill_due_ms;
 }
 
 void attempt_wake(attempt_runner *self, const struct pollfd fds[ATTEMPT_FDS], bool child_signal) {

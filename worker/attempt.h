@@ -17,6 +17,8 @@ typedef struct {
     courier *carrier;
     /* Takes the pieces that the job sends to its team. */
     void (*relay)(void *context, const Drover__Relay *piece);
+    /* Learns of each new executor, before that has a job. */
+    void (*spawned)(void *context, pid_t executor);
     void *context;
 } attempt_options;
 
@@ -32,6 +34,9 @@ void attempt_start(attempt_runner *self, const Drover__Assignment *assignment);
 void attempt_suspend(attempt_runner *self);
 void attempt_abort(attempt_runner *self);
 void attempt_set_team(attempt_runner *self, const Drover__Team *team);
+
+/* Between attempts, ends the executor: to free its memory, or for the next to have another setup. */
+void attempt_end_executor(attempt_runner *self);
 
 /* NULL between attempts. */
 const Drover__Assignment *attempt_current(const attempt_runner *self);

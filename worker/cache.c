@@ -1,7 +1,9 @@
 #include "worker/cache.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,8 +16,12 @@
 /* Smaller blobs are hashed at every use. */
 #define LARGE_BYTES ((uint64_t)1 << 20)
 #define MAX_CHECKED 256
-/* Other workers add to a shared folder, so its size is measured again this often. */
+/* Other workers add to a shared folder, so it is scanned again this often, but for no more than one part in
+ * RESCAN_FACTOR of the time. A small one is also scanned before each eviction. */
 #define RESCAN_MS 10000
+#define RESCAN_FACTOR 100
+#define SMALL_FOLDER_ENTRIES 256
+#define USUAL_BLOCK_BYTES 4096
 /* Left free for a job's outputs. */
 #define DISK_RESERVE_BYTES ((uint64_t)64 << 20)
 
@@ -25,21 +31,31 @@ typedef struct {
     struct timespec modified;
 } checked_blob;
 
-struct cache {
-    blob_store store;
-    char models[PATH_MAX]; /* a link for each affinity, to the blob of its weights */
-    int pin_fd, evict_fd;  /* the same file twice, so that our own pins stop us too */
-    uint64_t limit_bytes, used_bytes;
-    int64_t scanned_ms;
-    checked_blob checked[MAX_CHECKED];
-    size_t checked_total;
-};
-
 typedef struct {
     hash256 hash;
     uint64_t bytes;
     int64_t used_ns;
 } dated_entry;
+
+/* What a process knows of the folder. */
+typedef struct {
+    pthread_mutex_t lock;
+    size_t handles;
+    uint64_t limit_bytes, used_bytes, block_bytes;
+    buffer dated; /* dated_entry, oldest first, as of the last scan */
+    size_t next;  /* the first of those that has not been offered for eviction */
+    int64_t rescan_ms;
+    checked_blob checked[MAX_CHECKED];
+    size_t checked_total;
+} ledger;
+
+struct cache {
+    ledger *shared;
+    blob_store store;
+    char folder[PATH_MAX];
+    char models[PATH_MAX]; /* a link for each affinity, to the blob of its weights */
+    int pin_fd, evict_fd;  /* the same file twice, so that our own pins stop us too */
+};
 
 static int64_t nanoseconds(struct timespec time) {
     return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
@@ -73,12 +89,8 @@ static struct flock time_lock(short type, int64_t unix_ms, off_t length) {
     return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
 }
 
-static bool may_be_an_output(const cache *self, const hash256 *hash) {
-    char path[PATH_MAX];
-    struct stat info;
-    if (stat(blob_store_path(&self->store, hash, path), &info) != 0)
-        return false;
-    struct flock lock = time_lock(F_WRLCK, nanoseconds(info.st_mtim) / 1000000, 1);
+static bool may_be_an_output(const cache *self, const struct stat *info) {
+    struct flock lock = time_lock(F_WRLCK, nanoseconds(info->st_mtim) / 1000000, 1);
     return fcntl(self->evict_fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
@@ -91,56 +103,95 @@ static bool evict(cache *self, const hash256 *hash) {
     return removed;
 }
 
+static int64_t last_use_ns(int64_t accessed_ns, int64_t modified_ms) {
+    return accessed_ns > modified_ms * 1000000 ? accessed_ns : modified_ms * 1000000;
+}
+
+static uint64_t in_blocks(const ledger *known, uint64_t bytes) {
+    return (bytes + known->block_bytes - 1) / known->block_bytes * known->block_bytes;
+}
+
 /* Lists the entries with their times of last use, and measures the cache. */
-static void scan(cache *self, buffer *dated) {
+static void scan(cache *self) {
+    ledger *known = self->shared;
+    int64_t began_ms = clock_now_ms();
     buffer listed = {0};
     drover_error ignored;
     blob_store_list(&self->store, &listed, &ignored);
-    self->used_bytes = 0;
-    self->scanned_ms = clock_now_ms();
+    buffer_free(&known->dated);
+    known->used_bytes = known->next = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&listed, blob_store_entry); i++) {
         const blob_store_entry *entry = &BUFFER_ITEMS(&listed, blob_store_entry)[i];
-        dated_entry item = {entry->hash, entry->stored_bytes, entry->modified_unix_ms * 1000000};
-        char path[PATH_MAX];
-        struct stat info;
-        if (!entry->partial && stat(blob_store_path(&self->store, &entry->hash, path), &info) == 0 &&
-            nanoseconds(info.st_atim) > item.used_ns)
-            item.used_ns = nanoseconds(info.st_atim);
-        buffer_append(dated, &item, sizeof item);
-        self->used_bytes += item.bytes;
+        if (entry->corrupt) {
+            (void)blob_store_remove_entry(&self->store, entry, &ignored);
+            continue;
+        }
+        uint64_t bytes = in_blocks(known, entry->stored_bytes);
+        dated_entry item = {entry->hash, bytes > entry->disk_bytes ? bytes : entry->disk_bytes,
+                            last_use_ns(entry->accessed_unix_ns, entry->modified_unix_ms)};
+        buffer_append(&known->dated, &item, sizeof item);
+        known->used_bytes += item.bytes;
     }
     buffer_free(&listed);
+    size_t count;
+    sort_by_age(&known->dated, &count);
+    int64_t rest_ms = RESCAN_FACTOR * (clock_now_ms() - began_ms);
+    known->rescan_ms = began_ms + (rest_ms > RESCAN_MS ? rest_ms : RESCAN_MS);
 }
 
 /* The limit, or less where the disk cannot hold that much. */
 static uint64_t capacity(const cache *self) {
+    const ledger *known = self->shared;
     struct statvfs disk;
     if (statvfs(self->store.folder, &disk) != 0)
-        return self->limit_bytes;
-    uint64_t room = self->used_bytes + (uint64_t)disk.f_bavail * disk.f_frsize;
+        return known->limit_bytes;
+    uint64_t room = known->used_bytes + (uint64_t)disk.f_bavail * disk.f_frsize;
     room -= room / 4 < DISK_RESERVE_BYTES ? room / 4 : DISK_RESERVE_BYTES;
-    return room < self->limit_bytes ? room : self->limit_bytes;
+    return room < known->limit_bytes ? room : known->limit_bytes;
+}
+
+/* Goes on through the last scan's entries, passing over those that have been used since. */
+static bool evict_until(cache *self, uint64_t bytes) {
+    ledger *known = self->shared;
+    uint64_t most = capacity(self);
+    while (known->used_bytes + bytes > most && known->next < BUFFER_COUNT(&known->dated, dated_entry)) {
+        const dated_entry *entry = &BUFFER_ITEMS(&known->dated, dated_entry)[known->next++];
+        char path[PATH_MAX];
+        struct stat info;
+        bool kept = stat(blob_store_path(&self->store, &entry->hash, path), &info) == 0 &&
+                    (last_use_ns(nanoseconds(info.st_atim), nanoseconds(info.st_mtim) / 1000000) > entry->used_ns ||
+                     may_be_an_output(self, &info));
+        if (!kept && evict(self, &entry->hash))
+            known->used_bytes -= entry->bytes;
+    }
+    return known->used_bytes + bytes <= most;
 }
 
 bool cache_make_room(cache *self, uint64_t bytes) {
-    uint64_t most = capacity(self);
-    if (self->used_bytes + bytes > most || clock_now_ms() - self->scanned_ms >= RESCAN_MS) {
-        buffer dated = {0};
-        scan(self, &dated);
-        most = capacity(self);
-        size_t count;
-        const dated_entry *entries = sort_by_age(&dated, &count);
-        for (size_t i = 0; i < count && self->used_bytes + bytes > most; i++)
-            if (!may_be_an_output(self, &entries[i].hash) && evict(self, &entries[i].hash))
-                self->used_bytes -= entries[i].bytes;
-        buffer_free(&dated);
+    ledger *known = self->shared;
+    pthread_mutex_lock(&known->lock);
+    bytes = in_blocks(known, bytes);
+    bool small = BUFFER_COUNT(&known->dated, dated_entry) < SMALL_FOLDER_ENTRIES;
+    bool fits = clock_now_ms() < known->rescan_ms &&
+                (small ? known->used_bytes + bytes <= capacity(self) : evict_until(self, bytes));
+    if (!fits) {
+        scan(self);
+        fits = evict_until(self, bytes);
     }
-    self->used_bytes += bytes;
-    return self->used_bytes <= most;
+    known->used_bytes += bytes;
+    pthread_mutex_unlock(&known->lock);
+    return fits;
+}
+
+void cache_count(cache *self, uint64_t bytes) {
+    pthread_mutex_lock(&self->shared->lock);
+    self->shared->used_bytes += in_blocks(self->shared, bytes);
+    pthread_mutex_unlock(&self->shared->lock);
 }
 
 static drover_status open_folder(cache *self, const char *folder, drover_error *err) {
     char path[PATH_MAX];
+    TRY(path_format(self->folder, err, "%s", folder));
     TRY(path_join(path, folder, "blobs", err));
     bool fresh = !file_exists(path);
     TRY(blob_store_open(&self->store, path, err));
@@ -154,20 +205,41 @@ static drover_status open_folder(cache *self, const char *folder, drover_error *
     return self->pin_fd >= 0 && self->evict_fd >= 0 ? DROVER_OK : error_errno(err, "cannot open %s", path);
 }
 
-drover_status cache_open(const char *folder, uint64_t limit_bytes, cache **opened, drover_error *err) {
+static drover_status open_handle(ledger *known, const char *folder, cache **opened, drover_error *err) {
     cache *self = *opened = calloc(1, sizeof *self);
     if (!self)
         return error_memory(err);
     self->pin_fd = self->evict_fd = -1;
-    self->limit_bytes = limit_bytes;
-    self->scanned_ms = clock_now_ms() - RESCAN_MS;
     if (open_folder(self, folder, err) != DROVER_OK) {
         cache_close(self);
         *opened = NULL;
         return error_wrap(err, "the cache");
     }
-    cache_make_room(self, 0);
+    self->shared = known;
+    known->handles++;
     return DROVER_OK;
+}
+
+drover_status cache_open(const char *folder, uint64_t limit_bytes, cache **opened, drover_error *err) {
+    ledger *known = calloc(1, sizeof *known);
+    if (!known)
+        return error_memory(err);
+    if (open_handle(known, folder, opened, err) != DROVER_OK) {
+        free(known);
+        return error_status(err);
+    }
+    struct statvfs disk;
+    pthread_mutex_init(&known->lock, NULL);
+    known->limit_bytes = limit_bytes;
+    /* A network file system gives its unit of transfer here, which may be megabytes. */
+    bool plausible = statvfs(folder, &disk) == 0 && disk.f_frsize > 0 && disk.f_frsize <= USUAL_BLOCK_BYTES;
+    known->block_bytes = plausible ? disk.f_frsize : USUAL_BLOCK_BYTES;
+    cache_make_room(*opened, 0);
+    return DROVER_OK;
+}
+
+drover_status cache_share(cache *self, cache **opened, drover_error *err) {
+    return open_handle(self->shared, self->folder, opened, err);
 }
 
 void cache_close(cache *self) {
@@ -177,6 +249,10 @@ void cache_close(cache *self) {
         close(self->pin_fd);
     if (self->evict_fd >= 0)
         close(self->evict_fd);
+    if (self->shared && --self->shared->handles == 0) {
+        buffer_free(&self->shared->dated);
+        free(self->shared);
+    }
     free(self);
 }
 
@@ -211,31 +287,40 @@ void cache_discard(cache *self, const Drover__Blob *blob) {
 /* ---- Checking ---- */
 
 static bool was_checked(const cache *self, const hash256 *hash, const struct stat *info) {
-    for (size_t i = 0; i < self->checked_total && i < MAX_CHECKED; i++) {
-        const checked_blob *known = &self->checked[i];
-        if (hash_equal(&known->hash, hash) && known->inode == info->st_ino &&
-            nanoseconds(known->modified) == nanoseconds(info->st_mtim))
-            return true;
+    ledger *known = self->shared;
+    bool found = false;
+    pthread_mutex_lock(&known->lock);
+    for (size_t i = 0; i < known->checked_total && i < MAX_CHECKED && !found; i++) {
+        const checked_blob *blob = &known->checked[i];
+        found = hash_equal(&blob->hash, hash) && blob->inode == info->st_ino &&
+                nanoseconds(blob->modified) == nanoseconds(info->st_mtim);
     }
-    return false;
+    pthread_mutex_unlock(&known->lock);
+    return found;
 }
 
 static void remember_check(cache *self, const hash256 *hash, const struct stat *info) {
+    ledger *known = self->shared;
+    pthread_mutex_lock(&known->lock);
     if ((uint64_t)info->st_size >= LARGE_BYTES)
-        self->checked[self->checked_total++ % MAX_CHECKED] =
-            (checked_blob){*hash, info->st_ino, info->st_mtim};
+        known->checked[known->checked_total++ % MAX_CHECKED] = (checked_blob){*hash, info->st_ino, info->st_mtim};
+    pthread_mutex_unlock(&known->lock);
 }
 
 cache_state cache_check(cache *self, const Drover__Blob *blob) {
     char path[PATH_MAX];
-    struct stat info;
+    struct stat info, now;
     hash256 hash = codec_blob_hash(blob), found;
     if (stat(blob_store_path(&self->store, &hash, path), &info) != 0)
-        return CACHE_ABSENT;
+        return errno == ENOENT ? CACHE_ABSENT : CACHE_UNREADABLE;
     if (!was_checked(self, &hash, &info)) {
         drover_error ignored;
-        if (hash_file(path, &found, NULL, &ignored) != DROVER_OK || !hash_equal(&found, &hash)) {
-            unlink(path);
+        if (hash_file(path, &found, NULL, &ignored) != DROVER_OK)
+            return CACHE_UNREADABLE;
+        if (!hash_equal(&found, &hash)) {
+            /* Another worker may have mended it meanwhile. */
+            if (stat(path, &now) == 0 && now.st_ino == info.st_ino)
+                unlink(path);
             return CACHE_CORRUPT;
         }
         remember_check(self, &hash, &info);
@@ -260,7 +345,9 @@ void cache_trust(cache *self, const Drover__Blob *blob) {
 }
 
 void cache_distrust(cache *self) {
-    self->checked_total = 0;
+    pthread_mutex_lock(&self->shared->lock);
+    self->shared->checked_total = 0;
+    pthread_mutex_unlock(&self->shared->lock);
 }
 
 /* ---- Models. These are hints to the scheduler, so a failure here costs only a download. ---- */

@@ -4,7 +4,7 @@
  * but a pinned one never does, so a job whose own inputs exceed the limit still runs. Any number of workers
  * may share the folder: a pin is a lock on one byte of a file there, and ends with its process.
  *
- * One thread at a time, except that any may pin and discard. */
+ * A handle belongs to one thread at a time, except that any may pin and discard. Sizes count whole blocks. */
 #ifndef DROVER_WORKER_CACHE_H
 #define DROVER_WORKER_CACHE_H
 
@@ -14,6 +14,8 @@ typedef struct cache cache;
 
 /* Makes the folder if need be, for its owner alone, and trims it to the limit. */
 drover_status cache_open(const char *folder, uint64_t limit_bytes, cache **opened, drover_error *err);
+/* Another handle, with pins of its own, that shares what this one knows of the folder. */
+drover_status cache_share(cache *self, cache **opened, drover_error *err);
 void cache_close(cache *self);
 const blob_store *cache_store(const cache *self);
 
@@ -27,7 +29,12 @@ void cache_release(cache *self);
 /* Ends the blob's pin and removes it, unless another worker has one. */
 void cache_discard(cache *self, const Drover__Blob *blob);
 
-typedef enum { CACHE_SOUND, CACHE_ABSENT, CACHE_CORRUPT /* and now removed */ } cache_state;
+typedef enum {
+    CACHE_SOUND,
+    CACHE_ABSENT,
+    CACHE_CORRUPT,   /* and now removed */
+    CACHE_UNREADABLE /* and left for whoever else is using it; a download may replace it */
+} cache_state;
 
 /* Counts as a use. A large blob is hashed once in a process, and again whenever its file changes. */
 cache_state cache_check(cache *self, const Drover__Blob *blob);
@@ -36,8 +43,11 @@ void cache_trust(cache *self, const Drover__Blob *blob);
 /* Forgets every check, as after a failure that a bad disk could explain. */
 void cache_distrust(cache *self);
 
-/* Counts `bytes` more, and evicts until they fit in the limit and on the disk. Returns whether they do. */
+/* Counts a file of `bytes` more, and evicts until they fit in the limit and on the disk. Returns whether they do. */
 bool cache_make_room(cache *self, uint64_t bytes);
+
+/* Counts a file that a job has written. */
+void cache_count(cache *self, uint64_t bytes);
 
 /* Records that the model called `affinity` is here for as long as `weights` is. */
 void cache_add_model(cache *self, const hash256 *affinity, const Drover__Blob *weights);

@@ -8,7 +8,12 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "common/table.h"
 #include "proto/blobs/client.h"
+
+/* The most that goes with an outcome, on the link that heartbeats use. */
+#define CARRIED_BYTES ((uint64_t)32 << 10)
+#define CARRIED_BLOBS 16
 
 struct courier {
     pthread_t thread;
@@ -22,11 +27,12 @@ struct courier {
     bool closing;
 
     /* The thread's, during an errand */
-    const char *join_path;
     join_file join;
     cache *blobs;
     blob_client *client;
-    buffer known; /* hash256: this attempt's blobs that the coordinator has */
+    text_table met; /* the hashes of its blobs */
+    buffer items; /* blob_item: those that are to be moved */
+    arena memory;
     const Drover__Blob *largest;
     courier_report report;
 };
@@ -42,29 +48,39 @@ static drover_status open_client(courier *self, drover_error *err) {
     return self->client ? DROVER_OK : blob_client_open(&self->join, &options, &self->client, err);
 }
 
-typedef drover_status transfer_fn(blob_client *client, const Drover__Blob *blob, const char *path,
-                                  drover_error *err);
+typedef drover_status transfer_fn(blob_client *client, const blob_item *items, size_t count, drover_error *err);
 
-/* A transfer may be the first to learn that the keys were rotated. */
-static drover_status transfer(courier *self, transfer_fn *run, const Drover__Blob *blob, drover_error *err) {
-    char path[PATH_MAX];
-    hash256 hash = codec_blob_hash(blob);
-    blob_store_path(cache_store(self->blobs), &hash, path);
+/* Moves the listed blobs. A transfer may be the first to learn that the keys were rotated. */
+static drover_status transfer(courier *self, transfer_fn *run, drover_error *err) {
+    const blob_item *items = BUFFER_ITEMS(&self->items, blob_item);
+    size_t count = BUFFER_COUNT(&self->items, blob_item);
+    if (count == 0)
+        return DROVER_OK;
     TRY(open_client(self, err));
-    drover_status status = run(self->client, blob, path, err);
-    if (status != DROVER_ERROR_INPUT || !join_renew(self->join_path, &self->join))
+    drover_status status = run(self->client, items, count, err);
+    if (status != DROVER_ERROR_INPUT || !join_renew(&self->join))
         return status;
     blob_client_close(self->client);
     self->client = NULL;
     TRY(open_client(self, err));
-    return run(self->client, blob, path, err);
+    return run(self->client, items, count, err);
 }
 
-static bool is_known(const courier *self, const hash256 *hash) {
-    for (size_t i = 0; i < BUFFER_COUNT(&self->known, hash256); i++)
-        if (hash_equal(&BUFFER_ITEMS(&self->known, hash256)[i], hash))
-            return true;
-    return false;
+/* Sets `*fresh` unless this errand has met the blob already. */
+static drover_status meet(courier *self, const Drover__Blob *blob, bool *fresh, drover_error *err) {
+    size_t before = text_table_count(&self->met);
+    uint32_t number = text_table_add(&self->met, blob->hash.data, blob->hash.len);
+    *fresh = number == before;
+    return number == TABLE_NONE ? error_memory(err) : DROVER_OK;
+}
+
+static drover_status add_item(courier *self, const Drover__Blob *blob, drover_error *err) {
+    char path[PATH_MAX];
+    hash256 hash = codec_blob_hash(blob);
+    blob_item item = {.blob = blob, .path = arena_strdup(&self->memory, blob_store_path(cache_store(self->blobs), &hash, path))};
+    buffer_append(&self->items, &item, sizeof item);
+    self->report.moved_bytes += blob->size;
+    return item.path ? buffer_status(&self->items, err) : error_memory(err);
 }
 
 static drover_status pin(void *user, const Drover__Blob *blob, drover_error *err) {
@@ -73,28 +89,31 @@ static drover_status pin(void *user, const Drover__Blob *blob, drover_error *err
     return DROVER_OK;
 }
 
+static drover_status download_listed(courier *self, drover_error *err) {
+    TRY(transfer(self, blob_client_download_all, err));
+    for (size_t i = 0; i < BUFFER_COUNT(&self->items, blob_item); i++)
+        cache_trust(self->blobs, BUFFER_ITEMS(&self->items, blob_item)[i].blob);
+    buffer_free(&self->items);
+    return DROVER_OK;
+}
+
 static drover_status fetch_blob(void *user, const Drover__Blob *blob, drover_error *err) {
     courier *self = user;
+    bool fresh;
     if (atomic_load(&self->cancelled))
         return error_set(err, DROVER_ERROR_INTERRUPTED, "the transfer was interrupted");
     if (!self->largest || blob->size > self->largest->size)
         self->largest = blob;
-    cache_state state = cache_check(self->blobs, blob);
-    if (state != CACHE_SOUND) {
-        self->report.corrupt_blobs += state == CACHE_CORRUPT;
-        self->report.over_limit |= !cache_make_room(self->blobs, blob->size);
-        TRY(transfer(self, blob_client_download, blob, err));
-        cache_trust(self->blobs, blob);
-        self->report.moved_bytes += blob->size;
-    }
-    return DROVER_OK;
-}
-
-static drover_status note_known(void *user, const Drover__Blob *blob, drover_error *err) {
-    courier *self = user;
-    hash256 hash = codec_blob_hash(blob);
-    buffer_append(&self->known, &hash, sizeof hash);
-    return buffer_status(&self->known, err);
+    TRY(meet(self, blob, &fresh, err));
+    cache_state state = fresh ? cache_check(self->blobs, blob) : CACHE_SOUND;
+    if (state == CACHE_SOUND)
+        return DROVER_OK;
+    self->report.corrupt_blobs += state == CACHE_CORRUPT;
+    self->report.unreadable_blobs += state == CACHE_UNREADABLE;
+    self->report.over_limit |= !cache_make_room(self->blobs, blob->size);
+    TRY(add_item(self, blob, err));
+    /* A large one does not wait for others, or another slot could fetch it in the meantime. */
+    return blob->size > DROVER__BLOB_LIMITS__BLOB_CHUNK_BYTES ? download_listed(self, err) : DROVER_OK;
 }
 
 static drover_status fetch(courier *self, const Drover__Assignment *assignment, drover_error *err) {
@@ -102,53 +121,88 @@ static drover_status fetch(courier *self, const Drover__Assignment *assignment, 
     /* All are pinned first, or one could be evicted to make room for another. */
     TRY(codec_each_blob(&assignment->base, pin, self, err));
     TRY(codec_each_blob(&assignment->job->base, fetch_blob, self, err));
-    if (self->largest && assignment->job->affinity.len == HASH_BYTES) {
-        hash256 affinity;
-        memcpy(affinity.bytes, assignment->job->affinity.data, HASH_BYTES);
-        cache_add_model(self->blobs, &affinity, self->largest);
-    }
+    const Drover__Blob *weights = self->largest;
     for (size_t i = 0; i < assignment->n_parents; i++)
         for (size_t j = 0; j < assignment->parents[i]->n_files; j++)
             TRY(codec_each_blob(&assignment->parents[i]->files[j]->base, fetch_blob, self, err));
-    /* Earlier metric lines are passed on by name, and never read here. */
-    const Drover__Checkpoint *checkpoint = assignment->checkpoint;
-    if (checkpoint && checkpoint->state) {
-        TRY(fetch_blob(self, checkpoint->state, err));
-        TRY(codec_each_blob(&checkpoint->base, note_known, self, err));
+    if (assignment->checkpoint)
+        TRY(codec_each_blob(&assignment->checkpoint->base, fetch_blob, self, err));
+    TRY(download_listed(self, err));
+    if (weights && assignment->job->affinity.len == HASH_BYTES) {
+        hash256 affinity;
+        memcpy(affinity.bytes, assignment->job->affinity.data, HASH_BYTES);
+        cache_add_model(self->blobs, &affinity, weights);
     }
     return DROVER_OK;
 }
 
-static drover_status upload_blob(void *user, const Drover__Blob *blob, drover_error *err) {
+static drover_status list_output(void *user, const Drover__Blob *blob, drover_error *err) {
     courier *self = user;
-    hash256 hash = codec_blob_hash(blob);
-    if (is_known(self, &hash))
-        return DROVER_OK;
-    TRY(transfer(self, blob_client_upload, blob, err));
-    self->report.moved_bytes += blob->size;
-    return note_known(self, blob, err);
+    bool fresh;
+    cache_pin(self->blobs, blob);
+    TRY(meet(self, blob, &fresh, err));
+    return fresh ? add_item(self, blob, err) : DROVER_OK;
 }
 
-static drover_status upload(courier *self, const ProtobufCMessage *message, drover_error *err) {
-    TRY(codec_each_blob(message, pin, self, err));
-    return codec_each_blob(message, upload_blob, self, err);
+static drover_status read_listed(courier *self, drover_error *err) {
+    size_t count = BUFFER_COUNT(&self->items, blob_item);
+    ProtobufCBinaryData *contents = self->report.blobs = ARENA_NEW(&self->memory, ProtobufCBinaryData, count);
+    for (size_t i = 0; contents && i < count; i++) {
+        buffer bytes = {0};
+        drover_status status = blob_store_read(cache_store(self->blobs), BUFFER_ITEMS(&self->items, blob_item)[i].blob, &bytes, err);
+        contents[i] = (ProtobufCBinaryData){bytes.size, arena_copy(&self->memory, buffer_text(&bytes), bytes.size)};
+        buffer_free(&bytes);
+        TRY(status);
+    }
+    self->report.blob_count = count;
+    return arena_status(&self->memory, err);
+}
+
+static drover_status discard(void *user, const Drover__Blob *blob, drover_error *err) {
+    (void)err;
+    cache_discard(user, blob);
+    return DROVER_OK;
+}
+
+void courier_discard_state(cache *blobs, const Drover__Checkpoint *checkpoint) {
+    drover_error unused;
+    Drover__Checkpoint state = *checkpoint;
+    state.n_lines = 0;
+    (void)codec_each_blob(&state.base, discard, blobs, &unused);
+}
+
+static drover_status finish(courier *self, const Drover__AttemptOutcome *outcome, drover_error *err) {
+    drover_status status = codec_each_blob(&outcome->base, list_output, self, err);
+    size_t count = BUFFER_COUNT(&self->items, blob_item);
+    bool little = self->report.moved_bytes <= CARRIED_BYTES && count <= CARRIED_BLOBS;
+    if (status == DROVER_OK)
+        status = little ? read_listed(self, err) : transfer(self, blob_client_upload_all, err);
+    if (outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__FAILED || outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__REJECTED)
+        cache_distrust(self->blobs);
+    for (size_t i = 0; i < count; i++)
+        cache_count(self->blobs, BUFFER_ITEMS(&self->items, blob_item)[i].blob->size);
+    cache_release(self->blobs);
+    return status;
+}
+
+static void forget_errand(courier *self) {
+    buffer_free(&self->items);
+    text_table_free(&self->met);
+    arena_free(&self->memory);
 }
 
 static drover_status do_errand(courier *self, courier_errand errand, const ProtobufCMessage *message,
                                drover_error *err) {
+    forget_errand(self);
     if (errand == COURIER_FETCH)
         return fetch(self, (const Drover__Assignment *)message, err);
-    drover_status status = upload(self, message, err);
-    if (errand == COURIER_SAVE) {
-        cache_discard(self->blobs, ((const Drover__Checkpoint *)message)->state);
-        return status;
-    }
-    Drover__AttemptOutcome__Kind kind = ((const Drover__AttemptOutcome *)message)->kind;
-    if (kind == DROVER__ATTEMPT_OUTCOME__KIND__FAILED || kind == DROVER__ATTEMPT_OUTCOME__KIND__REJECTED)
-        cache_distrust(self->blobs);
-    buffer_free(&self->known);
-    cache_make_room(self->blobs, self->report.moved_bytes);
-    cache_release(self->blobs);
+    if (errand == COURIER_FINISH)
+        return finish(self, (const Drover__AttemptOutcome *)message, err);
+    /* Earlier lines are offered again, since the coordinator may have been restored from before them. */
+    drover_status status = codec_each_blob(message, list_output, self, err);
+    if (status == DROVER_OK)
+        status = transfer(self, blob_client_upload_all, err);
+    courier_discard_state(self->blobs, (const Drover__Checkpoint *)message);
     return status;
 }
 
@@ -177,7 +231,7 @@ static void *serve(void *user) {
     return NULL;
 }
 
-drover_status courier_open(const char *join_path, const join_file *join, cache *blobs, courier **opened,
+drover_status courier_open(const join_file *join, cache *blobs, courier **opened,
                            drover_error *err) {
     courier *self = malloc(sizeof *self);
     if (!self)
@@ -185,7 +239,6 @@ drover_status courier_open(const char *join_path, const join_file *join, cache *
     *self = (courier){.done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .wake = PTHREAD_COND_INITIALIZER,
-                      .join_path = join_path,
                       .join = *join,
                       .blobs = blobs};
     /* Signals are for the main thread. */
@@ -214,7 +267,7 @@ void courier_close(courier *self) {
     pthread_mutex_unlock(&self->lock);
     pthread_join(self->thread, NULL);
     blob_client_close(self->client);
-    buffer_free(&self->known);
+    forget_errand(self);
     close(self->done_fd);
     free(self);
 }

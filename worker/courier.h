@@ -14,7 +14,7 @@ typedef struct courier courier;
 typedef enum {
     COURIER_FETCH,  /* pins an Assignment's blobs and makes them sound */
     COURIER_SAVE,   /* uploads a Checkpoint, and then has no more use for its state */
-    COURIER_FINISH, /* uploads what an AttemptOutcome names, and ends the pins */
+    COURIER_FINISH, /* uploads what an AttemptOutcome names, unless that is little, and ends the pins */
 } courier_errand;
 
 typedef struct {
@@ -23,12 +23,15 @@ typedef struct {
     uint64_t moved_bytes;
     size_t corrupt_blobs; /* found in the cache */
     bool over_limit;      /* the job's inputs alone do not fit in the cache */
+    size_t unreadable_blobs;
+    ProtobufCBinaryData *blobs; /* the contents of an outcome's blobs, where they are to go with it */
+    size_t blob_count;
     hash256 models[AGENT_MAX_AFFINITIES];
     size_t model_count;
 } courier_report;
 
-/* Borrows the cache, and the path from which `join` is read again if its key is refused. */
-drover_status courier_open(const char *join_path, const join_file *join, cache *blobs, courier **opened,
+/* Borrows the cache. */
+drover_status courier_open(const join_file *join, cache *blobs, courier **opened,
                            drover_error *err);
 /* Cancels any errand. */
 void courier_close(courier *self);
@@ -37,6 +40,9 @@ void courier_close(courier *self);
 void courier_begin(courier *self, courier_errand errand, const ProtobufCMessage *message);
 /* The errand then soon ends, with DROVER_ERROR_INTERRUPTED unless it was done. */
 void courier_cancel(courier *self);
+
+/* Removes the checkpoint's state from the cache. Its lines stay, for every later one. */
+void courier_discard_state(cache *blobs, const Drover__Checkpoint *checkpoint);
 
 /* Readable when a report is ready. */
 int courier_fd(const courier *self);

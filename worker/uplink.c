@@ -9,7 +9,6 @@
 #define WRONG_SERVER_PATIENCE_MS 30000
 
 drover_status uplink_open(uplink *links, const char *join_path, uint64_t session, drover_error *err) {
-    links->join_path = join_path;
     links->session = session;
     links->opened_ms = clock_now_ms();
     TRY(join_read(join_path, &links->join, err));
@@ -29,9 +28,9 @@ bool uplink_reload(uplink *links) {
     join_file join = links->join;
     transport_link *control;
     drover_error ignored;
-    if (!join_renew(links->join_path, &join) || transport_link_open(&join, &control, &ignored) != DROVER_OK)
+    if (!join_renew(&join) || transport_link_open(&join, &control, &ignored) != DROVER_OK)
         return false;
-    log_info("the key was refused; using the new one in %s", links->join_path);
+    log_info("the key was refused; using the new one in %s", join.path);
     transport_link_close(links->control);
     transport_link_close(links->bulk);
     links->join = join;

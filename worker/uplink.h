@@ -9,7 +9,6 @@
 
 /* Start from {0}. */
 typedef struct {
-    const char *join_path;
     join_file join;
     uint64_t session;
     transport_link *control, *bulk;

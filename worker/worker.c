@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -14,9 +15,9 @@
 #include "common/random.h"
 #include "common/text.h"
 #include "common/version.h"
-#include "worker/attempt.h"
 #include "worker/machine.h"
 #include "worker/scratch.h"
+#include "worker/slots.h"
 #include "worker/uplink.h"
 
 /* So that a flood of relays cannot keep the agent from its deadlines. */
@@ -25,21 +26,21 @@
 #define BRIEF_US 1000
 #define BRIEF_JOBS_PER_TURN 16
 
+/* With --slots auto, the most threads for one of the engine's jobs: beyond this, more jobs gain more. */
+#define AUTO_ENGINE_THREADS 8
+
 typedef struct {
-    char host[ADDRESS_HOST_BYTES], cpu[MACHINE_CPU_NAME_BYTES], job_folder[PATH_MAX];
+    char host[ADDRESS_HOST_BYTES], cpu[MACHINE_CPU_NAME_BYTES];
     char kernel[MACHINE_CPU_NAME_BYTES], governor[MACHINE_CPU_NAME_BYTES];
     Drover__WorkerInfo info;
-    Drover__ExecutorSetup setup;
     blob_store store;
     scratch_folder scratch;
     cache *blobs;
-    courier *carrier;
-    attempt_runner *runner;
+    slot_set *slots;
     uplink links;
     agent *core;
     int64_t deadline_ms;
-    const char *job_name; /* of the running attempt, if it is worth logging */
-    bool brief;           /* the last attempt was */
+    bool brief; /* the last attempt was */
     int stops_taken;
     bool left;
 } worker;
@@ -85,51 +86,22 @@ static int stops_asked(void) {
 
 /* ---- Stepping ---- */
 
-static void log_start(worker *self, const Drover__Assignment *assignment) {
-    self->job_name = assignment->job->kind_case == DROVER__JOB__KIND_NOOP ? NULL : assignment->job->name;
-    if (self->job_name)
-        log_info("%s: %s (run %" PRIu64 ")", self->job_name, assignment->leader ? "helping" : "started",
-                 assignment->run);
-}
-
-static void log_event(const worker *self, const agent_event *event) {
-    if (event->kind == AGENT_LOG && self->job_name)
-        log_info("%s: %s", self->job_name, event->text);
-    if (event->kind != AGENT_ENDED || !self->job_name)
-        return;
-    char time[TEXT_NUMBER_BYTES];
-    text_from_duration((double)event->outcome->elapsed_us / 1e6, time);
-    if (event->outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED)
-        log_info("%s: done in %s", self->job_name, time);
-    else if (event->outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__RETURNED)
-        log_info("%s: stopped after %s", self->job_name, time);
-    else
-        log_info("%s: failed: %s", self->job_name, event->outcome->error);
-}
-
 static drover_status step(worker *self, agent_event event, drover_error *err) {
     if (self->left)
         return DROVER_OK;
     agent_effects effects;
     event.now_ms = clock_now_ms();
-    log_event(self, &event);
     TRY(agent_step(self->core, &event, &effects, err));
     if (effects.notice)
         log_info("%s", effects.notice);
-    if (effects.start) {
-        log_start(self, effects.start);
-        attempt_start(self->runner, effects.start);
-    }
+    for (size_t i = 0; i < effects.action_count; i++)
+        TRY(slots_act(self->slots, &effects.actions[i], err));
+    if (effects.unload)
+        slots_unload(self->slots);
     if (effects.send)
         uplink_send(&self->links, effects.send);
     if (effects.redial)
         uplink_redial(&self->links);
-    if (effects.team)
-        attempt_set_team(self->runner, effects.team);
-    if (effects.abort)
-        attempt_abort(self->runner);
-    else if (effects.suspend)
-        attempt_suspend(self->runner);
     self->left = effects.leave;
     self->deadline_ms = effects.deadline_ms;
     return DROVER_OK;
@@ -150,7 +122,7 @@ static drover_status take_messages(worker *self, drover_error *err) {
         bool key_refused = message->body_case == DROVER__ENVELOPE__BODY_REFUSAL &&
                            message->refusal->code == DROVER__REFUSAL__CODE__KEY;
         if (message->body_case == DROVER__ENVELOPE__BODY_RELAY)
-            attempt_deliver(self->runner, message->relay);
+            slots_deliver(self->slots, message->relay);
         else if (!key_refused || !uplink_reload(&self->links))
             TRY(step(self, (agent_event){.kind = AGENT_MESSAGE, .message = message}, err));
     }
@@ -163,21 +135,22 @@ static void relay(void *context, const Drover__Relay *piece) {
 }
 
 static drover_status wait_for_news(worker *self, drover_error *err) {
-    struct pollfd fds[ATTEMPT_FDS + 1];
-    int64_t deadline_ms = attempt_watch(self->runner, fds);
-    fds[ATTEMPT_FDS] = (struct pollfd){.fd = signals.wake_fd, .events = POLLIN};
-    int64_t left_ms = (deadline_ms < self->deadline_ms ? deadline_ms : self->deadline_ms) - clock_now_ms();
-    TRY(uplink_wait(&self->links, fds, ARRAY_COUNT(fds), left_ms <= 0 ? 0 : (int)(left_ms % INT32_MAX), err));
-    eventfd_t count;
-    if (fds[ATTEMPT_FDS].revents)
-        eventfd_read(signals.wake_fd, &count);
-    attempt_wake(self->runner, fds, atomic_exchange(&signals.child_ended, false));
+    struct pollfd fds[SLOTS_MAX_FDS + 1];
+    int64_t deadline_ms = self->deadline_ms;
+    size_t count = slots_watch(self->slots, fds, &deadline_ms);
+    fds[count] = (struct pollfd){.fd = signals.wake_fd, .events = POLLIN};
+    int64_t left_ms = deadline_ms - clock_now_ms();
+    TRY(uplink_wait(&self->links, fds, count + 1, left_ms <= 0 ? 0 : (int)(left_ms % INT32_MAX), err));
+    eventfd_t wakes;
+    if (fds[count].revents)
+        eventfd_read(signals.wake_fd, &wakes);
+    slots_wake(self->slots, fds, atomic_exchange(&signals.child_ended, false));
     return DROVER_OK;
 }
 
 static drover_status take_attempt_events(worker *self, drover_error *err) {
     agent_event event;
-    while (!self->left && attempt_next_event(self->runner, &event)) {
+    while (!self->left && slots_next_event(self->slots, &event)) {
         if (event.kind == AGENT_ENDED)
             self->brief = event.outcome->elapsed_us < BRIEF_US;
         TRY(step(self, event, err));
@@ -186,11 +159,11 @@ static drover_status take_attempt_events(worker *self, drover_error *err) {
 }
 
 static drover_status follow_brief_jobs(worker *self, drover_error *err) {
-    for (int i = 0; i < BRIEF_JOBS_PER_TURN && self->brief && attempt_current(self->runner); i++) {
-        struct pollfd fds[ATTEMPT_FDS];
-        attempt_watch(self->runner, fds);
-        self->brief = poll(fds, ATTEMPT_FDS, BRIEF_US / 1000) > 0;
-        attempt_wake(self->runner, fds, false);
+    for (int i = 0; i < BRIEF_JOBS_PER_TURN && self->brief && slots_are_busy(self->slots); i++) {
+        struct pollfd fds[SLOTS_MAX_FDS];
+        int64_t unused = 0;
+        self->brief = poll(fds, slots_watch(self->slots, fds, &unused), BRIEF_US / 1000) > 0;
+        slots_wake(self->slots, fds, false);
         TRY(take_attempt_events(self, err));
     }
     return DROVER_OK;
@@ -206,8 +179,7 @@ static drover_status take_turn(worker *self, drover_error *err) {
         TRY(step(self, (agent_event){.kind = AGENT_TICK}, err));
     TRY(take_attempt_events(self, err));
     TRY(follow_brief_jobs(self, err));
-    const Drover__Assignment *current = attempt_current(self->runner);
-    if (current && (current->leader != 0 || current->job->max_helpers > 0))
+    if (slots_are_in_a_team(self->slots))
         uplink_attach(&self->links, agent_epoch(self->core));
     return DROVER_OK;
 }
@@ -237,6 +209,17 @@ static drover_status describe(worker *self, const worker_options *options, drove
     info->version = (char *)version_number;
     info->cores = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
     info->machine_memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    /* The workers of `drover run` have one budget, and others each their own. */
+    info->host_memory_bytes = options->blobs_dir ? info->memory_bytes : info->machine_memory_bytes;
+    info->labels = options->labels;
+    info->n_labels = options->label_count;
+    info->gpus = options->gpus;
+    info->n_gpus = options->gpu_count;
+    info->slots = options->slots ? options->slots : 1;
+    if (options->slots == WORKER_AUTO_SLOTS) {
+        info->slots = info->threads < WORKER_MAX_SLOTS ? info->threads : WORKER_MAX_SLOTS;
+        info->engine_threads = info->threads / ((info->threads + AUTO_ENGINE_THREADS - 1) / AUTO_ENGINE_THREADS);
+    }
     machine_kernel(info->kernel = self->kernel);
     machine_governor(info->governor = self->governor);
     return DROVER_OK;
@@ -248,13 +231,11 @@ static drover_status open_folders(worker *self, const worker_options *options, d
     } else {
         TRY(cache_open(options->cache_dir, options->cache_bytes, &self->blobs, err));
         self->store = *cache_store(self->blobs);
-        TRY(courier_open(self->links.join_path, &self->links.join, self->blobs, &self->carrier, err));
     }
     char top[PATH_MAX], scratch[PATH_MAX];
     TRY(path_parent(top, self->store.folder, err));
     TRY(path_join(scratch, top, "scratch", err));
-    TRY(scratch_open(&self->scratch, scratch, err));
-    return path_join(self->job_folder, self->scratch.path, "job", err);
+    return scratch_open(&self->scratch, scratch, err);
 }
 
 static drover_status open_worker(worker *self, const worker_options *options, drover_error *err) {
@@ -266,30 +247,24 @@ static drover_status open_worker(worker *self, const worker_options *options, dr
     TRY(uplink_open(&self->links, options->join_path, session, err));
     TRY(open_folders(self, options, err));
 
-    drover__executor_setup__init(&self->setup);
-    self->setup.worker = &self->info;
-    self->setup.worker_pid = (uint32_t)getpid();
-    self->setup.store = self->store.folder;
-    self->setup.job_folder = self->job_folder;
-    self->runner = attempt_runner_create(&(attempt_options){.setup = &self->setup,
-                                                            .blobs = self->blobs,
-                                                            .carrier = self->carrier,
-                                                            .relay = relay,
-                                                            .context = self});
+    TRY(slots_open(&(slots_options){.info = &self->info, .store = &self->store, .scratch = self->scratch.path, .blobs = self->blobs, .join = &self->links.join, .relay = relay, .context = self}, &self->slots, err));
     self->core = agent_create(&(agent_options){.info = &self->info,
                                                .session = session,
                                                .idle_timeout_ms = options->idle_timeout_ms,
                                                .time_limit_ms = options->time_limit_ms},
                               clock_now_ms());
-    if (!self->runner || !self->core)
+    if (!self->core)
         return error_memory(err);
 
     char memory[TEXT_NUMBER_BYTES], address[ADDRESS_TEXT_BYTES];
+    char slots[TEXT_NUMBER_BYTES] = "";
+    if (self->info.slots > 1)
+        snprintf(slots, sizeof slots, ", %" PRIu32 " slots", self->info.slots);
     address_format(&self->links.join.address, address);
-    log_info("worker %s: %" PRIu32 " thread%s, %s, %s kernels%s; dialling %s", self->info.name,
+    log_info("worker %s: %" PRIu32 " thread%s, %s, %s kernels%s%s; dialling %s", self->info.name,
              self->info.threads, self->info.threads == 1 ? "" : "s",
              text_from_bytes(self->info.memory_bytes, memory), self->info.isa,
-             options->allow_commands ? ", commands allowed" : "", address);
+slots, options->allow_commands ? ", commands allowed" : "", address);
     return step(self, (agent_event){.kind = AGENT_DISCONNECTED}, err);
 }
 
@@ -305,8 +280,7 @@ drover_status worker_run(const worker_options *options, drover_error *err) {
     else if (status == DROVER_OK && !signals.terminated && !self->links.ever_connected)
         status = transport_link_explain(self->links.control, err);
 
-    courier_close(self->carrier);
-    attempt_runner_destroy(self->runner);
+    slots_close(self->slots);
     agent_destroy(self->core);
     uplink_close(&self->links);
     cache_close(self->blobs);

@@ -2,16 +2,15 @@
 #include "coordinator/core/state.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-/* An epoch's attempts are numbered from epoch << 40, so no counter needs storing. */
-#define EPOCH_SHIFT 40
+#include "coordinator/core/view.h"
 
 core_state *core_new(const core_config *config) {
     core_state *core = calloc(1, sizeof *core);
     if (core) {
         core->config = *config;
-        core->last_attempt = config->epoch << EPOCH_SHIFT;
+        core->last_attempt = config->last_attempt;
+        core->roster = 1;
     }
     return core;
 }
@@ -20,59 +19,28 @@ void core_free(core_state *core) {
     if (!core)
         return;
     for (size_t i = 0; i < core->workers.count; i++)
-        worker_free(core, core->workers.entries[i].value);
+        worker_free(core, worker_at(core, i));
     for (size_t i = 0; i < core->runs.count; i++)
-        run_free(core->runs.entries[i].value);
+        run_free(core, run_at(core, i));
     id_map_free(&core->workers);
     id_map_free(&core->runs);
     free((void *)core->free_workers);
     free(core);
 }
 
-void core_emit(core_state *core, core_effect effect) {
-    core_effects *effects = core->effects;
-    if (effects->count == effects->capacity) {
-        size_t capacity = effects->capacity ? 2 * effects->capacity : 16;
-        core_effect *items = realloc(effects->items, capacity * sizeof *items);
-        if (!items) {
-            core->out_of_memory = true;
-            return;
-        }
-        effects->items = items;
-        effects->capacity = capacity;
-    }
-    effects->items[effects->count++] = effect;
-}
-
-void *core_allocate(core_state *core, size_t count, size_t size) {
-    void *memory = calloc(count ? count : 1, size);
-    core->out_of_memory |= !memory;
-    return memory;
-}
-
-char *core_copy_text(core_state *core, const char *text) {
-    size_t size = strlen(text) + 1;
-    char *copy = core_allocate(core, size, 1);
-    return copy ? memcpy(copy, text, size) : NULL;
-}
-
-void core_wake_at(core_state *core, int64_t deadline_ms) {
-    if (deadline_ms < core->effects->deadline_ms)
-        core->effects->deadline_ms = deadline_ms;
-}
-
-static void charge_runs(core_state *core) {
+static void charge_shares(core_state *core) {
     uint64_t elapsed_ms = (uint64_t)(core->now_ms - core->charged_ms);
     core->charged_ms = core->now_ms;
     for (size_t i = 0; elapsed_ms > 0 && i < core->runs.count; i++) {
-        core_run *run = core->runs.entries[i].value;
-        run->used_ms += run->workers * elapsed_ms;
+        core_run *run = run_at(core, i);
+        run->share.used_ms += run->share.slots * elapsed_ms;
+        run->owner->share.used_ms += run->share.slots * elapsed_ms;
     }
 }
 
 static void watch_workers(core_state *core) {
     for (size_t i = core->workers.count; i-- > 0;) {
-        core_worker *worker = core->workers.entries[i].value;
+        core_worker *worker = worker_at(core, i);
         int64_t expiry_ms = worker->seen_ms + core->config.lease_ms;
         if (core->now_ms >= expiry_ms) {
             worker_remove(core, worker, CORE_END_LOST);
@@ -81,22 +49,27 @@ static void watch_workers(core_state *core) {
         core_wake_at(core, expiry_ms);
         if (worker_is_set_aside(core, worker))
             core_wake_at(core, worker->aside_until_ms);
-        if (worker->first && !worker->first->started && !worker->draining) {
-            worker->first->started = true;
-            worker->first->started_ms = core->now_ms;
+        for (uint32_t slot = 0; slot < worker->slot_count && !worker->draining; slot++) {
+            core_attempt *first = worker->slots[slot].first;
+            if (first && !first->started) {
+                first->started = true;
+                first->started_ms = core->now_ms;
+            }
         }
     }
 }
 
-static void retire_runs(core_state *core) {
+static void watch_runs(core_state *core) {
     for (size_t i = core->runs.count; i-- > 0;) {
-        core_run *run = core->runs.entries[i].value;
+        core_run *run = run_at(core, i);
+        run_watch_absence(core, run);
+        blame_review(core, run);
         if (run->unfinished == 0) {
             core_effect over = {.kind = CORE_RUN_OVER, .run = run->id};
-            run_count(run, &over.counts);
+            core_view_counts(core, run->id, &over.counts);
             core_emit(core, over);
             id_map_remove(&core->runs, run->id);
-            run_free(run);
+            run_free(core, run);
         }
     }
 }
@@ -104,28 +77,34 @@ static void retire_runs(core_state *core) {
 static void tick(core_state *core) {
     core->effects->deadline_ms = CORE_NO_DEADLINE;
     watch_workers(core);
-    retire_runs(core);
+    watch_runs(core);
     if (!core->config.paused && core->runs.count > 0) {
         core->pass++;
-        placement_fill_free_workers(core);
+        placement_fill_free_slots(core);
+        displacement_make_way(core);
         lookahead_extend_leases(core);
-        spare_use_free_workers(core);
+        spare_use_free_slots(core);
     }
 }
 
+static void resume(core_state *core, uint64_t sole) {
+    core->config.paused = false;
+    for (size_t i = 0; sole && i < core->runs.count; i++)
+        run_at(core, i)->dormant = run_at(core, i)->id != sole;
+}
+
 static void adopt(core_state *core, core_run *run, const core_event *event) {
-    core_worker *worker = id_map_get(&core->workers, event->session);
-    if (!worker)
-        worker = worker_add(core, event->session, event->offer);
+    uint32_t slot = event->slot % CORE_MAX_SLOTS;
+    core_worker *worker = worker_require(core, event->session, event->offer->host, slot + 1);
     if (worker)
-        attempt_adopt(core, worker, run, event->job, event->attempt);
+        attempt_adopt(core, worker, slot, run, event->job, event->attempt);
 }
 
 static void step_run(core_state *core, const core_event *event) {
     core_run *run = id_map_get(&core->runs, event->run);
     if (!run) {
         if (event->kind == CORE_ADD_RUN)
-            run_add(core, event->run, event->job_count);
+            run_add(core, event);
     } else if (event->kind == CORE_ADD_JOB) {
         run_add_job(core, run, event->spec);
     } else if (event->kind == CORE_CANCEL) {
@@ -149,9 +128,11 @@ static void step_attempt(core_state *core, core_worker *worker, const core_event
     if (!attempt) {
         core_emit(core,
                   (core_effect){.kind = CORE_RELEASE, .attempt = event->attempt, .session = worker->session});
+    } else if (event->seal != attempt_seal(attempt)) {
+        /* The worker knows this number as another job's, as only a copy of this very process could cause. */
+        attempt_revoke(core, attempt);
     } else if (event->kind == CORE_OUTCOME) {
-        worker_judge(core, attempt, event->ending);
-        attempt_settle(core, attempt, event->ending, event->elapsed_us);
+        blame_take_outcome(core, attempt, event->ending, event->elapsed_us);
     } else if (!attempt->leader) {
         core_emit(core, (core_effect){.kind = CORE_SAVE_CHECKPOINT,
                                       .attempt = attempt->id,
@@ -169,9 +150,14 @@ static void step_worker(core_state *core, const core_event *event) {
     core_worker *worker = id_map_get(&core->workers, event->session);
     if (!worker || (!worker->joined && event->kind != CORE_LEAVE))
         return;
-    worker->seen_ms = core->now_ms;
+    if (event->kind != CORE_DRAIN)
+        worker->seen_ms = core->now_ms;
     switch (event->kind) {
-    case CORE_REPORT: worker->draining |= event->draining; break;
+    case CORE_REPORT:
+        worker->draining |= event->draining;
+        worker->round_trip_ms = event->round_trip_ms;
+        break;
+    case CORE_DRAIN: worker_drain(core, worker); break;
     case CORE_HEARTBEAT: worker_heartbeat(core, worker, event); break;
     case CORE_LEAVE: worker_remove(core, worker, CORE_END_RETURNED); break;
     default: step_attempt(core, worker, event); break;
@@ -181,7 +167,7 @@ static void step_worker(core_state *core, const core_event *event) {
 drover_status core_step(core_state *core, const core_event *event, core_effects *effects, drover_error *err) {
     core->effects = effects;
     core->now_ms = event->now_ms;
-    charge_runs(core);
+    charge_shares(core);
     switch (event->kind) {
     case CORE_ADD_RUN:
     case CORE_ADD_JOB:
@@ -190,12 +176,13 @@ drover_status core_step(core_state *core, const core_event *event, core_effects 
     case CORE_CANCEL:
     case CORE_RETRY: step_run(core, event); break;
     case CORE_REPORT:
+    case CORE_DRAIN:
     case CORE_HEARTBEAT:
     case CORE_CHECKPOINT:
     case CORE_OUTCOME:
     case CORE_LEAVE: step_worker(core, event); break;
     case CORE_JOIN: worker_join(core, event->session, event->offer); break;
-    case CORE_RESUME: core->config.paused = false; break;
+    case CORE_RESUME: resume(core, event->run); break;
     case CORE_TICK: tick(core); break;
     }
     core->effects = NULL;

@@ -5,10 +5,11 @@
  * each batch with CORE_TICK, which alone hands out work.
  *
  * Invariants:
- * - A job ends once. Only an outcome from a live attempt, reported by its holder, can end it.
- * - An attempt's number is never used again, in any epoch, and an attempt that has ended stays so.
+ * - A job succeeds once. Only an outcome from a live attempt, reported by its holder under its seal, counts.
+ * - An attempt's number is never used again, and an attempt that has ended stays so.
  * - A job is queued or has live attempts, never both, and only once its parents have succeeded.
- * - A worker's attempts belong to one run. All but its first are leases ahead, which cost nothing to lose.
+ * - The attempts in a worker's slot are alike. All but the first are leases ahead, which cost nothing to lose.
+ * - A worker's slots together take no more threads, memory or GPUs than it has.
  * - An exclusive attempt is the only one on its host.
  *
  * Events lend their pointers for the call. After a failed step the core can only be freed. */
@@ -23,7 +24,7 @@
 
 #define CORE_MAX_FAILURES 3    /* attempts that may fail before their job does */
 #define CORE_MAX_LOSSES 10     /* workers that a job may lose with no checkpoint between */
-#define CORE_MAX_HELD 64       /* attempts that one worker holds */
+#define CORE_MAX_SLOTS 256     /* of one worker */
 #define CORE_MAX_HELPERS 63    /* of one leader */
 #define CORE_MAX_AFFINITIES 16 /* remembered for one worker */
 #define CORE_STRIKES 3 /* failures in a row, each of another job than the last, that set a worker aside */
@@ -31,7 +32,7 @@
 #define CORE_NO_DEADLINE INT64_MAX
 
 typedef struct {
-    uint64_t epoch; /* higher than that of any earlier core on this state */
+    uint64_t last_attempt; /* attempts are numbered on from here, where no other core's have been */
     uint32_t lease_ms;
     uint32_t heartbeat_ms;
     bool paused; /* hands out nothing until CORE_RESUME */
@@ -46,6 +47,10 @@ typedef struct {
     const char *worker;
     const char *cpu_model;
     uint32_t numerics;
+    const char *labels; /* a line, KEY=VALUE, for each */
+    uint32_t gpus;
+    uint32_t retries;
+    uint32_t absent_timeout_s;
 } core_needs;
 
 /* What a worker has. Strings are never NULL. */
@@ -57,6 +62,11 @@ typedef struct {
     uint64_t memory_bytes;
     bool commands;
     uint32_t numerics;
+    const char *labels;
+    uint32_t gpus;
+    uint32_t slots;             /* 0 means 1 */
+    uint32_t engine_threads;    /* for a job, not a command, that names none; 0 is one slot's share */
+    uint64_t host_memory_bytes; /* for the jobs of all workers on its host; 0 is no limit */
 } core_offer;
 
 /* These numbers are stored. */
@@ -74,6 +84,7 @@ typedef enum {
 typedef struct {
     core_job_state state;
     uint32_t attempts; /* that started and have ended */
+    uint32_t rejections;
     uint8_t failures;
     uint8_t losses;
     bool cached;
@@ -87,6 +98,7 @@ typedef struct {
     uint32_t max_helpers;
     bool cacheable;
     bool may_duplicate;
+    bool may_displace;      /* it checkpoints when asked, so a higher priority may take its place */
     core_job_record record; /* zero for a new job */
 } core_job_spec;
 
@@ -101,18 +113,19 @@ typedef enum {
 } core_ending;
 
 typedef enum {
-    CORE_ADD_RUN, /* run, job_count; that many CORE_ADD_JOB follow at once */
+    CORE_ADD_RUN, /* run, job_count, seal, owner, priority; that many CORE_ADD_JOB follow at once */
     CORE_ADD_JOB, /* run, spec */
-    CORE_ADOPT,   /* attempt, run, job, session, offer (name and host): a lease from before a restart */
+    CORE_ADOPT,   /* attempt, run, job, session, slot, offer (its host): a lease from before a restart */
     CORE_CACHED,  /* run, job: its result is known already */
     CORE_CANCEL,  /* run */
     CORE_RETRY,   /* run */
-    CORE_RESUME,
+    CORE_RESUME, /* run: if it is not 0, the other runs that the core has now are left as they are */
     CORE_JOIN,       /* session, offer */
-    CORE_REPORT,     /* session, draining: any sign of life */
+    CORE_REPORT,     /* session, draining, round_trip_ms: any sign of life */
+    CORE_DRAIN, /* session: it is given nothing more */
     CORE_HEARTBEAT,  /* session, held, affinities */
-    CORE_CHECKPOINT, /* session, attempt */
-    CORE_OUTCOME,    /* session, attempt, ending (up to RETURNED), elapsed_us */
+    CORE_CHECKPOINT, /* session, attempt, seal */
+    CORE_OUTCOME,    /* session, attempt, seal, ending (up to RETURNED), elapsed_us */
     CORE_LEAVE,      /* session: all that it holds is returned */
     CORE_TICK,
 } core_event_kind;
@@ -125,6 +138,11 @@ typedef struct {
     uint32_t job_count;
     uint64_t session;
     uint64_t attempt;
+    uint64_t seal; /* a run's, which no other run has; or an attempt's, which is that plus its job's index */
+    uint32_t slot;
+    const char *owner;
+    int32_t priority;
+    uint32_t round_trip_ms;
     const core_job_spec *spec;
     const core_offer *offer;
     const uint64_t *held;
@@ -139,12 +157,16 @@ typedef struct {
 typedef enum {
     CORE_LOOK_UP,          /* run, job: its parents are done; answer CORE_CACHED before the tick if it is */
     CORE_JOB_CHANGED,      /* run, job, record: write it */
-    CORE_ATTEMPT_BEGAN,    /* attempt, run, job, session, leader, ahead, brief: write it and send it */
+    CORE_ATTEMPT_BEGAN,    /* attempt, run, job, session, slot, leader, ahead, brief: write it and send it */
     CORE_ATTEMPT_MISSING,  /* the same fields: send it again */
     CORE_ATTEMPT_ENDED,    /* those, with ending, started and cacheable: write it and send its release */
     CORE_RELEASE,          /* attempt, session: it is not live */
     CORE_SAVE_CHECKPOINT,  /* attempt, run, job, session: the event's checkpoint counts */
     CORE_TEAM_CHANGED,     /* attempt (the leader's), session */
+    CORE_SUSPEND,          /* attempt, run, job, session, again: ask it to make way */
+    CORE_UNLOAD,           /* session: ask it to free its idle slots' memory */
+    CORE_JOB_GIVEN_UP,     /* run, job: it is about to fail, for its absent_timeout_s */
+    CORE_JOB_REPRIEVED,    /* run, job, session: it failed there, and is queued for other workers */
     CORE_WORKER_SET_ASIDE, /* session, and the run and job that it failed last */
     CORE_WORKER_GONE,      /* session, ending; follows the ends of its attempts */
     CORE_RUN_OVER,         /* run, counts: every job has ended, and the core has forgotten the run */
@@ -163,6 +185,8 @@ typedef struct {
     uint64_t session;
     uint64_t attempt;
     uint64_t leader; /* not 0 for a helper's lease, which is never stored */
+    uint32_t slot;
+    bool again;
     bool ahead;
     bool brief; /* such jobs take milliseconds */
     bool started;

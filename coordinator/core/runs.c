@@ -1,157 +1,56 @@
-/* Runs: their graphs of jobs, and the queues in which jobs wait. */
+/* Runs: their owners, their graphs of jobs, and what is done to all of a run's jobs at once. */
 #include "coordinator/core/state.h"
 
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool queues_match(const core_queue *a, const core_queue *b) {
-    return a->affinity == b->affinity && a->needs.threads == b->needs.threads &&
-           a->needs.memory_bytes == b->needs.memory_bytes && a->needs.commands == b->needs.commands &&
-           a->needs.exclusive == b->needs.exclusive && a->needs.numerics == b->needs.numerics &&
-           strcmp(a->needs.worker, b->needs.worker) == 0 &&
-           strcmp(a->needs.cpu_model, b->needs.cpu_model) == 0 &&
-           memcmp(a->failed_on, b->failed_on, sizeof a->failed_on) == 0;
-}
-
-/* Finds or makes the run's queue that is like `pattern`. */
-static core_queue *queue_like(core_state *core, core_run *run, const core_queue *pattern) {
-    core_queue **link = &run->queues;
-    while (*link && !queues_match(*link, pattern))
-        link = &(*link)->next;
-    if (!*link) {
-        core_queue *queue = core_allocate(core, 1, sizeof *queue);
-        if (!queue)
+/* A newcomer, owner or run, starts level with the least served, or it would have the cluster until it caught
+ * up. */
+static core_owner *owner_join(core_state *core, const char *name) {
+    uint64_t least_ms = core->owners ? UINT64_MAX : 0;
+    core_owner *owner = core->owners;
+    for (; owner && strcmp(owner->name, name) != 0; owner = owner->next)
+        least_ms = owner->share.used_ms < least_ms ? owner->share.used_ms : least_ms;
+    if (!owner) {
+        if (!(owner = core_allocate(core, 1, sizeof *owner)))
             return NULL;
-        *queue = (core_queue){
-            .needs = pattern->needs, .affinity = pattern->affinity, .first = NO_JOB, .last = NO_JOB};
-        memcpy(queue->failed_on, pattern->failed_on, sizeof queue->failed_on);
-        queue->needs.worker = core_copy_text(core, pattern->needs.worker);
-        queue->needs.cpu_model = core_copy_text(core, pattern->needs.cpu_model);
-        *link = queue;
+        *owner = (core_owner){.next = core->owners, .name = core_copy_text(core, name), .share.used_ms = least_ms};
+        core->owners = owner;
     }
-    return core->out_of_memory ? NULL : *link;
+    owner->runs++;
+    return owner;
 }
 
-static void enqueue_between(core_run *run, uint32_t index, uint32_t previous, uint32_t next) {
-    core_job *job = &run->jobs[index];
-    job->record.state = CORE_JOB_QUEUED;
-    job->previous = previous;
-    job->next = next;
-    *(previous == NO_JOB ? &job->queue->first : &run->jobs[previous].next) = index;
-    *(next == NO_JOB ? &job->queue->last : &run->jobs[next].previous) = index;
-    job->queue->queued++;
-}
-
-/* It has had its turn, so it goes to the front. */
-void job_requeue(core_run *run, uint32_t index) {
-    enqueue_between(run, index, NO_JOB, run->jobs[index].queue->first);
-}
-
-void job_dequeue(core_run *run, uint32_t index) {
-    core_job *job = &run->jobs[index];
-    assert(job->record.state == CORE_JOB_QUEUED);
-    *(job->previous == NO_JOB ? &job->queue->first : &run->jobs[job->previous].next) = job->next;
-    *(job->next == NO_JOB ? &job->queue->last : &run->jobs[job->next].previous) = job->previous;
-    job->queue->queued--;
-}
-
-static void job_become_ready(core_state *core, core_run *run, uint32_t index) {
-    enqueue_between(run, index, run->jobs[index].queue->last, NO_JOB);
-    if (run->jobs[index].cacheable)
-        core_emit(core, (core_effect){.kind = CORE_LOOK_UP, .run = run->id, .job = index});
-}
-
-static void job_open(core_state *core, core_run *run, uint32_t index) {
-    core_job *job = &run->jobs[index];
-    job->record.state = CORE_JOB_BLOCKED;
-    job->queue->unfinished++;
-    run->unfinished++;
-    if (job->parents_left == 0)
-        job_become_ready(core, run, index);
-}
-
-void job_avoid_worker(core_state *core, core_run *run, uint32_t index, uint64_t session) {
-    core_job *job = &run->jobs[index];
-    core_queue pattern = *job->queue;
-    if (pattern.failed_on[0] != session) {
-        memmove(pattern.failed_on + 1, pattern.failed_on, sizeof pattern.failed_on - sizeof session);
-        pattern.failed_on[0] = session;
-    }
-    core_queue *queue = queue_like(core, run, &pattern);
-    if (queue) {
-        job->queue->unfinished--;
-        job->queue = queue;
-        queue->unfinished++;
-    }
-}
-
-void job_changed(core_state *core, const core_run *run, uint32_t index) {
-    core_emit(core,
-              (core_effect){
-                  .kind = CORE_JOB_CHANGED, .run = run->id, .job = index, .record = run->jobs[index].record});
-}
-
-static void job_close(core_state *core, core_run *run, uint32_t index, core_job_state state) {
-    core_job *job = &run->jobs[index];
-    assert(!job_has_ended(job));
-    if (job->record.state == CORE_JOB_QUEUED)
-        job_dequeue(run, index);
-    job->record.state = state;
-    while (job->attempts)
-        attempt_revoke(core, job->attempts);
-    job->queue->unfinished--;
-    run->unfinished--;
-    job_changed(core, run, index);
-}
-
-/* A chain may be very long, so this keeps its own stack, in the links that an ended job no longer needs. */
-static void skip_descendants(core_state *core, core_run *run, uint32_t index) {
-    uint32_t top = index;
-    run->jobs[top].next = NO_JOB;
-    while (top != NO_JOB) {
-        const core_job *parent = &run->jobs[top];
-        top = parent->next;
-        for (uint32_t edge = parent->first_child; edge != NO_JOB; edge = run->edges[edge].next) {
-            uint32_t child = run->edges[edge].child;
-            if (!job_has_ended(&run->jobs[child])) {
-                job_close(core, run, child, CORE_JOB_SKIPPED);
-                run->jobs[child].next = top;
-                top = child;
-            }
-        }
-    }
-}
-
-void job_end(core_state *core, core_run *run, uint32_t index, core_job_state state) {
-    job_close(core, run, index, state);
-    if (state != CORE_JOB_SUCCEEDED) {
-        skip_descendants(core, run, index);
+static void owner_leave(core_state *core, core_owner *owner) {
+    if (!owner || --owner->runs > 0)
         return;
-    }
-    for (uint32_t edge = run->jobs[index].first_child; edge != NO_JOB; edge = run->edges[edge].next) {
-        core_job *child = &run->jobs[run->edges[edge].child];
-        if (--child->parents_left == 0 && !job_has_ended(child))
-            job_become_ready(core, run, run->edges[edge].child);
-    }
+    core_owner **link = &core->owners;
+    while (*link != owner)
+        link = &(*link)->next;
+    *link = owner->next;
+    free(owner->name);
+    free(owner);
 }
 
-void run_add(core_state *core, uint64_t id, uint32_t job_count) {
+void run_add(core_state *core, const core_event *event) {
     core_run *run = core_allocate(core, 1, sizeof *run);
     if (!run)
         return;
-    run->id = id;
-    run->jobs_expected = job_count;
-    run->jobs = core_allocate(core, job_count, sizeof *run->jobs);
-    /* A newcomer starts level with the least served, or it would have the cluster until it caught up. */
-    for (size_t i = 0; i < core->runs.count; i++) {
-        const core_run *other = core->runs.entries[i].value;
-        if (i == 0 || other->used_ms < run->used_ms)
-            run->used_ms = other->used_ms;
+    *run = (core_run){.id = event->run,
+                      .seal = event->seal,
+                      .owner = owner_join(core, event->owner ? event->owner : ""),
+                      .priority = event->priority,
+                      .jobs = core_allocate(core, event->job_count, sizeof *run->jobs),
+                      .jobs_expected = event->job_count};
+    for (size_t i = 0, seen = 0; i < core->runs.count; i++) {
+        const core_run *other = run_at(core, i);
+        if (other->owner == run->owner && (seen++ == 0 || other->share.used_ms < run->share.used_ms))
+            run->share.used_ms = other->share.used_ms;
     }
-    if (!run->jobs || !id_map_put(&core->runs, id, run)) {
+    if (core->out_of_memory || !id_map_put(&core->runs, run->id, run)) {
         core->out_of_memory = true;
-        run_free(run);
+        run_free(core, run);
     }
 }
 
@@ -199,6 +98,7 @@ void run_add_job(core_state *core, core_run *run, const core_job_spec *spec) {
         .max_helpers = (uint8_t)(spec->max_helpers < CORE_MAX_HELPERS ? spec->max_helpers : CORE_MAX_HELPERS),
         .cacheable = spec->cacheable,
         .may_duplicate = spec->may_duplicate,
+        .may_displace = spec->may_displace,
     };
     for (size_t i = 0; i < spec->parent_count; i++) {
         assert(spec->parents[i] < index);
@@ -212,31 +112,67 @@ void run_add_job(core_state *core, core_run *run, const core_job_spec *spec) {
 }
 
 void run_cancel(core_state *core, core_run *run) {
+    blame_forget(run);
     for (uint32_t i = 0; i < run->job_count; i++)
         if (!job_has_ended(&run->jobs[i]))
             job_close(core, run, i, CORE_JOB_CANCELLED);
 }
 
 void run_retry(core_state *core, core_run *run) {
+    blame_forget(run);
     for (uint32_t i = 0; i < run->job_count; i++) {
         core_job *job = &run->jobs[i];
         if (job->record.state > CORE_JOB_SUCCEEDED) {
             job->record.failures = 0;
             job->record.losses = 0;
+            job->record.rejections = 0;
+            job->reprieves = 0;
             job_open(core, run, i);
             job_changed(core, run, i);
         }
     }
 }
 
-void run_free(core_run *run) {
-    while (run->queues) {
-        core_queue *queue = run->queues;
-        run->queues = queue->next;
-        free((void *)queue->needs.worker);
-        free((void *)queue->needs.cpu_model);
-        free(queue);
+/* The search is made again only when the worker that it found has gone, or another has joined. */
+static bool is_suited(const core_state *core, core_queue *queue) {
+    const core_worker *witness = id_map_get(&core->workers, queue->witness);
+    if (witness && worker_takes_work(witness))
+        return true;
+    for (size_t i = 0; queue->roster != core->roster && i < core->workers.count; i++) {
+        if (worker_suits(worker_at(core, i), &queue->needs)) {
+            queue->witness = worker_at(core, i)->session;
+            return true;
+        }
     }
+    return false;
+}
+
+void run_watch_absence(core_state *core, core_run *run) {
+    for (core_queue *queue = run->queues; queue; queue = queue->next) {
+        if (!queue->needs.absent_timeout_s || run->dormant || queue->queued == 0 || is_suited(core, queue)) {
+            queue->roster = 0;
+            continue;
+        }
+        if (!queue->roster)
+            queue->absent_from_ms = core->now_ms;
+        queue->roster = core->roster;
+        int64_t due_ms = queue->absent_from_ms + (int64_t)queue->needs.absent_timeout_s * 1000;
+        if (core->now_ms < due_ms) {
+            core_wake_at(core, due_ms);
+            continue;
+        }
+        while (queue->queued > 0) {
+            core_emit(core, (core_effect){.kind = CORE_JOB_GIVEN_UP, .run = run->id, .job = queue->first});
+            job_end(core, run, queue->first, CORE_JOB_FAILED);
+        }
+        queue->roster = 0;
+    }
+}
+
+void run_free(core_state *core, core_run *run) {
+    owner_leave(core, run->owner);
+    blame_forget(run);
+    queues_free(run);
     free(run->edges);
     free(run->jobs);
     free(run);

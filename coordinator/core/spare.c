@@ -1,44 +1,44 @@
-/* The last part of a pass: workers that no queued job wants duplicate stragglers, or else help leaders. */
+/* The last part of a pass: slots that no queued job wants duplicate stragglers, or else help leaders. */
 #include "coordinator/core/state.h"
 
 /* A straggler has run for twice as long as its like usually do, and long enough to be worth a copy. */
 #define STRAGGLER_FACTOR 2
 #define STRAGGLER_MIN_MS 2000
 
-#define NO_SLOT SIZE_MAX
+#define NOBODY SIZE_MAX
+
+static bool has_loaded(const core_worker *worker, uint64_t affinity) {
+    for (const core_slot *slot = worker->slots; slot < worker->slots + worker->slot_count; slot++)
+        if (!slot->first && slot->loaded == affinity)
+            return true;
+    return false;
+}
 
 /* The place in free_workers of one that could work beside `attempt`, with its model loaded if there is one.
  */
 static size_t find_spare(const core_state *core, const core_attempt *attempt, bool as_helper) {
     const core_queue *queue = attempt_job(attempt)->queue;
-    size_t found = NO_SLOT;
+    size_t found = NOBODY;
     for (size_t i = 0; i < core->free_count; i++) {
         const core_worker *worker = core->free_workers[i];
-        if (as_helper && (worker->first || worker->gave_up_on == attempt->id))
+        /* A copy on the straggler's own machine would be as slow. */
+        if (as_helper ? worker->gave_up_on == attempt->id : worker == attempt->worker)
             continue;
-        if (worker_is_set_aside(core, worker) || !placement_host_is_open(core, worker->host, queue) ||
-            !placement_allows(core, worker, queue))
+        if (worker_is_set_aside(core, worker) ||
+            !worker_has_room(worker, attempt->run, &queue->needs, as_helper ? WITH(LOAD_HELPERS) : 0) ||
+            !worker_may_take(core, worker, attempt->run, queue))
             continue;
-        if (worker->loaded == queue->affinity && !worker->first)
+        if (has_loaded(worker, queue->affinity))
             return i;
-        found = found == NO_SLOT ? i : found;
+        found = found == NOBODY ? i : found;
     }
     return found;
 }
 
-static void employ(core_state *core, size_t slot, core_attempt *attempt, bool as_helper) {
-    core_worker *worker = core->free_workers[slot];
-    core->free_workers[slot] = core->free_workers[--core->free_count];
-    if (worker->first)
-        attempt_revoke(core, worker->first);
-    attempt_begin(core, worker, attempt->run, attempt->job, as_helper ? attempt : NULL);
-}
-
-/* What the worker at this position is running, if others could join in. */
-static core_attempt *shareable_attempt(const core_state *core, size_t position) {
-    const core_worker *worker = core->workers.entries[position].value;
-    core_attempt *attempt = worker->first;
-    return attempt && !attempt->leader && !attempt_job(attempt)->queue->needs.exclusive ? attempt : NULL;
+/* What the slot is running, if others could join in. */
+static core_attempt *shareable_attempt(const core_slot *slot) {
+    core_attempt *attempt = slot->first;
+    return attempt && !attempt->leader && !attempt->leaving && !slot->load.exclusive ? attempt : NULL;
 }
 
 static void duplicate_if_straggling(core_state *core, core_attempt *attempt) {
@@ -51,38 +51,49 @@ static void duplicate_if_straggling(core_state *core, core_attempt *attempt) {
         core_wake_at(core, late_ms);
         return;
     }
-    size_t slot = find_spare(core, attempt, false);
-    if (slot != NO_SLOT)
-        employ(core, slot, attempt, false);
+    size_t position = find_spare(core, attempt, false);
+    if (position != NOBODY)
+        placement_start(core, position, attempt->run, attempt->job, NULL);
 }
 
-/* Gives one more helper to the leader with the fewest. */
+static bool is_needier(const core_attempt *leader, const core_attempt *other) {
+    if (other && leader->run->priority != other->run->priority)
+        return leader->run->priority > other->run->priority;
+    return !other || leader->helper_count < other->helper_count;
+}
+
+/* Gives one more helper to the leader, of the highest priority, that has the fewest. */
 static bool add_helper(core_state *core) {
     core_attempt *neediest = NULL;
-    size_t its_slot = NO_SLOT;
+    size_t its_position = NOBODY;
     for (size_t i = 0; i < core->workers.count; i++) {
-        core_attempt *leader = shareable_attempt(core, i);
-        if (!leader || !worker_takes_work(leader->worker) ||
-            leader->helper_count >= attempt_job(leader)->max_helpers ||
-            (neediest && neediest->helper_count <= leader->helper_count))
-            continue;
-        size_t slot = find_spare(core, leader, true);
-        if (slot != NO_SLOT) {
-            neediest = leader;
-            its_slot = slot;
+        const core_worker *worker = worker_at(core, i);
+        for (uint32_t slot = 0; slot < worker->slot_count && worker_takes_work(worker); slot++) {
+            core_attempt *leader = shareable_attempt(&worker->slots[slot]);
+            if (!leader || leader->helper_count >= attempt_job(leader)->max_helpers ||
+                !is_needier(leader, neediest))
+                continue;
+            size_t position = find_spare(core, leader, true);
+            if (position != NOBODY) {
+                neediest = leader;
+                its_position = position;
+            }
         }
     }
     if (neediest)
-        employ(core, its_slot, neediest, true);
+        placement_start(core, its_position, neediest->run, neediest->job, neediest);
     return neediest != NULL;
 }
 
-void spare_use_free_workers(core_state *core) {
+void spare_use_free_slots(core_state *core) {
     for (size_t i = 0; i < core->workers.count && core->free_count > 0; i++) {
-        core_attempt *attempt = shareable_attempt(core, i);
-        if (attempt)
-            duplicate_if_straggling(core, attempt);
+        const core_worker *worker = worker_at(core, i);
+        for (uint32_t slot = 0; slot < worker->slot_count; slot++) {
+            core_attempt *attempt = shareable_attempt(&worker->slots[slot]);
+            if (attempt)
+                duplicate_if_straggling(core, attempt);
+        }
     }
-    while (core->free_count > 0 && add_helper(core)) {
+    while (core->free_count > 0 && !core->out_of_memory && add_helper(core)) {
     }
 }

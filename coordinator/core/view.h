@@ -15,6 +15,9 @@ typedef struct {
     uint64_t leader;
     int64_t started_ms;
     uint32_t helper_count;
+    uint32_t slot;
+    uint32_t threads;
+    uint64_t seal;
 } core_attempt_view;
 
 typedef struct {
@@ -24,7 +27,9 @@ typedef struct {
     int64_t seen_ms;
     uint64_t succeeded;
     uint64_t failed;
-    core_attempt_view running;
+    uint32_t slots;
+    uint32_t jobs;    /* that it is running */
+    uint32_t helping; /* its other slots in use */
 } core_worker_view;
 
 typedef struct {
@@ -45,6 +50,8 @@ bool core_has_run(const core_state *core, uint64_t run);
 bool core_view_counts(const core_state *core, uint64_t run, core_counts *counts);
 bool core_view_job(const core_state *core, uint64_t run, uint32_t job, core_job_view *view);
 bool core_view_worker(const core_state *core, uint64_t session, core_worker_view *view);
+/* What the slot is running; false if it is idle. */
+bool core_view_slot(const core_state *core, uint64_t session, uint32_t slot, core_attempt_view *view);
 bool core_view_attempt(const core_state *core, uint64_t session, uint64_t attempt, core_attempt_view *view);
 
 /* Why the run's jobs are waiting, the unplaceable first. Returns the number of reasons. */

@@ -31,12 +31,19 @@ static void order(service *self, worker_session *session, buffer *list, const vo
     service_check(self, !list->failed);
 }
 
+static void order_once(service *self, worker_session *session, buffer *list, uint64_t attempt) {
+    for (size_t i = 0; i < BUFFER_COUNT(list, uint64_t); i++)
+        if (BUFFER_ITEMS(list, uint64_t)[i] == attempt)
+            return;
+    order(self, session, list, &attempt, sizeof attempt);
+}
+
 static void attempt_began(service *self, const core_effect *effect, worker_session *session) {
     const Drover__WorkerInfo *info = session->info;
     if (!effect->leader) {
         store_add_attempt(self->store, &(store_attempt){.id = effect->attempt,
                                                         .job = job_of(effect),
-                                                        .session = session->id,
+                                                        .session = session->id, .slot = effect->slot,
                                                         .worker = info->name,
                                                         .host = info->host,
                                                         .started_ms = self->time.unix_ms});
@@ -49,7 +56,7 @@ static void log_ending(service *self, const core_effect *effect, const store_out
     static const char *const words[] = {
         [CORE_END_SUCCEEDED] = "succeeded",
         [CORE_END_FAILED] = "failed",
-        [CORE_END_REJECTED] = "failed for good",
+        [CORE_END_REJECTED] = "failed",
         [CORE_END_RETURNED] = "handed back",
         [CORE_END_LOST] = "lost",
         [CORE_END_REVOKED] = "stopped",
@@ -109,13 +116,17 @@ static void attempt_ended(service *self, const core_effect *effect, const worker
         outcome.reusable = effect->cacheable && !result->uncacheable;
         results_accept(self, job_of(effect), &outcome, result);
     } else if (outcome.error) {
+        if (reported && reported->result) {
+            outcome.result = service_pack(self, &reported->result->base);
+            results_use_blobs(self, (store_job_id){effect->run, STORE_WHOLE_RUN}, &reported->result->base);
+        }
         store_write_outcome(self->store, job_of(effect), &outcome);
     }
 }
 
 static void save_checkpoint(service *self, const core_effect *effect, worker_session *session,
                             const Drover__Checkpoint *checkpoint) {
-    results_save_checkpoint(self, job_of(effect), checkpoint);
+    results_save_checkpoint(self, job_of(effect), effect->attempt, checkpoint);
     Drover__SavedCheckpoint saved = DROVER__SAVED_CHECKPOINT__INIT;
     saved.attempt = effect->attempt;
     saved.step = checkpoint->step;
@@ -125,7 +136,7 @@ static void save_checkpoint(service *self, const core_effect *effect, worker_ses
 static void carry_out_for_worker(service *self, const core_effect *effect, worker_session *session,
                                  event_cargo cargo) {
     const char *name = session->info->name;
-    bool reported = cargo.outcome && cargo.outcome->attempt == effect->attempt;
+    bool reported = cargo.outcome && cargo.outcome->attempt == effect->attempt && effect->ending != CORE_END_REVOKED;
     if (effect->kind == CORE_ATTEMPT_BEGAN)
         attempt_began(self, effect, session);
     else if (effect->kind == CORE_ATTEMPT_ENDED)
@@ -143,10 +154,13 @@ static void carry_out_for_worker(service *self, const core_effect *effect, worke
         if (cargo.checkpoint)
             save_checkpoint(self, effect, session, cargo.checkpoint);
         break;
-    case CORE_TEAM_CHANGED:
-        session->has_orders = true;
-        session->team_leader = effect->attempt;
+    case CORE_TEAM_CHANGED: order_once(self, session, &session->leaders, effect->attempt); break;
+    case CORE_SUSPEND:
+        if (!effect->again)
+            run_log(self, job_of(effect), name, "making way for a higher priority");
+        order_once(self, session, &session->suspensions, effect->attempt);
         break;
+    case CORE_UNLOAD: session->has_orders = session->unload = true; break;
     case CORE_WORKER_SET_ASIDE:
         log_warning("worker %s failed %d jobs in a row, and is set aside", name, CORE_STRIKES);
         run_log(self, (store_job_id){effect->run, STORE_WHOLE_RUN}, name,
@@ -154,8 +168,26 @@ static void carry_out_for_worker(service *self, const core_effect *effect, worke
         break;
     default:
         log_info("worker %s %s", name, effect->ending == CORE_END_LOST ? "fell silent" : "left");
+        if (session->drained && effect->ending != CORE_END_LOST)
+            store_write_drain(self->store, session->id, false);
         session_remove(self, session);
         break;
+    }
+}
+
+static void give_up(service *self, store_job_id id) {
+    Drover__Job *job;
+    Drover__Result **parents;
+    if (!results_read_job(self, id, &job, &parents))
+        return;
+    const Drover__Needs *needs = job->needs;
+    const char *who = needs->worker[0] ? arena_printf(&self->scratch, "the worker '%s'", needs->worker)
+                      : needs->cpu[0]  ? arena_printf(&self->scratch, "every worker with the CPU '%s'", needs->cpu)
+                                       : "every worker that could take it";
+    const char *error = who ? arena_printf(&self->scratch, "%s was absent for %u s (absent_timeout_s), and was given up", who, needs->absent_timeout_s) : NULL;
+    if (error) {
+        store_write_outcome(self->store, id, &(store_outcome){.worker = needs->worker, .error = error});
+        run_log(self, id, NULL, "failed: %s", error);
     }
 }
 
@@ -164,6 +196,10 @@ static void carry_out(service *self, const core_effect *effect, event_cargo carg
         results_look_up(self, job_of(effect));
     else if (effect->kind == CORE_JOB_CHANGED)
         store_write_record(self->store, job_of(effect), effect->record);
+    else if (effect->kind == CORE_JOB_GIVEN_UP)
+        give_up(self, job_of(effect));
+    else if (effect->kind == CORE_JOB_REPRIEVED)
+        run_log(self, job_of(effect), NULL, "queued for another worker, since its own may be at fault");
     else if (effect->kind == CORE_RUN_OVER)
         outputs_begin(self, effect->run, &effect->counts);
     else

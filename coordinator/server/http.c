@@ -16,17 +16,23 @@
 #include "common/page.h"
 #include "common/random.h"
 #include "common/text.h"
+#include "coordinator/server/history.h"
 #include "coordinator/server/live.h"
 
 #define TOKEN_BYTES 24
 #define TOKEN_DIGITS (2 * TOKEN_BYTES)
-#define MAX_CONNECTIONS 128
+#define MAX_CONNECTIONS 512
+/* Beyond this many, a new connection ends the oldest, so that slow clients cannot shut out the rest. */
+#define KEPT_CONNECTIONS 384
 #define IDLE_TIMEOUT_S 10
+#define HTML "text/html; charset=utf-8"
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
 struct http_server {
     struct MHD_Daemon *daemon;
     live_view view;
+    int sockets[KEPT_CONNECTIONS]; /* oldest first */
+    size_t socket_count;
     char token[TOKEN_DIGITS + 1];
     char url[ADDRESS_TEXT_BYTES + TOKEN_DIGITS + 32];
 };
@@ -50,7 +56,7 @@ static const struct {
     const char *path, *type;
     drover_status (*write)(live_view *view, buffer *out, drover_error *err);
 } routes[] = {
-    {"/", "text/html; charset=utf-8", write_page},
+    {"/", HTML, write_page},
     {"/status.json", "application/json", live_write_json},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", live_write_metrics},
     {"/healthz", PLAIN_TEXT, write_health},
@@ -90,6 +96,17 @@ static bool has_token(const http_server *self, struct MHD_Connection *connection
     return given && strlen(given) == TOKEN_DIGITS && sodium_memcmp(given, self->token, TOKEN_DIGITS) == 0;
 }
 
+static enum MHD_Result answer_history(const http_server *self, struct MHD_Connection *connection) {
+    const char *name = MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "name");
+    buffer body = {0};
+    drover_error err;
+    drover_status status = history_serve_page(self->view.source, name, &body, &err);
+    unsigned failure = status == DROVER_ERROR_INPUT ? MHD_HTTP_NOT_FOUND : MHD_HTTP_INTERNAL_SERVER_ERROR;
+    enum MHD_Result result = status == DROVER_OK ? respond(connection, MHD_HTTP_OK, HTML, buffer_text(&body)) : respond(connection, failure, PLAIN_TEXT, err.message);
+    buffer_free(&body);
+    return result;
+}
+
 static enum MHD_Result answer(void *user, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
                               size_t *upload_size, void **request) {
@@ -102,7 +119,9 @@ static enum MHD_Result answer(void *user, struct MHD_Connection *connection, con
             "of http.token in the state folder.\n");
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return respond(connection, MHD_HTTP_METHOD_NOT_ALLOWED, PLAIN_TEXT, "This server is read-only.\n");
-    for (size_t i = 0; i < ARRAY_COUNT(routes); i++) {
+    if (strcmp(path, "/history") == 0)
+return answer_history(self, connection);
+for (size_t i = 0; i < ARRAY_COUNT(routes); i++) {
         if (strcmp(path, routes[i].path) != 0)
             continue;
         buffer body = {0};
@@ -115,7 +134,31 @@ static enum MHD_Result answer(void *user, struct MHD_Connection *connection, con
         return result;
     }
     return respond(connection, MHD_HTTP_NOT_FOUND, PLAIN_TEXT,
-                   "There are only /, /status.json, /metrics and /healthz.\n");
+                   "There are only /, /status.json, /metrics, /history and /healthz.\n");
+}
+
+static void forget_socket(http_server *self, int fd) {
+    size_t kept = 0;
+    for (size_t i = 0; i < self->socket_count; i++)
+        if (self->sockets[i] != fd)
+            self->sockets[kept++] = self->sockets[i];
+    self->socket_count = kept;
+}
+
+static void note_connection(void *user, struct MHD_Connection *connection, void **context,
+                            enum MHD_ConnectionNotificationCode change) {
+    (void)context;
+    http_server *self = user;
+    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    if (change == MHD_CONNECTION_NOTIFY_CLOSED) {
+        forget_socket(self, fd);
+        return;
+    }
+    if (self->socket_count == KEPT_CONNECTIONS) {
+        shutdown(self->sockets[0], SHUT_RDWR);
+        forget_socket(self, self->sockets[0]);
+    }
+    self->sockets[self->socket_count++] = fd;
 }
 
 /* ---- Starting ---- */
@@ -190,7 +233,7 @@ static drover_status start(http_server *self, const char *text, drover_error *er
         return error_input(err, "--http: %s", err->message);
     self->daemon = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, answer, self, MHD_OPTION_LISTEN_SOCKET, fd,
                                     MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
-                                    MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_END);
+                                    MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_NOTIFY_CONNECTION, note_connection, self, MHD_OPTION_END);
     if (!self->daemon)
         return error_set(err, DROVER_ERROR_FAILED, "--http: cannot start the server");
     if (address_is_wildcard(&address) && gethostname(address.host, sizeof address.host - 1) != 0)

@@ -17,19 +17,17 @@ static Drover__Assignment *make_assignment(service *self, const worker_session *
     assignment->n_parents = assignment->job->n_parents;
     assignment->leader = attempt.leader;
     assignment->run = attempt.run;
-    const store_checkpoint *saved =
-        attempt.leader ? NULL : store_read_checkpoint(self->store, job, &self->scratch);
-    if (saved) {
-        assignment->checkpoint =
-            service_unpack(self, &drover__checkpoint__descriptor, saved->checkpoint, &self->scratch);
-    }
+    assignment->seal = attempt.seal;
+    assignment->slot = attempt.slot;
+    assignment->threads = attempt.threads;
+    assignment->checkpoint = attempt.leader ? NULL : results_read_checkpoint(self, job, NULL);
     return assignment;
 }
 
-static Drover__Team *make_team(service *self, const worker_session *session) {
+static Drover__Team *make_team(service *self, const worker_session *session, uint64_t leader) {
     core_attempt_view members[CORE_MAX_HELPERS + 1];
     size_t count =
-        session->team_leader ? core_view_team(self->core, session->id, session->team_leader, members) : 0;
+core_view_team(self->core, session->id, leader, members);
     Drover__Team *team = count > 0 ? service_need(self, CODEC_NEW(&self->scratch, Team, team)) : NULL;
     if (!team || !(team->helpers = service_array(self, count, sizeof *team->helpers)))
         return NULL;
@@ -40,7 +38,7 @@ static Drover__Team *make_team(service *self, const worker_session *session) {
 }
 
 static void send_all(service *self, const worker_session *session) {
-    return_address to = {.peer = session->peer, .session = session->id};
+    return_address to = {.peer = session->peer, .request = session->last_request, .session = session->id};
     size_t assigned = BUFFER_COUNT(&session->assignments, uint64_t);
     Drover__Orders orders = DROVER__ORDERS__INIT;
     orders.n_release = BUFFER_COUNT(&session->releases, uint64_t);
@@ -48,8 +46,11 @@ static void send_all(service *self, const worker_session *session) {
     orders.n_saved = BUFFER_COUNT(&session->saved, Drover__SavedCheckpoint);
     orders.saved = (Drover__SavedCheckpoint **)service_array(self, orders.n_saved, sizeof(void *));
     orders.assignments = (Drover__Assignment **)service_array(self, assigned, sizeof(void *));
-    if (!orders.saved || !orders.assignments)
+    orders.teams = (Drover__Team **)service_array(self, BUFFER_COUNT(&session->leaders, uint64_t), sizeof(void *));
+    if (!orders.saved || !orders.assignments || !orders.teams)
         return;
+    orders.drain = session->drained;
+    orders.unload = session->unload;
     for (size_t i = 0; i < orders.n_saved; i++)
         orders.saved[i] = &BUFFER_ITEMS(&session->saved, Drover__SavedCheckpoint)[i];
     size_t bytes = 0;
@@ -65,7 +66,11 @@ static void send_all(service *self, const worker_session *session) {
             bytes += drover__assignment__get_packed_size(assignment);
         }
     }
-    orders.team = make_team(self, session);
+    for (size_t i = 0; i < BUFFER_COUNT(&session->leaders, uint64_t); i++)
+        if ((orders.teams[orders.n_teams] = make_team(self, session, BUFFER_ITEMS(&session->leaders, uint64_t)[i])))
+            orders.n_teams++;
+    orders.n_suspend = BUFFER_COUNT(&session->suspensions, uint64_t);
+    orders.suspend = BUFFER_ITEMS(&session->suspensions, uint64_t);
     service_send(self, &to, ENVELOPE(ORDERS, orders, &orders));
 }
 
@@ -73,8 +78,13 @@ void orders_send(service *self, worker_session *session) {
     /* One that has not joined has no address. Its first heartbeat will put it right. */
     if (session->joined && !store_failed(self->store))
         send_all(self, session);
-    session->has_orders = false;
-    session->team_leader = 0;
+    orders_clear(session);
+}
+
+void orders_clear(worker_session *session) {
+    session->has_orders = session->unload = false;
+    buffer_free(&session->leaders);
+    buffer_free(&session->suspensions);
     buffer_free(&session->releases);
     buffer_free(&session->assignments);
     buffer_free(&session->saved);

@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include "common/log.h"
+#include "coordinator/server/history.h"
 
 #define MANY_JOBS 10000
 
@@ -11,6 +12,7 @@
 typedef struct {
     store_bytes spec;
     store_bytes output; /* its result if it succeeded, or else its checkpoint if it has one */
+    store_bytes remains;
     const char *error;
     core_job_state state;
     bool cached;
@@ -27,6 +29,7 @@ typedef struct {
     size_t attempt_count;
     aggregate_output output;
     char *output_dir;
+Drover__HistoryRun *record;
 } aggregation;
 
 /* Sorts the attempts by job, keeping their order. */
@@ -76,6 +79,8 @@ static void aggregate(service_task *task) {
         jobs[i].state = (Drover__JobStatus__State)row->state;
         jobs[i].cached = row->cached;
         jobs[i].error = row->error;
+        if (row->remains.size > 0)
+            jobs[i].remains = unpack(task, &drover__result__descriptor, row->remains);
         if (row->state == CORE_JOB_SUCCEEDED) {
             jobs[i].result =
                 row->output.size > 0 ? unpack(task, &drover__result__descriptor, row->output) : &empty;
@@ -92,6 +97,8 @@ static void aggregate(service_task *task) {
         work->output_dir = input.submission->output_dir;
         task->status = task->options->aggregate(&input, &work->output, &task->error);
     }
+    if (task->status == DROVER_OK && work->status->state >= DROVER__RUN_STATUS__STATE__SUCCEEDED)
+        work->record = history_read_outputs(task->options->blobs, work->output.files, work->output.count, &task->memory);
 }
 
 static void clear_aggregation(service_task *task) {
@@ -113,7 +120,10 @@ static packed_job pack_job(service *self, const store_job *row, arena *page, are
     }
     const store_checkpoint *saved = store_read_checkpoint(self->store, row->id, page);
     job.output = saved ? copy_bytes(memory, saved->checkpoint) : (store_bytes){0};
-    job.error = job.state == CORE_JOB_FAILED ? arena_strdup(memory, row->outcome.error) : NULL;
+    if (job.state == CORE_JOB_FAILED) {
+        job.error = arena_strdup(memory, row->outcome.error);
+        job.remains = copy_bytes(memory, row->outcome.result);
+    }
     return job;
 }
 
@@ -190,7 +200,8 @@ static void end_run(service *self, service_task *task) {
     run->state = (store_run_state)status->state;
     run->error = status->error;
     store_update_run(self->store, run);
-    const char *word = words[run->state - STORE_RUN_SUCCEEDED];
+history_keep(self, run, work->record);
+const char *word = words[run->state - STORE_RUN_SUCCEEDED];
     const char *colon = run->error[0] ? ": " : "";
     log_info("run %llu (%s) %s%s%s", (unsigned long long)run->id, run->name, word, colon, run->error);
     run_log(self, whole, NULL, "the run %s%s%s", word, colon, run->error);
@@ -242,7 +253,7 @@ bool outputs_are_being_made(const service *self) {
 }
 
 void on_fetch(service *self, const return_address *from, const Drover__Envelope *message) {
-    const store_run *run = run_require(self, from, message->fetch->run);
+    const store_run *run = run_require(self, from, message->fetch->run, message->fetch->token);
     if (!run)
         return;
     Drover__FetchReply *reply =

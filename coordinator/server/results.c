@@ -78,14 +78,29 @@ static void release_checkpoint_blobs(service *self, store_job_id id) {
     }
 }
 
+static void forget_checkpoint(service *self, store_job_id id) {
+    store_forget_checkpoint(self->store, id);
+    release_checkpoint_blobs(self, id);
+}
+
+Drover__Checkpoint *results_read_checkpoint(service *self, store_job_id id, bool *dropped) {
+    const store_checkpoint *saved = store_read_checkpoint(self->store, id, &self->scratch);
+    Drover__Checkpoint *checkpoint = saved ? service_unpack(self, &drover__checkpoint__descriptor, saved->checkpoint, &self->scratch) : NULL;
+    if (!checkpoint || results_have_blobs(self, &checkpoint->base, NULL))
+        return checkpoint;
+    run_log(self, id, NULL, "its checkpoint at step %llu is corrupt or missing, so it starts again", (unsigned long long)saved->step);
+    forget_checkpoint(self, id);
+    if (dropped)
+        *dropped = true;
+    return NULL;
+}
+
 static void keep_result(service *self, store_job_id id, const store_outcome *outcome,
                         const Drover__Result *result) {
     store_write_outcome(self->store, id, outcome);
     results_use_blobs(self, (store_job_id){id.run, STORE_WHOLE_RUN}, &result->base);
-    if (store_read_checkpoint(self->store, id, &self->scratch)) {
-        store_forget_checkpoint(self->store, id);
-        release_checkpoint_blobs(self, id);
-    }
+    if (store_read_checkpoint(self->store, id, &self->scratch))
+        forget_checkpoint(self, id);
 }
 
 static bool is_ready(const service *self, store_job_id id) {
@@ -120,7 +135,7 @@ static void inherit_checkpoint(service *self, store_job_id id, const hash256 *ke
     const Drover__Checkpoint *checkpoint =
         service_unpack(self, &drover__checkpoint__descriptor, found->checkpoint, &self->scratch);
     if (checkpoint && results_have_blobs(self, &checkpoint->base, NULL)) {
-        store_write_checkpoint(self->store, id, key, found);
+        store_write_checkpoint(self->store, id, key, &(store_checkpoint){.step = found->step, .checkpoint = found->checkpoint});
         results_use_blobs(self, id, &checkpoint->base);
         run_log(self, id, NULL, "takes up an earlier run's checkpoint, at step %llu",
                 (unsigned long long)found->step);
@@ -141,14 +156,15 @@ void results_look_up(service *self, store_job_id id) {
         inherit_checkpoint(self, id, &keys.checkpoint);
 }
 
-void results_save_checkpoint(service *self, store_job_id id, const Drover__Checkpoint *checkpoint) {
+void results_save_checkpoint(service *self, store_job_id id, uint64_t attempt, const Drover__Checkpoint *checkpoint) {
     const store_checkpoint *saved = store_read_checkpoint(self->store, id, &self->scratch);
-    if (saved && saved->step >= checkpoint->step)
+    /* An attempt that is behind what it was given could not use it, and began again. */
+    if (saved && saved->attempt == attempt && saved->step >= checkpoint->step)
         return;
     job_keys keys;
     bool shared = read_keys(self, id, &keys);
     release_checkpoint_blobs(self, id);
     store_write_checkpoint(self->store, id, shared ? &keys.checkpoint : NULL,
-                           &(store_checkpoint){checkpoint->step, service_pack(self, &checkpoint->base)});
+                           &(store_checkpoint){checkpoint->step, service_pack(self, &checkpoint->base), attempt});
     results_use_blobs(self, id, &checkpoint->base);
 }

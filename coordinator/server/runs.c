@@ -2,6 +2,7 @@
 #include "coordinator/server/service_state.h"
 
 #include "common/log.h"
+#include "common/random.h"
 
 #define JOBS_PER_PAGE 512
 #define LOG_ENTRIES_PER_REPLY 500
@@ -21,13 +22,15 @@ static void add_job(service *self, const store_job *row, arena *memory) {
                   .exclusive = needs->exclusive,
                   .worker = needs->worker,
                   .cpu_model = needs->cpu,
-                  .numerics = needs->numerics},
+                  .numerics = needs->numerics,
+.labels = labels_text(self, needs->labels, needs->n_labels, memory), .gpus = needs->gpus, .retries = needs->retries, .absent_timeout_s = needs->absent_timeout_s},
         .affinity = affinity_number(job->affinity),
         .parents = job->parents,
         .parent_count = job->n_parents,
         .max_helpers = job->max_helpers,
         .cacheable = job->cacheable,
         .may_duplicate = job->may_duplicate,
+        .may_displace = job->kind_case == DROVER__JOB__KIND_STAGE || job->max_helpers > 0,
         .record = row->record,
     };
     effects_queue(self, (core_event){.kind = CORE_ADD_JOB, .run = row->id.run, .spec = &spec});
@@ -78,25 +81,27 @@ static void adopt_attempts(service *self, uint64_t run) {
                                    .run = run,
                                    .job = attempt->job.index,
                                    .attempt = attempt->id,
-                                   .session = attempt->session,
-                                   .offer = &(core_offer){.name = attempt->worker, .host = attempt->host}});
+                                   .session = attempt->session, .slot = attempt->slot,
+                                   .offer = &(core_offer){.host = attempt->host}});
     }
 }
 
 void run_load(service *self, const store_run *run) {
-    effects_queue(self, (core_event){.kind = CORE_ADD_RUN, .run = run->id, .job_count = run->job_count});
+    effects_queue(self, (core_event){.kind = CORE_ADD_RUN, .run = run->id, .job_count = run->job_count, .seal = random_at(run->token, run->id), .owner = run->owner, .priority = run->priority});
     add_jobs(self, run);
     adopt_attempts(self, run->id);
     effects_carry_out(self, (event_cargo){0});
 }
 
-store_run *run_require(service *self, const return_address *from, uint64_t run) {
+store_run *run_require(service *self, const return_address *from, uint64_t run, uint64_t token) {
     store_run *found = store_read_run(self->store, run, &self->scratch);
-    if (!found) {
-        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT, "there is no run %llu",
-                       (unsigned long long)run);
-    }
-    return found;
+    if (found && (!token || token == found->token))
+        return found;
+    service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT,
+                   found ? "run %llu is now another: the coordinator's state was put back, so submit again"
+                         : "there is no run %llu",
+                   (unsigned long long)run);
+    return NULL;
 }
 
 void run_cancel_jobs(service *self, const store_run *run) {
@@ -113,7 +118,7 @@ static void answer_with_status(service *self, const return_address *to, uint64_t
 }
 
 void on_cancel(service *self, const return_address *from, const Drover__Envelope *message) {
-    const store_run *run = run_require(self, from, message->cancel->run);
+    const store_run *run = run_require(self, from, message->cancel->run, 0);
     if (run) {
         run_cancel_jobs(self, run);
         answer_with_status(self, from, run->id);
@@ -121,7 +126,7 @@ void on_cancel(service *self, const return_address *from, const Drover__Envelope
 }
 
 void on_retry(service *self, const return_address *from, const Drover__Envelope *message) {
-    store_run *run = run_require(self, from, message->retry->run);
+    store_run *run = run_require(self, from, message->retry->run, 0);
     if (!run)
         return;
     if (run->state != STORE_RUN_RUNNING && run->state != STORE_RUN_SUCCEEDED) {
@@ -141,7 +146,7 @@ void on_retry(service *self, const return_address *from, const Drover__Envelope 
 }
 
 void on_logs(service *self, const return_address *from, const Drover__Envelope *message) {
-    const store_run *run = run_require(self, from, message->logs->run);
+    const store_run *run = run_require(self, from, message->logs->run, 0);
     if (!run)
         return;
     Drover__LogsReply reply = DROVER__LOGS_REPLY__INIT;

@@ -1,20 +1,19 @@
 #include "coordinator/server/server.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/random.h"
 #include "coordinator/server/http.h"
 #include "coordinator/server/keyring.h"
+#include "coordinator/server/state_folder.h"
 #include "coordinator/server/task_pool.h"
 
 /* A batch shares one commit. These bound how long its first message waits for an answer. */
@@ -22,16 +21,12 @@
 #define BATCH_MS 10
 
 #define LONGEST_WAIT_MS 1000
-#define LOCK_PATIENCE_MS 500
 
 struct server {
     server_options options;
-    char state_dir[PATH_MAX];
+    state_folder folder;
     net_address address;
-    int lock_fd;
     int signal_fd;
-    state_store *store;
-    blob_store blobs;
     keyring keys;
     transport_server *transport;
     task_pool *pool;
@@ -62,38 +57,28 @@ static drover_status watch_signals(server *self, drover_error *err) {
     return DROVER_OK;
 }
 
-/* The kernel drops the lock with the process, however that ends. One just killed may need a moment. */
-static drover_status lock_state(server *self, drover_error *err) {
-    char path[PATH_MAX];
-    if (file_make_folders(self->options.state_dir, err) != DROVER_OK)
-        return error_input(err, "%s", err->message);
-    if (!realpath(self->options.state_dir, self->state_dir))
-        return error_errno(err, "%s", self->options.state_dir);
-    TRY(path_join(path, self->state_dir, "lock", err));
-    self->lock_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (self->lock_fd < 0)
-        return error_errno(err, "cannot open %s", path);
-    int64_t until_ms = clock_now_ms() + LOCK_PATIENCE_MS;
-    while (flock(self->lock_fd, LOCK_EX | LOCK_NB) != 0) {
-        if (errno != EWOULDBLOCK) {
-            return error_errno(err, "cannot lock %s; use a state folder on a file system that has locks",
-                               path);
+/* `drover run` would take the cluster's address, and its workers' leases. */
+static drover_status refuse_a_clusters_runs(server *self, drover_error *err) {
+    arena memory = {0};
+    size_t count;
+    const store_run *runs = store_read_runs(self->folder.store, 0, &memory, &count);
+    drover_status status = DROVER_OK;
+    for (size_t i = 0; i < count && status == DROVER_OK; i++) {
+        if (runs[i].origin == STORE_FROM_SUBMIT) {
+            status = error_input(err, "%s is a cluster's state folder, whose run %llu has not ended: start its "
+                                 "coordinator and use drover submit, or choose another --state",
+                                 self->options.state_dir, (unsigned long long)runs[i].id);
         }
-        if (clock_now_ms() >= until_ms)
-            return error_input(err, "%s is in use by another coordinator or run", self->options.state_dir);
-        clock_sleep_ms(20);
     }
-    return DROVER_OK;
+    arena_free(&memory);
+    return status;
 }
 
 static drover_status open_state(server *self, drover_error *err) {
-    char path[PATH_MAX];
-    TRY(lock_state(self, err));
-    TRY(path_join(path, self->state_dir, "state.db", err));
-    TRY(store_open(path, &self->store, err));
-    TRY(path_join(path, self->state_dir, "blobs", err));
-    TRY(blob_store_open(&self->blobs, path, err));
-    return keyring_read(self->store, clock_unix_ms(), &self->keys, err);
+    TRY(state_folder_open(&self->folder, self->options.state_dir, false, err));
+    if (self->options.local)
+        TRY(refuse_a_clusters_runs(self, err));
+    return keyring_read(self->folder.store, clock_unix_ms(), &self->keys, err);
 }
 
 static drover_status choose_advertised_host(server *self, drover_error *err) {
@@ -118,12 +103,12 @@ static drover_status choose_advertised_host(server *self, drover_error *err) {
 static drover_status start_listening(server *self, drover_error *err) {
     const key_pair *keys = &self->keys.pairs[KEY_ROLE_NONE];
     net_address listen = self->options.listen;
-    uint16_t kept_port = listen.port ? 0 : (uint16_t)store_read_setting(self->store, "port");
+    uint16_t kept_port = listen.port ? 0 : (uint16_t)store_read_setting(self->folder.store, "port");
     if (kept_port)
         listen.port = kept_port;
     drover_status status = transport_server_open(&listen, keys, &self->transport, err);
     if (status != DROVER_OK && kept_port) {
-        if (!self->options.local) {
+        if (!self->options.local && !self->folder.restored) {
             return error_wrap(err, "the join files name port %u, and another --listen port would void them",
                               kept_port);
         }
@@ -131,12 +116,12 @@ static drover_status start_listening(server *self, drover_error *err) {
     }
     TRY(status);
     self->address.port = transport_server_port(self->transport);
-    store_write_setting(self->store, "port", self->address.port);
+    store_write_setting(self->folder.store, "port", self->address.port);
     return DROVER_OK;
 }
 
 static drover_status admit_keys(server *self, drover_error *err) {
-    TRY(keyring_read(self->store, clock_unix_ms(), &self->keys, err));
+    TRY(keyring_read(self->folder.store, clock_unix_ms(), &self->keys, err));
     transport_server_allow(self->transport, self->keys.grants, self->keys.grant_count);
     return DROVER_OK;
 }
@@ -144,7 +129,7 @@ static drover_status admit_keys(server *self, drover_error *err) {
 static drover_status publish_keys(void *user, drover_error *err) {
     server *self = user;
     TRY(admit_keys(self, err));
-    return keyring_write_join_files(&self->keys, self->state_dir, &self->address, err);
+    return keyring_write_join_files(&self->keys, self->folder.path, &self->address, err);
 }
 
 static void send_message(void *user, const transport_peer *peer, const void *data, size_t size) {
@@ -175,9 +160,9 @@ static drover_status start(server *self, drover_error *err) {
     TRY(open_state(self, err));
     TRY(start_listening(self, err));
     TRY(task_pool_open(&self->pool, err));
-    service_options options = {.store = self->store,
-                               .blobs = &self->blobs,
-                               .state_dir = self->state_dir,
+    service_options options = {.store = self->folder.store,
+                               .blobs = &self->folder.blobs,
+                               .state_dir = self->folder.path,
                                .lease_ms = self->options.lease_ms,
                                .local = self->options.local,
                                .user = self,
@@ -186,11 +171,13 @@ static drover_status start(server *self, drover_error *err) {
                                .keys_changed = publish_keys,
                                .plan = plan_make,
                                .aggregate = aggregate_run};
+    random_secret(&options.random, sizeof options.random);
     TRY(service_open(&options, read_clocks(self), &self->service, err));
     TRY(service_end(self->service, &self->deadline_ms, err));
     if (self->options.http)
-        TRY(http_open(self->options.http, self->state_dir, self->service, &self->http, err));
-    return publish_keys(self, err);
+        TRY(http_open(self->options.http, self->folder.path, self->service, &self->http, err));
+    TRY(publish_keys(self, err));
+    return state_folder_settle(&self->folder, !self->options.local, err);
 }
 
 drover_status server_open(const server_options *options, server **opened, drover_error *err) {
@@ -199,7 +186,7 @@ drover_status server_open(const server_options *options, server **opened, drover
         return error_memory(err);
     self->options = *options;
     self->options.lease_ms = options->lease_ms ? options->lease_ms : SERVICE_DEFAULT_LEASE_MS;
-    self->lock_fd = self->signal_fd = -1;
+    self->folder.lock_fd = self->signal_fd = -1;
     drover_status status = start(self, err);
     if (status != DROVER_OK) {
         server_close(self);
@@ -217,11 +204,9 @@ void server_close(server *self) {
     service_close(self->service);
     if (self->transport)
         transport_server_close(self->transport);
-    store_close(self->store);
     if (self->signal_fd >= 0)
         close(self->signal_fd);
-    if (self->lock_fd >= 0)
-        close(self->lock_fd);
+    state_folder_close(&self->folder);
     free(self);
 }
 

@@ -5,8 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "coordinator/server/history.h"
+
 #define HEARTBEATS_PER_LEASE 10
 #define FULL_OUTBOX_BYTES ((size_t)4 << 20)
+/* A longer answer would not fit in a frame, or on a slow link would be asked for again before it had come. */
+#define ENCLOSE_BYTES ((size_t)512 << 10)
 
 /* In the outbox, each is followed by its bytes. */
 typedef struct {
@@ -57,7 +61,7 @@ void *service_unpack(service *self, const ProtobufCMessageDescriptor *type, stor
     return message;
 }
 
-void service_send(service *self, const return_address *to, Drover__Envelope *envelope) {
+static void queue_message(service *self, const return_address *to, Drover__Envelope *envelope) {
     envelope->version = DROVER__PROTOCOL__PROTOCOL_VERSION;
     envelope->request = to->request;
     envelope->epoch = self->epoch;
@@ -68,6 +72,21 @@ void service_send(service *self, const return_address *to, Drover__Envelope *env
         uint8_t *end = (uint8_t *)self->outbox.data + self->outbox.size;
         buffer_resize(&self->outbox, self->outbox.size + drover__envelope__pack(envelope, end));
     }
+}
+
+void service_send(service *self, const return_address *to, Drover__Envelope *envelope) {
+    Drover__Blob *blob;
+    drover_error err;
+    if (!to->client || envelope->body_case == DROVER__ENVELOPE__BODY_BLOB_CHUNK ||
+        envelope->body_case == DROVER__ENVELOPE__BODY_BUNDLE ||
+        drover__envelope__get_packed_size(envelope) < ENCLOSE_BYTES) {
+        queue_message(self, to, envelope);
+        return;
+    }
+    store_bytes bytes = service_pack(self, &envelope->base);
+    /* On a full disk, a frame may still hold it. */
+    bool enclosed = bytes.data && blob_store_put(self->options.blobs, bytes.data, bytes.size, &self->scratch, &blob, &err) == DROVER_OK;
+    queue_message(self, to, enclosed ? ENVELOPE(ENCLOSURE, enclosure, blob) : envelope);
 }
 
 void service_refuse(service *self, const return_address *to, Drover__Refusal__Code code, const char *format,
@@ -96,6 +115,8 @@ static const route routes[] = {
     {DROVER__ENVELOPE__BODY_RELAY, KEY_ROLE_WORKER, on_relay},
     {DROVER__ENVELOPE__BODY_BLOB_GET, KEY_ROLE_NONE, on_blob_get},
     {DROVER__ENVELOPE__BODY_BLOB_PUT, KEY_ROLE_NONE, on_blob_put},
+    {DROVER__ENVELOPE__BODY_BUNDLE_GET, KEY_ROLE_NONE, on_bundle_get},
+    {DROVER__ENVELOPE__BODY_BUNDLE, KEY_ROLE_NONE, on_bundle},
     {DROVER__ENVELOPE__BODY_SUBMIT, KEY_ROLE_CLIENT, on_submit},
     {DROVER__ENVELOPE__BODY_STATUS, KEY_ROLE_CLIENT, on_status},
     {DROVER__ENVELOPE__BODY_WORKERS, KEY_ROLE_CLIENT, on_workers},
@@ -105,6 +126,9 @@ static const route routes[] = {
     {DROVER__ENVELOPE__BODY_RETRY, KEY_ROLE_CLIENT, on_retry},
     {DROVER__ENVELOPE__BODY_GC, KEY_ROLE_CLIENT, on_gc},
     {DROVER__ENVELOPE__BODY_ROTATE, KEY_ROLE_CLIENT, on_rotate},
+    {DROVER__ENVELOPE__BODY_DRAIN, KEY_ROLE_CLIENT, on_drain},
+    {DROVER__ENVELOPE__BODY_BACKUP, KEY_ROLE_CLIENT, on_backup},
+{DROVER__ENVELOPE__BODY_HISTORY, KEY_ROLE_CLIENT, on_history},
 };
 
 static void dispatch(service *self, const return_address *from, key_role role,
@@ -123,10 +147,21 @@ static void dispatch(service *self, const return_address *from, key_role role,
     service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT, "a coordinator takes no such message");
 }
 
+static void open_enclosure(service *self, const return_address *from, const Drover__Blob *blob) {
+    drover_error err;
+    (void)error_input(&err, "a request may take at most %d bytes", DROVER__BLOB_LIMITS__ENCLOSURE_BYTES);
+    const Drover__Envelope *message = blob->size > DROVER__BLOB_LIMITS__ENCLOSURE_BYTES ? NULL :
+        blob_store_read_message(self->options.blobs, blob, &drover__envelope__descriptor, &self->scratch, &err);
+    if (message)
+        dispatch(self, from, KEY_ROLE_CLIENT, message);
+    else
+        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT, "%s", err.message);
+}
+
 static void receive(service *self, const transport_message *raw) {
     drover_error err;
     drover_error unused;
-    return_address from = {.peer = raw->peer};
+    return_address from = {.peer = raw->peer, .client = raw->role == KEY_ROLE_CLIENT};
     uint32_t version = DROVER__PROTOCOL__PROTOCOL_VERSION;
     const Drover__Envelope *message =
         codec_unpack(&drover__envelope__descriptor, raw->data, raw->size, &self->scratch, &err);
@@ -144,11 +179,13 @@ static void receive(service *self, const transport_message *raw) {
     } else if (version != DROVER__PROTOCOL__PROTOCOL_VERSION) {
         service_refuse(
             self, &from, DROVER__REFUSAL__CODE__VERSION,
-            "the coordinator speaks protocol version %d, and this program version %u: use the same "
-            "release of Drover on both",
-            DROVER__PROTOCOL__PROTOCOL_VERSION, version);
+            "the coordinator speaks protocol version %d, and this program version %u: upgrade Drover on "
+            "%s machine",
+            DROVER__PROTOCOL__PROTOCOL_VERSION, version, version < DROVER__PROTOCOL__PROTOCOL_VERSION ? "this" : "the coordinator's");
     } else if (!message) {
         service_refuse(self, &from, DROVER__REFUSAL__CODE__INPUT, "%s", err.message);
+    } else if (message->body_case == DROVER__ENVELOPE__BODY_ENCLOSURE && from.client) {
+        open_enclosure(self, &from, message->enclosure);
     } else {
         dispatch(self, &from, raw->role, message);
     }
@@ -206,10 +243,18 @@ drover_status service_end(service *self, int64_t *deadline_ms, drover_error *err
         self->keys_changed = false;
         TRY(self->options.keys_changed(self->options.user, err));
     }
-    gc_delete_unused_blobs(self);
+    bool copying = backup_advance(self);
+    if (gc_advance(self) || copying)
+        *deadline_ms = self->time.now_ms;
+    clear_scratch(self);
     send_outbox(self);
     tasks_start(self);
     return DROVER_OK;
+}
+
+/* Somewhere among 2^62 numbers, above those of version 1, which counted from the epoch. */
+static uint64_t first_attempts(uint64_t random) {
+    return ((uint64_t)1 << 61) + (random >> 2);
 }
 
 static void take_up_runs(service *self) {
@@ -234,7 +279,7 @@ drover_status service_open(const service_options *options, service_time time, se
     self->time = time;
     self->heartbeat_ms = options->lease_ms / HEARTBEATS_PER_LEASE;
     self->epoch = (uint64_t)store_read_setting(self->store, "epoch") + 1;
-    self->core = core_new(&(core_config){.epoch = self->epoch,
+    self->core = core_new(&(core_config){.last_attempt = first_attempts(options->random),
                                          .lease_ms = options->lease_ms,
                                          .heartbeat_ms = self->heartbeat_ms,
                                          .paused = options->local});
@@ -244,7 +289,8 @@ drover_status service_open(const service_options *options, service_time time, se
     }
     store_write_setting(self->store, "epoch", (int64_t)self->epoch);
     take_up_runs(self);
-    *opened = self;
+history_catch_up(self);
+*opened = self;
     return DROVER_OK;
 }
 
@@ -255,6 +301,8 @@ void service_close(service *self) {
         session_remove(self, self->sessions.entries[self->sessions.count - 1].value);
     id_map_free(&self->sessions);
     tasks_free(self);
+    gc_free(self);
+    backup_free(self);
     core_free(self->core);
     free(self->effects.items);
     buffer_free(&self->held_requests);

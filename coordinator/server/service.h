@@ -37,6 +37,7 @@ typedef struct {
     const char *state_dir; /* for messages */
     uint32_t lease_ms;
     bool local; /* see server_options */
+    uint64_t random; /* never drawn before: the state cannot tell which attempt numbers have been used */
 
     void *user;
     void (*send)(void *user, const transport_peer *peer, const void *data, size_t size);

@@ -8,12 +8,21 @@
 #include "coordinator/core/view.h"
 #include "coordinator/server/service.h"
 
+#define SERVICE_MAX_PROGRESS_BYTES 4096
+
 /* Where an answer goes. */
 typedef struct {
     transport_peer peer;
     uint64_t request;
     uint64_t session;
+    bool client;
 } return_address;
+
+/* A blob of a submission that is waiting for its uploads. */
+typedef struct {
+    uint64_t token;
+    hash256 hash;
+} blob_claim;
 
 /* A worker process. There is one for each worker that the core knows. */
 typedef struct {
@@ -24,15 +33,18 @@ typedef struct {
     transport_peer peer;
     transport_peer bulk_peer;
     bool has_bulk_peer;
-    buffer progress; /* packed */
-    uint64_t progress_attempt;
+    bool drained;          /* it was told to drain */
+    uint64_t last_request; /* of its latest Report */
+    buffer progress;       /* its last Heartbeat, packed, with nothing but `running` */
 
     /* The Orders that this batch is gathering. */
     bool has_orders;
     buffer releases;    /* uint64_t */
     buffer assignments; /* uint64_t */
     buffer saved;       /* Drover__SavedCheckpoint */
-    uint64_t team_leader;
+    buffer leaders;     /* uint64_t: whose teams to send */
+    buffer suspensions; /* uint64_t */
+    bool unload;
 } worker_session;
 
 typedef struct {
@@ -68,6 +80,10 @@ struct service {
     service_task *tasks;
     buffer held_requests; /* status.c's */
     arena scratch;        /* lasts for one message or task */
+    struct collection *collection; /* gc.c's, while one is under way */
+    struct backup *backup;         /* backup.c's, likewise */
+    buffer claims;                 /* blob_claim */
+    int64_t client_transfer_ms;    /* when a client last moved a blob or submitted */
 
     /* What waits for the commit. */
     buffer outbox;
@@ -135,7 +151,9 @@ bool results_read_job(service *self, store_job_id id, Drover__Job **job, Drover_
 void results_look_up(service *self, store_job_id id);
 void results_accept(service *self, store_job_id id, const store_outcome *outcome,
                     const Drover__Result *result);
-void results_save_checkpoint(service *self, store_job_id id, const Drover__Checkpoint *checkpoint);
+void results_save_checkpoint(service *self, store_job_id id, uint64_t attempt, const Drover__Checkpoint *checkpoint);
+/* The job's checkpoint, or NULL. One that has lost a blob is dropped, and `dropped`, unless NULL, says so. */
+Drover__Checkpoint *results_read_checkpoint(service *self, store_job_id id, bool *dropped);
 void results_use_blobs(service *self, store_job_id owner, const ProtobufCMessage *message);
 
 /* Appends a `const Drover__Blob *` for each that the blob store lacks, if `missing` is not NULL. */
@@ -149,14 +167,23 @@ void session_remove(service *self, worker_session *session);
 size_t sessions_joined(const service *self);
 void on_hello(service *self, const return_address *from, const Drover__Envelope *message);
 void on_report(service *self, const return_address *from, const Drover__Envelope *message);
+void on_drain(service *self, const return_address *from, const Drover__Envelope *message);
 void on_attach(service *self, const return_address *from, const Drover__Envelope *message);
 void on_relay(service *self, const return_address *from, const Drover__Envelope *message);
 
 /* What the core is told of a Job.affinity. */
 uint64_t affinity_number(ProtobufCBinaryData affinity);
 
+/* What it is told of labels, in `memory`. */
+const char *labels_text(service *self, Drover__Label *const *labels, size_t count, arena *memory);
+
+/* ---- outcomes.c ---- */
+
+void outcomes_take(service *self, uint64_t session, const Drover__Report *report);
+
 /* ---- orders.c ---- */
 
+void orders_clear(worker_session *session);
 void orders_send(service *self, worker_session *session);
 
 /* ---- runs.c ---- */
@@ -170,8 +197,8 @@ store_job *run_read_page(service *self, const store_run *run, uint32_t first, ar
 bool job_follows_its_parents(const Drover__Job *job, size_t index);
 void run_cancel_jobs(service *self, const store_run *run);
 
-/* Refuses the request if there is no such run. */
-store_run *run_require(service *self, const return_address *from, uint64_t run);
+/* Refuses the request if there is no such run, or if `token` is neither 0 nor the run's. */
+store_run *run_require(service *self, const return_address *from, uint64_t run, uint64_t token);
 void on_cancel(service *self, const return_address *from, const Drover__Envelope *message);
 void on_retry(service *self, const return_address *from, const Drover__Envelope *message);
 void on_logs(service *self, const return_address *from, const Drover__Envelope *message);
@@ -199,16 +226,26 @@ void status_answer(service *self, const return_address *to, const Drover__Status
 /* Returns when the next one is due. */
 int64_t status_answer_held(service *self);
 void on_status(service *self, const return_address *from, const Drover__Envelope *message);
+void on_history(service *self, const return_address *from, const Drover__Envelope *message);
 void on_workers(service *self, const return_address *from, const Drover__Envelope *message);
 
-/* ---- transfers.c, gc.c and keyring.c ---- */
+/* ---- transfers.c, gc.c, backup.c and keyring.c ---- */
 
 void on_blob_get(service *self, const return_address *from, const Drover__Envelope *message);
 void on_blob_put(service *self, const return_address *from, const Drover__Envelope *message);
+void on_bundle_get(service *self, const return_address *from, const Drover__Envelope *message);
+void on_bundle(service *self, const return_address *from, const Drover__Envelope *message);
+void on_backup(service *self, const return_address *from, const Drover__Envelope *message);
 void on_gc(service *self, const return_address *from, const Drover__Envelope *message);
 void on_rotate(service *self, const return_address *from, const Drover__Envelope *message);
 
-/* After the commit. */
-void gc_delete_unused_blobs(service *self);
+/* Keeps the blobs of a submission from collection until it is made again, with NULL, or is long abandoned. */
+void gc_claim(service *self, uint64_t token, const Drover__Submission *submission);
+
+/* After the commit, each does a little of its work, and returns whether there is more. */
+bool gc_advance(service *self);
+bool backup_advance(service *self);
+void gc_free(service *self);
+void backup_free(service *self);
 
 #endif

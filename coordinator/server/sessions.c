@@ -1,4 +1,4 @@
-/* What workers say: hellos, reports and relays. */
+/* What workers say: hellos, reports and relays. And who is to drain. */
 #include "coordinator/server/service_state.h"
 
 #include <stdlib.h>
@@ -7,8 +7,7 @@
 #include "common/log.h"
 
 #define MAX_WORKERS 16384
-#define MAX_INFO_BYTES 2048
-#define MAX_PROGRESS_BYTES 4096
+#define MAX_INFO_BYTES 16384
 
 worker_session *session_find(const service *self, uint64_t id) {
     return id_map_get(&self->sessions, id);
@@ -25,6 +24,7 @@ worker_session *session_add(service *self, uint64_t id, const Drover__WorkerInfo
     if (!session)
         return NULL;
     session->id = id;
+    session->drained = store_is_draining(self->store, id);
     if (!session_describe(self, session, info) ||
         !service_check(self, id_map_put(&self->sessions, id, session))) {
         session_remove(self, session);
@@ -37,9 +37,7 @@ void session_remove(service *self, worker_session *session) {
     id_map_remove(&self->sessions, session->id);
     arena_free(&session->memory);
     buffer_free(&session->progress);
-    buffer_free(&session->releases);
-    buffer_free(&session->assignments);
-    buffer_free(&session->saved);
+    orders_clear(session);
     free(session);
 }
 
@@ -50,6 +48,16 @@ size_t sessions_joined(const service *self) {
     return count;
 }
 
+const char *labels_text(service *self, Drover__Label *const *labels, size_t count, arena *memory) {
+    buffer lines = {0};
+    for (size_t i = 0; i < count; i++)
+        buffer_printf(&lines, "%s=%s\n", labels[i]->key, labels[i]->value);
+    const char *text = count > 0 ? arena_strdup(memory, buffer_text(&lines)) : "";
+    bool whole = service_check(self, text && !lines.failed);
+    buffer_free(&lines);
+    return whole ? text : "";
+}
+
 static void join(service *self, worker_session *session) {
     const Drover__WorkerInfo *info = session->info;
     core_offer offer = {.name = info->name,
@@ -58,8 +66,12 @@ static void join(service *self, worker_session *session) {
                         .threads = info->threads,
                         .memory_bytes = info->memory_bytes,
                         .commands = info->commands,
-                        .numerics = info->numerics};
+                        .numerics = info->numerics,
+.labels = labels_text(self, info->labels, info->n_labels, &self->scratch),
+.gpus = (uint32_t)info->n_gpus, .slots = info->slots, .engine_threads = info->engine_threads, .host_memory_bytes = info->host_memory_bytes};
     service_step(self, (core_event){.kind = CORE_JOIN, .session = session->id, .offer = &offer});
+    if (session->drained)
+        service_step(self, (core_event){.kind = CORE_DRAIN, .session = session->id});
     if (!session->joined) {
         log_info("worker %s joined from %s with %u thread%s", info->name, info->host, info->threads,
                  info->threads == 1 ? "" : "s");
@@ -120,11 +132,14 @@ static void take_heartbeat(service *self, worker_session *session, const Drover_
                                     .affinities = affinities,
                                     .affinity_count = count});
     session->has_orders = true;
-    if (heartbeat->progress && drover__progress__get_packed_size(heartbeat->progress) <= MAX_PROGRESS_BYTES) {
+    Drover__Heartbeat kept = DROVER__HEARTBEAT__INIT;
+    kept.running = heartbeat->running;
+    kept.n_running = heartbeat->n_running;
+    size_t slots = session->info->slots < CORE_MAX_SLOTS ? session->info->slots + 1 : CORE_MAX_SLOTS;
+    if (kept.n_running > 0 && drover__heartbeat__get_packed_size(&kept) <= slots * SERVICE_MAX_PROGRESS_BYTES) {
         buffer_free(&session->progress);
-        codec_pack(&heartbeat->progress->base, &session->progress);
+        codec_pack(&kept.base, &session->progress);
         service_check(self, !session->progress.failed);
-        session->progress_attempt = heartbeat->running;
     }
 }
 
@@ -133,32 +148,9 @@ static void take_checkpoint(service *self, const worker_session *session,
     /* One whose blobs are not here would be worse than the one before it. */
     if (report->checkpoint && results_have_blobs(self, &report->checkpoint->base, NULL)) {
         effects_queue(
-            self, (core_event){.kind = CORE_CHECKPOINT, .session = session->id, .attempt = report->attempt});
+            self, (core_event){.kind = CORE_CHECKPOINT, .session = session->id, .attempt = report->attempt, .seal = report->seal});
         effects_carry_out(self, (event_cargo){.checkpoint = report->checkpoint});
     }
-}
-
-static void take_outcome(service *self, const worker_session *session, Drover__AttemptOutcome outcome) {
-    static const core_ending endings[] = {
-        [DROVER__ATTEMPT_OUTCOME__KIND__FAILED] = CORE_END_FAILED,
-        [DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED] = CORE_END_SUCCEEDED,
-        [DROVER__ATTEMPT_OUTCOME__KIND__REJECTED] = CORE_END_REJECTED,
-        [DROVER__ATTEMPT_OUTCOME__KIND__RETURNED] = CORE_END_RETURNED,
-    };
-    core_ending ending = endings[outcome.kind];
-    if (ending == CORE_END_SUCCEEDED && outcome.result &&
-        !results_have_blobs(self, &outcome.result->base, NULL)) {
-        ending = CORE_END_FAILED;
-        outcome.error = "its result names a blob that the coordinator does not have";
-    }
-    if (outcome.progress && drover__progress__get_packed_size(outcome.progress) > MAX_PROGRESS_BYTES)
-        outcome.progress = NULL;
-    effects_queue(self, (core_event){.kind = CORE_OUTCOME,
-                                     .session = session->id,
-                                     .attempt = outcome.attempt,
-                                     .ending = ending,
-                                     .elapsed_us = outcome.elapsed_us});
-    effects_carry_out(self, (event_cargo){.outcome = &outcome});
 }
 
 static void take_log(service *self, const worker_session *session, const Drover__AttemptLog *line) {
@@ -176,18 +168,41 @@ void on_report(service *self, const return_address *from, const Drover__Envelope
         return;
     }
     session->peer = from->peer;
+    session->last_request = from->request;
     service_step(self,
-                 (core_event){.kind = CORE_REPORT, .session = session->id, .draining = report->draining});
+                 (core_event){.kind = CORE_REPORT, .session = session->id, .draining = report->draining, .round_trip_ms = report->round_trip_ms});
     for (size_t i = 0; i < report->n_logs; i++)
         take_log(self, session, report->logs[i]);
     for (size_t i = 0; i < report->n_checkpoints; i++)
         take_checkpoint(self, session, report->checkpoints[i]);
-    for (size_t i = 0; i < report->n_outcomes; i++)
-        take_outcome(self, session, *report->outcomes[i]);
+    outcomes_take(self, session->id, report);
     if (report->goodbye)
         service_step(self, (core_event){.kind = CORE_LEAVE, .session = session->id});
     else if (report->heartbeat)
         take_heartbeat(self, session, report->heartbeat);
+}
+
+void on_drain(service *self, const return_address *from, const Drover__Envelope *message) {
+    Drover__DrainReply reply = DROVER__DRAIN_REPLY__INIT;
+    for (size_t i = 0; i < self->sessions.count; i++) {
+        worker_session *session = self->sessions.entries[i].value;
+        core_worker_view view;
+        if (strcmp(session->info->name, message->drain->worker) != 0 || !core_view_worker(self->core, session->id, &view))
+            continue;
+        if (!session->drained)
+            log_info("worker %s is draining", session->info->name);
+        session->drained = session->has_orders = true;
+        store_write_drain(self->store, session->id, true);
+        service_step(self, (core_event){.kind = CORE_DRAIN, .session = session->id});
+        reply.workers++;
+        reply.running += view.jobs;
+    }
+    if (reply.workers > 0) {
+        service_send(self, from, ENVELOPE(DRAIN_REPLY, drain_reply, &reply));
+    } else {
+        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT,
+                       "no worker called '%.100s' is connected; drover workers lists them", message->drain->worker);
+    }
 }
 
 void on_attach(service *self, const return_address *from, const Drover__Envelope *message) {

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "coordinator/server/history.h"
+
 #define ENDED_RUNS_LISTED 20
 #define MAX_JOBS_LISTED 2000
 #define MAX_RUNNING_LISTED 64
@@ -39,8 +41,10 @@ static void add_waits(service *self, Drover__RunStatus *status, arena *memory) {
         if (wait) {
             wait->reason = arena_strdup(memory, waits[i].reason);
             wait->jobs = waits[i].jobs;
-            wait->example =
-                store_read_job_name(self->store, (store_job_id){status->run, waits[i].example}, memory);
+            const store_job *row = store_read_job(self->store, (store_job_id){status->run, waits[i].example}, memory);
+            const Drover__Job *job = row ? service_unpack(self, &drover__job__descriptor, row->spec, memory) : NULL;
+            wait->example = job ? job->name : "";
+            wait->needs = job ? job->needs : NULL;
             wait->unplaceable = waits[i].unplaceable;
             status->waits[status->n_waits++] = wait;
         }
@@ -57,6 +61,8 @@ Drover__RunStatus *status_of_run(service *self, const store_run *run, arena *mem
     status->error = arena_strdup(memory, run->error ? run->error : "");
     status->submitted_unix_ms = (uint64_t)run->submitted_ms;
     status->ended_unix_ms = (uint64_t)run->ended_ms;
+    status->owner = arena_strdup(memory, run->owner ? run->owner : "");
+    status->priority = run->priority;
     core_counts counts;
     if (!core_view_counts(self->core, run->id, &counts)) {
         status->counts = service_unpack(self, &drover__job_counts__descriptor, run->counts, memory);
@@ -67,6 +73,15 @@ Drover__RunStatus *status_of_run(service *self, const store_run *run, arena *mem
     if (service_check(self, !memory->failed) && !status->counts)
         service_damaged(self, run->id);
     return store_failed(self->store) ? NULL : status;
+}
+
+static Drover__Progress *live_progress(service *self, const worker_session *session, uint64_t attempt, arena *memory) {
+    store_bytes bytes = {(const uint8_t *)session->progress.data, session->progress.size};
+    const Drover__Heartbeat *beat = service_unpack(self, &drover__heartbeat__descriptor, bytes, memory);
+    for (size_t i = 0; beat && i < beat->n_running; i++)
+        if (beat->running[i]->attempt == attempt)
+            return beat->running[i]->progress;
+    return NULL;
 }
 
 static Drover__JobStatus *status_of_job(service *self, const store_job *row, arena *memory) {
@@ -83,17 +98,15 @@ static Drover__JobStatus *status_of_job(service *self, const store_job *row, are
     status->error = (char *)row->outcome.error;
     status->worker = (char *)row->outcome.worker;
     status->elapsed_ms = row->outcome.elapsed_us / 1000;
-    store_bytes progress = row->outcome.progress;
     if (view.running.id) {
         const worker_session *session = session_find(self, view.running.session);
         status->worker = arena_strdup(memory, session->info->name);
         status->helpers = view.running.helper_count;
         status->elapsed_ms = (uint64_t)(self->time.now_ms - view.running.started_ms);
-        progress = (store_bytes){0};
-        if (session->progress_attempt == view.running.id)
-            progress = (store_bytes){(const uint8_t *)session->progress.data, session->progress.size};
+        status->progress = live_progress(self, session, view.running.id, memory);
+    } else {
+        status->progress = service_unpack(self, &drover__progress__descriptor, row->outcome.progress, memory);
     }
-    status->progress = service_unpack(self, &drover__progress__descriptor, progress, memory);
     return status;
 }
 
@@ -103,24 +116,28 @@ static int by_index(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+static void add_if_running(service *self, Drover__RunStatus *status, uint64_t session, uint32_t slot, arena *memory) {
+    core_attempt_view attempt;
+    core_job_view job;
+    /* A job with helpers or a duplicate is listed once, for its first attempt. */
+    if (!core_view_slot(self->core, session, slot, &attempt) || attempt.run != status->run ||
+        !core_view_job(self->core, status->run, attempt.job, &job) || job.running.id != attempt.id)
+        return;
+    const store_job *row = store_read_job(self->store, (store_job_id){status->run, attempt.job}, memory);
+    Drover__JobStatus *running = row ? status_of_job(self, row, memory) : NULL;
+    if (running)
+        status->running[status->n_running++] = running;
+}
+
 static void add_running_jobs(service *self, Drover__RunStatus *status, arena *memory) {
     status->running = ARENA_NEW(memory, Drover__JobStatus *, MAX_RUNNING_LISTED);
     if (!status->running)
         return;
     for (size_t i = 0; i < self->sessions.count && status->n_running < MAX_RUNNING_LISTED; i++) {
-        core_worker_view worker;
-        core_job_view job;
-        /* A job with helpers or a duplicate is listed once, for its first attempt. */
-        if (!core_view_worker(self->core, self->sessions.entries[i].id, &worker) ||
-            worker.running.run != status->run ||
-            !core_view_job(self->core, status->run, worker.running.job, &job) ||
-            job.running.id != worker.running.id)
-            continue;
-        const store_job *row =
-            store_read_job(self->store, (store_job_id){status->run, worker.running.job}, memory);
-        Drover__JobStatus *running = row ? status_of_job(self, row, memory) : NULL;
-        if (running)
-            status->running[status->n_running++] = running;
+        core_worker_view worker = {0};
+        core_view_worker(self->core, self->sessions.entries[i].id, &worker);
+        for (uint32_t slot = 0; slot < worker.slots && status->n_running < MAX_RUNNING_LISTED; slot++)
+            add_if_running(self, status, self->sessions.entries[i].id, slot, memory);
     }
     qsort((void *)status->running, status->n_running, sizeof(Drover__JobStatus *), by_index);
 }
@@ -187,6 +204,8 @@ static bool is_unfinished(service *self, uint64_t id) {
 
 void on_status(service *self, const return_address *from, const Drover__Envelope *message) {
     const Drover__StatusRequest *request = message->status;
+    if (request->token && !run_require(self, from, request->run, request->token))
+        return;
     if (request->hold_ms == 0 || BUFFER_COUNT(&self->held_requests, held_request) >= MAX_HELD_REQUESTS) {
         status_answer(self, from, request);
         return;
@@ -225,9 +244,9 @@ static Drover__WorkerStatus__State state_of_worker(const core_worker_view *view)
         return DROVER__WORKER_STATUS__STATE__DRAINING;
     if (view->set_aside)
         return DROVER__WORKER_STATUS__STATE__SET_ASIDE;
-    if (view->running.leader)
-        return DROVER__WORKER_STATUS__STATE__HELPING;
-    return view->running.id ? DROVER__WORKER_STATUS__STATE__BUSY : DROVER__WORKER_STATUS__STATE__IDLE;
+    if (view->jobs > 0)
+        return DROVER__WORKER_STATUS__STATE__BUSY;
+    return view->helping > 0 ? DROVER__WORKER_STATUS__STATE__HELPING : DROVER__WORKER_STATUS__STATE__IDLE;
 }
 
 static int by_name(const void *a, const void *b) {
@@ -248,9 +267,12 @@ Drover__WorkersReply *service_workers(service *self, arena *memory, drover_error
         if (!status || !(status->info = service_need(self, codec_clone(&session->info->base, memory, err))))
             break;
         status->state = state_of_worker(&view);
-        status->run = view.running.run;
-        status->job =
-            store_read_job_name(self->store, (store_job_id){view.running.run, view.running.job}, memory);
+        core_attempt_view first = {0};
+        for (uint32_t slot = 0; slot < view.slots && !first.id; slot++)
+            core_view_slot(self->core, session->id, slot, &first);
+        status->run = first.run;
+        status->job = store_read_job_name(self->store, (store_job_id){first.run, first.job}, memory);
+        status->running = view.jobs + view.helping;
         status->silent_ms = (uint64_t)(self->time.now_ms - view.seen_ms);
         status->succeeded = view.succeeded;
         status->failed = view.failed;
@@ -266,4 +288,10 @@ void on_workers(service *self, const return_address *from, const Drover__Envelop
     Drover__WorkersReply *reply = service_workers(self, &self->scratch, &unused);
     if (reply)
         service_send(self, from, ENVELOPE(WORKERS_REPLY, workers_reply, reply));
+}
+
+void on_history(service *self, const return_address *from, const Drover__Envelope *message) {
+    Drover__HistoryReply *reply = history_read(self, message->history, &self->scratch);
+    if (reply)
+        service_send(self, from, ENVELOPE(HISTORY_REPLY, history_reply, reply));
 }

@@ -1,10 +1,14 @@
 /* Submissions: planned off the loop, then stored and scheduled in one batch. */
 #include "coordinator/server/service_state.h"
 
+#include <string.h>
+
 #include "common/log.h"
+#include "common/table.h"
 
 #define MAX_JOB_BYTES (TRANSPORT_MAX_MESSAGE_BYTES / 2)
 #define MAX_NAME_BYTES 200
+#define MAX_OWNER_BYTES 64
 
 typedef struct {
     service_task task;
@@ -22,24 +26,31 @@ static void answer_run(service *self, const return_address *to, uint64_t run, bo
 }
 
 /* Returns whether it answered, which it does if any blob is missing. */
-static bool ask_for_blobs(service *self, const return_address *to, const Drover__Submission *submission) {
+static bool ask_for_blobs(service *self, const return_address *to, const Drover__SubmitRequest *request) {
     buffer missing = {0};
-    bool complete = results_have_blobs(self, &submission->base, &missing);
+    bool complete = results_have_blobs(self, &request->submission->base, &missing);
+    gc_claim(self, request->token, complete ? NULL : request->submission);
     if (!complete && service_check(self, !missing.failed)) {
         Drover__SubmitReply reply = DROVER__SUBMIT_REPLY__INIT;
         reply.missing = BUFFER_ITEMS(&missing, Drover__Blob *);
-        reply.n_missing = BUFFER_COUNT(&missing, Drover__Blob *);
+        text_table listed = {0};
+        for (size_t i = 0; i < BUFFER_COUNT(&missing, Drover__Blob *); i++)
+            if (text_table_add(&listed, reply.missing[i]->hash.data, HASH_BYTES) >= reply.n_missing)
+                reply.missing[reply.n_missing++] = reply.missing[i];
+        service_check(self, text_table_count(&listed) == reply.n_missing);
+        text_table_free(&listed);
         service_send(self, to, ENVELOPE(SUBMITTED, submitted, &reply));
     }
     buffer_free(&missing);
     return !complete;
 }
 
+/* Only those of an earlier `drover run`. */
 static void cancel_all_but(service *self, uint64_t kept) {
     size_t count;
     const store_run *runs = store_read_runs(self->store, 0, &self->scratch, &count);
     for (size_t i = 0; i < count; i++)
-        if (runs[i].id != kept)
+        if (runs[i].id != kept && runs[i].origin == STORE_FROM_RUN)
             run_cancel_jobs(self, &runs[i]);
 }
 
@@ -70,7 +81,8 @@ static uint64_t add_run(service *self, const planning *work) {
                      .digest = codec_hash(&submission->base, CODEC_ALL_FIELDS),
                      .name = arena_printf(&self->scratch, "%.*s", MAX_NAME_BYTES, submission->name),
                      .job_count = (uint32_t)work->plan.count,
-                     .submitted_ms = self->time.unix_ms};
+                     .submitted_ms = self->time.unix_ms,
+.owner = work->request->owner, .priority = work->request->priority, .origin = self->options.local ? STORE_FROM_RUN : STORE_FROM_SUBMIT};
     if (!service_check(self, run.name != NULL))
         return 0;
     store_add_run(self->store, &run, service_pack(self, &submission->base));
@@ -105,12 +117,12 @@ static void finish_planning(service *self, service_task *task) {
         return;
     }
     /* A collection may have taken a blob meanwhile. */
-    if (waiter_count == 0 || ask_for_blobs(self, &waiters[waiter_count - 1], work->request->submission))
+    if (waiter_count == 0 || ask_for_blobs(self, &waiters[waiter_count - 1], work->request))
         return;
     if (work->request->sole)
         cancel_all_but(self, 0);
     uint64_t run = add_run(self, work);
-    service_step(self, (core_event){.kind = CORE_RESUME});
+    service_step(self, (core_event){.kind = CORE_RESUME, .run = work->request->sole ? run : 0});
     for (size_t i = 0; i < waiter_count; i++)
         answer_run(self, &waiters[i], run, false);
 }
@@ -169,19 +181,24 @@ void on_submit(service *self, const return_address *from, const Drover__Envelope
                        "a submission needs a token and an experiment");
         return;
     }
+    if (strlen(request->owner) > MAX_OWNER_BYTES || (request->sole && !self->options.local)) {
+        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT,
+                       "an owner's name has at most %d bytes, and a cluster's runs are never sole", MAX_OWNER_BYTES);
+        return;
+    }
     uint64_t run = store_find_token(self->store, request->token);
     if (run) {
         answer_run(self, from, run, false);
         return;
     }
-    if (ask_for_blobs(self, from, request->submission))
+    if (ask_for_blobs(self, from, request))
         return;
     service_task *task = task_find(self, &planning_kind, task_subject(request->token));
     if (!task && request->sole && (run = find_resumable(self, request->submission))) {
         cancel_all_but(self, run);
         run_log(self, (store_job_id){run, STORE_WHOLE_RUN}, NULL, "resumed");
         service_step(self, (core_event){.kind = CORE_RETRY, .run = run});
-        service_step(self, (core_event){.kind = CORE_RESUME});
+        service_step(self, (core_event){.kind = CORE_RESUME, .run = run});
         answer_run(self, from, run, true);
     } else if (task || (task = begin_planning(self, request))) {
         task_add_waiter(self, task, from);

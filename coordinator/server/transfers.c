@@ -9,43 +9,19 @@
 #include "common/log.h"
 
 #define CHUNK_BYTES ((uint64_t)DROVER__BLOB_LIMITS__BLOB_CHUNK_BYTES)
+#define BUNDLE_BYTES ((uint64_t)DROVER__BLOB_LIMITS__BUNDLE_BYTES)
+#define BUNDLE_BLOBS ((size_t)DROVER__BLOB_LIMITS__BUNDLE_BLOBS)
 
 typedef struct {
     service_task task;
     Drover__Blob *blob;
+    bool sound;
 } verification;
 
-void on_blob_get(service *self, const return_address *from, const Drover__Envelope *message) {
-    const Drover__BlobGet *request = message->blob_get;
-    if (!request->blob || request->offset > request->blob->size) {
-        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT,
-                       "a download needs a blob and an offset within it");
-        return;
-    }
-    hash256 hash = codec_blob_hash(request->blob);
-    char text[HASH_TEXT_BYTES];
-    if (!blob_store_has(self->options.blobs, request->blob)) {
-        service_refuse(self, from, DROVER__REFUSAL__CODE__NOT_FOUND, "the coordinator has no blob %s",
-                       hash_to_text(&hash, text));
-        return;
-    }
-    Drover__BlobChunk chunk = DROVER__BLOB_CHUNK__INIT;
-    uint64_t left = request->blob->size - request->offset;
-    chunk.blob = request->blob;
-    chunk.offset = request->offset;
-    chunk.data.len = left < CHUNK_BYTES ? left : CHUNK_BYTES;
-    chunk.data.data = service_array(self, chunk.data.len, 1);
-    if (!chunk.data.data)
-        return;
-    char path[PATH_MAX];
-    int fd = open(blob_store_path(self->options.blobs, &hash, path), O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && fd_pread_all(fd, chunk.data.data, chunk.data.len, chunk.offset) == (ssize_t)chunk.data.len)
-        service_send(self, from, ENVELOPE(BLOB_CHUNK, blob_chunk, &chunk));
-    else
-        service_refuse(self, from, DROVER__REFUSAL__CODE__STORAGE, "the coordinator cannot read %s", path);
-    if (fd >= 0)
-        close(fd);
-}
+typedef struct {
+    service_task task;
+    Drover__Bundle *bundle;
+} unpacking;
 
 static Drover__BlobReceipt receipt_for(Drover__Blob *blob, uint64_t received, bool stored) {
     Drover__BlobReceipt receipt = DROVER__BLOB_RECEIPT__INIT;
@@ -54,6 +30,102 @@ static Drover__BlobReceipt receipt_for(Drover__Blob *blob, uint64_t received, bo
     receipt.stored = stored;
     return receipt;
 }
+
+static void note_transfer(service *self, const return_address *from) {
+    if (from->client)
+        self->client_transfer_ms = self->time.now_ms;
+}
+
+/* ---- Downloads ---- */
+
+static void recheck(service_task *task) {
+    verification *work = (verification *)task;
+    task->status = blob_store_verify(task->options->blobs, work->blob, &work->sound, &task->error);
+}
+
+static void finish_recheck(service *self, service_task *task) {
+    const verification *work = (verification *)task;
+    char text[HASH_TEXT_BYTES];
+    if (task->status != DROVER_OK) {
+        task_refuse(self, task, DROVER__REFUSAL__CODE__STORAGE);
+        return;
+    }
+    if (!work->sound)
+        log_warning("the blob %s is corrupt, and is set aside", hash_to_text(&task->subject, text));
+    Drover__BlobReceipt receipt = receipt_for(work->blob, 0, work->sound);
+    task_answer(self, task, ENVELOPE(BLOB_RECEIPT, blob_receipt, &receipt));
+}
+
+static const task_kind recheck_kind = {recheck, finish_recheck, NULL};
+
+static void join_task(service *self, const task_kind *kind, const Drover__Blob *blob, const return_address *waiter) {
+    hash256 hash = codec_blob_hash(blob);
+    verification *work = (verification *)task_find(self, kind, hash);
+    if (!work && (work = task_add(self, kind, sizeof *work, hash)))
+        work->blob = service_need(self, codec_new_blob(&work->task.memory, &hash, blob->size));
+    if (work)
+        task_add_waiter(self, &work->task, waiter);
+}
+
+/* Into the scratch arena. */
+static bool read_piece(service *self, const Drover__Blob *blob, uint64_t offset, size_t size, ProtobufCBinaryData *piece) {
+    char path[PATH_MAX];
+    hash256 hash = codec_blob_hash(blob);
+    uint8_t *data = service_array(self, size, 1);
+    int fd = data ? open(blob_store_path(self->options.blobs, &hash, path), O_RDONLY | O_CLOEXEC) : -1;
+    bool whole = fd >= 0 && fd_pread_all(fd, data, size, offset) == (ssize_t)size;
+    if (fd >= 0)
+        close(fd);
+    *piece = (ProtobufCBinaryData){whole ? size : 0, data};
+    return whole;
+}
+
+void on_blob_get(service *self, const return_address *from, const Drover__Envelope *message) {
+    const Drover__BlobGet *request = message->blob_get;
+    if (!request->blob || request->offset > request->blob->size) {
+        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT,
+                       "a download needs a blob and an offset within it");
+        return;
+    }
+    note_transfer(self, from);
+    hash256 hash = codec_blob_hash(request->blob);
+    char text[HASH_TEXT_BYTES];
+    uint64_t left = request->blob->size - request->offset;
+    uint64_t length = request->length && request->length < CHUNK_BYTES ? request->length : CHUNK_BYTES;
+    Drover__BlobChunk chunk = DROVER__BLOB_CHUNK__INIT;
+    chunk.blob = request->blob;
+    chunk.offset = request->offset;
+    if (!blob_store_has(self->options.blobs, request->blob)) {
+        service_refuse(self, from, DROVER__REFUSAL__CODE__NOT_FOUND,
+                       "the coordinator's copy of %s is corrupt or missing; submit the run again", hash_to_text(&hash, text));
+    } else if (request->doubt) {
+        join_task(self, &recheck_kind, request->blob, from);
+    } else if (read_piece(self, request->blob, request->offset, left < length ? left : length, &chunk.data)) {
+        service_send(self, from, ENVELOPE(BLOB_CHUNK, blob_chunk, &chunk));
+    } else {
+        service_refuse(self, from, DROVER__REFUSAL__CODE__STORAGE, "the coordinator cannot read %s/%s",
+                       self->options.blobs->folder, hash_to_text(&hash, text));
+    }
+}
+
+void on_bundle_get(service *self, const return_address *from, const Drover__Envelope *message) {
+    const Drover__BundleGet *request = message->bundle_get;
+    Drover__Bundle bundle = DROVER__BUNDLE__INIT;
+    note_transfer(self, from);
+    if (!(bundle.contents = service_array(self, BUNDLE_BLOBS, sizeof *bundle.contents)))
+        return;
+    for (uint64_t left = BUNDLE_BYTES; bundle.n_contents < request->n_blobs && bundle.n_contents < BUNDLE_BLOBS; bundle.n_contents++) {
+        const Drover__Blob *blob = request->blobs[bundle.n_contents];
+        if (blob->size > left)
+            break;
+        left -= blob->size;
+        if (blob_store_has(self->options.blobs, blob))
+            read_piece(self, blob, 0, blob->size, &bundle.contents[bundle.n_contents]);
+    }
+    service_send(self, from, ENVELOPE(BUNDLE, bundle, &bundle));
+}
+
+/* ---- Uploads ---- */
 
 static void verify(service_task *task) {
     char path[PATH_MAX];
@@ -102,13 +174,6 @@ static drover_status append_chunk(const char *path, const Drover__BlobPut *put, 
     return status;
 }
 
-static service_task *begin_verification(service *self, const hash256 *hash, uint64_t size) {
-    verification *work = task_add(self, &verification_kind, sizeof *work, *hash);
-    if (work)
-        work->blob = service_need(self, codec_new_blob(&work->task.memory, hash, size));
-    return (service_task *)work;
-}
-
 void on_blob_put(service *self, const return_address *from, const Drover__Envelope *message) {
     const Drover__BlobPut *put = message->blob_put;
     if (!put->blob || put->data.len > CHUNK_BYTES || put->offset > put->blob->size ||
@@ -118,8 +183,8 @@ void on_blob_put(service *self, const return_address *from, const Drover__Envelo
         return;
     }
     hash256 hash = codec_blob_hash(put->blob);
-    service_task *task = task_find(self, &verification_kind, hash);
-    if (!task) {
+    note_transfer(self, from);
+    if (!task_find(self, &verification_kind, hash)) {
         char path[PATH_MAX];
         drover_error err;
         uint64_t received = put->blob->size;
@@ -130,13 +195,40 @@ void on_blob_put(service *self, const return_address *from, const Drover__Envelo
             service_refuse(self, from, DROVER__REFUSAL__CODE__STORAGE, "%s", err.message);
             return;
         }
+        if (stored)
+            blob_store_touch(self->options.blobs, &hash);
         if (stored || received < put->blob->size) {
             Drover__BlobReceipt receipt = receipt_for(put->blob, received, stored);
             service_send(self, from, ENVELOPE(BLOB_RECEIPT, blob_receipt, &receipt));
             return;
         }
-        task = begin_verification(self, &hash, put->blob->size);
     }
-    if (task)
-        task_add_waiter(self, task, from);
+    join_task(self, &verification_kind, put->blob, from);
+}
+
+static void unpack_bundle(service_task *task) {
+    const Drover__Bundle *bundle = ((unpacking *)task)->bundle;
+    task->status = blob_store_put_all(task->options->blobs, bundle->contents, bundle->n_contents, &task->error);
+}
+
+static void finish_bundle(service *self, service_task *task) {
+    Drover__BlobReceipt receipt = receipt_for(NULL, ((unpacking *)task)->bundle->n_contents, true);
+    if (task->status == DROVER_OK)
+        task_answer(self, task, ENVELOPE(BLOB_RECEIPT, blob_receipt, &receipt));
+    else
+        task_refuse(self, task, DROVER__REFUSAL__CODE__STORAGE);
+}
+
+static const task_kind bundle_kind = {unpack_bundle, finish_bundle, NULL};
+
+void on_bundle(service *self, const return_address *from, const Drover__Envelope *message) {
+    if (message->bundle->n_contents > BUNDLE_BLOBS) {
+        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT, "a bundle has at most %zu blobs", BUNDLE_BLOBS);
+        return;
+    }
+    note_transfer(self, from);
+    drover_error unused;
+    unpacking *work = task_add(self, &bundle_kind, sizeof *work, task_subject(0));
+    if (work && (work->bundle = service_need(self, codec_clone(&message->bundle->base, &work->task.memory, &unused))))
+        task_add_waiter(self, &work->task, from);
 }

@@ -3,8 +3,8 @@
 
 #define SELECT_JOBS                                                                                          \
     "SELECT id, name, state, attempts, failures, losses, cached, worker, elapsed_us, error, progress,"       \
-    " result, reusable, spec FROM jobs "
-#define SELECT_CHECKPOINTS "SELECT step, checkpoint FROM checkpoints "
+    " result, reusable, spec, rejections FROM jobs "
+#define SELECT_CHECKPOINTS "SELECT step, checkpoint, attempt FROM checkpoints "
 
 void store_add_job(state_store *store, store_job_id job, const char *name, store_bytes spec) {
     sql_write(store, SQL("INSERT INTO jobs (id, name, spec) VALUES (?, ?, ?)", sql_job(job), sql_text(name),
@@ -14,9 +14,10 @@ void store_add_job(state_store *store, store_job_id job, const char *name, store
 void store_write_record(state_store *store, store_job_id job, core_job_record record) {
     sql_write(
         store,
-        SQL("UPDATE jobs SET state = ?, attempts = ?, failures = ?, losses = ?, cached = ? WHERE id = ?",
+        SQL("UPDATE jobs SET state = ?, attempts = ?, failures = ?, losses = ?, cached = ?,"
+" rejections = ? WHERE id = ?",
             sql_signed(record.state), sql_signed(record.attempts), sql_signed(record.failures),
-            sql_signed(record.losses), sql_signed(record.cached), sql_job(job)));
+            sql_signed(record.losses), sql_signed(record.cached), sql_signed(record.rejections), sql_job(job)));
 }
 
 void store_write_outcome(state_store *store, store_job_id job, const store_outcome *outcome) {
@@ -53,6 +54,7 @@ static void read_job(sql_row *row, void *item) {
     job->outcome.result = row_bytes(row);
     job->outcome.reusable = row_bounded(row, 1);
     job->spec = row_bytes(row);
+    job->record.rejections = row_bounded(row, UINT32_MAX);
 }
 
 store_job *store_read_job(state_store *store, store_job_id job, arena *memory) {
@@ -102,11 +104,11 @@ store_job_id *store_find_twins(state_store *store, store_job_id job, arena *memo
 
 void store_add_attempt(state_store *store, const store_attempt *attempt) {
     sql_write(store,
-              SQL("INSERT INTO attempts (id, run, job, session, worker, host, started_ms) VALUES (?, ?, ?, "
-                  "?, ?, ?, ?)",
+              SQL("INSERT INTO attempts (id, run, job, session, worker, host, started_ms, slot)"
+                  " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                   sql_unsigned(attempt->id), sql_unsigned(attempt->job.run), sql_signed(attempt->job.index),
                   sql_unsigned(attempt->session), sql_text(attempt->worker), sql_text(attempt->host),
-                  sql_signed(attempt->started_ms)));
+sql_signed(attempt->started_ms), sql_signed(attempt->slot)));
 }
 
 void store_end_attempt(state_store *store, const store_attempt *attempt) {
@@ -133,22 +135,23 @@ static void read_attempt(sql_row *row, void *item) {
     attempt->ended_ms = row_signed(row);
     attempt->ending = (core_ending)row_bounded(row, CORE_END_REVOKED);
     attempt->error = row_text(row);
+    attempt->slot = row_bounded(row, CORE_MAX_SLOTS - 1);
 }
 
 store_attempt *store_read_attempts(state_store *store, uint64_t run, bool live_only, arena *memory,
                                    size_t *count) {
     return sql_read(
         store,
-        SQL("SELECT id, run, job, session, worker, host, started_ms, ended_ms, ending, error FROM attempts"
-            " WHERE run = ? AND (ending IS NULL OR NOT ?) ORDER BY id",
+        SQL("SELECT id, run, job, session, worker, host, started_ms, ended_ms, ending, error, slot"
+            " FROM attempts WHERE run = ? AND (ending IS NULL OR NOT ?) ORDER BY started_ms, id",
             sql_unsigned(run), sql_signed(live_only)),
         read_attempt, sizeof(store_attempt), memory, count);
 }
 
 void store_write_checkpoint(state_store *store, store_job_id job, const hash256 *key,
                             const store_checkpoint *checkpoint) {
-    sql_write(store, SQL("REPLACE INTO checkpoints VALUES (?, ?, ?, ?)", sql_job(job), sql_hash(key),
-                         sql_unsigned(checkpoint->step), sql_bytes(checkpoint->checkpoint)));
+    sql_write(store, SQL("REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?)", sql_job(job), sql_hash(key),
+                         sql_unsigned(checkpoint->step), sql_bytes(checkpoint->checkpoint), sql_unsigned(checkpoint->attempt)));
 }
 
 void store_forget_checkpoint(state_store *store, store_job_id job) {
@@ -159,6 +162,7 @@ static void read_checkpoint(sql_row *row, void *item) {
     store_checkpoint *checkpoint = item;
     checkpoint->step = row_unsigned(row);
     checkpoint->checkpoint = row_bytes(row);
+    checkpoint->attempt = row_unsigned(row);
 }
 
 store_checkpoint *store_read_checkpoint(state_store *store, store_job_id job, arena *memory) {

@@ -3,13 +3,14 @@
 
 #define SELECT_RUNS                                                                                          \
     "SELECT id, token, digest, name, job_count, submitted_ms, state, error, ended_ms,"                       \
-    " counts FROM runs "
+    " counts, owner, priority, origin FROM runs "
 
 void store_add_run(state_store *store, store_run *run, store_bytes submission) {
     sql_write(store,
-              SQL("INSERT INTO runs (token, digest, name, job_count, submitted_ms) VALUES (?, ?, ?, ?, ?)",
+              SQL("INSERT INTO runs (token, digest, name, job_count, submitted_ms, owner, priority, origin)"
+" VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                   sql_unsigned(run->token), sql_hash(&run->digest), sql_text(run->name),
-                  sql_signed(run->job_count), sql_signed(run->submitted_ms)));
+                  sql_signed(run->job_count), sql_signed(run->submitted_ms), sql_text(run->owner), sql_signed(run->priority), sql_signed(run->origin)));
     run->id = (uint64_t)sqlite3_last_insert_rowid(store->db);
     sql_write(store, SQL("INSERT INTO run_contents (run, submission) VALUES (?, ?)", sql_unsigned(run->id),
                          sql_bytes(submission)));
@@ -51,6 +52,9 @@ static void read_run(sql_row *row, void *item) {
     run->error = row_text(row);
     run->ended_ms = row_signed(row);
     run->counts = row_bytes(row);
+    run->owner = row_text(row);
+    run->priority = (int32_t)row_signed(row);
+    run->origin = (store_origin)row_bounded(row, STORE_FROM_SUBMIT);
 }
 
 store_run *store_read_run(state_store *store, uint64_t run, arena *memory) {
@@ -66,7 +70,7 @@ store_run *store_read_runs(state_store *store, uint32_t ended, arena *memory, si
     return sql_read(store,
                     SQL(SELECT_RUNS
                         "WHERE state < ?1"
-                        " OR id IN (SELECT id FROM runs WHERE state >= ?1 ORDER BY id DESC LIMIT ?2)"
+                        " OR id IN (SELECT id FROM runs WHERE state >= ?1 ORDER BY ended_ms DESC, id DESC LIMIT ?2)"
                         " ORDER BY id",
                         sql_signed(STORE_RUN_SUCCEEDED), sql_signed(ended)),
                     read_run, sizeof(store_run), memory, count);
@@ -106,6 +110,11 @@ hash256 *store_release_blobs(state_store *store, store_job_id owner, arena *memo
                  read_hash, sizeof *blobs, memory, count);
     sql_write(store, SQL("DELETE FROM blob_uses WHERE owner BETWEEN ? AND ?", first, last));
     return blobs;
+}
+
+hash256 *store_read_used_blobs(state_store *store, arena *memory, size_t *count) {
+    return sql_read(store, (sql_statement){.text = "SELECT DISTINCT hash FROM blob_uses"}, read_hash,
+                    sizeof(hash256), memory, count);
 }
 
 bool store_blob_is_used(state_store *store, const hash256 *blob) {

@@ -14,8 +14,8 @@ void sql_fail(state_store *store, int code) {
     } else if (primary == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT) {
         (void)error_set(
             err, DROVER_ERROR_IO,
-            "cannot write %s: the disk is full. All that was committed is safe: free some space and "
-            "start again",
+            "cannot write %s: the disk is full. All that was committed is safe: free some space, as "
+            "`drover gc --state` does, and start again",
             store->path);
     } else if (primary == SQLITE_CORRUPT || primary == SQLITE_NOTADB) {
         (void)error_input(err, "%s is damaged, or is not a state database", store->path);

@@ -1,20 +1,23 @@
 /* Opening, migrating and committing; settings and keys. */
 #include "coordinator/store/sql.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include "assets/schema_1.sql.h"
+#include "assets/schema_2.sql.h"
 #include "common/file.h"
 
 #define APPLICATION_ID 0x44727672 /* "Drvr" */
 
 /* Entry N takes a database from version N to N + 1. */
-static const char *const migrations[STORE_VERSION] = {asset_schema_1_sql};
+static const char *const migrations[STORE_VERSION] = {asset_schema_1_sql, asset_schema_2_sql};
 
 bool store_is_network_file_system(uint32_t type) {
     static const uint32_t types[] = {
@@ -66,49 +69,67 @@ static int64_t read_version(state_store *store) {
     return version;
 }
 
+/* All in one transaction, which is left open. */
 static void migrate(state_store *store, int64_t version) {
-    for (; !store_failed(store) && version < STORE_VERSION; version++) {
-        char stamp[96];
-        snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
-                 APPLICATION_ID, (int)version + 1);
-        sql_script(store, "BEGIN IMMEDIATE");
+    if (version >= STORE_VERSION)
+        return;
+    char stamp[96];
+    snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
+             STORE_VERSION);
+    sql_script(store, "BEGIN IMMEDIATE");
+    for (; !store_failed(store) && version < STORE_VERSION; version++)
         sql_script(store, migrations[version]);
-        sql_script(store, stamp);
-    }
+    sql_script(store, stamp);
 }
 
-static drover_status connect_to(state_store *store, drover_error *err) {
+static drover_status connect_to(state_store *store, store_mode mode, drover_error *err) {
     bool on_network = false;
     char journal[PATH_MAX];
     TRY(path_format(journal, err, "%s-wal", store->path));
     bool had_journal = file_exists(journal);
-    if (strcmp(store->path, STORE_IN_MEMORY) != 0)
+    /* Before SQLite sees it, which would delete the journal beside an empty file. */
+    struct stat info;
+    if (mode != STORE_CREATE && (stat(store->path, &info) == 0 ? info.st_size == 0 : errno == ENOENT))
+        return error_set(err, DROVER_ERROR_FAILED, "%s is %s", store->path, file_exists(store->path) ? "empty" : "missing");
+    if (mode != STORE_READ_ONLY && strcmp(store->path, STORE_IN_MEMORY) != 0)
         TRY(create_privately(store->path, &on_network, err));
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE;
-    int code = sqlite3_open_v2(store->path, &store->db, flags, NULL);
+    int flags = mode == STORE_READ_ONLY ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE;
+    int code = sqlite3_open_v2(store->path, &store->db, flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE, NULL);
     if (code != SQLITE_OK) {
         sql_fail(store, code);
         return store_status(store, err);
     }
     /* Someone may be looking in with the sqlite3 shell. */
     sqlite3_busy_timeout(store->db, 5000);
+    /* A sole user keeps the log's index in memory, where others need a file for it. */
+    if (mode == STORE_OFFLINE)
+        sql_script(store, "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_spill = OFF");
     int64_t version = read_version(store);
+    if (!store_failed(store) && version == 0 && mode != STORE_CREATE)
+        (void)error_set(&store->error, DROVER_ERROR_FAILED, "%s is empty", store->path);
     if (store_failed(store) && had_journal)
         sqlite3_db_config(store->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    if (mode == STORE_READ_ONLY)
+        return store_status(store, err);
     /* WAL needs memory that all readers share, which a network file system cannot give. */
-    sql_script(store, on_network ? "PRAGMA journal_mode = TRUNCATE" : "PRAGMA journal_mode = WAL");
+    if (mode != STORE_OFFLINE)
+        sql_script(store, on_network ? "PRAGMA journal_mode = TRUNCATE" : "PRAGMA journal_mode = WAL");
     sql_script(store, "PRAGMA synchronous = FULL; PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;"
                       "PRAGMA journal_size_limit = 16777216");
     migrate(store, version);
-    return store_commit(store, err);
+    return mode == STORE_OFFLINE ? store_status(store, err) : store_commit(store, err);
 }
 
 drover_status store_open(const char *path, state_store **store, drover_error *err) {
+    return store_open_as(path, STORE_CREATE, store, err);
+}
+
+drover_status store_open_as(const char *path, store_mode mode, state_store **store, drover_error *err) {
     state_store *opened = calloc(1, sizeof *opened);
     if (!opened)
         return error_memory(err);
     opened->path = strdup(path);
-    drover_status status = opened->path ? connect_to(opened, err) : error_memory(err);
+    drover_status status = opened->path ? connect_to(opened, mode, err) : error_memory(err);
     if (status != DROVER_OK) {
         store_close(opened);
         return status;
@@ -200,4 +221,13 @@ void store_replace_key(state_store *store, key_role role, const curve_key *secre
                          sql_signed(role), sql_signed(expires_ms)));
     sql_write(store, SQL("INSERT INTO keys (role, secret) VALUES (?, ?)", sql_signed(role),
                          sql_bytes((store_bytes){secret->bytes, KEY_BYTES})));
+}
+
+void store_write_drain(state_store *store, uint64_t session, bool draining) {
+    sql_write(store, SQL(draining ? "REPLACE INTO drains VALUES (?)" : "DELETE FROM drains WHERE session = ?",
+                         sql_unsigned(session)));
+}
+
+bool store_is_draining(state_store *store, uint64_t session) {
+    return sql_read_integer(store, SQL("SELECT 1 FROM drains WHERE session = ?", sql_unsigned(session)));
 }

@@ -12,11 +12,12 @@
 #define DROVER_COORDINATOR_STORE_STORE_H
 
 #include "common/arena.h"
+#include "common/buffer.h"
 #include "common/hash.h"
 #include "coordinator/core/core.h"
 #include "proto/transport/keys.h"
 
-#define STORE_VERSION 1
+#define STORE_VERSION 2
 #define STORE_IN_MEMORY ":memory:"
 
 typedef struct state_store state_store;
@@ -28,6 +29,15 @@ typedef struct {
 
 /* Creates the database, readable by its owner alone, or brings it up to this version. */
 drover_status store_open(const char *path, state_store **store, drover_error *err);
+
+typedef enum {
+    STORE_CREATE,    /* as store_open */
+    STORE_EXISTING,  /* a database that is missing or has no tables is DROVER_ERROR_FAILED, and stays as it is */
+    STORE_OFFLINE,   /* the same, for a sole user on a disk that may be full: nothing is written before a commit */
+    STORE_READ_ONLY, /* beside its coordinator */
+} store_mode;
+
+drover_status store_open_as(const char *path, store_mode mode, state_store **store, drover_error *err);
 
 /* Whether a statfs type is one on which the write-ahead log is unsafe, and a rollback journal is used. */
 bool store_is_network_file_system(uint32_t type);
@@ -67,7 +77,15 @@ store_key *store_read_keys(state_store *store, int64_t unix_ms, arena *memory, s
 /* Makes `secret` the role's key. No earlier one outlasts `expires_ms`. */
 void store_replace_key(state_store *store, key_role role, const curve_key *secret, int64_t expires_ms);
 
+/* ---- Worker processes that were told to drain ---- */
+
+void store_write_drain(state_store *store, uint64_t session, bool draining);
+bool store_is_draining(state_store *store, uint64_t session);
+
 /* ---- Runs ---- */
+
+/* These numbers are stored. Version 1 did not record it. */
+typedef enum { STORE_FROM_UNKNOWN = 0, STORE_FROM_RUN = 1, STORE_FROM_SUBMIT = 2 } store_origin;
 
 /* These numbers are stored, and are those of RunStatus.State. */
 typedef enum {
@@ -85,6 +103,9 @@ typedef struct {
     const char *name;
     uint32_t job_count;
     int64_t submitted_ms;
+    const char *owner;
+    int32_t priority;
+    store_origin origin;
     /* These change: */
     store_run_state state;
     const char *error;
@@ -159,6 +180,7 @@ typedef struct {
     uint64_t id;
     store_job_id job;
     uint64_t session;
+    uint32_t slot;
     const char *worker;
     const char *host;
     int64_t started_ms;
@@ -182,6 +204,7 @@ store_attempt *store_read_attempts(state_store *store, uint64_t run, bool live_o
 typedef struct {
     uint64_t step;
     store_bytes checkpoint;
+    uint64_t attempt; /* that saved it; 0 if it was inherited */
 } store_checkpoint;
 
 /* `key` may be NULL, for a job whose checkpoint no other may use. */
@@ -202,6 +225,9 @@ void store_use_blob(state_store *store, store_job_id owner, const hash256 *blob)
 
 /* Ends the uses of a job, or of a run and all its jobs, and returns the blobs. Others may still use them. */
 hash256 *store_release_blobs(state_store *store, store_job_id owner, arena *memory, size_t *count);
+
+/* Every blob that anything uses, once. */
+hash256 *store_read_used_blobs(state_store *store, arena *memory, size_t *count);
 
 /* True after an error, so that nothing is deleted on its word. */
 bool store_blob_is_used(state_store *store, const hash256 *blob);

@@ -27,13 +27,23 @@ drover_status blob_client_open(const join_file *join, const blob_client_options 
                                blob_client **client, drover_error *err);
 void blob_client_close(blob_client *client);
 
+/* A blob and its file. For an upload `data` may stand in for the file, whose path is then NULL. */
+typedef struct {
+    const Drover__Blob *blob;
+    const char *path;
+    const void *data;
+} blob_item;
+
 /* Returns once the coordinator has the blob durably, which is at once if it already had. */
-drover_status blob_client_upload(blob_client *client, const Drover__Blob *blob, const char *path,
-                                 drover_error *err);
+drover_status blob_client_upload(blob_client *client, const blob_item *item, drover_error *err);
 
 /* Replaces `path`, whose folder must exist, with the verified blob, atomically. Until then its bytes gather
  * beside it, under BLOB_STORE_PARTIAL_SUFFIX. Processes that download to one path take turns. */
 drover_status blob_client_download(blob_client *client, const Drover__Blob *blob, const char *path,
                                    drover_error *err);
+
+/* The same for many, of which small neighbours share a round trip. */
+drover_status blob_client_upload_all(blob_client *client, const blob_item *items, size_t count, drover_error *err);
+drover_status blob_client_download_all(blob_client *client, const blob_item *items, size_t count, drover_error *err);
 
 #endif

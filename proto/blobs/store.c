@@ -81,6 +81,35 @@ static bool matches(const Drover__Blob *blob, const hash256 *hash, uint64_t size
     return blob && blob->size == size && hash_equal(&expected, hash);
 }
 
+/* `read` is the file as it was before it was read: another process may have mended it since. */
+static void set_aside(const blob_store *store, const Drover__Blob *blob, const struct stat *read) {
+    char path[PATH_MAX], aside[PATH_MAX];
+    hash256 hash = codec_blob_hash(blob);
+    struct stat now;
+    if (lstat(blob_store_path(store, &hash, path), &now) == 0 && now.st_ino == read->st_ino)
+        rename(path, entry_path(store, &hash, BLOB_STORE_CORRUPT_SUFFIX, aside));
+}
+
+drover_status blob_store_verify(const blob_store *store, const Drover__Blob *blob, bool *sound, drover_error *err) {
+    char path[PATH_MAX];
+    struct stat entry;
+    hash256 found, wanted = codec_blob_hash(blob);
+    *sound = false;
+    if (lstat(path_of(store, blob, path), &entry) != 0)
+        return errno == ENOENT ? DROVER_OK : error_errno(err, "cannot read %s", path);
+    TRY(hash_file(path, &found, NULL, err));
+    if (!(*sound = hash_equal(&found, &wanted)))
+        set_aside(store, blob, &entry);
+    return DROVER_OK;
+}
+
+void blob_store_touch(const blob_store *store, const hash256 *hash) {
+    char path[PATH_MAX];
+    struct stat entry;
+    if (lstat(blob_store_path(store, hash, path), &entry) == 0 && S_ISREG(entry.st_mode))
+        utimensat(AT_FDCWD, path, NULL, 0);
+}
+
 drover_status blob_store_read(const blob_store *store, const Drover__Blob *blob, buffer *out,
                               drover_error *err) {
     if (!blob)
@@ -93,9 +122,11 @@ drover_status blob_store_read(const blob_store *store, const Drover__Blob *blob,
                    ? status
                    : error_set(err, DROVER_ERROR_IO, "cannot read a blob: %s", err->message);
     hash256 hash = hash_bytes(out->data + start, out->size - start);
-    if (!matches(blob, &hash, out->size - start))
-        return error_set(err, DROVER_ERROR_IO, "%s: the blob is corrupt", path);
-    return DROVER_OK;
+    if (matches(blob, &hash, out->size - start))
+        return DROVER_OK;
+    bool sound;
+    (void)blob_store_verify(store, blob, &sound, err);
+    return error_set(err, DROVER_ERROR_IO, "%s: the blob is corrupt, and is set aside", path);
 }
 
 void *blob_store_read_message(const blob_store *store, const Drover__Blob *blob,
@@ -122,6 +153,17 @@ drover_status blob_store_put(const blob_store *store, const void *data, size_t s
         utimensat(AT_FDCWD, path, NULL, 0) == 0)
         return DROVER_OK;
     return file_write(path, data, size, 0666, err);
+}
+
+drover_status blob_store_put_all(const blob_store *store, const ProtobufCBinaryData *contents, size_t count,
+                                 drover_error *err) {
+    arena memory = {0};
+    Drover__Blob *blob;
+    drover_status status = DROVER_OK;
+    for (size_t i = 0; status == DROVER_OK && i < count; i++)
+        status = blob_store_put(store, contents[i].len ? (const void *)contents[i].data : "", contents[i].len, &memory, &blob, err);
+    arena_free(&memory);
+    return status;
 }
 
 drover_status blob_store_adopt(const blob_store *store, const char *path, const Drover__Blob *blob,
@@ -159,10 +201,26 @@ drover_status blob_store_link(const blob_store *store, const char *path, const D
     return file_copy(absolute, path_of(store, blob, entry), 0666, err);
 }
 
+static drover_status remove_file(const char *path, drover_error *err) {
+    return unlink(path) == 0 || errno == ENOENT ? DROVER_OK : error_errno(err, "cannot remove %s", path);
+}
+
 drover_status blob_store_remove(const blob_store *store, const hash256 *hash, drover_error *err) {
     char path[PATH_MAX];
-    TRY(file_remove_tree(blob_store_partial_path(store, hash, path), err));
-    return file_remove_tree(blob_store_path(store, hash, path), err);
+    TRY(remove_file(blob_store_partial_path(store, hash, path), err));
+    return remove_file(blob_store_path(store, hash, path), err);
+}
+
+/* A link's own time is its file's. */
+static int64_t entry_time_ms(const struct stat *info) {
+    return S_ISLNK(info->st_mode) ? (int64_t)info->st_ctim.tv_sec * 1000 : modified_ms(info);
+}
+
+drover_status blob_store_remove_entry(const blob_store *store, const blob_store_entry *entry, drover_error *err) {
+    char path[PATH_MAX];
+    struct stat info;
+    entry_path(store, &entry->hash, entry->partial ? BLOB_STORE_PARTIAL_SUFFIX : entry->corrupt ? BLOB_STORE_CORRUPT_SUFFIX : "", path);
+    return lstat(path, &info) == 0 && entry_time_ms(&info) == entry->modified_unix_ms ? remove_file(path, err) : DROVER_OK;
 }
 
 static void list_entry(int folder_fd, const char *name, buffer *entries) {
@@ -178,9 +236,12 @@ static void list_entry(int folder_fd, const char *name, buffer *entries) {
     blob_store_entry entry = {
         .partial = strcmp(suffix, BLOB_STORE_PARTIAL_SUFFIX) == 0,
         .stored_bytes = link ? 0 : (uint64_t)info.st_size,
-        .modified_unix_ms = link ? (int64_t)info.st_ctim.tv_sec * 1000 : modified_ms(&info),
+        .corrupt = strcmp(suffix, BLOB_STORE_CORRUPT_SUFFIX) == 0,
+        .disk_bytes = (uint64_t)info.st_blocks * 512,
+        .modified_unix_ms = entry_time_ms(&info),
+        .accessed_unix_ns = (int64_t)info.st_atim.tv_sec * 1000000000 + info.st_atim.tv_nsec,
     };
-    if (hash_from_text(digits, &entry.hash) && (entry.partial || !*suffix))
+    if (hash_from_text(digits, &entry.hash) && (entry.partial || entry.corrupt || !*suffix))
         buffer_append(entries, &entry, sizeof entry);
 }
 

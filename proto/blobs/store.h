@@ -10,6 +10,7 @@
 #include "proto/codec.h"
 
 #define BLOB_STORE_PARTIAL_SUFFIX ".part"
+#define BLOB_STORE_CORRUPT_SUFFIX ".corrupt"
 
 typedef struct {
     char folder[PATH_MAX - 128]; /* Absolute. */
@@ -30,7 +31,14 @@ bool blob_store_has(const blob_store *store, const Drover__Blob *blob);
 drover_status blob_store_check_links(const blob_store *store, const ProtobufCMessage *message,
                                      drover_error *err);
 
-/* Appends the whole blob to `out`, having checked its hash. */
+/* Hashes the blob. A corrupt one is set aside, under BLOB_STORE_CORRUPT_SUFFIX, so that the store lacks it.
+ * One that cannot be read is an error, and stays. */
+drover_status blob_store_verify(const blob_store *store, const Drover__Blob *blob, bool *sound, drover_error *err);
+
+/* Makes it count as new. */
+void blob_store_touch(const blob_store *store, const hash256 *hash);
+
+/* Appends the whole blob to `out`, having checked its hash. A corrupt one is set aside. */
 drover_status blob_store_read(const blob_store *store, const Drover__Blob *blob, buffer *out,
                               drover_error *err);
 /* The same for a packed message. Returns NULL on failure. */
@@ -40,6 +48,9 @@ void *blob_store_read_message(const blob_store *store, const Drover__Blob *blob,
 /* `*blob` is made in `memory`. */
 drover_status blob_store_put(const blob_store *store, const void *data, size_t size, arena *memory,
                              Drover__Blob **blob, drover_error *err);
+
+drover_status blob_store_put_all(const blob_store *store, const ProtobufCBinaryData *contents, size_t count,
+                                 drover_error *err);
 
 /* Moves a file of the same file system into the store, if it has the blob's hash. If not, it is removed and
  * the error is DROVER_ERROR_INPUT. */
@@ -55,12 +66,17 @@ drover_status blob_store_remove(const blob_store *store, const hash256 *hash, dr
 
 typedef struct {
     hash256 hash;
-    bool partial;
+    bool partial, corrupt;
     uint64_t stored_bytes; /* 0 for a link. */
+    uint64_t disk_bytes;   /* In whole blocks. */
     int64_t modified_unix_ms;
+    int64_t accessed_unix_ns;
 } blob_store_entry;
 
-/* Appends a blob_store_entry for each blob and partial blob. Clears away writers' day-old leftovers. */
+/* Removes just that file, unless it has been touched since it was listed. */
+drover_status blob_store_remove_entry(const blob_store *store, const blob_store_entry *entry, drover_error *err);
+
+/* Appends a blob_store_entry for each blob, whole or not. Clears away writers' day-old leftovers. */
 drover_status blob_store_list(const blob_store *store, buffer *entries, drover_error *err);
 
 #endif

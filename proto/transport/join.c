@@ -61,27 +61,36 @@ static drover_status read_fields(const json_t *object, join_file *join, drover_e
     return status;
 }
 
-drover_status join_read(const char *path, join_file *join, drover_error *err) {
+static drover_status read_join(const char *path, join_file *join, drover_error *err) {
+    TRY(path_format(join->path, err, "%s", path));
     buffer text = {0};
     drover_status status = file_read(path, JOIN_MAX_BYTES, &text, err);
-    /* Jansson's messages quote the text near a fault, which here may be the secret key. */
-    json_t *object = status == DROVER_OK ? json_loadb(buffer_text(&text), text.size, 0, NULL) : NULL;
+    /* A parser's message may quote the text near a fault, which here may be the secret key. */
+    json_t *object = status == DROVER_OK ? json_try_parse(buffer_text(&text), text.size) : NULL;
     if (status == DROVER_OK && read_fields(object, join, err) != DROVER_OK)
         status = error_wrap(err, "%s", path);
     json_decref(object);
     buffer_free(&text);
-
-    struct stat info;
-    if (status == DROVER_OK && stat(path, &info) == 0 && S_ISREG(info.st_mode) && (info.st_mode & 077))
-        log_warning("%s holds a secret key, but other users may read it; run chmod 600 on it", path);
     return status;
 }
 
-bool join_renew(const char *path, join_file *join) {
+drover_status join_read(const char *path, join_file *join, drover_error *err) {
+    TRY(read_join(path, join, err));
+    struct stat info;
+    if (stat(path, &info) == 0 && S_ISREG(info.st_mode) && (info.st_mode & 077))
+        log_warning("%s holds a secret key, but other users may read it; run chmod 600 on it", path);
+    return DROVER_OK;
+}
+
+bool join_renew(join_file *join) {
     join_file found;
     drover_error ignored;
-    if (join_read(path, &found, &ignored) != DROVER_OK ||
-        key_equal(&found.keys.public_key, &join->keys.public_key))
+    struct stat info;
+    /* A pipe cannot be read twice. */
+    if (stat(join->path, &info) != 0 || !S_ISREG(info.st_mode) || read_join(join->path, &found, &ignored) != DROVER_OK ||
+        found.role != join->role ||
+        (key_equal(&found.keys.public_key, &join->keys.public_key) && key_equal(&found.server_key, &join->server_key) &&
+         found.address.port == join->address.port && strcmp(found.address.host, join->address.host) == 0))
         return false;
     *join = found;
     return true;

@@ -5,7 +5,7 @@
 #ifndef DROVER_PROTO_TRANSPORT_JOIN_H
 #define DROVER_PROTO_TRANSPORT_JOIN_H
 
-#include "common/error.h"
+#include "common/file.h"
 #include "proto/transport/address.h"
 #include "proto/transport/keys.h"
 
@@ -17,11 +17,12 @@ typedef struct {
     net_address address;
     curve_key server_key; /* the coordinator's public key */
     key_pair keys;        /* the holder's own */
+    char path[PATH_MAX];  /* from which it was read, or empty */
 } join_file;
 
 drover_status join_write(const char *path, const join_file *join, drover_error *err);
 drover_status join_read(const char *path, join_file *join, drover_error *err);
-/* Replaces `join` if the file now holds another key, and returns whether it did. */
-bool join_renew(const char *path, join_file *join);
+/* Replaces `join` if its file now holds another key or address, and returns whether it did. */
+bool join_renew(join_file *join);
 
 #endif

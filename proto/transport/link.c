@@ -107,6 +107,9 @@ static bool dealer_configure(transport_link *link, const net_endpoint *endpoint)
 static drover_status dial(transport_link *link, drover_error *err) {
     if (link->next_endpoint >= link->endpoint_count) {
         drover_error ignored = {0};
+        /* The coordinator may have moved. */
+        if (join_renew(&link->join))
+            link->state = TRANSPORT_CONNECTING;
         link->next_endpoint = 0;
         link->round_failure = TRANSPORT_CONNECTING;
         if (address_resolve(&link->join.address, link->endpoints, &link->endpoint_count, &ignored) !=

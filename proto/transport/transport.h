@@ -25,7 +25,7 @@
 #define TRANSPORT_MAX_MESSAGE_BYTES ((size_t)16 << 20)
 #define TRANSPORT_PEER_BYTES 16
 #define TRANSPORT_MAX_GRANTS 16
-#define TRANSPORT_MAX_WAIT_FDS 8
+#define TRANSPORT_MAX_WAIT_FDS 520
 #define TRANSPORT_MAX_WAIT_LINKS 2
 
 typedef struct {
@@ -90,7 +90,7 @@ typedef enum {
 } transport_state;
 
 /* Starts dialling, and dials again whenever the connection fails, trying each address of the host in turn.
- * Links share one I/O thread, so a process may hold thousands. */
+ * Each time it reads the join file anew, and so follows a coordinator that has moved. Links share one I/O thread, so a process may hold thousands. */
 drover_status transport_link_open(const join_file *join, transport_link **link, drover_error *err);
 
 /* Gives queued messages a moment to leave. */

@@ -24,7 +24,7 @@ typedef struct {
     transport_link *link;
     uint64_t session;
     uint64_t epoch;
-    uint64_t attempt;
+    uint64_t attempt, seal;
     bool reported;
     int64_t beat_ms;
 } mock_worker;
@@ -71,6 +71,7 @@ static void report(mock_worker *worker, bool beat, bool working) {
     heartbeat.n_held = worker->attempt != 0;
     Drover__AttemptOutcome outcome = DROVER__ATTEMPT_OUTCOME__INIT;
     outcome.attempt = worker->attempt;
+    outcome.seal = worker->seal;
     outcome.kind = DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED;
     outcome.elapsed_us = 1000000;
     Drover__Report message = DROVER__REPORT__INIT;
@@ -95,6 +96,7 @@ static void obey(fleet *all, mock_worker *worker, const Drover__Envelope *messag
         worker->attempt = message->orders->release[i] == worker->attempt ? 0 : worker->attempt;
     if (message->orders->n_assignments > 0) {
         worker->attempt = message->orders->assignments[0]->attempt;
+        worker->seal = message->orders->assignments[0]->seal;
         worker->reported = false;
     }
 }

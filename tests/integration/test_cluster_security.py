@@ -150,7 +150,7 @@ def stand_in_coordinator(cluster, *worker_args):
         session = hello[2:11]  # the field that follows the version
         yield (
             worker,
-            lambda body, version=1: socket.send_multipart([peer, field(1, version) + session + body]),
+            lambda body, version=2: socket.send_multipart([peer, field(1, version) + session + body]),
             socket,
         )
 

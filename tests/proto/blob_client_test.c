@@ -20,7 +20,7 @@ static struct {
     hash256 hash;
     Drover__Blob blob;
     buffer uploaded;
-    size_t chunks;       /* sent or received */
+    size_t chunks, bytes; /* sent or received */
     size_t restart_at;   /* it restarts at this chunk */
     uint64_t stop_after; /* the client is interrupted once it has moved this much */
 } world;
@@ -32,18 +32,23 @@ static void answer(const transport_message *frame, arena *memory) {
     Drover__BlobChunk chunk = DROVER__BLOB_CHUNK__INIT;
     Drover__BlobReceipt receipt = DROVER__BLOB_RECEIPT__INIT;
     reply.request = request->request;
-    if (request->body_case == DROVER__ENVELOPE__BODY_BLOB_GET) {
+    if (request->body_case == DROVER__ENVELOPE__BODY_BLOB_GET && request->blob_get->doubt) {
+        reply.body_case = DROVER__ENVELOPE__BODY_BLOB_RECEIPT;
+        reply.blob_receipt = &receipt;
+    } else if (request->body_case == DROVER__ENVELOPE__BODY_BLOB_GET) {
         chunk.offset = request->blob_get->offset;
-        chunk.data = (ProtobufCBinaryData){SIZE - chunk.offset < CHUNK ? SIZE - chunk.offset : CHUNK,
+        chunk.data = (ProtobufCBinaryData){request->blob_get->length,
                                            world.data + chunk.offset};
         reply.body_case = DROVER__ENVELOPE__BODY_BLOB_CHUNK;
         reply.blob_chunk = &chunk;
         world.chunks++;
+        world.bytes += chunk.data.len;
     } else {
         const Drover__BlobPut *put = request->blob_put;
         if (put->data.len > 0 && put->offset == world.uploaded.size)
             buffer_append(&world.uploaded, put->data.data, put->data.len);
         world.chunks += put->data.len > 0;
+        world.bytes += put->data.len;
         receipt.received = world.uploaded.size;
         receipt.stored = world.uploaded.size == SIZE;
         reply.body_case = DROVER__ENVELOPE__BODY_BLOB_RECEIPT;
@@ -104,7 +109,7 @@ TEST(a_download_fetches_only_what_its_partial_file_lacks) {
     set_up();
     test_write_bytes("blob.part", world.data, 5 * CHUNK - 3);
     expect_download();
-    ck_assert_uint_eq(world.chunks, 2);
+    ck_assert_uint_eq(world.bytes, CHUNK + 20);
     tear_down();
 }
 
@@ -122,7 +127,7 @@ TEST(a_download_survives_an_interruption_and_a_restart_of_the_server) {
                  DROVER_ERROR_INTERRUPTED, "interrupted");
     ck_assert(file_exists(test_path("blob.part")) && !file_exists(test_path("blob")));
     world.stop_after = UINT64_MAX;
-    world.restart_at = 7;
+    world.restart_at = world.chunks + 7;
     expect_download();
     ck_assert_uint_eq(world.restart_at, SIZE_MAX);
     tear_down();
@@ -156,9 +161,9 @@ TEST_LOOP(an_upload_sends_only_what_the_server_lacks, 2) {
     world.restart_at = restarts ? 1 : SIZE_MAX;
     const char *path = test_write_bytes("blob", world.data, SIZE);
     for (int again = 0; again < 2; again++)
-        ASSERT_OK(blob_client_upload(world.client, &world.blob, path, &test_err));
+        ASSERT_OK(blob_client_upload(world.client, &(blob_item){.blob = &world.blob, .path = path}, &test_err));
     ck_assert(world.uploaded.size == SIZE && memcmp(world.uploaded.data, world.data, SIZE) == 0);
-    ck_assert_uint_eq(world.chunks, 2);
+    ck_assert_uint_eq(world.bytes, 2 * CHUNK);
     tear_down();
 }
 
@@ -168,7 +173,7 @@ TEST(a_client_with_little_patience_says_why_it_gave_up) {
     blob_client *client;
     Drover__Blob blob = DROVER__BLOB__INIT;
     ASSERT_OK(blob_client_open(&rig.join, &(blob_client_options){.patience_ms = 50}, &client, &test_err));
-    ASSERT_ERROR(blob_client_upload(client, &blob, test_write("empty", ""), &test_err), DROVER_ERROR_NETWORK,
+    ASSERT_ERROR(blob_client_upload(client, &(blob_item){.blob = &blob, .data = ""}, &test_err), DROVER_ERROR_NETWORK,
                  "nothing accepts connections");
     blob_client_close(client);
 }

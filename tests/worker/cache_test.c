@@ -1,23 +1,29 @@
 #include "worker/cache.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "tests/support/test.h"
 #include "worker/scratch.h"
 
+/* Sizes are in hundredths of a block of 4 KiB. */
+#define SIZE(n) ((size_t)(n) * 4096 / 100)
+
 static arena memory;
 
-static cache *open_cache(uint64_t limit_bytes) {
+static cache *open_cache(uint64_t limit) {
     cache *opened;
-    ASSERT_OK(cache_open(test_path("cache"), limit_bytes, &opened, &test_err));
+    ASSERT_OK(cache_open(test_path("cache"), SIZE(limit), &opened, &test_err));
     return opened;
 }
 
 static const Drover__Blob *add(cache *blobs, char fill, size_t size) {
     Drover__Blob *blob;
+    size = SIZE(size);
     cache_make_room(blobs, size);
     ASSERT_OK(blob_store_put(cache_store(blobs), memset(arena_alloc(&memory, size), fill, size), size,
                              &memory, &blob, &test_err));
@@ -85,7 +91,7 @@ static void flip_a_byte(const cache *blobs, const Drover__Blob *blob, bool unsee
 TEST_LOOP(a_corrupt_blob_is_found_and_removed, 2) {
     bool unseen = _i == 1;
     cache *blobs = open_cache(1 << 30);
-    const Drover__Blob *blob = add(blobs, 'a', 2 << 20);
+    const Drover__Blob *blob = add(blobs, 'a', 51200);
     flip_a_byte(blobs, blob, unseen);
     if (unseen) {
         ck_assert_int_eq(cache_check(blobs, blob), CACHE_SOUND);
@@ -93,6 +99,48 @@ TEST_LOOP(a_corrupt_blob_is_found_and_removed, 2) {
     }
     ck_assert_int_eq(cache_check(blobs, blob), CACHE_CORRUPT);
     ck_assert_int_eq(cache_check(blobs, blob), CACHE_ABSENT);
+    cache_close(blobs);
+}
+
+TEST(an_entry_that_cannot_be_read_is_left_in_place) {
+    cache *blobs = open_cache(300);
+    const Drover__Blob *blob = add(blobs, 'a', 100);
+    struct rlimit limit;
+    ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}), 0);
+    cache_state state = cache_check(blobs, blob);
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    ck_assert_int_eq(state, CACHE_UNREADABLE);
+    ck_assert_int_eq(cache_check(blobs, blob), CACHE_SOUND);
+    cache_close(blobs);
+}
+
+TEST(small_files_count_as_whole_blocks) {
+    cache *blobs = open_cache(200);
+    const Drover__Blob *a = add(blobs, 'a', 1), *b = add(blobs, 'b', 1), *c = add(blobs, 'c', 1);
+    ck_assert(!has(blobs, a) && has(blobs, b) && has(blobs, c));
+    cache_close(blobs);
+}
+
+TEST(a_large_cache_evicts_from_one_scan_and_passes_over_what_was_used_since) {
+    enum { FILES = 300 };
+    cache_close(open_cache(0));
+    const Drover__Blob *old[FILES];
+    for (int i = 0; i < FILES; i++) {
+        char text[HASH_TEXT_BYTES], name[128];
+        hash256 hash = hash_bytes(&i, sizeof i);
+        snprintf(name, sizeof name, "cache/blobs/%s", hash_to_text(&hash, text));
+        struct timespec times[2] = {{.tv_sec = i + 1}, {.tv_sec = 1}};
+        ck_assert_int_eq(utimensat(AT_FDCWD, test_write_bytes(name, &i, sizeof i), times, 0), 0);
+        old[i] = codec_new_blob(&memory, &hash, sizeof i);
+    }
+    cache *blobs = open_cache((uint64_t)100 * FILES), *slot;
+    ASSERT_OK(cache_share(blobs, &slot, &test_err));
+    ck_assert_int_eq(cache_check(blobs, old[0]), CACHE_SOUND);
+    add(blobs, 'a', 100);
+    add(slot, 'b', 100);
+    ck_assert(has(blobs, old[0]) && !has(blobs, old[1]) && !has(blobs, old[2]) && has(blobs, old[3]));
+    cache_close(slot);
     cache_close(blobs);
 }
 

@@ -1,63 +1,35 @@
-#include "worker/agent/agent.h"
-
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "worker/agent/holdings.h"
+#include "worker/agent/state.h"
 
-#define NEVER INT64_MAX
-#define HELLO_MS 1000
 #define DEFAULT_LEASE_MS 10000
 #define PROGRESS_MS 250
 /* How long an outcome or a log line may wait for others to share its report. */
 #define BATCH_MS 5
-#define MAX_LOGS 64
 /* How long a stopping agent waits for a lost connection, which is enough for a coordinator's restart. */
 #define STRANDED_MS 5000
 
-struct agent {
-    agent_options options;
-    int64_t now_ms;
-
-    uint64_t epoch; /* 0 until welcomed */
-    int64_t heartbeat_ms, lease_ms;
-    int64_t beat_due_ms; /* of the next Hello or heartbeat */
-    int64_t last_beat_ms, heard_ms, dialled_ms;
-    int64_t disconnected_ms, report_due_ms; /* NEVER if connected, or if nothing waits */
-
-    holdings held;
-    holding *running;
-    bool running_released; /* it is no longer among `held`, and is freed when it ends */
-    bool abort_sent;
-    Drover__Progress *progress;
-    Drover__AttemptLog *logs[MAX_LOGS];
-    size_t log_count;
-    hash256 affinities[AGENT_MAX_AFFINITIES];
-    size_t affinity_count;
-
-    int64_t started_ms, busy_ms;
-    int64_t stopped_ms; /* NEVER until it drains */
-    bool hurried;
-
-    Drover__Envelope envelope;
-    arena progress_memory, log_memory, step_memory;
-};
-
-static int64_t earlier(int64_t a, int64_t b) {
-    return a < b ? a : b;
+static agent_slot *slot_of(agent *self, const holding *attempt) {
+    return &self->slots[attempt->assignment->slot];
 }
 
-static int64_t later(int64_t a, int64_t b) {
-    return a > b ? a : b;
+static bool is_queued(agent *self, const holding *attempt) {
+    return !attempt->outcome && slot_of(self, attempt)->running != attempt;
 }
 
-static bool is_draining(const agent *self) {
-    return self->stopped_ms != NEVER;
+/* The slot in which that attempt is running, even if it has been released; or NULL. */
+static agent_slot *find_running(agent *self, uint64_t number) {
+    for (agent_slot *slot = self->slots; slot < self->slots + self->slot_count; slot++)
+        if (slot->running && slot->running->number == number)
+            return slot;
+    return NULL;
 }
 
-static bool is_queued(const agent *self, const holding *attempt) {
-    return !attempt->outcome && attempt != self->running;
+static void act(agent *self, agent_action_kind kind, const agent_slot *slot, const Drover__Team *team) {
+    agent_action action = {kind, (uint32_t)(slot - self->slots), slot->running->assignment, team};
+    buffer_append(&self->actions, &action, sizeof action);
 }
 
 agent *agent_create(const agent_options *options, int64_t now_ms) {
@@ -65,6 +37,7 @@ agent *agent_create(const agent_options *options, int64_t now_ms) {
     if (!self)
         return NULL;
     self->options = *options;
+    self->slot_count = (uint32_t)earlier(later(options->info->slots, 1), AGENT_MAX_SLOTS);
     self->lease_ms = DEFAULT_LEASE_MS;
     self->beat_due_ms = self->heard_ms = self->dialled_ms = self->started_ms = self->busy_ms = now_ms;
     self->disconnected_ms = self->report_due_ms = self->stopped_ms = NEVER;
@@ -74,10 +47,13 @@ agent *agent_create(const agent_options *options, int64_t now_ms) {
 void agent_destroy(agent *self) {
     if (!self)
         return;
-    if (self->running_released)
-        holding_free(self->running);
+    for (agent_slot *slot = self->slots; slot < self->slots + self->slot_count; slot++) {
+        if (slot->released)
+            holding_free(slot->running);
+        arena_free(&slot->progress_memory);
+    }
     holdings_free(&self->held);
-    arena_free(&self->progress_memory);
+    buffer_free(&self->actions);
     arena_free(&self->log_memory);
     arena_free(&self->step_memory);
     free(self);
@@ -91,16 +67,22 @@ uint64_t agent_epoch(const agent *self) {
 
 static void stop(agent *self, const char *notice, agent_effects *effects) {
     self->stopped_ms = self->beat_due_ms = self->now_ms;
-    effects->suspend = self->running != NULL;
     effects->notice = notice;
+}
+
+static drover_status hand_back(agent *self, holding *attempt, drover_error *err) {
+    Drover__AttemptOutcome returned = DROVER__ATTEMPT_OUTCOME__INIT;
+    returned.kind = DROVER__ATTEMPT_OUTCOME__KIND__RETURNED;
+    self->report_due_ms = self->now_ms;
+    return holding_end(attempt, &returned, err);
 }
 
 static drover_status take_orders(agent *self, const Drover__Orders *orders, agent_effects *effects,
                                  drover_error *err) {
     for (size_t i = 0; i < orders->n_release; i++) {
         holding *attempt = holdings_take(&self->held, orders->release[i]);
-        if (attempt && attempt == self->running)
-            self->running_released = true;
+        if (attempt && slot_of(self, attempt)->running == attempt)
+            slot_of(self, attempt)->released = true;
         else
             holding_free(attempt);
     }
@@ -111,16 +93,52 @@ static drover_status take_orders(agent *self, const Drover__Orders *orders, agen
     }
     for (size_t i = 0; i < orders->n_assignments; i++) {
         const Drover__Assignment *assignment = orders->assignments[i];
-        bool aborting = self->running && self->running->number == assignment->attempt;
-        if (assignment->attempt != 0 && assignment->job && !aborting)
+        if (assignment->attempt != 0 && assignment->job && assignment->slot < self->slot_count &&
+            !find_running(self, assignment->attempt))
             TRY(holdings_add(&self->held, assignment, err));
     }
-    if (orders->team && self->running && orders->team->leader == self->running->number) {
-        effects->team = codec_clone(&orders->team->base, &self->step_memory, err);
-        if (!effects->team)
+    for (size_t i = 0; i < orders->n_suspend; i++) {
+        holding *attempt = holdings_find(&self->held, orders->suspend[i]);
+        if (attempt && is_queued(self, attempt))
+            TRY(hand_back(self, attempt, err));
+        else if (attempt && !attempt->outcome)
+            slot_of(self, attempt)->suspend_due = true;
+    }
+    if (orders->drain && !self->drained) {
+        self->drained = true;
+        effects->notice = "draining: it will leave once its running jobs have ended";
+    }
+    effects->unload = orders->unload;
+    return DROVER_OK;
+}
+
+/* After the starts, since one set of orders may bring both a job and its helpers. */
+static drover_status pass_on_teams(agent *self, const Drover__Orders *orders, drover_error *err) {
+    for (size_t i = 0; i < orders->n_teams; i++) {
+        const agent_slot *slot = find_running(self, orders->teams[i]->leader);
+        const Drover__Team *team = slot ? codec_clone(&orders->teams[i]->base, &self->step_memory, err) : NULL;
+        if (slot && !team)
             return error_status(err);
+        if (slot)
+            act(self, AGENT_TEAM, slot, team);
     }
     return DROVER_OK;
+}
+
+/* The estimate falls at once and rises slowly, so that one slow commit or lost message does not count. */
+static void note_answer(agent *self, uint64_t report) {
+    self->answered = report > self->answered ? report : self->answered;
+    if (!self->timed || report < self->timed)
+        return;
+    int64_t taken_ms = self->now_ms - self->timed_ms;
+    bool first = self->timed == 1;
+    self->round_trip_ms = first ? taken_ms : earlier(taken_ms, (7 * self->round_trip_ms + taken_ms + 7) / 8);
+    self->timed = 0;
+}
+
+static bool are_orders(const agent *self, const Drover__Envelope *message) {
+    return message->body_case == DROVER__ENVELOPE__BODY_ORDERS && message->session == self->options.session &&
+           self->epoch != 0 && message->epoch == self->epoch;
 }
 
 static drover_status take_refusal(agent *self, const Drover__Refusal *refusal, agent_effects *effects,
@@ -149,24 +167,26 @@ static drover_status take_message(agent *self, const Drover__Envelope *message, 
         self->heartbeat_ms = later(message->welcome->heartbeat_ms, 1);
         self->lease_ms = later(message->welcome->lease_ms, 4 * self->heartbeat_ms);
         self->heard_ms = self->beat_due_ms = self->now_ms;
+        self->answered = self->reports;
+        self->timed = 0;
         effects->notice = "joined the coordinator";
-    } else if (message->body_case == DROVER__ENVELOPE__BODY_ORDERS && self->epoch != 0 &&
-               message->epoch == self->epoch) {
+    } else if (are_orders(self, message)) {
         self->heard_ms = self->now_ms;
+        note_answer(self, message->request);
         return take_orders(self, message->orders, effects, err);
     }
     return DROVER_OK;
 }
 
-static drover_status take_progress(agent *self, const Drover__Progress *progress, drover_error *err) {
-    arena_free(&self->progress_memory);
-    self->progress = codec_clone(&progress->base, &self->progress_memory, err);
+static drover_status take_progress(agent *self, agent_slot *slot, const Drover__Progress *progress, drover_error *err) {
+    arena_free(&slot->progress_memory);
+    slot->progress = codec_clone(&progress->base, &slot->progress_memory, err);
     if (self->epoch != 0)
         self->beat_due_ms = earlier(self->beat_due_ms, self->last_beat_ms + PROGRESS_MS);
-    return self->progress ? DROVER_OK : error_status(err);
+    return slot->progress ? DROVER_OK : error_status(err);
 }
 
-static drover_status take_log(agent *self, const char *text, drover_error *err) {
+static drover_status take_log(agent *self, const agent_slot *slot, const char *text, drover_error *err) {
     if (self->log_count == MAX_LOGS)
         return DROVER_OK;
     if (self->log_count == 0)
@@ -174,7 +194,7 @@ static drover_status take_log(agent *self, const char *text, drover_error *err) 
     Drover__AttemptLog *line = CODEC_NEW(&self->log_memory, AttemptLog, attempt_log);
     if (!line || !(line->text = arena_strdup(&self->log_memory, text)))
         return error_memory(err);
-    line->attempt = self->running->number;
+    line->attempt = slot->running->number;
     self->logs[self->log_count++] = line;
     self->report_due_ms =
         earlier(self->report_due_ms, self->now_ms + (self->log_count < MAX_LOGS ? BATCH_MS : 0));
@@ -183,38 +203,41 @@ static drover_status take_log(agent *self, const char *text, drover_error *err) 
 
 /* Short jobs share a report, which leaves while as many are still queued, so that the queue never runs dry.
  */
-static void schedule_outcome(agent *self) {
+static void schedule_outcome(agent *self, const agent_slot *slot) {
     size_t queued = 0, unsent = 0;
     for (size_t i = 0; i < self->held.count; i++) {
-        queued += is_queued(self, self->held.items[i]);
-        unsent += self->held.items[i]->outcome && !self->held.items[i]->outcome_sent;
+        const holding *attempt = self->held.items[i];
+        if (slot_of(self, attempt) == slot) {
+            queued += is_queued(self, attempt);
+            unsent += attempt->outcome && !attempt->outcome_sent_in;
+        }
     }
     self->report_due_ms = earlier(self->report_due_ms, self->now_ms + (unsent < queued ? BATCH_MS : 0));
 }
 
-static drover_status take_end(agent *self, const Drover__AttemptOutcome *reported, drover_error *err) {
+static drover_status take_end(agent *self, agent_slot *slot, const Drover__AttemptOutcome *reported, drover_error *err) {
     Drover__AttemptOutcome outcome = *reported;
     if (!outcome.progress)
-        outcome.progress = self->progress;
+        outcome.progress = slot->progress;
     /* Whoever stops a worker may well have signalled its children too, so a failure now proves nothing. */
-    if (is_draining(self) && outcome.kind != DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED)
+    if (is_stopping(self) && outcome.kind != DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED)
         outcome.kind = DROVER__ATTEMPT_OUTCOME__KIND__RETURNED;
-    if (self->running_released) {
-        holding_free(self->running);
+    if (slot->released) {
+        holding_free(slot->running);
     } else {
-        TRY(holding_end(self->running, &outcome, err));
-        schedule_outcome(self);
+        TRY(holding_end(slot->running, &outcome, err));
+        schedule_outcome(self, slot);
     }
-    self->running = NULL;
-    self->running_released = self->abort_sent = false;
-    self->progress = NULL;
+    *slot = (agent_slot){.progress_memory = slot->progress_memory};
+    self->running_count--;
     self->busy_ms = self->now_ms;
     return DROVER_OK;
 }
 
 static drover_status take_event(agent *self, const agent_event *event, agent_effects *effects,
                                 drover_error *err) {
-    assert(event->kind < AGENT_PROGRESS || self->running);
+    agent_slot *slot = &self->slots[event->slot];
+    assert(event->kind < AGENT_PROGRESS || slot->running);
     switch (event->kind) {
     case AGENT_TICK: break;
     case AGENT_CONNECTED:
@@ -224,7 +247,7 @@ static drover_status take_event(agent *self, const agent_event *event, agent_eff
     case AGENT_DISCONNECTED: self->disconnected_ms = earlier(self->disconnected_ms, self->now_ms); break;
     case AGENT_MESSAGE: return take_message(self, event->message, effects, err);
     case AGENT_STOP:
-        if (is_draining(self))
+        if (is_stopping(self))
             self->hurried = true;
         else
             stop(self, "stopping: handing back its work", effects);
@@ -234,24 +257,17 @@ static drover_status take_event(agent *self, const agent_event *event, agent_eff
         for (size_t i = 0; i < self->affinity_count; i++)
             self->affinities[i] = event->affinities[i];
         break;
-    case AGENT_PROGRESS: return take_progress(self, event->progress, err);
-    case AGENT_LOG: return take_log(self, event->text, err);
+    case AGENT_PROGRESS: return take_progress(self, slot, event->progress, err);
+    case AGENT_LOG: return take_log(self, slot, event->text, err);
     case AGENT_CHECKPOINT:
         self->report_due_ms = self->now_ms;
-        return holding_set_checkpoint(self->running, event->checkpoint, err);
-    case AGENT_ENDED: return take_end(self, event->outcome, err);
+        return holding_set_checkpoint(slot->running, event->checkpoint, err);
+    case AGENT_ENDED: return take_end(self, slot, event->outcome, err);
     }
     return DROVER_OK;
 }
 
 /* ---- Decisions ---- */
-
-/* Whether `due_ms` has come. If not, the agent asks to be woken then. */
-static bool is_due(const agent *self, int64_t due_ms, agent_effects *effects) {
-    if (due_ms > self->now_ms)
-        effects->deadline_ms = earlier(effects->deadline_ms, due_ms);
-    return due_ms <= self->now_ms;
-}
 
 static void remember_affinity(agent *self, const ProtobufCBinaryData *affinity) {
     if (affinity->len != HASH_BYTES)
@@ -267,29 +283,63 @@ static void remember_affinity(agent *self, const ProtobufCBinaryData *affinity) 
     memcpy(self->affinities[0].bytes, affinity->data, HASH_BYTES);
 }
 
-static void start_next(agent *self, agent_effects *effects) {
+static const Drover__Needs *needs_of(const holding *attempt) {
+    static const Drover__Needs nothing = DROVER__NEEDS__INIT;
+    return attempt->assignment->job->needs ? attempt->assignment->job->needs : &nothing;
+}
+
+/* The coordinator counts an attempt out when it releases it, and the attempt may take a while to end. */
+static bool has_room(const agent *self, const Drover__Needs *needs) {
+    uint64_t memory_bytes = needs->memory_bytes, gpus = needs->gpus;
+    bool exclusive = needs->exclusive;
+    for (const agent_slot *slot = self->slots; slot < self->slots + self->slot_count; slot++) {
+        if (slot->running) {
+            memory_bytes += needs_of(slot->running)->memory_bytes;
+            gpus += needs_of(slot->running)->gpus;
+            exclusive |= needs_of(slot->running)->exclusive;
+        }
+    }
+    const Drover__WorkerInfo *info = self->options.info;
+    return self->running_count == 0 || (!exclusive && memory_bytes <= info->memory_bytes && gpus <= info->n_gpus);
+}
+
+static void start_queued(agent *self) {
     /* After a silence longer than the lease, what is queued has probably gone to another worker. */
-    if (self->running || self->now_ms - self->heard_ms > self->lease_ms)
+    if (self->now_ms - self->heard_ms > self->lease_ms)
         return;
-    for (size_t i = 0; i < self->held.count && !self->running; i++)
-        if (is_queued(self, self->held.items[i]))
-            self->running = self->held.items[i];
-    if (self->running) {
-        effects->start = self->running->assignment;
-        remember_affinity(self, &effects->start->job->affinity);
+    for (size_t i = 0; i < self->held.count && self->running_count < self->slot_count; i++) {
+        holding *attempt = self->held.items[i];
+        agent_slot *slot = slot_of(self, attempt);
+        if (!slot->running && !attempt->outcome && has_room(self, needs_of(attempt))) {
+            slot->running = attempt;
+            self->running_count++;
+            act(self, AGENT_START, slot, NULL);
+            remember_affinity(self, &attempt->assignment->job->affinity);
+        }
     }
 }
 
 static drover_status return_queued(agent *self, drover_error *err) {
-    Drover__AttemptOutcome returned = DROVER__ATTEMPT_OUTCOME__INIT;
-    returned.kind = DROVER__ATTEMPT_OUTCOME__KIND__RETURNED;
-    for (size_t i = 0; i < self->held.count; i++) {
-        if (is_queued(self, self->held.items[i])) {
-            TRY(holding_end(self->held.items[i], &returned, err));
-            self->report_due_ms = self->now_ms;
-        }
-    }
+    for (size_t i = 0; i < self->held.count; i++)
+        if (is_queued(self, self->held.items[i]))
+            TRY(hand_back(self, self->held.items[i], err));
     return DROVER_OK;
+}
+
+static void stop_running(agent *self, agent_slot *slot, agent_effects *effects) {
+    if (!slot->running || slot->abort_sent)
+        return;
+    if (slot->released || (is_stopping(self) && is_due(self, self->stopped_ms + AGENT_SUSPEND_MS, effects))) {
+        slot->abort_sent = true;
+        act(self, AGENT_ABORT, slot, NULL);
+    } else if ((slot->suspend_due || is_stopping(self)) && !slot->suspend_sent) {
+        slot->suspend_sent = true;
+        act(self, AGENT_SUSPEND, slot, NULL);
+    }
+}
+
+static bool is_idle(const agent *self) {
+    return self->held.count == 0 && self->running_count == 0;
 }
 
 static void watch_limits(agent *self, agent_effects *effects) {
@@ -297,106 +347,47 @@ static void watch_limits(agent *self, agent_effects *effects) {
     if (options->time_limit_ms > 0 && is_due(self, self->started_ms + options->time_limit_ms, effects))
         stop(self, "stopping: the time limit is reached", effects);
     /* A result that an absent coordinator has yet to take is worth waiting for. */
-    else if (options->idle_timeout_ms > 0 && !self->running && self->held.count == 0 &&
+    else if (options->idle_timeout_ms > 0 && is_idle(self) &&
              is_due(self, self->busy_ms + options->idle_timeout_ms, effects))
         stop(self, "stopping: no job came within the idle time-out", effects);
 }
 
 static bool should_leave(const agent *self, agent_effects *effects) {
-    return self->hurried || (self->held.count == 0 && !self->running) ||
+    return self->hurried || is_idle(self) ||
            is_due(self, self->stopped_ms + AGENT_LEAVE_MS, effects) ||
            (self->disconnected_ms != NEVER &&
             is_due(self, later(self->disconnected_ms, self->stopped_ms) + STRANDED_MS, effects));
 }
 
-/* ---- Messages ---- */
-
-static Drover__Heartbeat *make_heartbeat(agent *self) {
-    arena *memory = &self->step_memory;
-    Drover__Heartbeat *beat = CODEC_NEW(memory, Heartbeat, heartbeat);
-    uint64_t *held = ARENA_NEW(memory, uint64_t, self->held.count);
-    ProtobufCBinaryData *affinities = ARENA_NEW(memory, ProtobufCBinaryData, self->affinity_count);
-    if (memory->failed)
-        return NULL;
-    for (beat->held = held; beat->n_held < self->held.count; beat->n_held++)
-        held[beat->n_held] = self->held.items[beat->n_held]->number;
-    for (beat->affinities = affinities; beat->n_affinities < self->affinity_count; beat->n_affinities++)
-        affinities[beat->n_affinities] =
-            (ProtobufCBinaryData){HASH_BYTES, self->affinities[beat->n_affinities].bytes};
-    if (self->running && !self->running_released) {
-        beat->running = self->running->number;
-        beat->progress = self->progress;
-    }
-    return beat;
-}
-
-static void make_report(agent *self, bool beat, bool goodbye) {
-    Drover__Report *report = CODEC_NEW(&self->step_memory, Report, report);
-    if (!report)
-        return;
-    holdings_report(&self->held, beat || goodbye, report, &self->step_memory);
-    report->heartbeat = beat ? make_heartbeat(self) : NULL;
-    report->logs = self->logs;
-    report->n_logs = self->log_count;
-    report->draining = is_draining(self);
-    report->goodbye = goodbye;
-    self->log_count = 0;
-    self->report_due_ms = NEVER;
-    self->envelope.body_case = DROVER__ENVELOPE__BODY_REPORT;
-    self->envelope.report = report;
-}
-
-static void make_hello(agent *self) {
-    self->envelope.body_case = DROVER__ENVELOPE__BODY_HELLO;
-    self->envelope.hello = CODEC_NEW(&self->step_memory, Hello, hello);
-    if (self->envelope.hello)
-        self->envelope.hello->info = (Drover__WorkerInfo *)self->options.info;
-}
-
-static void speak(agent *self, agent_effects *effects) {
-    bool beat = !effects->leave && self->beat_due_ms <= self->now_ms;
-    if (beat) {
-        self->last_beat_ms = self->now_ms;
-        self->beat_due_ms = self->now_ms + (self->epoch != 0 ? self->heartbeat_ms : HELLO_MS);
-    }
-    effects->deadline_ms = earlier(effects->deadline_ms, self->beat_due_ms);
-    if (!beat && (self->epoch == 0 || !(effects->leave || is_due(self, self->report_due_ms, effects))))
-        return;
-    drover__envelope__init(&self->envelope);
-    self->envelope.version = DROVER__PROTOCOL__PROTOCOL_VERSION;
-    self->envelope.epoch = self->epoch;
-    self->envelope.session = self->options.session;
-    if (self->epoch != 0)
-        make_report(self, beat, effects->leave);
-    else
-        make_hello(self);
-    effects->send = &self->envelope;
-}
-
 drover_status agent_step(agent *self, const agent_event *event, agent_effects *effects, drover_error *err) {
     arena_free(&self->step_memory);
+    if (self->actions.size > 0)
+        buffer_resize(&self->actions, 0);
     *effects = (agent_effects){.deadline_ms = NEVER};
     self->now_ms = event->now_ms;
     TRY(take_event(self, event, effects, err));
 
-    if (!is_draining(self))
+    if (!is_stopping(self))
         watch_limits(self, effects);
-    if (is_draining(self)) {
+    if (is_stopping(self) || self->drained) {
         TRY(return_queued(self, err));
-        effects->leave = should_leave(self, effects);
+        effects->leave = is_stopping(self) ? should_leave(self, effects) : is_idle(self);
     } else {
-        start_next(self, effects);
+        start_queued(self);
     }
-    if (self->running && !self->abort_sent &&
-        (self->running_released ||
-         (is_draining(self) && is_due(self, self->stopped_ms + AGENT_SUSPEND_MS, effects))))
-        effects->abort = self->abort_sent = true;
+    if (event->kind == AGENT_MESSAGE && are_orders(self, event->message))
+        TRY(pass_on_teams(self, event->message->orders, err));
+    for (uint32_t i = 0; i < self->slot_count; i++)
+        stop_running(self, &self->slots[i], effects);
+    effects->actions = BUFFER_ITEMS(&self->actions, agent_action);
+    effects->action_count = BUFFER_COUNT(&self->actions, agent_action);
 
     /* Half a lease leaves time to come back on a new connection before anything is lost. */
     if (is_due(self, later(self->heard_ms, self->dialled_ms) + self->lease_ms / 2, effects)) {
         effects->redial = !effects->leave;
         self->dialled_ms = self->now_ms;
     }
-    speak(self, effects);
+    agent_speak(self, effects);
+    TRY(buffer_status(&self->actions, err));
     return arena_status(&self->step_memory, err);
 }

@@ -1,15 +1,18 @@
 /* A worker's side of the protocol, as a pure step function: an event goes in, effects come out.
  *
- * The agent has no socket, clock, file or process. Its shell carries messages and runs one attempt at a time:
- * it fetches the inputs, executes the job and uploads what that made, before it reports a checkpoint or an
- * end.
+ * The agent has no socket, clock, file or process. Its shell carries messages and runs one attempt at a time in
+ * each slot: it fetches the inputs, executes the job and uploads what that made, before it reports a checkpoint
+ * or an end.
  *
  * Invariants:
- * - Every `start` is answered by exactly one AGENT_ENDED, even after `abort`, and no `start` comes before it.
- * - An attempt is held, and its outcome resent, until the coordinator releases it. Losing the coordinator
- * stops nothing: only the coordinator decides that an attempt is lost.
- * - An event is borrowed for the step. Effects are lent until the next step, except `start`, which stays
- * valid until the step that takes its AGENT_ENDED. */
+ * - Every start is answered by exactly one AGENT_ENDED, even after an abort, and the slot has no other start
+ *   before it.
+ * - What is running, released or not, takes no more memory or GPUs than the worker has, and a timing job runs
+ *   alone.
+ * - An attempt is held, and its outcome resent, until the coordinator releases it. Losing the coordinator stops
+ *   nothing: only the coordinator decides that an attempt is lost.
+ * - An event is borrowed for the step. Effects are lent until the next step, except an assignment, which stays
+ *   valid until the step that takes its AGENT_ENDED. */
 #ifndef DROVER_WORKER_AGENT_AGENT_H
 #define DROVER_WORKER_AGENT_AGENT_H
 
@@ -23,6 +26,7 @@
 #define AGENT_SUSPEND_MS 20000
 #define AGENT_LEAVE_MS 26000
 #define AGENT_MAX_AFFINITIES 16
+#define AGENT_MAX_SLOTS 256
 
 typedef struct agent agent;
 
@@ -40,7 +44,7 @@ typedef enum {
     AGENT_MESSAGE,      /* `message` came from the coordinator */
     AGENT_STOP,         /* checkpoint, hand everything back and leave; a second one leaves at once */
     AGENT_CACHED,       /* `affinities`, latest first, are those of the models now in the cache */
-    /* These are about the attempt that was started: */
+    /* These are about the attempt that was started in `slot`: */
     AGENT_PROGRESS,   /* `progress` */
     AGENT_LOG,        /* `text` */
     AGENT_CHECKPOINT, /* `checkpoint`, whose blobs the coordinator has */
@@ -50,6 +54,7 @@ typedef enum {
 typedef struct {
     agent_event_kind kind;
     int64_t now_ms; /* never goes back */
+    uint32_t slot;
     const Drover__Envelope *message;
     const hash256 *affinities;
     size_t affinity_count;
@@ -59,13 +64,26 @@ typedef struct {
     const Drover__AttemptOutcome *outcome;
 } agent_event;
 
+typedef enum {
+    AGENT_START,   /* `assignment` */
+    AGENT_TEAM,    /* `team` has the running attempt's helpers */
+    AGENT_SUSPEND, /* ask the running attempt to checkpoint and end as RETURNED */
+    AGENT_ABORT,   /* end the running attempt; its outcome no longer matters */
+} agent_action_kind;
+
+typedef struct {
+    agent_action_kind kind;
+    uint32_t slot;
+    const Drover__Assignment *assignment;
+    const Drover__Team *team;
+} agent_action;
+
 typedef struct {
     const Drover__Envelope *send; /* may be dropped */
     bool redial;                  /* the silence has been long: drop the connection and dial again */
-    const Drover__Assignment *start;
-    bool suspend;             /* ask the running attempt to checkpoint and end as RETURNED */
-    bool abort;               /* end the running attempt; its outcome no longer matters */
-    const Drover__Team *team; /* the running attempt's helpers */
+    const agent_action *actions;
+    size_t action_count;
+    bool unload; /* after those, idle slots must free their memory */
     const char *notice;       /* a line for the worker's log */
     bool leave;               /* send, then end the process; no more steps */
     int64_t deadline_ms;      /* of the next AGENT_TICK */

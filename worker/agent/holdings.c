@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define FULL_REPORT_BYTES ((size_t)16 << 10)
+
 /* The index of the first attempt whose number is not below `number`. */
 static size_t position_of(const holdings *all, uint64_t number) {
     size_t low = 0, high = all->count;
@@ -53,27 +55,46 @@ void holdings_free(holdings *all) {
         holding_free(all->items[--all->count]);
 }
 
-void holdings_report(holdings *all, bool repeat, Drover__Report *report, arena *memory) {
+void holdings_repeat(holdings *all, uint64_t answered) {
+    for (size_t i = 0; i < all->count; i++) {
+        holding *attempt = all->items[i];
+        attempt->checkpoint_sent = false;
+        if (attempt->outcome && (attempt->outcome->n_blobs == 0 || attempt->outcome_sent_in <= answered))
+            attempt->outcome_sent_in = 0;
+    }
+}
+
+bool holdings_report(holdings *all, uint64_t number, Drover__Report *report, arena *memory) {
     report->checkpoints = ARENA_NEW(memory, Drover__CheckpointReport *, all->count);
     report->outcomes = ARENA_NEW(memory, Drover__AttemptOutcome *, all->count);
+    size_t bytes = 0;
+    bool left = false;
     for (size_t i = 0; i < all->count && !memory->failed; i++) {
         holding *attempt = all->items[i];
-        bool with_outcome = attempt->outcome && (repeat || !attempt->outcome_sent);
+        bool with_outcome = attempt->outcome && !attempt->outcome_sent_in;
+        if (with_outcome && attempt->outcome->n_blobs > 0 && bytes >= FULL_REPORT_BYTES) {
+            with_outcome = false;
+            left = true;
+        }
         /* An outcome ends the attempt, so it must not overtake a checkpoint that was lost on the way. */
-        if (attempt->checkpoint && (repeat || with_outcome || !attempt->checkpoint_sent)) {
+        if (attempt->checkpoint && (with_outcome || !attempt->checkpoint_sent)) {
             Drover__CheckpointReport *entry = CODEC_NEW(memory, CheckpointReport, checkpoint_report);
             if (!entry)
-                return;
+                break;
             entry->attempt = attempt->number;
+            entry->seal = attempt->assignment->seal;
             entry->checkpoint = attempt->checkpoint;
             report->checkpoints[report->n_checkpoints++] = entry;
             attempt->checkpoint_sent = true;
         }
         if (with_outcome) {
             report->outcomes[report->n_outcomes++] = attempt->outcome;
-            attempt->outcome_sent = true;
+            attempt->outcome_sent_in = number;
+            for (size_t j = 0; j < attempt->outcome->n_blobs; j++)
+                bytes += attempt->outcome->blobs[j].len;
         }
     }
+    return left;
 }
 
 drover_status holding_end(holding *attempt, const Drover__AttemptOutcome *outcome, drover_error *err) {
@@ -81,6 +102,7 @@ drover_status holding_end(holding *attempt, const Drover__AttemptOutcome *outcom
     if (!attempt->outcome)
         return error_status(err);
     attempt->outcome->attempt = attempt->number;
+    attempt->outcome->seal = attempt->assignment->seal;
     return DROVER_OK;
 }
 

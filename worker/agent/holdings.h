@@ -6,13 +6,13 @@
 #include "proto/schemas/wire.pb-c.h"
 
 /* Far above any coordinator's leases ahead. More are ignored, and assigned again later. */
-#define HOLDINGS_MAX 1024
+#define HOLDINGS_MAX 2048
 
 typedef struct {
     uint64_t number;
     const Drover__Assignment *assignment;
     Drover__AttemptOutcome *outcome; /* once it is over */
-    bool outcome_sent;
+    uint64_t outcome_sent_in;        /* the number of the report that last had it, or 0 */
     Drover__Checkpoint *checkpoint; /* the latest that the coordinator has not confirmed */
     bool checkpoint_sent;
     arena memory, checkpoint_memory;
@@ -31,9 +31,13 @@ drover_status holdings_add(holdings *all, const Drover__Assignment *assignment, 
 holding *holdings_take(holdings *all, uint64_t number);
 void holdings_free(holdings *all);
 
-/* Adds the checkpoints and outcomes that were never sent, or with `repeat` all of them, and marks them sent.
- */
-void holdings_report(holdings *all, bool repeat, Drover__Report *report, arena *memory);
+/* Marks checkpoints and outcomes as never sent. An outcome that brings blobs may still be on its way over a slow
+ * link, so it is left alone unless the coordinator has answered its report or a later one. */
+void holdings_repeat(holdings *all, uint64_t answered);
+
+/* Adds the checkpoints and outcomes that were never sent to report `number`. Returns whether some are left for
+ * another, which keeps each short. */
+bool holdings_report(holdings *all, uint64_t number, Drover__Report *report, arena *memory);
 
 /* Each copies its argument. */
 drover_status holding_end(holding *attempt, const Drover__AttemptOutcome *outcome, drover_error *err);

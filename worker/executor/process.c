@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/clock.h"
@@ -50,6 +51,25 @@ drover_status executor_spawn(executor_process *process, const Drover__ExecutorSe
 
 bool executor_has_exited(const executor_process *process) {
     return child_has_exited(process->pid);
+}
+
+void executor_begin_watch(executor_process *process) {
+    process->look_ms = clock_now_ms() + 1000;
+    process->cpu_ns = -1;
+    process->still_s = 0;
+}
+
+uint32_t executor_still_s(executor_process *process) {
+    if (clock_now_ms() < process->look_ms)
+        return process->still_s;
+    clockid_t clock;
+    struct timespec used = {0};
+    bool known = clock_getcpuclockid(process->pid, &clock) == 0 && clock_gettime(clock, &used) == 0;
+    int64_t cpu_ns = (int64_t)used.tv_sec * 1000000000 + used.tv_nsec;
+    process->still_s = known && cpu_ns == process->cpu_ns ? process->still_s + 1 : 0;
+    process->cpu_ns = cpu_ns;
+    process->look_ms = clock_now_ms() + 1000;
+    return process->still_s;
 }
 
 void executor_end(executor_process *process, int grace_ms, drover_error *cause) {

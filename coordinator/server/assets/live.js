@@ -6,6 +6,9 @@ const POLL_MS = 1000,
   MOST_WORKERS_LISTED = 300;
 const token = new URLSearchParams(location.search).get("token") ?? "";
 const withToken = (path) => `${path}?token=${encodeURIComponent(token)}`;
+const historyLink = (run, text) =>
+  el("a", { href: `${withToken("history")}&name=${encodeURIComponent(run.name)}` }, text);
+const standing = (run) => [run.owner, run.priority && `priority ${run.priority}`].filter(Boolean).join(" · ");
 const elapsed = (run, status) =>
   duration(Math.max(0, (run.ended_unix_ms ?? status.unix_ms) - run.submitted_unix_ms) / 1000);
 const bar = (done, total) => total > 0 && el("progress", { value: done, max: total });
@@ -58,7 +61,11 @@ function runCard(run, status) {
   return el(
     "section",
     el("h3", `${run.name} (run ${run.run}) `, badge(run.status)),
-    note(`${describeJobs(run.jobs)} · ${elapsed(run, status)}`),
+    el(
+      "p.note",
+      [standing(run), describeJobs(run.jobs), elapsed(run, status)].map((part) => part && `${part} · `),
+      historyLink(run, "history"),
+    ),
     run.status === "running" && bar(run.jobs.succeeded, run.jobs.total),
     run.error && el("pre", run.error),
     run.waiting.map((wait) =>
@@ -82,7 +89,8 @@ function runsSection(status) {
       el("h3", "Other runs"),
       table(others, [
         ["Run", (run) => run.run],
-        ["Name", (run) => run.name, "short"],
+        ["Name", (run) => historyLink(run, run.name), "short"],
+        ["Owner", standing, "short"],
         ["Status", (run) => badge(run.status), "short"],
         [
           "Jobs",
@@ -96,12 +104,17 @@ function runsSection(status) {
   ];
 }
 
+function describeWorker({ cpu, kernel, gpus, labels }) {
+  const pairs = Object.entries(labels).map(([key, value]) => `${key}=${value}`);
+  return [cpu, kernel, gpus.length && plural(gpus.length, "GPU"), ...pairs].filter(Boolean).join(" · ");
+}
+
 function workersSection({ workers }) {
   return [
     el("h2", "Workers"),
     !workers.length && note("None has joined. Start one with drover worker --join."),
     table(workers.slice(0, MOST_WORKERS_LISTED), [
-      ["Worker", (worker) => [worker.name, el("small", `${worker.cpu} · ${worker.kernel}`)], "prose"],
+      ["Worker", (worker) => [worker.name, el("small", describeWorker(worker))], "prose"],
       [
         "Status",
         (worker) => [
@@ -111,6 +124,7 @@ function workersSection({ workers }) {
         "short",
       ],
       ["Job", (worker) => worker.job && `${worker.job} (run ${worker.run})`, "prose"],
+      ["Slots in use", (worker) => `${worker.running} of ${worker.slots}`],
       ["Threads", (worker) => worker.threads],
       ["GiB", (worker) => figure(worker.memory_bytes / 2 ** 30)],
       ["Succeeded", (worker) => count(worker.succeeded)],

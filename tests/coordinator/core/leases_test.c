@@ -167,7 +167,7 @@ static const char *adopt(char worker, uint32_t job, uint64_t attempt) {
 
 TEST(after_a_restart_leases_begin_anew_and_numbers_are_fresh) {
     pass_time(50000, "");
-    restart((core_config){.epoch = 2});
+    restart((core_config){.last_attempt = 2ULL << 40});
     RUN(1, {.record.state = CORE_JOB_SUCCEEDED}, {AFTER(0)}, PLAIN);
     EXPECT(adopt('a', 1, 71), "");
     EXPECT(adopt('b', 2, 72), "");

@@ -9,6 +9,8 @@ static core_state *core;
 static core_effects effects;
 static arena texts;
 static int64_t now_ms;
+static const char *next_owner;
+static int32_t next_priority;
 
 void restart(core_config config) {
     config.lease_ms = TRACE_LEASE_MS;
@@ -51,6 +53,10 @@ static void describe(buffer *out, const core_effect *effect) {
     case CORE_RELEASE: buffer_printf(out, "%c releases #%u", worker, attempt); break;
     case CORE_SAVE_CHECKPOINT: buffer_printf(out, "%c saves #%u", worker, attempt); break;
     case CORE_TEAM_CHANGED: buffer_printf(out, "%c team #%u", worker, attempt); break;
+    case CORE_SUSPEND: buffer_printf(out, "%c suspends #%u", worker, attempt); break;
+    case CORE_UNLOAD: buffer_printf(out, "%c unloads", worker); break;
+    case CORE_JOB_GIVEN_UP: buffer_printf(out, "%u/%u given up", run, effect->job); break;
+    case CORE_JOB_REPRIEVED: buffer_printf(out, "%u/%u reprieved", run, effect->job); break;
     case CORE_WORKER_SET_ASIDE: buffer_printf(out, "%c set aside", worker); break;
     case CORE_WORKER_GONE: buffer_printf(out, "%c gone", worker); break;
     case CORE_RUN_OVER: buffer_printf(out, "%u over", run); break;
@@ -67,6 +73,9 @@ static void apply(core_event event) {
     if (!core)
         restart((core_config){0});
     event.now_ms = now_ms;
+    core_attempt_view held;
+    if (!event.seal && core_view_attempt(core, event.session, event.attempt, &held))
+        event.seal = held.seal;
     if (core_step(core, &event, &effects, &test_err) != DROVER_OK)
         ck_abort_msg("%s", test_err.message);
 }
@@ -82,12 +91,19 @@ const char *step(core_event event) {
     return keep(&text);
 }
 
+void submit_as(const char *owner, int32_t priority) {
+    next_owner = owner;
+    next_priority = priority;
+}
+
 static const char *add_jobs(uint64_t run, const core_job_spec *specs, size_t stride, size_t count) {
-    apply((core_event){.kind = CORE_ADD_RUN, .run = run, .job_count = (uint32_t)count});
+    apply((core_event){.kind = CORE_ADD_RUN, .run = run, .job_count = (uint32_t)count, .owner = next_owner, .priority = next_priority});
+    submit_as(NULL, 0);
     for (size_t i = 0; i < count; i++) {
         core_job_spec spec = specs[i * stride];
         spec.needs.worker = spec.needs.worker ? spec.needs.worker : "";
         spec.needs.cpu_model = spec.needs.cpu_model ? spec.needs.cpu_model : "";
+        spec.needs.labels = spec.needs.labels ? spec.needs.labels : "";
         apply((core_event){.kind = CORE_ADD_JOB, .run = run, .spec = &spec});
     }
     return step((core_event){.kind = CORE_REPORT});
@@ -106,6 +122,7 @@ const char *join_with(char worker, core_offer offer) {
     offer.name = name;
     offer.host = offer.host ? offer.host : name;
     offer.cpu_model = offer.cpu_model ? offer.cpu_model : "";
+    offer.labels = offer.labels ? offer.labels : "";
     offer.threads = offer.threads ? offer.threads : 1;
     return step((core_event){.kind = CORE_JOIN, .session = (uint64_t)worker, .offer = &offer});
 }

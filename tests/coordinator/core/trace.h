@@ -4,7 +4,7 @@
  *
  *     a begins 1/0 #1    a queues 1/1 #2     a helps #1 #3    a again #1      (sent again)
  *     a #1 succeeded     a releases #1       a saves #1       a team #1       a gone      a set aside
- *     1/0 failed         look up 1/0         1 over
+ *     1/0 failed         look up 1/0         1 over           a suspends #1   a unloads   1/0 reprieved
  */
 #ifndef DROVER_TESTS_COORDINATOR_CORE_TRACE_H
 #define DROVER_TESTS_COORDINATOR_CORE_TRACE_H
@@ -23,12 +23,14 @@
     { .parent_count = 0 }
 #define AFTER(parent) .parents = (uint32_t[]){(parent)}, .parent_count = 1
 
-/* The core starts, in epoch 0, with the first step. */
+/* The core starts, with the first step. */
 const core_state *traced_core(void);
 void restart(core_config config);
 int64_t deadline_in_ms(void);
 
 const char *step(core_event event);
+/* For the next run alone. */
+void submit_as(const char *owner, int32_t priority);
 const char *add_run(uint64_t run, const core_job_spec *specs, size_t count);
 const char *add_alike(uint64_t run, core_job_spec spec, size_t count);
 const char *join(char worker);

@@ -2,6 +2,8 @@
 #include "coordinator/server/keyring.h"
 #include "tests/coordinator/server/harness.h"
 
+enum { OURS = DROVER__PROTOCOL__PROTOCOL_VERSION };
+
 /* An envelope of that version whose body is an empty message in that field. */
 static Drover__Envelope *send_empty(key_role role, uint8_t version, unsigned field) {
     unsigned tag = field << 3 | 2;
@@ -11,39 +13,39 @@ static Drover__Envelope *send_empty(key_role role, uint8_t version, unsigned fie
 
 TEST(each_request_is_open_to_its_own_role_alone) {
     boot(false);
-    for (unsigned field = DROVER__ENVELOPE__BODY_SUBMIT; field <= DROVER__ENVELOPE__BODY_ROTATE; field += 2) {
-        ASSERT_REFUSED(send_empty(KEY_ROLE_WORKER, 1, field), KEY,
+    for (unsigned field = DROVER__ENVELOPE__BODY_SUBMIT; field <= DROVER__ENVELOPE__BODY_HISTORY; field += 2) {
+        ASSERT_REFUSED(send_empty(KEY_ROLE_WORKER, OURS, field), KEY,
                        "a worker's key may not do this: use client.join");
     }
-    ASSERT_REFUSED(send_empty(KEY_ROLE_WORKER, 1, DROVER__ENVELOPE__BODY_RETRY), KEY, "client.join");
+    ASSERT_REFUSED(send_empty(KEY_ROLE_WORKER, OURS, DROVER__ENVELOPE__BODY_RETRY), KEY, "client.join");
     const unsigned workers_only[] = {DROVER__ENVELOPE__BODY_HELLO, DROVER__ENVELOPE__BODY_REPORT,
                                      DROVER__ENVELOPE__BODY_ATTACH, DROVER__ENVELOPE__BODY_RELAY};
     for (size_t i = 0; i < ARRAY_COUNT(workers_only); i++)
-        ASSERT_REFUSED(send_empty(KEY_ROLE_CLIENT, 1, workers_only[i]), KEY, "worker.join");
-    ASSERT_REFUSED(send_empty(KEY_ROLE_NONE, 1, DROVER__ENVELOPE__BODY_BLOB_GET), KEY, "revoked");
+        ASSERT_REFUSED(send_empty(KEY_ROLE_CLIENT, OURS, workers_only[i]), KEY, "worker.join");
+    ASSERT_REFUSED(send_empty(KEY_ROLE_NONE, OURS, DROVER__ENVELOPE__BODY_BLOB_GET), KEY, "revoked");
 }
 
 TEST(another_version_is_told_so_even_if_its_message_cannot_be_read) {
     boot(false);
-    const Drover__Envelope *reply = send_empty(KEY_ROLE_WORKER, 2, DROVER__ENVELOPE__BODY_HELLO);
-    ASSERT_REFUSED(reply, VERSION, "protocol version 1, and this program version 2");
+    const Drover__Envelope *reply = send_empty(KEY_ROLE_WORKER, 1, DROVER__ENVELOPE__BODY_HELLO);
+    ASSERT_REFUSED(reply, VERSION, "version 2, and this program version 1: upgrade Drover on this machine");
     ck_assert_uint_eq(reply->request, 77);
-    const uint8_t hello_as_a_number[] = {0x08, 2, 0x50, 1};
-    ASSERT_REFUSED(send_bytes('a', KEY_ROLE_WORKER, hello_as_a_number, 4), VERSION, "version 2");
+    const uint8_t hello_as_a_number[] = {0x08, 3, 0x50, 1};
+    ASSERT_REFUSED(send_bytes('a', KEY_ROLE_WORKER, hello_as_a_number, 4), VERSION, "version 3: upgrade Drover on the coordinator's");
     ASSERT_REFUSED(send_bytes('a', KEY_ROLE_WORKER, "\xff\xff", 2), INPUT, "malformed");
 }
 
 TEST(an_empty_message_of_any_kind_is_harmless) {
     boot(false);
     size_t refusals = 0;
-    for (unsigned field = 5; field < 50; field++) {
+    for (unsigned field = 5; field < 60; field++) {
         for (int role = KEY_ROLE_WORKER; role <= KEY_ROLE_CLIENT; role++) {
-            const Drover__Envelope *reply = send_empty((key_role)role, 1, field);
+            const Drover__Envelope *reply = send_empty((key_role)role, OURS, field);
             refusals += reply && reply->body_case == DROVER__ENVELOPE__BODY_REFUSAL;
         }
     }
-    /* All but status, workers and gc, which need no field, and attach and relay, which get no answer. */
-    ck_assert_uint_eq(refusals, 2 * 45 - 5);
+    /* All but status, workers, gc, history and either role's two bundles, which need no field, and attach and relay, which get no answer. */
+    ck_assert_uint_eq(refusals, 2 * 55 - 10);
 }
 
 static void relay(char from_worker, uint64_t from, uint64_t to) {
@@ -63,7 +65,7 @@ TEST(relays_pass_only_within_a_live_team) {
     const Drover__Assignment *outsider = join('c', 1);
     const Drover__Assignment *helper = join('b', 1);
     ck_assert_uint_eq(helper->leader, leader->attempt);
-    ck_assert_uint_eq(last_mail('a')->orders->team->helpers[0], helper->attempt);
+    ck_assert_uint_eq(last_mail('a')->orders->teams[0]->helpers[0], helper->attempt);
 
     relay('b', helper->attempt, leader->attempt);
     ck_assert_mem_eq(last_mail('a')->relay->payload.data, "abc", 3);
@@ -81,7 +83,7 @@ TEST(relays_pass_only_within_a_live_team) {
     ck_assert_ptr_null(last_mail('a'));
 
     submit(chain("y"));
-    ck_assert_uint_eq(last_mail('a')->orders->team->n_helpers, 0);
+    ck_assert_uint_eq(last_mail('a')->orders->teams[0]->n_helpers, 0);
     relay('b', helper->attempt, leader->attempt);
     ck_assert_ptr_null(last_mail('a'));
 }

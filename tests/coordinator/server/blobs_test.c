@@ -29,7 +29,7 @@ TEST(an_upload_survives_repeats_gaps_and_a_restart) {
     ck_assert_uint_eq(put(blob, 0, bytes, CHUNK)->blob_receipt->received, CHUNK);
     ck_assert_uint_eq(put(blob, 0, bytes, CHUNK)->blob_receipt->received, CHUNK);
     ck_assert_uint_eq(put(blob, 2 * CHUNK, "end", 3)->blob_receipt->received, CHUNK);
-    ASSERT_REFUSED(get(blob, 0), NOT_FOUND, "no blob");
+    ASSERT_REFUSED(get(blob, 0), NOT_FOUND, "missing");
     boot(false);
     ck_assert_uint_eq(put(blob, 0, NULL, 0)->blob_receipt->received, CHUNK);
     ck_assert(!put(blob, CHUNK, bytes, CHUNK)->blob_receipt->stored);
@@ -91,6 +91,7 @@ TEST(collecting_frees_only_what_no_kept_run_needs) {
     second->resolved_config = put_blob("config");
     submit(second);
     put_blob("orphan");
+    pass_time(7200000);
 
     const Drover__GcReply *trial = collect(1, 0, true)->gc_reply;
     ck_assert(has("orphan") && has("only the first's") && status_of(1));

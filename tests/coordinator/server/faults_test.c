@@ -3,11 +3,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/random.h"
 #include "coordinator/store/sql.h"
 #include "tests/coordinator/server/harness.h"
 #include "tests/support/fault.h"
 
-enum { STEPS = 9 };
+enum { STEPS = 10 };
 
 /* Made beforehand, since nothing but the code under test may allocate while a fault is armed. */
 static struct {
@@ -26,12 +27,13 @@ static void write_step(size_t step, key_role role, Drover__Envelope *envelope) {
                                                .role = role};
 }
 
-static void write_report(size_t step, uint64_t attempt, bool succeeds) {
+static void write_report(size_t step, uint32_t job, uint64_t attempt, bool succeeds) {
     Drover__Checkpoint checkpoint = DROVER__CHECKPOINT__INIT;
     checkpoint.step = 1;
     Drover__CheckpointReport saved = DROVER__CHECKPOINT_REPORT__INIT;
     Drover__AttemptOutcome outcome = DROVER__ATTEMPT_OUTCOME__INIT;
-    outcome.attempt = saved.attempt = (1ULL << 40) + attempt;
+    outcome.attempt = saved.attempt = (1ULL << 61) + attempt;
+    outcome.seal = saved.seal = random_at(1, 1) + job;
     saved.checkpoint = &checkpoint;
     outcome.kind =
         succeeds ? DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED : DROVER__ATTEMPT_OUTCOME__KIND__FAILED;
@@ -53,13 +55,13 @@ static void write_script(void) {
     Drover__Hello hello = DROVER__HELLO__INIT;
     hello.info = &info;
     write_step(2, KEY_ROLE_WORKER, ENVELOPE(HELLO, hello, &hello));
-    write_report(3, 1, false);
+    write_report(3, 0, 1, false);
     Drover__StatusRequest status = DROVER__STATUS_REQUEST__INIT;
     status.run = 1;
     status.max_jobs = 9;
     write_step(4, KEY_ROLE_CLIENT, ENVELOPE(STATUS, status, &status));
-    write_report(5, 2, true);
-    write_report(6, 3, true);
+    write_report(5, 0, 2, true);
+    write_report(6, 1, 3, true);
     Drover__GcRequest gc = DROVER__GC_REQUEST__INIT;
     write_step(8, KEY_ROLE_CLIENT, ENVELOPE(GC, gc, &gc));
 }
@@ -186,6 +188,7 @@ static void assert_recovers(void) {
     service_options options = usual_options;
     options.store = rig.store;
     options.local = true;
+    options.random = UINT64_MAX;
     ASSERT_OK(service_open(&options, rig.time, &rig.service, &test_err));
     join('b', 1);
     uint64_t run = submit_with(chain("xy"), 2, true)->run;

@@ -62,6 +62,7 @@ void boot(bool local) {
                                     .state_dir = "state",
                                     .lease_ms = HARNESS_LEASE_MS,
                                     .local = local,
+.random = (uint64_t)rig.boots++ << 40,
                                     .send = deliver,
                                     .start_task = queue_task,
                                     .keys_changed = count_key_change,
@@ -75,10 +76,12 @@ void boot(bool local) {
 void settle(void) {
     int64_t deadline_ms;
     ASSERT_OK(service_end(rig.service, &deadline_ms, &test_err));
-    while (rig.task_count > 0 && !rig.hold_tasks) {
-        service_task *task = rig.tasks[--rig.task_count];
-        service_task_work(task);
-        service_finish_task(rig.service, task);
+    while ((rig.task_count > 0 && !rig.hold_tasks) || deadline_ms <= rig.time.now_ms) {
+        service_task *task = rig.task_count > 0 && !rig.hold_tasks ? rig.tasks[--rig.task_count] : NULL;
+        if (task) {
+            service_task_work(task);
+            service_finish_task(rig.service, task);
+        }
         ASSERT_OK(service_end(rig.service, &deadline_ms, &test_err));
     }
 }
@@ -237,7 +240,7 @@ Drover__Assignment *finish(char worker, const Drover__Assignment *assignment, Dr
     Drover__Result result = DROVER__RESULT__INIT;
     result.files = (Drover__File *[]){codec_new_file(&rig.memory, "file", file)};
     result.n_files = file != NULL;
-    return report_outcome(worker, (Drover__AttemptOutcome){.attempt = assignment->attempt,
+    return report_outcome(worker, (Drover__AttemptOutcome){.attempt = assignment->attempt, .seal = assignment->seal,
                                                            .kind = DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED,
                                                            .result = &result});
 }
@@ -249,6 +252,7 @@ Drover__Envelope *save(char worker, const Drover__Assignment *assignment, uint64
     checkpoint.state = state;
     Drover__CheckpointReport item = DROVER__CHECKPOINT_REPORT__INIT;
     item.attempt = assignment->attempt;
+    item.seal = assignment->seal;
     item.checkpoint = &checkpoint;
     Drover__Report report = DROVER__REPORT__INIT;
     report.checkpoints = (Drover__CheckpointReport *[]){&item};

@@ -19,6 +19,7 @@ typedef struct {
     service_time time;
     uint64_t epoch;
     uint64_t next_token;
+    uint32_t boots;
     bool hold_tasks;
     service_task *tasks[16];
     size_t task_count;

@@ -101,7 +101,7 @@ TEST(another_numerics_version_takes_the_checkpoint_but_not_the_result) {
 
     Drover__Result mixed = DROVER__RESULT__INIT;
     mixed.uncacheable = true;
-    report_outcome('b', (Drover__AttemptOutcome){.attempt = resumed->attempt,
+    report_outcome('b', (Drover__AttemptOutcome){.attempt = resumed->attempt, .seal = resumed->seal,
                                                  .kind = DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED,
                                                  .result = &mixed});
     ASSERT_STATE(2, SUCCEEDED);
@@ -176,7 +176,8 @@ TEST(a_local_run_resumes_its_own_submission_and_cancels_the_rest) {
 TEST(a_failed_run_names_the_cause_and_can_be_retried) {
     boot(false);
     submit(chain("xy"));
-    report_outcome('a', (Drover__AttemptOutcome){.attempt = join('a', 1)->attempt,
+    const Drover__Assignment *first = join('a', 1);
+    report_outcome('a', (Drover__AttemptOutcome){.attempt = first->attempt, .seal = first->seal,
                                                  .kind = DROVER__ATTEMPT_OUTCOME__KIND__REJECTED,
                                                  .error = "boom"});
     ASSERT_STATE(1, FAILED);
@@ -237,8 +238,11 @@ TEST(status_shows_live_progress_and_can_wait_for_the_end) {
     Drover__Progress progress = DROVER__PROGRESS__INIT;
     progress.done = 4;
     Drover__Heartbeat heartbeat = DROVER__HEARTBEAT__INIT;
-    heartbeat.running = running->attempt;
-    heartbeat.progress = &progress;
+    Drover__AttemptProgress entry = DROVER__ATTEMPT_PROGRESS__INIT;
+    entry.attempt = running->attempt;
+    entry.progress = &progress;
+    heartbeat.running = (Drover__AttemptProgress *[]){&entry};
+    heartbeat.n_running = 1;
     Drover__Report report = DROVER__REPORT__INIT;
     report.heartbeat = &heartbeat;
     ck_assert_ptr_nonnull(send_as('a', ENVELOPE(REPORT, report, &report)));
@@ -255,7 +259,7 @@ TEST(status_shows_live_progress_and_can_wait_for_the_end) {
     ck_assert_uint_eq(last_mail(CLIENT)->status_reply->runs[0]->counts->running, 1);
     ck_assert_ptr_null(send_as(CLIENT, ENVELOPE(STATUS, status, &request)));
     progress.done = 9;
-    report_outcome('a', (Drover__AttemptOutcome){.attempt = running->attempt,
+    report_outcome('a', (Drover__AttemptOutcome){.attempt = running->attempt, .seal = running->seal,
                                                  .kind = DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED,
                                                  .progress = &progress});
     ck_assert_int_eq(last_mail(CLIENT)->status_reply->runs[0]->state, DROVER__RUN_STATUS__STATE__SUCCEEDED);
