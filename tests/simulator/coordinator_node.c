@@ -52,6 +52,35 @@ void sim_coordinator_crash(sim_world *world) {
                  (sim_event){.kind = SIM_START, .node = SIM_COORDINATOR});
 }
 
+static void copy_database(sim_world *world, sqlite3 *to, sqlite3 *from) {
+    sqlite3_backup *copy = sqlite3_backup_init(to, "main", from, "main");
+    if (!copy || sqlite3_backup_step(copy, -1) != SQLITE_DONE)
+        sim_fail(world, "cannot copy the database: %s", sqlite3_errmsg(to));
+    sqlite3_backup_finish(copy);
+}
+
+void sim_coordinator_back_up(sim_world *world) {
+    if (!sqlite3_get_autocommit(world->store->db))
+        return;
+    if (!world->backup)
+        sqlite3_open(STORE_IN_MEMORY, &world->backup);
+    copy_database(world, world->backup, world->store->db);
+}
+
+/* The workers, and the messages on their way, know nothing of it. */
+void sim_coordinator_restore(sim_world *world) {
+    if (!world->backup)
+        return;
+    sim_coordinator_crash(world);
+    sqlite3_commit_hook(world->store->db, NULL, NULL);
+    copy_database(world, world->store->db, world->backup);
+    world->tallies->restorations++;
+    world->restorations++;
+    sim_forget_promises(world);
+    for (size_t i = 0; i < world->run_count; i++)
+        world->runs[i].ended = false;
+}
+
 static int refuse_commit(void *user) {
     (void)user;
     return 1;
@@ -79,7 +108,7 @@ static void end_batch(sim_world *world) {
 }
 
 static service_time read_clocks(const sim_world *world) {
-    return (service_time){world->now_ms, 1700000000000 + world->now_ms};
+    return (service_time){world->now_ms, SIM_EPOCH_MS + world->now_ms};
 }
 
 static void start(sim_world *world) {
@@ -88,6 +117,7 @@ static void start(sim_world *world) {
                                .blobs = &no_blobs,
                                .state_dir = "the simulator",
                                .lease_ms = SIM_LEASE_MS,
+.random = random_next(&world->random),
                                .user = world,
                                .send = send_message,
                                .start_task = start_task,

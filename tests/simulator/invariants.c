@@ -17,19 +17,19 @@ static sim_promise *promise_of(sim_world *world, uint64_t attempt) {
 static void check_assignment(sim_world *world, uint64_t session, const Drover__Assignment *assignment) {
     sim_promise *promise = promise_of(world, assignment->attempt);
     const sim_job *job = sim_job_of(world, assignment->job);
-    uint32_t index = assignment->job->noop->index % SIM_MAX_JOBS;
+    uint32_t number = assignment->job->noop->index, index = number % SIM_MAX_JOBS;
     if (promise->released) {
         sim_fail(world, "attempt %" PRIx64 " was assigned after its release", assignment->attempt);
     } else if (!promise->run) {
         *promise = (sim_promise){
-            .run = assignment->run, .job = index, .session = session, .helper = assignment->leader != 0};
+.run = assignment->run, .job = number, .session = session, .restorations = world->restorations, .helper = assignment->leader != 0};
         world->tallies->helpers += promise->helper;
         world->tallies->timing_jobs += job->exclusive;
-    } else if (promise->run != assignment->run || promise->job != index || promise->session != session) {
+    } else if (promise->run != assignment->run || promise->job != number || promise->session != session) {
         sim_fail(world, "the number of attempt %" PRIx64 " was used twice", assignment->attempt);
     }
     uint64_t step = assignment->checkpoint ? assignment->checkpoint->step : 0;
-    if (!assignment->leader && step < world->saved_step[assignment->run][index])
+    if (!assignment->leader && !world->unreadable[number] && step < world->saved_step[assignment->run][index])
         sim_fail(world, "job %" PRIu64 "/%u went back on its checkpoint", assignment->run, index);
     if (job->fate == CORE_JOB_SKIPPED)
         sim_fail(world, "job %" PRIu64 "/%u ran without its parent", assignment->run, index);
@@ -39,7 +39,7 @@ static void check_assignment(sim_world *world, uint64_t session, const Drover__A
 static void check_orders(sim_world *world, uint64_t session, const Drover__Orders *orders) {
     for (size_t i = 0; i < orders->n_saved; i++) {
         const sim_promise *promise = promise_of(world, orders->saved[i]->attempt);
-        uint64_t *step = &world->saved_step[promise->run][promise->job];
+        uint64_t *step = &world->saved_step[promise->run][promise->job % SIM_MAX_JOBS];
         *step = orders->saved[i]->step > *step ? orders->saved[i]->step : *step;
         if (promise->released) {
             sim_fail(world, "a checkpoint was taken from released attempt %" PRIx64,
@@ -50,6 +50,15 @@ static void check_orders(sim_world *world, uint64_t session, const Drover__Order
         promise_of(world, orders->release[i])->released = true;
     for (size_t i = 0; i < orders->n_assignments; i++)
         check_assignment(world, session, orders->assignments[i]);
+}
+
+/* All but that an attempt's number stands for one job, which must hold whatever happens to the state. */
+void sim_forget_promises(sim_world *world) {
+    for (size_t i = 0; i < world->attempts.count; i++)
+        ((sim_promise *)world->attempts.entries[i].value)->released = false;
+    memset(world->promised_token, 0, sizeof world->promised_token);
+    memset(world->saved_step, 0, sizeof world->saved_step);
+    memset(world->reported_successes, 0, sizeof world->reported_successes);
 }
 
 void sim_check_message(sim_world *world, const Drover__Envelope *sent) {
@@ -78,6 +87,31 @@ static void check_live_pair(sim_world *world, const store_attempt *a, const stor
         sim_fail(world, "job %" PRIu64 "/%u has two live attempts", a->job.run, a->job.index);
 }
 
+/* Leases ahead take nothing until their turn, so each slot counts once. */
+static void check_loads(sim_world *world, const store_attempt *attempts, size_t count, const uint32_t *graphs) {
+    for (const store_attempt *own = attempts; own < attempts + count; own++) {
+        const Drover__WorkerInfo *info = &world->workers[own->worker[0] - 'a'].info;
+        uint64_t threads = 0, gpus = 0, memory_bytes = 0, host_bytes = 0;
+        for (const store_attempt *other = attempts; other < attempts + count; other++) {
+            const store_attempt *first = attempts;
+            while (first->session != other->session || first->slot != other->slot)
+                first++;
+            const sim_job *job = stored_job(world, other->job, graphs);
+            if (first != other || strcmp(other->host, own->host) != 0)
+                continue;
+            host_bytes += job->memory_bytes;
+            if (other->session == own->session) {
+                threads += job->threads;
+                gpus += job->gpus;
+                memory_bytes += job->memory_bytes;
+            }
+        }
+        if (own->slot >= info->slots || threads > info->threads || gpus > info->n_gpus ||
+            memory_bytes > info->memory_bytes || host_bytes > info->host_memory_bytes)
+            sim_fail(world, "the worker %s, or its host, was given more than it has", own->worker);
+    }
+}
+
 /* Only while no batch is open, when the store shows just what would outlast a crash. */
 void sim_check_durable_state(sim_world *world) {
     arena memory = {0};
@@ -103,6 +137,8 @@ void sim_check_durable_state(sim_world *world) {
         for (size_t j = 0; j < i; j++)
             check_live_pair(world, &attempts[i], &attempts[j], graphs);
     }
+    if (attempts)
+        check_loads(world, attempts, BUFFER_COUNT(&live, store_attempt), graphs);
     world->audit_due = false;
     buffer_free(&live);
     arena_free(&memory);
@@ -129,6 +165,9 @@ void sim_check_outputs(sim_world *world, const aggregate_input *input) {
             broken = "was not accepted exactly once";
         } else if (job->cached && truth->exclusive) {
             broken = "is a timing job, and was cached";
+        } else if (truth->command) {
+            /* A bad worker fails it as bad input would, and it may then be reprieved three times. */
+            broken = count_outcomes(job, "failed") > (size_t)2 * (4 + CORE_MAX_FAILURES) ? "was retried too often" : NULL;
         } else if (job->state == DROVER__JOB_STATUS__STATE__FAILED && !truth->rejected &&
                    count_outcomes(job, "failed") < CORE_MAX_FAILURES &&
                    count_outcomes(job, "lost") < CORE_MAX_LOSSES) {
@@ -159,6 +198,8 @@ static void check_attempts(sim_world *world, const store_job *jobs, const store_
         world->tallies->attempts_across_restart +=
             attempt->ending == CORE_END_SUCCEEDED && promise->outlived_a_crash;
         for (const store_attempt *earlier = attempts; earlier < attempt; earlier++) {
+            world->tallies->commands_rescued += earlier->job.index == attempt->job.index && earlier->ending == CORE_END_REJECTED &&
+                attempt->ending == CORE_END_SUCCEEDED && attempt->ended_ms < SIM_EPOCH_MS + world->calm_ms;
             world->tallies->duplicates +=
                 earlier->job.index == attempt->job.index && earlier->ended_ms > attempt->started_ms;
         }

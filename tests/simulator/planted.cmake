@@ -19,4 +19,6 @@ endfunction()
 
 plant_bug(send_before_commit coordinator/server/service.c
           "TRY(store_commit(self->store, err));" "send_outbox(self); TRY(store_commit(self->store, err));")
-plant_bug(no_attempt_check coordinator/core/core.c "attempt_find(worker, event->attempt)" "worker->first")
+plant_bug(no_attempt_check coordinator/core/core.c "attempt_find(worker, event->attempt)" "worker->slots[0].first")
+plant_bug(attempts_numbered_from_the_state coordinator/server/service.c
+          "first_attempts(options->random)" "first_attempts(self->epoch << 40)")

@@ -1,33 +1,64 @@
-/* A worker's shell around the real agent, and an executor that only waits. */
+/* A worker's shell around the real agent, and executors that only wait. */
 #include "tests/simulator/world.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
-static void wake_executor(sim_world *world, int node, int64_t delay_ms) {
-    sim_schedule(world, delay_ms,
-                 (sim_event){.kind = SIM_EXECUTOR, .node = node, .number = ++world->workers[node].wake});
+/* As the real shell does, it kills an executor that has been frozen for this long. */
+#define FROZEN_MS 60000
+
+static void wake_executor(sim_world *world, int node, sim_slot *slot, int64_t delay_ms) {
+    slot->wake = ++world->workers[node].wakes;
+    sim_schedule(world, delay_ms, (sim_event){.kind = SIM_EXECUTOR, .node = node, .number = slot->wake});
 }
 
-static void begin_step(sim_world *world, int node) {
-    int64_t duration_ms = sim_job_of(world, world->workers[node].running->job)->step_ms;
+static void begin_step(sim_world *world, int node, sim_slot *slot) {
+    int64_t duration_ms = sim_job_of(world, slot->running->job)->step_ms;
     bool straggles = sim_is_stormy(world) && sim_chance(world, 0.1);
-    wake_executor(world, node, straggles ? duration_ms + sim_between(world, 300, 8000) : duration_ms);
+    slot->frozen = straggles && sim_chance(world, 0.03);
+    world->tallies->executors_frozen += slot->frozen;
+    if (slot->frozen)
+        duration_ms = FROZEN_MS;
+    wake_executor(world, node, slot, straggles ? duration_ms + sim_between(world, 300, 8000) : duration_ms);
 }
 
-static void begin(sim_world *world, int node, const Drover__Assignment *assignment) {
-    sim_worker *worker = &world->workers[node];
-    if (worker->running)
-        sim_fail(world, "worker %d started two attempts at once", node);
-    if (assignment->job->needs->threads > worker->info.threads)
-        sim_fail(world, "worker %d got a job that needs more threads", node);
-    worker->running = assignment;
-    worker->ending = false;
-    worker->started_ms = world->now_ms;
-    worker->step = assignment->checkpoint ? (uint32_t)assignment->checkpoint->step : 0;
-    world->tallies->resumptions += worker->step > 0;
+/* Jobs that were taken back and are still ending count too. */
+static void check_running(sim_world *world, int node) {
+    const sim_worker *worker = &world->workers[node];
+    uint32_t jobs = 0, gpus = 0, memory_bytes = 0, exclusive = 0;
+    for (const sim_slot *slot = worker->slots; slot < worker->slots + SIM_MAX_SLOTS; slot++) {
+        const sim_job *job = slot->running ? sim_job_of(world, slot->running->job) : NULL;
+        if (job) {
+            jobs++;
+            gpus += job->gpus;
+            memory_bytes += job->memory_bytes;
+            exclusive += job->exclusive;
+        }
+    }
+    if (gpus > worker->info.n_gpus || memory_bytes > worker->info.memory_bytes || (exclusive && jobs > 1))
+        sim_fail(world, "worker %d runs more than it has room for", node);
+    world->tallies->shared_workers += jobs > 1;
+}
+
+static void begin(sim_world *world, int node, sim_slot *slot, const Drover__Assignment *assignment) {
+    if (slot->running)
+        sim_fail(world, "worker %d started two attempts in one slot", node);
+    if (assignment->job->needs->threads > assignment->threads || assignment->threads > world->workers[node].info.threads)
+        sim_fail(world, "worker %d got a job with the wrong threads", node);
+    *slot = (sim_slot){.running = assignment, .started_ms = world->now_ms,
+                       .step = assignment->checkpoint ? (uint32_t)assignment->checkpoint->step : 0};
+    check_running(world, node);
+    world->tallies->resumptions += slot->step > 0;
+    world->tallies->gpu_jobs += assignment->job->needs->gpus;
+    /* It cannot read its checkpoint, and trains from the start. */
+    if (slot->step > 0 && sim_is_stormy(world) && sim_chance(world, 0.05)) {
+        world->tallies->checkpoints_lost++;
+        world->unreadable[assignment->job->noop->index] = true;
+        slot->step = 0;
+    }
     if (!assignment->leader)
-        begin_step(world, node);
+        begin_step(world, node, slot);
 }
 
 void sim_worker_kill(sim_world *world, int node) {
@@ -35,10 +66,25 @@ void sim_worker_kill(sim_world *world, int node) {
     if (worker->agent) {
         agent_destroy(worker->agent);
         worker->agent = NULL;
-        worker->running = NULL;
-        worker->wake++;
+        worker->stopped = false;
+        memset(worker->slots, 0, sizeof worker->slots);
         sim_schedule(world, sim_between(world, 100, SIM_LEASE_MS),
                      (sim_event){.kind = SIM_START, .node = node});
+    }
+}
+
+static void act(sim_world *world, int node, const agent_action *action) {
+    sim_worker *worker = &world->workers[node];
+    sim_slot *slot = &worker->slots[action->slot];
+    if (action->kind == AGENT_START) {
+        begin(world, node, slot, action->assignment);
+    } else if (action->kind == AGENT_ABORT || (action->kind == AGENT_SUSPEND && !slot->frozen)) {
+        slot->aborted = action->kind == AGENT_ABORT;
+        slot->suspended = true;
+        world->tallies->displacements += !slot->aborted && !worker->stopped;
+        if (!slot->aborted && !worker->stopped && sim_job_of(world, slot->running->job)->max_helpers == 0)
+            sim_fail(world, "a job that cannot checkpoint was displaced");
+        wake_executor(world, node, slot, sim_between(world, 0, sim_chance(world, 0.2) ? 3000 : 50));
     }
 }
 
@@ -54,15 +100,15 @@ static void step(sim_world *world, int node, agent_event event) {
     if (effects.send)
         sim_send(world, node, effects.send);
     if (effects.leave) {
+        for (size_t i = 0; i < SIM_MAX_SLOTS; i++)
+            if (!worker->stopped && worker->slots[i].running)
+                sim_fail(world, "worker %d was drained, and left a job unfinished", node);
+        world->tallies->drains += !worker->stopped;
         sim_worker_kill(world, node);
         return;
     }
-    if (effects.start)
-        begin(world, node, effects.start);
-    if ((effects.abort || effects.suspend) && worker->running) {
-        worker->ending = true;
-        wake_executor(world, node, sim_between(world, 0, 50));
-    }
+    for (size_t i = 0; i < effects.action_count; i++)
+        act(world, node, &effects.actions[i]);
     if (effects.deadline_ms < worker->tick_ms) {
         worker->tick_ms = effects.deadline_ms > world->now_ms ? effects.deadline_ms : world->now_ms;
         sim_schedule(world, worker->tick_ms - world->now_ms, (sim_event){.kind = SIM_TIMER, .node = node});
@@ -72,23 +118,24 @@ static void step(sim_world *world, int node, agent_event event) {
 void sim_worker_stop(sim_world *world, int node) {
     if (world->workers[node].agent && world->now_ms >= world->workers[node].frozen_until_ms) {
         world->tallies->workers_stopped++;
+        world->workers[node].stopped = true;
         step(world, node, (agent_event){.kind = AGENT_STOP});
     }
 }
 
-static void end(sim_world *world, int node, Drover__AttemptOutcome__Kind kind, Drover__Result *result) {
-    sim_worker *worker = &world->workers[node];
+static void end(sim_world *world, int node, uint32_t index, Drover__AttemptOutcome__Kind kind, Drover__Result *result) {
+    sim_slot *slot = &world->workers[node].slots[index];
     Drover__AttemptOutcome outcome = DROVER__ATTEMPT_OUTCOME__INIT;
     outcome.kind = kind;
     outcome.result = result;
-    outcome.elapsed_us = (uint64_t)(world->now_ms - worker->started_ms) * 1000;
-    worker->running = NULL;
-    step(world, node, (agent_event){.kind = AGENT_ENDED, .outcome = &outcome});
+    outcome.elapsed_us = (uint64_t)(world->now_ms - slot->started_ms) * 1000;
+    slot->running = NULL;
+    step(world, node, (agent_event){.kind = AGENT_ENDED, .slot = index, .outcome = &outcome});
 }
 
 /* The value is made from what the assignment brought, so a wrong parent shows in it. */
-static void succeed(sim_world *world, int node) {
-    const Drover__Assignment *assignment = world->workers[node].running;
+static void succeed(sim_world *world, int node, uint32_t index) {
+    const Drover__Assignment *assignment = world->workers[node].slots[index].running;
     uint64_t value = assignment->job->noop->index + 1;
     for (size_t i = 0; i < assignment->n_parents; i++)
         value = sim_combine(value, sim_note(assignment->parents[i], 0));
@@ -100,27 +147,33 @@ static void succeed(sim_world *world, int node) {
     result.n_notes = 2;
     sim_promise *promise = id_map_get(&world->attempts, assignment->attempt);
     promise->delivered_result = true;
-    end(world, node, DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED, &result);
+    world->tallies->outcomes_across_restoration += promise->restorations < world->restorations;
+    end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED, &result);
 }
 
-static void finish_step(sim_world *world, int node) {
+static void save(sim_world *world, int node, uint32_t index) {
+    Drover__Checkpoint checkpoint = DROVER__CHECKPOINT__INIT;
+    checkpoint.step = world->workers[node].slots[index].step;
+    step(world, node, (agent_event){.kind = AGENT_CHECKPOINT, .slot = index, .checkpoint = &checkpoint});
+}
+
+static void finish_step(sim_world *world, int node, uint32_t index) {
     sim_worker *worker = &world->workers[node];
-    const sim_job *job = sim_job_of(world, worker->running->job);
-    if (worker->ending) {
-        end(world, node, DROVER__ATTEMPT_OUTCOME__KIND__RETURNED, NULL);
-    } else if (job->rejected) {
-        end(world, node, DROVER__ATTEMPT_OUTCOME__KIND__REJECTED, NULL);
-    } else if (job->crashes ||
-               (sim_is_stormy(world) && (worker->broken || sim_chance(world, world->executor_crash_rate)))) {
+    sim_slot *slot = &worker->slots[index];
+    const sim_job *job = sim_job_of(world, slot->running->job);
+    bool stormy = sim_is_stormy(world);
+    if (slot->suspended) {
+        end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__RETURNED, NULL);
+    } else if (job->rejected || (job->command && worker->fails_commands && stormy)) {
+        end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__REJECTED, NULL);
+    } else if (job->crashes || slot->frozen || (stormy && (worker->broken || sim_chance(world, world->executor_crash_rate)))) {
         world->tallies->executor_crashes++;
-        end(world, node, DROVER__ATTEMPT_OUTCOME__KIND__FAILED, NULL);
-    } else if (++worker->step == job->steps) {
-        succeed(world, node);
+        end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__FAILED, NULL);
+    } else if (++slot->step == job->steps) {
+        succeed(world, node, index);
     } else {
-        Drover__Checkpoint checkpoint = DROVER__CHECKPOINT__INIT;
-        checkpoint.step = worker->step;
-        begin_step(world, node);
-        step(world, node, (agent_event){.kind = AGENT_CHECKPOINT, .checkpoint = &checkpoint});
+        begin_step(world, node, slot);
+        save(world, node, index);
     }
 }
 
@@ -148,8 +201,9 @@ void sim_worker_handle(sim_world *world, const sim_event *event) {
     if (event->kind == SIM_MESSAGE) {
         receive(world, event);
     } else if (event->kind == SIM_EXECUTOR) {
-        if (event->number == worker->wake && worker->running)
-            finish_step(world, event->node);
+        for (uint32_t i = 0; i < SIM_MAX_SLOTS; i++)
+            if (event->number == worker->slots[i].wake && worker->slots[i].running)
+                finish_step(world, event->node, i);
     } else if (world->now_ms >= worker->tick_ms) {
         worker->tick_ms = INT64_MAX;
         step(world, event->node, (agent_event){.kind = AGENT_TICK});

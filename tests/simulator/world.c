@@ -93,7 +93,7 @@ void sim_send(sim_world *world, int from, const Drover__Envelope *envelope) {
     buffer_free(&bytes);
 }
 
-enum { PARTITION, KILL, FREEZE, STOP, CRASH, CANCEL, FAULT_KINDS };
+enum { PARTITION, KILL, FREEZE, STOP, CRASH, DRAIN, BACK_UP, RESTORE, CANCEL, FAULT_KINDS };
 
 static void strike(sim_world *world, uint64_t fault) {
     int worker = (int)sim_between(world, 0, (uint32_t)world->worker_count - 1);
@@ -113,6 +113,9 @@ static void strike(sim_world *world, uint64_t fault) {
         break;
     case STOP: sim_worker_stop(world, worker); break;
     case CRASH: sim_coordinator_crash(world); break;
+    case DRAIN: sim_client_drain(world, worker); break;
+    case BACK_UP: sim_coordinator_back_up(world); break;
+    case RESTORE: sim_coordinator_restore(world); break;
     default: sim_client_cancel(world); break;
     }
 }
@@ -147,7 +150,15 @@ static void populate(sim_world *world) {
         drover__worker_info__init(&worker->info);
         worker->info.name = names[i];
         worker->info.host = names[sim_between(world, 0, 1)];
-        worker->info.threads = i == 0 ? 2 : sim_between(world, 1, 2);
+        /* The first can take any job. */
+        worker->info.threads = sim_between(world, i == 0 ? 2 : 1, 4);
+        worker->info.memory_bytes = sim_between(world, i == 0 ? 4 : 1, 6);
+        worker->info.host_memory_bytes = 6;
+        worker->info.gpus = (char **)names;
+        worker->info.n_gpus = sim_between(world, i == 0, 2);
+        worker->info.slots = sim_between(world, 1, SIM_MAX_SLOTS);
+        worker->info.commands = true;
+        worker->fails_commands = sim_chance(world, 0.15);
         worker->broken = sim_chance(world, 0.1);
         sim_schedule(world, sim_between(world, 0, 1000), (sim_event){.kind = SIM_START, .node = i});
     }
@@ -155,6 +166,8 @@ static void populate(sim_world *world) {
     for (uint32_t i = 0; i < world->run_count; i++) {
         sim_make_graph(world, i);
         world->runs[i].graph = sim_chance(world, 0.3) ? 0 : i;
+        world->runs[i].owner = names[sim_between(world, 0, 1)];
+        world->runs[i].priority = (int32_t)sim_between(world, 0, 2) - 1;
         world->runs[i].submit_ms = i == 0 ? 0 : sim_between(world, 0, (uint32_t)world->calm_ms / 2);
     }
 }
@@ -187,6 +200,7 @@ static void demolish(sim_world *world) {
             agent_destroy(world->workers[i].agent);
     service_close(world->service);
     store_close(world->store);
+    sqlite3_close(world->backup);
     buffer_free(&world->events);
     id_map_free(&world->attempts);
     arena_free(&world->memory);

@@ -6,10 +6,14 @@
 #ifndef DROVER_TESTS_SIMULATOR_WORLD_H
 #define DROVER_TESTS_SIMULATOR_WORLD_H
 
+#include <sqlite3.h>
+
 #include "common/random.h"
 #include "coordinator/core/id_map.h"
 #include "coordinator/server/service.h"
 #include "worker/agent/agent.h"
+
+#define SIM_EPOCH_MS 1700000000000 /* the Unix time at which a seed begins */
 
 enum {
     SIM_MAX_WORKERS = 4,
@@ -17,6 +21,8 @@ enum {
     SIM_COORDINATOR,
     SIM_MAX_RUNS = 3,
     SIM_MAX_JOBS = 16,
+    SIM_MAX_SLOTS = 3,
+    SIM_MAX_RUN_IDS = SIM_MAX_RUNS + 1,
     SIM_LEASE_MS = 10000,
     SIM_LONGEST_DELAY_MS = 12000,
 };
@@ -29,7 +35,9 @@ enum {
     X(workers_stopped) X(executor_crashes) X(cancellations) X(jobs_succeeded) \
     X(jobs_cached) X(jobs_skipped) X(attempts_lost) X(attempts_revoked) \
     X(attempts_across_restart) X(results_refused) X(resumptions) X(duplicates) \
-    X(helpers) X(timing_jobs)
+    X(helpers) X(timing_jobs) X(shared_workers) X(gpu_jobs) \
+    X(displacements) X(drains) X(restorations) X(outcomes_across_restoration) \
+    X(runs_submitted_again) X(executors_frozen) X(checkpoints_lost) X(commands_rescued)
 /* clang-format on */
 
 typedef struct {
@@ -44,7 +52,10 @@ typedef struct {
     uint32_t steps; /* it checkpoints after each but the last */
     uint32_t step_ms;
     uint32_t threads;
+    uint32_t memory_bytes;
+    uint32_t gpus;
     uint32_t max_helpers;
+    bool command;
     bool exclusive;
     bool may_duplicate;
     bool rejected;       /* bad input */
@@ -61,10 +72,21 @@ typedef struct {
 typedef struct {
     uint32_t graph; /* runs that share one share results and checkpoints */
     int64_t submit_ms;
+    char *owner;
+    int32_t priority;
     uint64_t id; /* once the client has heard it */
     bool retried;
     bool ended;
 } sim_run;
+
+/* A slot's executor. */
+typedef struct {
+    const Drover__Assignment *running;
+    uint32_t step;
+    int64_t started_ms;
+    uint64_t wake; /* that of its latest timer; the others are void */
+    bool suspended, aborted, frozen;
+} sim_slot;
 
 typedef struct {
     Drover__WorkerInfo info;
@@ -73,12 +95,10 @@ typedef struct {
     int64_t tick_ms;
     int64_t frozen_until_ms;
     bool broken; /* fails every job while the faults last */
-    /* The executor: */
-    const Drover__Assignment *running;
-    uint32_t step;
-    int64_t started_ms;
-    uint64_t wake; /* counts its timers; all but the latest are void */
-    bool ending;
+    bool fails_commands; /* at once, while the faults last */
+    bool stopped;
+    sim_slot slots[SIM_MAX_SLOTS];
+    uint64_t wakes;
 } sim_worker;
 
 typedef enum {
@@ -131,20 +151,24 @@ typedef struct {
     uint64_t life;
     int64_t service_due_ms;
     int64_t sends_left; /* before a crash cuts them short */
+    sqlite3 *backup;    /* or NULL */
+    uint32_t restorations;
 
-    /* What the coordinator has said, and may never go back on. */
+    /* What the coordinator has said, and may never go back on unless its state is put back. */
     arena memory;
     id_map attempts;                                     /* to sim_promise */
-    uint64_t promised_token[SIM_MAX_RUNS + 1];           /* by run id */
-    uint64_t saved_step[SIM_MAX_RUNS + 1][SIM_MAX_JOBS]; /* by run id and job */
-    uint32_t reported_successes[SIM_MAX_RUNS + 1];
+    uint64_t promised_token[SIM_MAX_RUN_IDS];           /* by run id */
+    uint64_t saved_step[SIM_MAX_RUN_IDS][SIM_MAX_JOBS]; /* by run id and job */
+    uint32_t reported_successes[SIM_MAX_RUN_IDS];
+    bool unreadable[SIM_MAX_RUNS * SIM_MAX_JOBS]; /* by job number: a checkpoint of it was, and it began again */
     bool audit_due;
 } sim_world;
 
 typedef struct {
     uint64_t run;
-    uint32_t job;
+    uint32_t job; /* its number */
     uint64_t session;
+    uint32_t restorations; /* before it was assigned */
     bool helper;
     bool released;
     bool outlived_a_crash;
@@ -175,14 +199,18 @@ drover_status sim_plan(const sim_world *world, const Drover__Submission *submiss
 /* The nodes, a file each. */
 void sim_coordinator_handle(sim_world *world, const sim_event *event);
 void sim_coordinator_crash(sim_world *world);
+void sim_coordinator_back_up(sim_world *world);
+void sim_coordinator_restore(sim_world *world);
 void sim_worker_handle(sim_world *world, const sim_event *event);
 void sim_worker_kill(sim_world *world, int node);
 void sim_worker_stop(sim_world *world, int node);
 void sim_client_handle(sim_world *world, const sim_event *event);
 void sim_client_cancel(sim_world *world);
+void sim_client_drain(sim_world *world, int node);
 
 /* invariants.c */
 void sim_check_message(sim_world *world, const Drover__Envelope *sent);
+void sim_forget_promises(sim_world *world);
 void sim_check_durable_state(sim_world *world);
 void sim_check_outputs(sim_world *world, const aggregate_input *input);
 void sim_check_ending(sim_world *world);
