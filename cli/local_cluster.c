@@ -43,19 +43,25 @@ static drover_status start_worker(local_cluster *c, uint32_t index, drover_error
     char name[32], threads[32];
     snprintf(name, sizeof name, "local-%u", index + 1);
     snprintf(threads, sizeof threads, "%u", c->options.threads);
-    const char *argv[] = {"drover",
-                          "worker",
-                          "--join",
-                          c->worker_join,
-                          "--name",
-                          name,
-                          "--threads",
-                          threads,
-                          "--blobs",
-                          c->blobs,
-                          "--exit-with-parent",
-                          c->options.allow_commands ? "--allow-commands" : NULL,
-                          NULL};
+    const local_options *o = &c->options;
+    const char *const pairs[][2] = {{"--join", c->worker_join},
+                                    {"--name", name},
+                                    {"--threads", threads},
+                                    {"--blobs", c->blobs},
+                                    {"--slots", o->slots},
+                                    {"--memory", o->memory},
+                                    {"--gpus", index == 0 ? o->gpus : NULL}};
+    const char *argv[2 * (ARRAY_COUNT(pairs) + CLI_MAX_GIVEN) + 5] = {"drover", "worker",
+                                                                      "--exit-with-parent"};
+    size_t count = 3;
+    for (size_t i = 0; i < ARRAY_COUNT(pairs) + o->label_count; i++) {
+        const char *value = i < ARRAY_COUNT(pairs) ? pairs[i][1] : o->labels[i - ARRAY_COUNT(pairs)];
+        if (value) {
+            argv[count++] = i < ARRAY_COUNT(pairs) ? pairs[i][0] : "--label";
+            argv[count++] = value;
+        }
+    }
+    argv[count] = o->allow_commands ? "--allow-commands" : NULL;
     return spawn(c, argv, c->log_fd, &c->workers[index], err);
 }
 

@@ -5,6 +5,7 @@
 #ifndef DROVER_CLI_LOCAL_CLUSTER_H
 #define DROVER_CLI_LOCAL_CLUSTER_H
 
+#include "cli/args.h"
 #include "common/file.h"
 
 #define LOCAL_MAX_WORKERS 256
@@ -14,6 +15,11 @@ typedef struct {
     const char *http; /* HOST:PORT, or NULL. */
     uint32_t workers;
     uint32_t threads; /* Of each worker. */
+    /* As `drover worker` takes them, or NULL. The memory is for all workers together, and the GPUs for the
+     * first. */
+    const char *slots, *memory, *gpus;
+    const char *labels[CLI_MAX_GIVEN];
+    size_t label_count;
     bool allow_commands;
 } local_options;
 

@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 
+#include "cli/amounts.h"
 #include "cli/interrupt.h"
 #include "cli/local_cluster.h"
+#include "client/output_lock.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "worker/machine.h"
@@ -47,11 +49,31 @@ drover_status local_submit(session *s, const preparation *prepared, uint64_t *ru
     return status;
 }
 
+/* Here, since the workers' own complaints would go only to their log. */
+static drover_status check_worker_options(const cli_args *args, drover_error *err) {
+    TRY(amount_slots(args, &(uint32_t){0}, err));
+    TRY(amount_bytes(args, "memory", &(uint64_t){0}, err));
+    arena memory = {0};
+    Drover__Label **labels;
+    char **gpus;
+    size_t count;
+    drover_status status = amount_labels(args, &memory, &labels, &count, err);
+    if (status == DROVER_OK)
+        status = amount_gpus(args, &memory, &gpus, &count, err);
+    arena_free(&memory);
+    return status;
+}
+
 static drover_status read_options(const cli_args *args, local_options *options, drover_error *err) {
     *options = (local_options){.state_dir = args_text(args, "state"),
                                .http = args_text(args, "http"),
                                .workers = 1,
+                               .slots = args_text(args, "slots"),
+                               .memory = args_text(args, "memory"),
+                               .gpus = args_text(args, "gpus"),
                                .allow_commands = args_has(args, "allow-commands")};
+    options->label_count = args_all(args, "label", options->labels);
+    TRY(check_worker_options(args, err));
     TRY(args_u32(args, "workers", 1, LOCAL_MAX_WORKERS, &options->workers, err));
     uint32_t cores = machine_read_limits().threads;
     options->threads = cores > options->workers ? cores / options->workers : 1;
@@ -73,7 +95,10 @@ drover_status local_with_session(const cli_args *args, const char *state_dir, lo
     local_cluster cluster;
     session *s = NULL;
     drover_status status = local_cluster_start(&cluster, &options, err);
-    session_options local = {cluster.client_join, cluster.blobs, local_cluster_check, &cluster};
+    session_options local = {.join_path = cluster.client_join,
+                             .local_blobs = cluster.blobs,
+                             .check = local_cluster_check,
+                             .user = &cluster};
     if (status == DROVER_OK)
         status = session_open(&local, &s, err);
     if (status == DROVER_OK)
@@ -92,8 +117,13 @@ drover_status local_with_session(const cli_args *args, const char *state_dir, lo
 static drover_status drive(const cli_args *args, session *s, void *user, drover_error *err) {
     const preparation *prepared = user;
     uint64_t run;
-    TRY(local_submit(s, prepared, &run, err));
-    return experiment_finish(s, run, prepared->submission->output_dir, args_has(args, "json"), err);
+    output_lock lock;
+    TRY(output_lock_take(&lock, prepared->submission->output_dir, OUTPUT_AWAITED, err));
+    drover_status status = local_submit(s, prepared, &run, err);
+    if (status == DROVER_OK)
+        status = experiment_finish(s, run, prepared->submission->output_dir, args_has(args, "json"), err);
+    output_lock_release(&lock);
+    return status;
 }
 
 drover_status local_run(const cli_args *args, const experiment *e, drover_error *err) {

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "client/output_lock.h"
 #include "client/report/report.h"
 #include "common/text.h"
 
@@ -17,11 +18,22 @@ static const char *default_folder(const Drover__FetchReply *reply, arena *memory
 
 /* Summaries come last: whoever sees one can read all that it names. */
 static drover_status write_files(output_folder *out, session *s, const Drover__FetchReply *reply,
-                                 drover_error *err) {
-    for (int summaries = 0; summaries < 2; summaries++)
-        for (size_t i = 0; i < reply->n_files; i++)
+                                 arena *memory, drover_error *err) {
+    blob_item *items = ARENA_NEW(memory, blob_item, reply->n_files);
+    for (int summaries = 0; summaries < 2; summaries++) {
+        size_t count = 0;
+        for (size_t i = 0; items && i < reply->n_files; i++) {
+            char path[PATH_MAX];
+            bool present = true;
             if (text_ends_with(reply->files[i]->name, "summary.json") == summaries)
-                TRY(outputs_download(out, s, reply->files[i], err));
+                TRY(outputs_expect(out, reply->files[i], path, &present, err));
+            if (!present)
+                items[count++] =
+                    (blob_item){.blob = reply->files[i]->blob, .path = arena_strdup(memory, path)};
+        }
+        TRY(arena_status(memory, err));
+        TRY(session_download_all(s, items, count, err));
+    }
     return report_write(out, true, err);
 }
 
@@ -36,10 +48,25 @@ static void keep_inputs(output_folder *out) {
     json_decref(summary);
 }
 
+static drover_status write_folder(session *s, const char *folder, const Drover__FetchReply *reply,
+                                  arena *memory, drover_error *err) {
+    output_folder out;
+    TRY(outputs_open(&out, folder, err));
+    drover_status status = write_files(&out, s, reply, memory, err);
+    /* Only a whole new set of results replaces the old. */
+    bool whole = status == DROVER_OK && reply->status->state == DROVER__RUN_STATUS__STATE__SUCCEEDED;
+    if (whole)
+        keep_inputs(&out);
+    drover_error ignored;
+    drover_status closed = outputs_close(&out, whole, status == DROVER_OK ? err : &ignored);
+    return status != DROVER_OK ? status : closed;
+}
+
 drover_status fetch_run(session *s, uint64_t run, const char **folder, arena *memory,
                         const Drover__FetchReply **reply, drover_error *err) {
     Drover__FetchRequest request = DROVER__FETCH_REQUEST__INIT;
     request.run = run;
+    request.token = session_token(s, run);
     *reply = SESSION_CALL(s, &request, fetch_reply, memory, err);
     if (!*reply)
         return error_status(err);
@@ -49,15 +76,9 @@ drover_status fetch_run(session *s, uint64_t run, const char **folder, arena *me
     if (!*folder)
         *folder = default_folder(*reply, memory);
     TRY(arena_status(memory, err));
-
-    output_folder out;
-    TRY(outputs_open(&out, *folder, err));
-    drover_status status = write_files(&out, s, *reply, err);
-    /* Only a whole new set of results replaces the old. */
-    bool whole = status == DROVER_OK && (*reply)->status->state == DROVER__RUN_STATUS__STATE__SUCCEEDED;
-    if (whole)
-        keep_inputs(&out);
-    drover_error ignored;
-    drover_status closed = outputs_close(&out, whole, status == DROVER_OK ? err : &ignored);
-    return status != DROVER_OK ? status : closed;
+    output_lock lock;
+    TRY(output_lock_take(&lock, *folder, OUTPUT_WRITTEN, err));
+    drover_status status = write_folder(s, *folder, *reply, memory, err);
+    output_lock_release(&lock);
+    return status;
 }

@@ -70,11 +70,12 @@ drover_status outputs_write(output_folder *out, const char *name, const buffer *
     return has_hash(path, &hash) ? DROVER_OK : file_write(path, contents->data, contents->size, 0666, err);
 }
 
-drover_status outputs_download(output_folder *out, session *s, const Drover__File *file, drover_error *err) {
-    char path[PATH_MAX];
+drover_status outputs_expect(output_folder *out, const Drover__File *file, char path[PATH_MAX], bool *present,
+                             drover_error *err) {
     hash256 hash = codec_blob_hash(file->blob);
     TRY(make_way(out, file->name, &hash, path, err));
-    return has_hash(path, &hash) ? DROVER_OK : session_download(s, file->blob, path, err);
+    *present = has_hash(path, &hash);
+    return DROVER_OK;
 }
 
 static void keep_subfolder(output_folder *out, const char *kept) {

@@ -24,7 +24,9 @@ drover_status outputs_open(output_folder *out, const char *folder, drover_error 
 
 /* Fails if the buffer has. Both make the file's folders. */
 drover_status outputs_write(output_folder *out, const char *name, const buffer *contents, drover_error *err);
-drover_status outputs_download(output_folder *out, session *s, const Drover__File *file, drover_error *err);
+/* Records a file that the caller is to download to `path`, unless it is `*present` already. */
+drover_status outputs_expect(output_folder *out, const Drover__File *file, char path[PATH_MAX], bool *present,
+                             drover_error *err);
 
 /* An earlier file with this SHA-256 is not stale, and nor is anything else in its subfolder. */
 void outputs_keep(output_folder *out, const char *hash_text);

@@ -1,14 +1,15 @@
 #include "client/session.h"
 
+#include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client/prepare/file_hash.h"
 #include "common/clock.h"
 #include "common/log.h"
 #include "common/random.h"
 #include "common/text.h"
-#include "proto/blobs/client.h"
 #include "proto/blobs/store.h"
 #include "proto/transport/transport.h"
 
@@ -19,6 +20,8 @@ enum {
     TICK_MS = 100,
     SUSPENDED_MS = 5000, /* A tick this long means that this process was stopped, as by Ctrl-Z. */
     SUBMIT_ROUNDS = 5,
+    /* A longer request goes as a blob: it may exceed a frame, or on a slow link outlast RESEND_MS. */
+    ENCLOSE_BYTES = 32 << 10,
 };
 
 struct session {
@@ -28,6 +31,7 @@ struct session {
     blob_client *blobs; /* NULL with a local store. */
     blob_store store;
     uint64_t request;
+    uint64_t run, token;      /* Of its last submission. */
     drover_error check_error; /* Why a transfer was told to stop. */
 };
 
@@ -72,6 +76,77 @@ void session_close(session *s) {
     free(s);
 }
 
+uint64_t session_token(const session *s, uint64_t run) {
+    return run == s->run ? s->token : 0;
+}
+
+const join_file *session_join(const session *s) {
+    return &s->join;
+}
+
+/* ---- Blobs ---- */
+
+static drover_status after_transfer(const session *s, drover_status status, drover_error *err) {
+    if (status != DROVER_ERROR_INTERRUPTED)
+        return status;
+    *err = s->check_error;
+    return error_status(err);
+}
+
+drover_status session_download_all(session *s, const blob_item *items, size_t count, drover_error *err) {
+    if (s->blobs)
+        return after_transfer(s, blob_client_download_all(s->blobs, items, count, err), err);
+    drover_status status = DROVER_OK;
+    for (size_t i = 0; i < count && status == DROVER_OK; i++) {
+        buffer bytes = {0};
+        status = blob_store_read(&s->store, items[i].blob, &bytes, err);
+        if (status == DROVER_OK)
+            status = file_write(items[i].path, bytes.data, bytes.size, 0666, err);
+        buffer_free(&bytes);
+    }
+    return status;
+}
+
+drover_status session_download(session *s, const Drover__Blob *blob, const char *path, drover_error *err) {
+    return session_download_all(s, &(blob_item){.blob = blob, .path = path}, 1, err);
+}
+
+void *session_download_message(session *s, const Drover__Blob *blob, const ProtobufCMessageDescriptor *type,
+                               arena *memory, drover_error *err) {
+    if (!s->blobs)
+        return blob_store_read_message(&s->store, blob, type, memory, err);
+    char folder[PATH_MAX], path[PATH_MAX];
+    blob_store store;
+    hash256 hash = codec_blob_hash(blob);
+    if (file_make_temporary_folder(NULL, folder, err) != DROVER_OK)
+        return NULL;
+    void *message = NULL;
+    if (blob_store_open(&store, folder, err) == DROVER_OK &&
+        session_download(s, blob, blob_store_path(&store, &hash, path), err) == DROVER_OK)
+        message = blob_store_read_message(&store, blob, type, memory, err);
+    drover_error ignored;
+    file_remove_tree(folder, &ignored);
+    return message;
+}
+
+/* Uploads the packed request, and replaces it with one that names the blob. */
+static drover_status enclose(session *s, Drover__Envelope envelope, buffer *request, arena *memory,
+                             drover_error *err) {
+    if (request->size > DROVER__BLOB_LIMITS__ENCLOSURE_BYTES)
+        return error_input(err, "the run is too large to submit: it takes %zu bytes, and the limit is %d",
+                           request->size, DROVER__BLOB_LIMITS__ENCLOSURE_BYTES);
+    hash256 hash = hash_bytes(request->data, request->size);
+    envelope.body_case = DROVER__ENVELOPE__BODY_ENCLOSURE;
+    if (!(envelope.enclosure = codec_new_blob(memory, &hash, request->size)))
+        return error_memory(err);
+    blob_item item = {.blob = envelope.enclosure, .data = request->data};
+    TRY(s->blobs ? after_transfer(s, blob_client_upload(s->blobs, &item, err), err)
+                 : blob_store_put(&s->store, request->data, request->size, memory, &envelope.enclosure, err));
+    buffer_resize(request, 0);
+    codec_pack(&envelope.base, request);
+    return buffer_status(request, err);
+}
+
 /* ---- Calls ---- */
 
 /* The member of Envelope's oneof that has this type. */
@@ -104,6 +179,10 @@ static drover_status take_answer(session *s, const ProtobufCMessageDescriptor *t
             return error_wrap(err, "the coordinator's answer");
         if (reply->request != s->request && reply->request != 0)
             continue;
+        if (reply->body_case == DROVER__ENVELOPE__BODY_ENCLOSURE &&
+            !(reply =
+                  session_download_message(s, reply->enclosure, &drover__envelope__descriptor, memory, err)))
+            return error_wrap(err, "the coordinator's answer");
         const Drover__Refusal *refusal = body_of(reply, &drover__refusal__descriptor);
         if (refusal)
             return refusal_error(refusal, err);
@@ -134,10 +213,7 @@ static drover_status exchange(session *s, const buffer *request, int64_t patienc
             dialled = now;
         } else if (state == TRANSPORT_CONNECTED &&
                    (generation != transport_link_generation(s->link) || now - sent > RESEND_MS)) {
-            if (transport_link_send(s->link, request->data, request->size) == TRANSPORT_TOO_LARGE)
-                return error_input(err,
-                                   "the run is too large to submit: it takes %zu bytes, and the limit is %zu",
-                                   request->size, TRANSPORT_MAX_MESSAGE_BYTES);
+            transport_link_send(s->link, request->data, request->size);
             generation = transport_link_generation(s->link);
             sent = now;
         }
@@ -158,11 +234,13 @@ void *session_call(session *s, const ProtobufCMessage *body, const ProtobufCMess
     envelope.body_case = field->id;
     *(const void **)((char *)&envelope + field->offset) = body;
     bool slow = field->id == DROVER__ENVELOPE__BODY_SUBMIT || field->id == DROVER__ENVELOPE__BODY_FETCH ||
-                field->id == DROVER__ENVELOPE__BODY_GC;
+                field->id == DROVER__ENVELOPE__BODY_GC || field->id == DROVER__ENVELOPE__BODY_BACKUP;
     buffer request = {0};
     codec_pack(&envelope.base, &request);
     void *reply = NULL;
     drover_status status = buffer_status(&request, err);
+    if (status == DROVER_OK && request.size > ENCLOSE_BYTES)
+        status = enclose(s, envelope, &request, memory, err);
     if (status == DROVER_OK)
         status = exchange(s, &request, slow ? SLOW_PATIENCE_MS : PATIENCE_MS, answer, memory, &reply, err);
     buffer_free(&request);
@@ -173,6 +251,7 @@ drover_status session_run_status(session *s, uint64_t run, uint32_t max_jobs, ui
                                  Drover__RunStatus **status, drover_error *err) {
     Drover__StatusRequest request = DROVER__STATUS_REQUEST__INIT;
     request.run = run;
+    request.token = session_token(s, run);
     request.hold_ms = hold_ms;
     buffer jobs = {0};
     Drover__RunStatus *page;
@@ -197,14 +276,7 @@ drover_status session_run_status(session *s, uint64_t run, uint32_t max_jobs, ui
     return arena_status(memory, err);
 }
 
-/* ---- Blobs ---- */
-
-static drover_status after_transfer(const session *s, drover_status status, drover_error *err) {
-    if (status != DROVER_ERROR_INTERRUPTED)
-        return status;
-    *err = s->check_error;
-    return error_status(err);
-}
+/* ---- Submitting ---- */
 
 /* A link vouches for its file as it is now, and the hash was taken before the data was read. */
 static drover_status lend(session *s, const prepared_blob *item, drover_error *err) {
@@ -231,69 +303,81 @@ static drover_status deliver_locally(session *s, const prepared_blob *item, aren
     return status;
 }
 
-static drover_status upload(session *s, const prepared_blob *item, drover_error *err) {
-    char size[TEXT_NUMBER_BYTES], folder[PATH_MAX], path[PATH_MAX];
-    if (item->blob->size >= FILE_HASH_LARGE_BYTES)
-        log_info("uploading %s (%s)", item->path ? path_name(item->path) : "examples",
-                 text_from_bytes(item->blob->size, size));
-    if (item->path)
-        return after_transfer(s, blob_client_upload(s->blobs, item->blob, item->path, err), err);
-    TRY(file_make_temporary_folder(NULL, folder, err));
-    drover_status status = path_join(path, folder, "blob", err);
-    if (status == DROVER_OK)
-        status = file_write(path, item->data, item->blob->size, 0600, err);
-    if (status == DROVER_OK)
-        status = after_transfer(s, blob_client_upload(s->blobs, item->blob, path, err), err);
-    drover_error ignored;
-    file_remove_tree(folder, &ignored);
-    return status;
+static drover_status deliver(session *s, const preparation *prepared, const Drover__SubmitReply *reply,
+                             arena *memory, drover_error *err) {
+    /* The small ones go last, together. */
+    blob_item *small = ARENA_NEW(memory, blob_item, reply->n_missing);
+    size_t count = 0;
+    TRY(arena_status(memory, err));
+    for (size_t i = 0; i < reply->n_missing; i++) {
+        const prepared_blob *found = prepare_find_blob(prepared, reply->missing[i]);
+        char size[TEXT_NUMBER_BYTES];
+        if (!found)
+            return error_set(err, DROVER_ERROR_FAILED,
+                             "the coordinator asked for a blob that is not the run's");
+        blob_item item = {found->blob, found->path, found->data};
+        if (!s->blobs) {
+            TRY(deliver_locally(s, found, memory, err));
+        } else if (item.blob->size < FILE_HASH_LARGE_BYTES) {
+            small[count++] = item;
+        } else {
+            log_info("uploading %s (%s)", item.path ? path_name(item.path) : "examples",
+                     text_from_bytes(item.blob->size, size));
+            TRY(after_transfer(s, blob_client_upload(s->blobs, &item, err), err));
+        }
+    }
+    return count ? after_transfer(s, blob_client_upload_all(s->blobs, small, count, err), err) : DROVER_OK;
 }
 
-/* More than one round is needed only if a collection takes a blob before the run claims it. */
+/* Workers read the local store directly, so no transfer would find that a copy there has rotted. */
+static void check_local_copies(const session *s, const preparation *prepared) {
+    for (size_t i = 0; i < BUFFER_COUNT(&prepared->blobs, prepared_blob); i++) {
+        const prepared_blob *item = &BUFFER_ITEMS(&prepared->blobs, prepared_blob)[i];
+        drover_error ignored;
+        bool sound;
+        if (item->blob->size < FILE_HASH_LARGE_BYTES)
+            (void)blob_store_verify(&s->store, item->blob, &sound, &ignored);
+    }
+}
+
+/* More than one round is needed only if a blob goes before the run claims it. */
 static drover_status submit(session *s, const preparation *prepared, const Drover__SubmitRequest *request,
                             arena *memory, const Drover__SubmitReply **reply, drover_error *err) {
+    if (!s->blobs)
+        check_local_copies(s, prepared);
     for (int round = 0; round < SUBMIT_ROUNDS; round++) {
         *reply = SESSION_CALL(s, request, submit_reply, memory, err);
         if (!*reply)
             return error_status(err);
         if ((*reply)->run)
             return DROVER_OK;
-        for (size_t i = 0; i < (*reply)->n_missing; i++) {
-            const prepared_blob *item = prepare_find_blob(prepared, (*reply)->missing[i]);
-            if (!item)
-                return error_set(err, DROVER_ERROR_FAILED,
-                                 "the coordinator asked for a blob that is not the run's");
-            TRY(s->blobs ? upload(s, item, err) : deliver_locally(s, item, memory, err));
-        }
+        TRY(deliver(s, prepared, *reply, memory, err));
     }
     return error_set(err, DROVER_ERROR_FAILED, "the run's files keep changing while it is submitted");
 }
 
+static const char *this_user(arena *memory) {
+    const struct passwd *user = getpwuid(getuid());
+    return user ? arena_printf(memory, "%.64s", user->pw_name) : arena_printf(memory, "uid-%u", getuid());
+}
+
 drover_status session_submit(session *s, const preparation *prepared, bool sole, uint64_t *run, bool *resumed,
                              drover_error *err) {
+    arena memory = {0};
     Drover__SubmitRequest request = DROVER__SUBMIT_REQUEST__INIT;
     random_secret(&request.token, sizeof request.token);
     request.token |= 1;
     request.submission = prepared->submission;
     request.sole = sole;
-    arena memory = {0};
+    request.owner = (char *)(s->options.owner ? s->options.owner : this_user(&memory));
+    request.priority = s->options.priority;
     const Drover__SubmitReply *reply;
     drover_status status = submit(s, prepared, &request, &memory, &reply, err);
     if (status == DROVER_OK) {
-        *run = reply->run;
+        *run = s->run = reply->run;
         *resumed = reply->resumed;
+        s->token = reply->resumed ? 0 : request.token;
     }
     arena_free(&memory);
-    return status;
-}
-
-drover_status session_download(session *s, const Drover__Blob *blob, const char *path, drover_error *err) {
-    if (s->blobs)
-        return after_transfer(s, blob_client_download(s->blobs, blob, path, err), err);
-    buffer bytes = {0};
-    drover_status status = blob_store_read(&s->store, blob, &bytes, err);
-    if (status == DROVER_OK)
-        status = file_write(path, bytes.data, bytes.size, 0666, err);
-    buffer_free(&bytes);
     return status;
 }

@@ -4,6 +4,7 @@
 #define DROVER_CLIENT_SESSION_H
 
 #include "client/prepare/prepare.h"
+#include "proto/blobs/client.h"
 #include "proto/schemas/wire.pb-c.h"
 
 typedef struct session session;
@@ -15,6 +16,9 @@ typedef struct {
     /* May be NULL. Called several times a second while waiting; a failure ends the wait. */
     drover_status (*check)(void *user, drover_error *err);
     void *user;
+    /* Of the runs that it submits. The owner may be NULL, for this user. */
+    const char *owner;
+    int32_t priority;
 } session_options;
 
 drover_status session_open(const session_options *options, session **opened, drover_error *err);
@@ -35,7 +39,15 @@ drover_status session_run_status(session *s, uint64_t run, uint32_t max_jobs, ui
 drover_status session_submit(session *s, const preparation *prepared, bool sole, uint64_t *run, bool *resumed,
                              drover_error *err);
 
-/* Replaces `path` with the blob, atomically. */
+/* The token under which this session submitted the run, or 0. */
+uint64_t session_token(const session *s, uint64_t run);
+const join_file *session_join(const session *s);
+
+/* Replaces each item's path with its blob, atomically. */
+drover_status session_download_all(session *s, const blob_item *items, size_t count, drover_error *err);
 drover_status session_download(session *s, const Drover__Blob *blob, const char *path, drover_error *err);
+/* A blob that is a packed message, in `memory`. Returns NULL on failure. */
+void *session_download_message(session *s, const Drover__Blob *blob, const ProtobufCMessageDescriptor *type,
+                               arena *memory, drover_error *err);
 
 #endif

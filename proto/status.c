@@ -77,11 +77,12 @@ json_t *status_run_json(const Drover__RunStatus *run) {
                                     run->waits[i]->jobs, "example", text_or_null(run->waits[i]->example),
                                     "unplaceable", run->waits[i]->unplaceable));
     return json_pack("{sI so so si ss so so so so so so so}", "run", (json_int_t)run->run, "name",
-                     json_from_text(run->name), "owner", text_or_null(run->owner), "priority", run->priority, "status", status_run_state(run->state), "error",
-                     text_or_null(run->error), "submitted_unix_ms", count_or_null(run->submitted_unix_ms),
-                     "ended_unix_ms", count_or_null(run->ended_unix_ms), "jobs",
-                     status_counts_json(run->counts), "waiting", waits, "running",
-                     jobs_json(run->running, run->n_running), "job_list", jobs_json(run->jobs, run->n_jobs));
+                     json_from_text(run->name), "owner", text_or_null(run->owner), "priority", run->priority,
+                     "status", status_run_state(run->state), "error", text_or_null(run->error),
+                     "submitted_unix_ms", count_or_null(run->submitted_unix_ms), "ended_unix_ms",
+                     count_or_null(run->ended_unix_ms), "jobs", status_counts_json(run->counts), "waiting",
+                     waits, "running", jobs_json(run->running, run->n_running), "job_list",
+                     jobs_json(run->jobs, run->n_jobs));
 }
 
 json_t *status_worker_json(const Drover__WorkerStatus *worker) {
@@ -92,11 +93,13 @@ json_t *status_worker_json(const Drover__WorkerStatus *worker) {
         json_object_set_new(labels, info->labels[i]->key, json_from_text(info->labels[i]->value));
     for (size_t i = 0; i < info->n_gpus; i++)
         gpus = append(gpus, json_from_text(info->gpus[i]));
-    return json_pack("{so ss so so si sI sb so so so sf sI sI si si so so}", "name", json_from_text(info->name), "status",
-                     status_worker_state(worker->state), "cpu", json_from_text(info->cpu), "kernel",
-                     json_from_text(info->isa), "threads", info->threads, "memory_bytes",
-                     (json_int_t)info->memory_bytes, "allow_commands", info->commands, "version",
-                     json_from_text(info->version), "run", count_or_null(worker->run), "job",
+    return json_pack("{so ss so so si sI sb so so so sf sI sI si si so so}", "name",
+                     json_from_text(info->name), "status", status_worker_state(worker->state), "cpu",
+                     json_from_text(info->cpu), "kernel", json_from_text(info->isa), "threads", info->threads,
+                     "memory_bytes", (json_int_t)info->memory_bytes, "allow_commands", info->commands,
+                     "version", json_from_text(info->version), "run", count_or_null(worker->run), "job",
                      text_or_null(worker->job), "silent_s", (double)worker->silent_ms / 1000, "succeeded",
-                     (json_int_t)worker->succeeded, "failed", (json_int_t)worker->failed, "slots", info->slots ? info->slots : 1, "running", worker->running, "labels", labels, "gpus", gpus);
+                     (json_int_t)worker->succeeded, "failed", (json_int_t)worker->failed, "slots",
+                     info->slots ? info->slots : 1, "running", worker->running, "labels", labels, "gpus",
+                     gpus);
 }

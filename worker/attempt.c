@@ -357,7 +357,8 @@ int64_t attempt_watch(const attempt_runner *self, struct pollfd fds[ATTEMPT_FDS]
     fds[0] = (struct pollfd){.fd = link->fd, .events = POLLIN | (channel_backlog(link) > 0 ? POLLOUT : 0)};
     fds[1] =
         (struct pollfd){.fd = self->errand_open ? courier_fd(self->options.carrier) : -1, .events = POLLIN};
-    return self->phase == EXECUTING && self->process.look_ms < self->kill_due_ms ? self->process.look_ms : self->kill_due_ms;
+    return self->phase == EXECUTING && self->process.look_ms < self->kill_due_ms ? self->process.look_ms
+                                                                                 : self->kill_due_ms;
 }
 
 void attempt_wake(attempt_runner *self, const struct pollfd fds[ATTEMPT_FDS], bool child_signal) {

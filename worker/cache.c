@@ -158,9 +158,10 @@ static bool evict_until(cache *self, uint64_t bytes) {
         const dated_entry *entry = &BUFFER_ITEMS(&known->dated, dated_entry)[known->next++];
         char path[PATH_MAX];
         struct stat info;
-        bool kept = stat(blob_store_path(&self->store, &entry->hash, path), &info) == 0 &&
-                    (last_use_ns(nanoseconds(info.st_atim), nanoseconds(info.st_mtim) / 1000000) > entry->used_ns ||
-                     may_be_an_output(self, &info));
+        bool kept =
+            stat(blob_store_path(&self->store, &entry->hash, path), &info) == 0 &&
+            (last_use_ns(nanoseconds(info.st_atim), nanoseconds(info.st_mtim) / 1000000) > entry->used_ns ||
+             may_be_an_output(self, &info));
         if (!kept && evict(self, &entry->hash))
             known->used_bytes -= entry->bytes;
     }
@@ -303,7 +304,8 @@ static void remember_check(cache *self, const hash256 *hash, const struct stat *
     ledger *known = self->shared;
     pthread_mutex_lock(&known->lock);
     if ((uint64_t)info->st_size >= LARGE_BYTES)
-        known->checked[known->checked_total++ % MAX_CHECKED] = (checked_blob){*hash, info->st_ino, info->st_mtim};
+        known->checked[known->checked_total++ % MAX_CHECKED] =
+            (checked_blob){*hash, info->st_ino, info->st_mtim};
     pthread_mutex_unlock(&known->lock);
 }
 

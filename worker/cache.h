@@ -43,7 +43,8 @@ void cache_trust(cache *self, const Drover__Blob *blob);
 /* Forgets every check, as after a failure that a bad disk could explain. */
 void cache_distrust(cache *self);
 
-/* Counts a file of `bytes` more, and evicts until they fit in the limit and on the disk. Returns whether they do. */
+/* Counts a file of `bytes` more, and evicts until they fit in the limit and on the disk. Returns whether they
+ * do. */
 bool cache_make_room(cache *self, uint64_t bytes);
 
 /* Counts a file that a job has written. */

@@ -31,7 +31,7 @@ struct courier {
     cache *blobs;
     blob_client *client;
     text_table met; /* the hashes of its blobs */
-    buffer items; /* blob_item: those that are to be moved */
+    buffer items;   /* blob_item: those that are to be moved */
     arena memory;
     const Drover__Blob *largest;
     courier_report report;
@@ -48,7 +48,8 @@ static drover_status open_client(courier *self, drover_error *err) {
     return self->client ? DROVER_OK : blob_client_open(&self->join, &options, &self->client, err);
 }
 
-typedef drover_status transfer_fn(blob_client *client, const blob_item *items, size_t count, drover_error *err);
+typedef drover_status transfer_fn(blob_client *client, const blob_item *items, size_t count,
+                                  drover_error *err);
 
 /* Moves the listed blobs. A transfer may be the first to learn that the keys were rotated. */
 static drover_status transfer(courier *self, transfer_fn *run, drover_error *err) {
@@ -77,7 +78,9 @@ static drover_status meet(courier *self, const Drover__Blob *blob, bool *fresh, 
 static drover_status add_item(courier *self, const Drover__Blob *blob, drover_error *err) {
     char path[PATH_MAX];
     hash256 hash = codec_blob_hash(blob);
-    blob_item item = {.blob = blob, .path = arena_strdup(&self->memory, blob_store_path(cache_store(self->blobs), &hash, path))};
+    blob_item item = {
+        .blob = blob,
+        .path = arena_strdup(&self->memory, blob_store_path(cache_store(self->blobs), &hash, path))};
     buffer_append(&self->items, &item, sizeof item);
     self->report.moved_bytes += blob->size;
     return item.path ? buffer_status(&self->items, err) : error_memory(err);
@@ -149,8 +152,10 @@ static drover_status read_listed(courier *self, drover_error *err) {
     ProtobufCBinaryData *contents = self->report.blobs = ARENA_NEW(&self->memory, ProtobufCBinaryData, count);
     for (size_t i = 0; contents && i < count; i++) {
         buffer bytes = {0};
-        drover_status status = blob_store_read(cache_store(self->blobs), BUFFER_ITEMS(&self->items, blob_item)[i].blob, &bytes, err);
-        contents[i] = (ProtobufCBinaryData){bytes.size, arena_copy(&self->memory, buffer_text(&bytes), bytes.size)};
+        drover_status status = blob_store_read(cache_store(self->blobs),
+                                               BUFFER_ITEMS(&self->items, blob_item)[i].blob, &bytes, err);
+        contents[i] =
+            (ProtobufCBinaryData){bytes.size, arena_copy(&self->memory, buffer_text(&bytes), bytes.size)};
         buffer_free(&bytes);
         TRY(status);
     }
@@ -177,7 +182,8 @@ static drover_status finish(courier *self, const Drover__AttemptOutcome *outcome
     bool little = self->report.moved_bytes <= CARRIED_BYTES && count <= CARRIED_BLOBS;
     if (status == DROVER_OK)
         status = little ? read_listed(self, err) : transfer(self, blob_client_upload_all, err);
-    if (outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__FAILED || outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__REJECTED)
+    if (outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__FAILED ||
+        outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__REJECTED)
         cache_distrust(self->blobs);
     for (size_t i = 0; i < count; i++)
         cache_count(self->blobs, BUFFER_ITEMS(&self->items, blob_item)[i].blob->size);
@@ -231,8 +237,7 @@ static void *serve(void *user) {
     return NULL;
 }
 
-drover_status courier_open(const join_file *join, cache *blobs, courier **opened,
-                           drover_error *err) {
+drover_status courier_open(const join_file *join, cache *blobs, courier **opened, drover_error *err) {
     courier *self = malloc(sizeof *self);
     if (!self)
         return error_memory(err);

@@ -31,8 +31,7 @@ typedef struct {
 } courier_report;
 
 /* Borrows the cache. */
-drover_status courier_open(const join_file *join, cache *blobs, courier **opened,
-                           drover_error *err);
+drover_status courier_open(const join_file *join, cache *blobs, courier **opened, drover_error *err);
 /* Cancels any errand. */
 void courier_close(courier *self);
 

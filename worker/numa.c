@@ -23,7 +23,8 @@ static bool includes(numa_nodes nodes, unsigned node) {
 
 /* A CPU counts for the first node that lists it, since a node of memory alone lists its neighbours'. */
 static void find_nodes(numa_map *map, hwloc_cpuset_t left) {
-    for (hwloc_obj_t node = NULL; map->count < MAX_NODES && (node = hwloc_get_next_obj_by_type(map->topology, HWLOC_OBJ_NUMANODE, node));) {
+    for (hwloc_obj_t node = NULL; map->count < MAX_NODES && (node = hwloc_get_next_obj_by_type(
+                                                                 map->topology, HWLOC_OBJ_NUMANODE, node));) {
         hwloc_cpuset_t cpus = hwloc_bitmap_intersects(node->cpuset, left) ? hwloc_bitmap_alloc() : NULL;
         if (!cpus)
             continue;
@@ -37,7 +38,8 @@ static void find_nodes(numa_map *map, hwloc_cpuset_t left) {
 numa_map *numa_open(void) {
     numa_map *map = calloc(1, sizeof *map);
     hwloc_cpuset_t allowed = hwloc_bitmap_alloc();
-    if (map && allowed && hwloc_topology_init(&map->topology) == 0 && hwloc_topology_load(map->topology) == 0 &&
+    if (map && allowed && hwloc_topology_init(&map->topology) == 0 &&
+        hwloc_topology_load(map->topology) == 0 &&
         hwloc_get_cpubind(map->topology, allowed, HWLOC_CPUBIND_THREAD) == 0)
         find_nodes(map, allowed);
     hwloc_bitmap_free(allowed);
@@ -89,7 +91,8 @@ numa_nodes numa_take(numa_map *map, uint32_t threads, numa_nodes preferred) {
     if (!map)
         return 0;
     numa_nodes nodes = choose(map, threads);
-    if (__builtin_popcountll(preferred) == __builtin_popcountll(nodes) && free_on(map, preferred) + 0.5 >= threads)
+    if (__builtin_popcountll(preferred) == __builtin_popcountll(nodes) &&
+        free_on(map, preferred) + 0.5 >= threads)
         nodes = preferred;
     count_threads(map, threads, nodes);
     return nodes;

@@ -84,7 +84,12 @@ static drover_status open_slot(slot_set *self, uint32_t number, drover_error *er
         TRY(cache_share(options->blobs, &s->blobs, err));
         TRY(courier_open(options->join, s->blobs, &s->carrier, err));
     }
-    s->runner = attempt_runner_create(&(attempt_options){.setup = &s->setup, .blobs = s->blobs, .carrier = s->carrier, .relay = relay, .spawned = bind_executor, .context = s});
+    s->runner = attempt_runner_create(&(attempt_options){.setup = &s->setup,
+                                                         .blobs = s->blobs,
+                                                         .carrier = s->carrier,
+                                                         .relay = relay,
+                                                         .spawned = bind_executor,
+                                                         .context = s});
     return s->runner ? DROVER_OK : error_memory(err);
 }
 
@@ -143,7 +148,8 @@ static drover_status grant(slot_set *self, slot *s, const Drover__Assignment *as
     next.gpus = take_gpus(self, needs ? needs->gpus : 0, s->granted.gpus);
     next.nodes = numa_take(self->numa, next.threads, s->granted.nodes);
     const share *last = &s->granted;
-    if (next.threads == last->threads && next.memory_bytes == last->memory_bytes && next.gpus == last->gpus && next.nodes == last->nodes)
+    if (next.threads == last->threads && next.memory_bytes == last->memory_bytes && next.gpus == last->gpus &&
+        next.nodes == last->nodes)
         return DROVER_OK;
     attempt_end_executor(s->runner);
     s->granted = next;
@@ -165,7 +171,8 @@ static drover_status start(slot_set *self, const agent_action *action, drover_er
     TRY(grant(self, s, assignment, err));
     s->job_name = assignment->job->kind_case == DROVER__JOB__KIND_NOOP ? NULL : assignment->job->name;
     if (s->job_name)
-        log_info("%s: %s (run %" PRIu64 ")", s->job_name, assignment->leader ? "helping" : "started", assignment->run);
+        log_info("%s: %s (run %" PRIu64 ")", s->job_name, assignment->leader ? "helping" : "started",
+                 assignment->run);
     attempt_start(s->runner, assignment);
     return DROVER_OK;
 }

@@ -31,7 +31,8 @@ void slots_deliver(slot_set *self, const Drover__Relay *piece);
 bool slots_are_busy(const slot_set *self);
 bool slots_are_in_a_team(const slot_set *self);
 
-/* As for an attempt_runner. slots_watch returns how many descriptors it set, and may bring the deadline forward. */
+/* As for an attempt_runner. slots_watch returns how many descriptors it set, and may bring the deadline
+ * forward. */
 size_t slots_watch(const slot_set *self, struct pollfd fds[SLOTS_MAX_FDS], int64_t *deadline_ms);
 void slots_wake(slot_set *self, const struct pollfd *fds, bool child_signal);
 bool slots_next_event(slot_set *self, agent_event *event);

@@ -218,7 +218,8 @@ static drover_status describe(worker *self, const worker_options *options, drove
     info->slots = options->slots ? options->slots : 1;
     if (options->slots == WORKER_AUTO_SLOTS) {
         info->slots = info->threads < WORKER_MAX_SLOTS ? info->threads : WORKER_MAX_SLOTS;
-        info->engine_threads = info->threads / ((info->threads + AUTO_ENGINE_THREADS - 1) / AUTO_ENGINE_THREADS);
+        info->engine_threads =
+            info->threads / ((info->threads + AUTO_ENGINE_THREADS - 1) / AUTO_ENGINE_THREADS);
     }
     machine_kernel(info->kernel = self->kernel);
     machine_governor(info->governor = self->governor);
@@ -247,7 +248,14 @@ static drover_status open_worker(worker *self, const worker_options *options, dr
     TRY(uplink_open(&self->links, options->join_path, session, err));
     TRY(open_folders(self, options, err));
 
-    TRY(slots_open(&(slots_options){.info = &self->info, .store = &self->store, .scratch = self->scratch.path, .blobs = self->blobs, .join = &self->links.join, .relay = relay, .context = self}, &self->slots, err));
+    TRY(slots_open(&(slots_options){.info = &self->info,
+                                    .store = &self->store,
+                                    .scratch = self->scratch.path,
+                                    .blobs = self->blobs,
+                                    .join = &self->links.join,
+                                    .relay = relay,
+                                    .context = self},
+                   &self->slots, err));
     self->core = agent_create(&(agent_options){.info = &self->info,
                                                .session = session,
                                                .idle_timeout_ms = options->idle_timeout_ms,
@@ -263,8 +271,8 @@ static drover_status open_worker(worker *self, const worker_options *options, dr
     address_format(&self->links.join.address, address);
     log_info("worker %s: %" PRIu32 " thread%s, %s, %s kernels%s%s; dialling %s", self->info.name,
              self->info.threads, self->info.threads == 1 ? "" : "s",
-             text_from_bytes(self->info.memory_bytes, memory), self->info.isa,
-slots, options->allow_commands ? ", commands allowed" : "", address);
+             text_from_bytes(self->info.memory_bytes, memory), self->info.isa, slots,
+             options->allow_commands ? ", commands allowed" : "", address);
     return step(self, (agent_event){.kind = AGENT_DISCONNECTED}, err);
 }
 

@@ -19,7 +19,7 @@ typedef struct {
     const char *name;      /* default: the host's */
     uint32_t threads;      /* these two default to what CPU affinity and cgroups allow */
     uint64_t memory_bytes;
-    uint32_t slots;   /* WORKER_AUTO_SLOTS, or how many jobs share those two; default 1 */
+    uint32_t slots; /* WORKER_AUTO_SLOTS, or how many jobs share those two; default 1 */
     Drover__Label **labels;
     size_t label_count;
     char **gpus;
@@ -31,8 +31,8 @@ typedef struct {
     int64_t idle_timeout_ms, time_limit_ms;
 } worker_options;
 
-/* Serves until SIGTERM, a drain or a limit, which is success, or until SIGINT or a lasting refusal. Call it once, on
- * the main thread. */
+/* Serves until SIGTERM, a drain or a limit, which is success, or until SIGINT or a lasting refusal. Call it
+ * once, on the main thread. */
 drover_status worker_run(const worker_options *options, drover_error *err);
 
 #endif

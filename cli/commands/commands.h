@@ -11,7 +11,8 @@
     X(generate) X(tokenize) X(adapter_inspect) X(adapter_diff) X(adapter_merge) \
     X(coordinator) X(worker) X(executor) X(manual) \
     X(submit) X(status) X(workers) X(logs) X(wait) X(fetch) X(cancel) X(retry) X(gc) X(keys_rotate) \
-    X(predict)
+    X(predict) \
+    X(drain) X(backup)
 /* clang-format on */
 
 #define CLI_DECLARE(name) extern const cli_command cli_##name;

@@ -21,6 +21,10 @@ const cli_command cli_run = {
         (const cli_option[]){
             OPTION_WORKERS,
             OPTION_THREADS,
+            {"slots", "N|auto", "How many jobs each worker runs at once, on its threads (default: 1)"},
+            {"memory", "SIZE", "Memory for all jobs together (default: what cgroups and the machine allow)"},
+            {"gpus", "LIST", "The GPUs to give to commands that ask for some, as in 0,1"},
+            {"label", "KEY=VALUE", "A label for the workers, for a config that asks for it; repeatable"},
             {"state", "DIR", "Where to keep state and the cache of jobs (default: OUTPUT_DIR/.drover)"},
             {"allow-commands", NULL, "Let the config run programs, as the sweep workload `command`"},
             {"http", "[HOST:]PORT",

@@ -32,7 +32,7 @@ static void print_waits(const Drover__RunStatus *run) {
 
 static drover_status print_runs(const Drover__StatusReply *reply, drover_error *err) {
     output_table table;
-    output_table_begin(&table, ">run|name|status|submitted|jobs");
+    output_table_begin(&table, ">run|name|status|submitted|owner|>priority|jobs");
     for (size_t i = 0; i < reply->n_runs; i++) {
         const Drover__RunStatus *run = reply->runs[i];
         char time[TIME_TEXT_BYTES];
@@ -43,6 +43,8 @@ static drover_status print_runs(const Drover__StatusReply *reply, drover_error *
         output_table_cell(&table, "%s", run->name);
         output_table_cell(&table, "%s", status_run_state(run->state));
         output_table_cell(&table, "%s", format_time(run->submitted_unix_ms, time));
+        output_table_cell(&table, "%s", or_dash(run->owner));
+        output_table_cell(&table, "%d", run->priority);
         output_table_cell(&table, "%s", buffer_text(&counts));
         buffer_free(&counts);
     }
@@ -119,8 +121,16 @@ static void add_worker_row(output_table *table, const Drover__WorkerStatus *work
     output_table_cell(table, "%s", info->commands ? "yes" : "no");
     output_table_cell(table, "%" PRIu64, worker->succeeded);
     output_table_cell(table, "%" PRIu64, worker->failed);
+    output_table_cell(table, "%u/%u", worker->running, info->slots ? info->slots : 1);
+    output_table_cell(table, "%zu", info->n_gpus);
+    buffer labels = {0};
+    for (size_t i = 0; i < info->n_labels; i++)
+        buffer_printf(&labels, "%s%s=%s", i ? "," : "", info->labels[i]->key, info->labels[i]->value);
+    output_table_cell(table, "%s", or_dash(buffer_text(&labels)));
+    buffer_free(&labels);
     if (worker->run)
-        output_table_cell(table, "run %" PRIu64 ": %s", worker->run, worker->job);
+        output_table_cell(table, "run %" PRIu64 ": %s%s", worker->run, worker->job,
+                          worker->running > 1 ? ", and more" : "");
     else
         output_table_cell(table, "-");
 }
@@ -139,7 +149,8 @@ static drover_status show_workers(const cli_args *args, session *s, arena *memor
     if (reply->n_workers == 0)
         output_printf("No worker is connected.\n");
     output_table table;
-    output_table_begin(&table, "worker|status|>threads|>memory|cpu|kernels|commands|>done|>failed|job");
+    output_table_begin(
+        &table, "worker|status|>threads|>memory|cpu|kernels|commands|>done|>failed|>slots|>gpus|labels|job");
     for (size_t i = 0; i < reply->n_workers; i++)
         if (reply->workers[i]->info)
             add_worker_row(&table, reply->workers[i]);

@@ -1,37 +1,46 @@
-/* The commands that look after a coordinator: gc and keys rotate. */
-#include <inttypes.h>
+/* The commands that look after a coordinator: drain and keys rotate. */
+#include <string.h>
 
 #include "cli/commands/commands.h"
 #include "cli/experiment.h"
 #include "cli/output/output.h"
+#include "common/clock.h"
 #include "common/random.h"
-#include "common/text.h"
 
-static drover_status collect(const cli_args *args, session *s, arena *memory, drover_error *err) {
-    const char *texts[CLI_MAX_GIVEN];
-    uint64_t forget[CLI_MAX_GIVEN];
-    Drover__GcRequest request = DROVER__GC_REQUEST__INIT;
-    request.keep_runs = UINT32_MAX;
-    request.dry_run = args_has(args, "dry-run");
-    request.forget = forget;
-    request.n_forget = args_all(args, "forget", texts);
-    for (size_t i = 0; i < request.n_forget; i++)
-        if (!text_to_u64(texts[i], &forget[i]))
-            return error_input(err, "--forget: \"%s\" is not a run's id", texts[i]);
-    TRY(args_u32(args, "keep", 0, UINT32_MAX, &request.keep_runs, err));
-    const Drover__GcReply *reply = SESSION_CALL(s, &request, gc_reply, memory, err);
+static drover_status count_namesakes(session *s, const char *name, size_t *count, drover_error *err) {
+    arena memory = {0};
+    Drover__WorkersRequest request = DROVER__WORKERS_REQUEST__INIT;
+    const Drover__WorkersReply *reply = SESSION_CALL(s, &request, workers_reply, &memory, err);
+    *count = 0;
+    for (size_t i = 0; reply && i < reply->n_workers; i++) {
+        const Drover__WorkerStatus *worker = reply->workers[i];
+        *count += worker->info && worker->state == DROVER__WORKER_STATUS__STATE__DRAINING &&
+                  strcmp(worker->info->name, name) == 0;
+    }
+    drover_status status = reply ? DROVER_OK : error_status(err);
+    arena_free(&memory);
+    return status;
+}
+
+static drover_status drain(const cli_args *args, session *s, arena *memory, drover_error *err) {
+    enum { POLL_MS = 200 };
+    Drover__DrainRequest request = DROVER__DRAIN_REQUEST__INIT;
+    request.worker = (char *)args->operands[0];
+    const Drover__DrainReply *reply = SESSION_CALL(s, &request, drain_reply, memory, err);
     if (!reply)
         return error_status(err);
     if (args_has(args, "json"))
-        return output_json(json_pack("{si si sI sI sb}", "runs_forgotten", reply->runs_forgotten, "runs_kept",
-                                     reply->runs_kept, "blobs_deleted", (json_int_t)reply->blobs_deleted,
-                                     "bytes_freed", (json_int_t)reply->bytes_freed, "dry_run",
-                                     request.dry_run),
-                           err);
-    char size[TEXT_NUMBER_BYTES];
-    output_printf("%s %s in %" PRIu64 " blobs. Runs forgotten: %u; kept: %u.\n",
-                  request.dry_run ? "Would free" : "Freed", text_from_bytes(reply->bytes_freed, size),
-                  reply->blobs_deleted, reply->runs_forgotten, reply->runs_kept);
+        TRY(output_json(json_pack("{so si si}", "worker", json_from_text(request.worker), "workers",
+                                  reply->workers, "running", reply->running),
+                        err));
+    else
+        output_printf("%s takes no more jobs, and leaves when the %u that it is running %s ended.\n",
+                      request.worker, reply->running, reply->running == 1 ? "has" : "have");
+    fflush(stdout);
+    for (size_t left = args_has(args, "wait"); left > 0;) {
+        clock_sleep_ms(POLL_MS);
+        TRY(count_namesakes(s, request.worker, &left, err));
+    }
     return DROVER_OK;
 }
 
@@ -61,24 +70,17 @@ static drover_status rotate(const cli_args *args, session *s, arena *memory, dro
     return DROVER_OK;
 }
 
-SESSION_COMMAND(gc_command, collect)
+SESSION_COMMAND(drain_command, drain)
 SESSION_COMMAND(rotate_command, rotate)
 
-const cli_command cli_gc = {
-    .name = "gc",
-    .operands = "",
-    .summary = "Free the blobs that no kept run needs",
-    .details =
-        "Every run is kept unless --keep or --forget says otherwise, and an unfinished one always is.\n"
-        "A forgotten run can no longer be fetched, and its jobs leave the cache.",
-    .example = "drover gc --keep 10 --join client.join",
-    .options = (const cli_option[]){OPTION_JOIN,
-                                    {"keep", "N", "Forget all finished runs but the latest N"},
-                                    {"forget", "RUN", "Forget this run; repeatable"},
-                                    {"dry-run", NULL, "Say what would go, and delete nothing"},
-                                    OPTION_JSON,
-                                    {0}},
-    .run = gc_command,
+const cli_command cli_drain = {
+    .name = "drain",
+    .operands = "WORKER",
+    .summary = "Have a worker finish what it runs, take no more, and exit",
+    .example = "drover drain node1 --wait --join client.join",
+    .options =
+        (const cli_option[]){OPTION_JOIN, {"wait", NULL, "Return only when it has left"}, OPTION_JSON, {0}},
+    .run = drain_command,
 };
 
 const cli_command cli_keys_rotate = {

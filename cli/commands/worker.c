@@ -7,55 +7,34 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "cli/amounts.h"
 #include "cli/commands/commands.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "proto/codec.h"
 #include "worker/executor/executor.h"
 
 #define DEFAULT_CACHE_BYTES ((uint64_t)20 << 30)
 #define MAX_NAME_BYTES 64
-
-typedef struct {
-    const char *suffixes; /* a letter for each scale, in lower case */
-    double scales[4];
-    double plain_scale;
-    const char *example;
-} unit_system;
-
-static const unit_system bytes = {"kmgt", {0x1p10, 0x1p20, 0x1p30, 0x1p40}, 1, "a size such as 500M or 20G"};
-static const unit_system milliseconds = {
-    "smhd", {1e3, 6e4, 3.6e6, 8.64e7}, 1e3, "a time such as 90, 30m or 12h"};
-
-/* Leaves `*value` as it is if the option is absent. */
-static drover_status read_amount(const cli_args *args, const char *name, const unit_system *units,
-                                 uint64_t *value, drover_error *err) {
-    const char *text = args_text(args, name);
-    if (!text)
-        return DROVER_OK;
-    char *end;
-    double amount = strtod(text, &end);
-    const char *suffix = *end && !end[1] ? strchr(units->suffixes, *end | 0x20) : NULL;
-    amount *= suffix ? units->scales[suffix - units->suffixes] : units->plain_scale;
-    if ((*end && !suffix) || !(amount >= 1 && amount <= 0x1p60))
-        return error_input(err, "--%s needs %s, not \"%s\"", name, units->example, text);
-    *value = (uint64_t)amount;
-    return DROVER_OK;
-}
 
 static drover_status find_cache(char path[PATH_MAX], drover_error *err) {
     return path_in_cache(path, "worker", err) == DROVER_OK ? DROVER_OK
                                                            : error_wrap(err, "the worker needs --cache DIR");
 }
 
-static drover_status read_options(const cli_args *args, worker_options *options, drover_error *err) {
+static drover_status read_options(const cli_args *args, arena *memory, worker_options *options,
+                                  drover_error *err) {
     uint64_t idle_timeout_ms = 0, time_limit_ms = 0;
     TRY(args_require(args, "join", &options->join_path, err));
     TRY(args_u32(args, "threads", 1, DROVER_MAX_THREADS, &options->threads, err));
-    TRY(read_amount(args, "memory", &bytes, &options->memory_bytes, err));
-    TRY(read_amount(args, "cache-size", &bytes, &options->cache_bytes, err));
-    TRY(read_amount(args, "idle-timeout", &milliseconds, &idle_timeout_ms, err));
-    TRY(read_amount(args, "time-limit", &milliseconds, &time_limit_ms, err));
+    TRY(amount_slots(args, &options->slots, err));
+    TRY(amount_labels(args, memory, &options->labels, &options->label_count, err));
+    TRY(amount_gpus(args, memory, &options->gpus, &options->gpu_count, err));
+    TRY(amount_bytes(args, "memory", &options->memory_bytes, err));
+    TRY(amount_bytes(args, "cache-size", &options->cache_bytes, err));
+    TRY(amount_ms(args, "idle-timeout", &idle_timeout_ms, err));
+    TRY(amount_ms(args, "time-limit", &time_limit_ms, err));
     options->idle_timeout_ms = (int64_t)idle_timeout_ms;
     options->time_limit_ms = (int64_t)time_limit_ms;
     options->name = args_text(args, "name");
@@ -70,11 +49,11 @@ static drover_status read_options(const cli_args *args, worker_options *options,
     return DROVER_OK;
 }
 
-static drover_status run_worker(const cli_args *args, drover_error *err) {
+static drover_status serve(const cli_args *args, arena *memory, drover_error *err) {
     pid_t parent = getppid();
     worker_options options = {.cache_bytes = DEFAULT_CACHE_BYTES};
     char cache[PATH_MAX];
-    TRY(read_options(args, &options, err));
+    TRY(read_options(args, memory, &options, err));
     if (!options.cache_dir && !options.blobs_dir) {
         TRY(find_cache(cache, err));
         options.cache_dir = cache;
@@ -90,24 +69,35 @@ static drover_status run_worker(const cli_args *args, drover_error *err) {
     return worker_run(&options, err);
 }
 
+static drover_status run_worker(const cli_args *args, drover_error *err) {
+    arena memory = {0};
+    drover_status status = serve(args, &memory, err);
+    arena_free(&memory);
+    return status;
+}
+
 const cli_command cli_worker = {
     .name = "worker",
     .operands = "",
-    .summary = "Join a coordinator and run its jobs, one at a time",
-    .details = "SIGTERM or Ctrl-C checkpoints the job and hands it back; a second Ctrl-C leaves at once.\n"
+    .summary = "Join a coordinator and run its jobs",
+    .details = "SIGTERM or Ctrl-C checkpoints its jobs and hands them back; a second Ctrl-C leaves at once.\n"
                "Sizes take K, M, G or T, and times s, m, h or d.",
     .example = "drover worker --join worker.join --idle-timeout 10m",
     .options =
         (const cli_option[]){
             {"join", "FILE", "The coordinator's worker.join"},
             {"name", "NAME", "What to call this worker (default: the host name)"},
-            {"threads", "N", "Threads for a job (default: what CPU affinity and cgroups allow)"},
-            {"memory", "SIZE", "Take no job that needs more (default: what cgroups and the machine allow)"},
+            {"slots", "N|auto",
+             "How many jobs to run at once, which share the threads and memory (default: 1)"},
+            {"threads", "N", "Threads for its jobs (default: what CPU affinity and cgroups allow)"},
+            {"memory", "SIZE", "Memory for its jobs (default: what cgroups and the machine allow)"},
+            {"label", "KEY=VALUE", "A label that jobs can ask for; repeatable"},
+            {"gpus", "LIST", "The GPUs to give to commands that ask for some, as in 0,1"},
             {"cache", "DIR", "Where to keep models and data (default: ~/.cache/drover/worker)"},
             {"cache-size", "SIZE", "The most to keep there (default: 20G)"},
             {"allow-commands", NULL, "Take command jobs, which run a submitter's own programs"},
             {"idle-timeout", "TIME", "Leave after this long without a job"},
-            {"time-limit", "TIME", "Hand back any job and leave after this long"},
+            {"time-limit", "TIME", "Hand back any jobs and leave after this long"},
             {"blobs", "DIR", NULL},
             {"exit-with-parent", NULL, NULL},
             {0},

@@ -80,7 +80,12 @@ static core_attempt *hold(core_state *core, core_attempt fields) {
 
 void attempt_begin(core_state *core, core_worker *worker, uint32_t slot, core_run *run, uint32_t job,
                    core_attempt *leader) {
-    core_attempt *attempt = hold(core, (core_attempt){.id = ++core->last_attempt, .run = run, .job = job, .worker = worker, .slot = slot, .leader = leader});
+    core_attempt *attempt = hold(core, (core_attempt){.id = ++core->last_attempt,
+                                                      .run = run,
+                                                      .job = job,
+                                                      .worker = worker,
+                                                      .slot = slot,
+                                                      .leader = leader});
     if (attempt) {
         core_emit(core, describe(CORE_ATTEMPT_BEGAN, attempt));
         if (leader)

@@ -2,8 +2,9 @@
  *
  * A crash is counted against the worker. A command's own failure ends its job, but stays doubtful until that
  * worker succeeds at another of the run's commands. Doubtful jobs are reprieved, which queues them for other
- * workers with all their retries, when their worker fails CORE_STRIKES in a row, or when the run would end with
- * that worker never having succeeded where another has. A reprieved job that fails again clears the worker. */
+ * workers with all their retries, when their worker fails CORE_STRIKES in a row, or when the run would end
+ * with that worker never having succeeded where another has. A reprieved job that fails again clears the
+ * worker. */
 #include "coordinator/core/state.h"
 
 #include <stdlib.h>
@@ -16,7 +17,9 @@ static void set_aside(core_state *core, core_worker *worker, const core_run *run
     if (worker_is_set_aside(core, worker))
         return;
     worker->aside_until_ms = core->now_ms + CORE_SET_ASIDE_MS;
-    core_emit(core, (core_effect){.kind = CORE_WORKER_SET_ASIDE, .session = worker->session, .run = run->id, .job = job});
+    core_emit(
+        core,
+        (core_effect){.kind = CORE_WORKER_SET_ASIDE, .session = worker->session, .run = run->id, .job = job});
 }
 
 static void judge_crashes(core_state *core, const core_attempt *attempt, core_ending ending) {
@@ -53,7 +56,8 @@ static bool another_could_take(const core_state *core, const core_run *run, cons
                                uint64_t session, bool proven) {
     for (size_t i = 0; i < core->workers.count; i++) {
         const core_worker *other = worker_at(core, i);
-        if (other->session == session || worker_is_set_aside(core, other) || !worker_suits(other, &queue->needs))
+        if (other->session == session || worker_is_set_aside(core, other) ||
+            !worker_suits(other, &queue->needs))
             continue;
         const core_standing *standing = id_map_get(&run->standings, other->session);
         if (!proven || (standing && standing->proven))
@@ -62,14 +66,16 @@ static bool another_could_take(const core_state *core, const core_run *run, cons
     return false;
 }
 
-static void reprieve(core_state *core, core_run *run, uint64_t session, core_standing *standing, bool proven) {
+static void reprieve(core_state *core, core_run *run, uint64_t session, core_standing *standing,
+                     bool proven) {
     while (standing->doubtful != NO_JOB) {
         uint32_t index = standing->doubtful;
         core_job *job = &run->jobs[index];
         standing->doubtful = job->next;
         if (job->reprieves == MAX_REPRIEVES || !another_could_take(core, run, job->queue, session, proven))
             continue;
-        core_emit(core, (core_effect){.kind = CORE_JOB_REPRIEVED, .run = run->id, .job = index, .session = session});
+        core_emit(core, (core_effect){
+                            .kind = CORE_JOB_REPRIEVED, .run = run->id, .job = index, .session = session});
         job->reprieves++;
         job->record.rejections = 0;
         job_open(core, run, index);

@@ -8,7 +8,8 @@
  * - A job succeeds once. Only an outcome from a live attempt, reported by its holder under its seal, counts.
  * - An attempt's number is never used again, and an attempt that has ended stays so.
  * - A job is queued or has live attempts, never both, and only once its parents have succeeded.
- * - The attempts in a worker's slot are alike. All but the first are leases ahead, which cost nothing to lose.
+ * - The attempts in a worker's slot are alike. All but the first are leases ahead, which cost nothing to
+ * lose.
  * - A worker's slots together take no more threads, memory or GPUs than it has.
  * - An exclusive attempt is the only one on its host.
  *
@@ -113,16 +114,16 @@ typedef enum {
 } core_ending;
 
 typedef enum {
-    CORE_ADD_RUN, /* run, job_count, seal, owner, priority; that many CORE_ADD_JOB follow at once */
-    CORE_ADD_JOB, /* run, spec */
-    CORE_ADOPT,   /* attempt, run, job, session, slot, offer (its host): a lease from before a restart */
-    CORE_CACHED,  /* run, job: its result is known already */
-    CORE_CANCEL,  /* run */
-    CORE_RETRY,   /* run */
-    CORE_RESUME, /* run: if it is not 0, the other runs that the core has now are left as they are */
+    CORE_ADD_RUN,    /* run, job_count, seal, owner, priority; that many CORE_ADD_JOB follow at once */
+    CORE_ADD_JOB,    /* run, spec */
+    CORE_ADOPT,      /* attempt, run, job, session, slot, offer (its host): a lease from before a restart */
+    CORE_CACHED,     /* run, job: its result is known already */
+    CORE_CANCEL,     /* run */
+    CORE_RETRY,      /* run */
+    CORE_RESUME,     /* run: if it is not 0, the other runs that the core has now are left as they are */
     CORE_JOIN,       /* session, offer */
     CORE_REPORT,     /* session, draining, round_trip_ms: any sign of life */
-    CORE_DRAIN, /* session: it is given nothing more */
+    CORE_DRAIN,      /* session: it is given nothing more */
     CORE_HEARTBEAT,  /* session, held, affinities */
     CORE_CHECKPOINT, /* session, attempt, seal */
     CORE_OUTCOME,    /* session, attempt, seal, ending (up to RETURNED), elapsed_us */

@@ -1,6 +1,7 @@
 /* The second part of a pass: jobs that are still queued ask stages of a lower priority to make way.
  *
- * A stage is asked only if that, with what is already leaving, makes room for a job that has none promised. */
+ * A stage is asked only if that, with what is already leaving, makes room for a job that has none promised.
+ */
 #include "coordinator/core/state.h"
 
 #define MAX_VICTIMS CORE_MAX_SLOTS
@@ -56,8 +57,8 @@ static bool find_way(const core_state *core, const core_worker *worker, const co
 }
 
 /* Returns for how many jobs, up to `wanted`, the worker will have room. */
-static uint32_t make_way_on(core_state *core, core_worker *worker, const core_run *run, const core_queue *queue,
-                            uint32_t wanted, bool may_choose) {
+static uint32_t make_way_on(core_state *core, core_worker *worker, const core_run *run,
+                            const core_queue *queue, uint32_t wanted, bool may_choose) {
     victims chosen;
     core_host *host = worker->host;
     uint32_t made = 0;

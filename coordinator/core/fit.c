@@ -86,7 +86,8 @@ static int64_t thread_parts(const core_worker *worker, const core_needs *needs) 
         threads = offer->threads;
     if (!threads && !needs->commands)
         threads = offer->engine_threads < offer->threads ? offer->engine_threads : offer->threads;
-    return threads ? at_most(threads, MOST_THREADS) * worker->slot_count : at_most(offer->threads, MOST_THREADS);
+    return threads ? at_most(threads, MOST_THREADS) * worker->slot_count
+                   : at_most(offer->threads, MOST_THREADS);
 }
 
 uint32_t worker_threads_for(const core_worker *worker, const core_needs *needs) {
@@ -154,7 +155,8 @@ core_shortage worker_short_of(const core_worker *worker, const core_needs *needs
     return SHORT_OF_NOTHING;
 }
 
-bool worker_has_room(const core_worker *worker, const core_run *run, const core_needs *needs, unsigned kinds) {
+bool worker_has_room(const core_worker *worker, const core_run *run, const core_needs *needs,
+                     unsigned kinds) {
     /* Or what one displaced job has freed would be taken again before the last had left. */
     if (worker->host->loads[LOAD_LEAVING].slots > 0 && run->priority < worker->host->floor)
         return false;

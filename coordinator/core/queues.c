@@ -26,8 +26,11 @@ core_queue *queue_like(core_state *core, core_run *run, const core_queue *patter
         core_queue *queue = core_allocate(core, 1, sizeof *queue);
         if (!queue)
             return NULL;
-        *queue = (core_queue){
-            .needs = pattern->needs, .affinity = pattern->affinity, .reprieved = pattern->reprieved, .first = NO_JOB, .last = NO_JOB};
+        *queue = (core_queue){.needs = pattern->needs,
+                              .affinity = pattern->affinity,
+                              .reprieved = pattern->reprieved,
+                              .first = NO_JOB,
+                              .last = NO_JOB};
         memcpy(queue->failed_on, pattern->failed_on, sizeof queue->failed_on);
         queue->needs.worker = core_copy_text(core, pattern->needs.worker);
         queue->needs.cpu_model = core_copy_text(core, pattern->needs.cpu_model);

@@ -15,7 +15,8 @@ static core_owner *owner_join(core_state *core, const char *name) {
     if (!owner) {
         if (!(owner = core_allocate(core, 1, sizeof *owner)))
             return NULL;
-        *owner = (core_owner){.next = core->owners, .name = core_copy_text(core, name), .share.used_ms = least_ms};
+        *owner =
+            (core_owner){.next = core->owners, .name = core_copy_text(core, name), .share.used_ms = least_ms};
         core->owners = owner;
     }
     owner->runs++;

@@ -105,8 +105,8 @@ typedef struct {
     int64_t doubt_until_ms; /* when to stop waiting for another worker's word; 0 if it is not */
 } core_run;
 
-/* What jobs take of a worker or of a host. Threads are counted in parts, as many to a thread as the worker has
- * slots, so that a slot's share is a whole number. */
+/* What jobs take of a worker or of a host. Threads are counted in parts, as many to a thread as the worker
+ * has slots, so that a slot's share is a whole number. */
 typedef struct {
     int64_t slots, thread_parts, memory_bytes, gpus, exclusive;
 } core_load;

@@ -12,8 +12,10 @@ static core_attempt_view view_attempt(const core_attempt *attempt) {
                                .leader = attempt->leader ? attempt->leader->id : 0,
                                .started_ms = attempt->started_ms,
                                .helper_count = attempt->helper_count,
-.slot = attempt->slot, .threads = worker_threads_for(attempt->worker, &attempt_job(attempt)->queue->needs),
-.seal = attempt_seal(attempt)};
+                               .slot = attempt->slot,
+                               .threads =
+                                   worker_threads_for(attempt->worker, &attempt_job(attempt)->queue->needs),
+                               .seal = attempt_seal(attempt)};
 }
 
 /* The oldest attempt that has started: the original, if there is a duplicate. */
@@ -73,8 +75,8 @@ bool core_view_worker(const core_state *core, uint64_t session, core_worker_view
                                    .succeeded = worker->succeeded,
                                    .failed = worker->failed,
                                    .slots = worker->slot_count,
-.jobs = (uint32_t)worker->loads[LOAD_JOBS].slots,
-.helping = (uint32_t)worker->loads[LOAD_HELPERS].slots};
+                                   .jobs = (uint32_t)worker->loads[LOAD_JOBS].slots,
+                                   .helping = (uint32_t)worker->loads[LOAD_HELPERS].slots};
     }
     return worker != NULL;
 }
@@ -107,4 +109,3 @@ size_t core_view_team(const core_state *core, uint64_t session, uint64_t attempt
         team[count++] = view_attempt(helper);
     return count;
 }
-

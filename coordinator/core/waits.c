@@ -59,7 +59,8 @@ static void explain_lack(const shortfall *nearest, const core_needs *needs, core
     case LACKS_CPU_MODEL: SAY(wait, "no worker has the CPU '%s'", needs->cpu_model); break;
     case LACKS_LABELS: explain_labels(needs->labels, wait); break;
     case LACKS_NUMERICS:
-        SAY(wait, "no worker has numerics version %u: use the Drover that submitted the run", needs->numerics);
+        SAY(wait, "no worker has numerics version %u: use the Drover that submitted the run",
+            needs->numerics);
         break;
     case LACKS_COMMANDS: SAY(wait, "no worker has permission to run commands (--allow-commands)"); break;
     case LACKS_GPUS:
@@ -104,7 +105,8 @@ static obstacle find_obstacle(const core_state *core, const core_run *run, const
             found.nearest = worker;
             found.shortage = shortage;
         }
-        found.making_way |= worker->host->loads[LOAD_LEAVING].slots > 0 && worker->host->floor == run->priority;
+        found.making_way |=
+            worker->host->loads[LOAD_LEAVING].slots > 0 && worker->host->floor == run->priority;
         for (const core_slot *slot = worker->slots; slot < worker->slots + worker->slot_count; slot++)
             found.outranked &= !slot->first || slot->first->run->priority > run->priority;
     }
@@ -143,7 +145,8 @@ static void explain_delay(const core_state *core, const core_run *run, const cor
     } else if (found.shortage == SHORT_OF_QUIET) {
         SAY(wait, "a timing job has the machine of the worker '%s' to itself", name);
     } else if (found.shortage == SHORT_OF_SLOTS) {
-        SAY(wait, "the workers that could take them are busy%s", found.outranked ? " with higher priorities" : "");
+        SAY(wait, "the workers that could take them are busy%s",
+            found.outranked ? " with higher priorities" : "");
     } else {
         SAY(wait, "other jobs have the %s that they need on the worker '%s'",
             found.shortage == SHORT_OF_GPUS      ? "GPUs"

@@ -1,5 +1,5 @@
-/* The coordinator's side of `drover backup`. It copies the database between batches, and turns the copy into a
- * blob off the loop. The client then downloads that, and the blobs that it names, as it would any. */
+/* The coordinator's side of `drover backup`. It copies the database between batches, and turns the copy into
+ * a blob off the loop. The client then downloads that, and the blobs that it names, as it would any. */
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -107,7 +107,8 @@ static void finish_sealing(service *self, service_task *task) {
     work->sealing = false;
     self->client_transfer_ms = self->time.now_ms;
     /* Nothing uses the two, so they go when the backup ends. */
-    if (task->status != DROVER_OK || codec_each_blob(&reply->base, release_blob, &self->unused_blobs, &task->error) != DROVER_OK ||
+    if (task->status != DROVER_OK ||
+        codec_each_blob(&reply->base, release_blob, &self->unused_blobs, &task->error) != DROVER_OK ||
         !(work->reply = codec_clone(&reply->base, &work->memory, &task->error)))
         fail(self, &task->error);
     else
@@ -145,8 +146,8 @@ void on_backup(service *self, const return_address *from, const Drover__Envelope
     struct backup *work = self->backup;
     bool ours = work && work->token == request->token;
     if (!request->token) {
-service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT, "a backup needs a token");
-} else if (request->done) {
+        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT, "a backup needs a token");
+    } else if (request->done) {
         if (ours && work->reply)
             backup_free(self);
         Drover__BackupReply nothing = DROVER__BACKUP_REPLY__INIT;
@@ -156,7 +157,8 @@ service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT, "a backup needs a token
         service_send(self, from, ENVELOPE(BACKUP_REPLY, backup_reply, work->reply));
     } else if (ours) {
         work->waiter = *from;
-    } else if (!work && !self->collection && (work = self->backup = service_need(self, calloc(1, sizeof *work)))) {
+    } else if (!work && !self->collection &&
+               (work = self->backup = service_need(self, calloc(1, sizeof *work)))) {
         /* Otherwise it is sent again, and has its turn after the other backup or the collection. */
         work->token = request->token;
         work->waiter = *from;

@@ -43,7 +43,8 @@ static void attempt_began(service *self, const core_effect *effect, worker_sessi
     if (!effect->leader) {
         store_add_attempt(self->store, &(store_attempt){.id = effect->attempt,
                                                         .job = job_of(effect),
-                                                        .session = session->id, .slot = effect->slot,
+                                                        .session = session->id,
+                                                        .slot = effect->slot,
                                                         .worker = info->name,
                                                         .host = info->host,
                                                         .started_ms = self->time.unix_ms});
@@ -54,12 +55,8 @@ static void attempt_began(service *self, const core_effect *effect, worker_sessi
 
 static void log_ending(service *self, const core_effect *effect, const store_outcome *outcome) {
     static const char *const words[] = {
-        [CORE_END_SUCCEEDED] = "succeeded",
-        [CORE_END_FAILED] = "failed",
-        [CORE_END_REJECTED] = "failed",
-        [CORE_END_RETURNED] = "handed back",
-        [CORE_END_LOST] = "lost",
-        [CORE_END_REVOKED] = "stopped",
+        [CORE_END_SUCCEEDED] = "succeeded",  [CORE_END_FAILED] = "failed", [CORE_END_REJECTED] = "failed",
+        [CORE_END_RETURNED] = "handed back", [CORE_END_LOST] = "lost",     [CORE_END_REVOKED] = "stopped",
     };
     const char *word = effect->leader ? "no longer helping" : words[effect->ending];
     char duration[TEXT_NUMBER_BYTES];
@@ -136,7 +133,8 @@ static void save_checkpoint(service *self, const core_effect *effect, worker_ses
 static void carry_out_for_worker(service *self, const core_effect *effect, worker_session *session,
                                  event_cargo cargo) {
     const char *name = session->info->name;
-    bool reported = cargo.outcome && cargo.outcome->attempt == effect->attempt && effect->ending != CORE_END_REVOKED;
+    bool reported =
+        cargo.outcome && cargo.outcome->attempt == effect->attempt && effect->ending != CORE_END_REVOKED;
     if (effect->kind == CORE_ATTEMPT_BEGAN)
         attempt_began(self, effect, session);
     else if (effect->kind == CORE_ATTEMPT_ENDED)
@@ -182,9 +180,13 @@ static void give_up(service *self, store_job_id id) {
         return;
     const Drover__Needs *needs = job->needs;
     const char *who = needs->worker[0] ? arena_printf(&self->scratch, "the worker '%s'", needs->worker)
-                      : needs->cpu[0]  ? arena_printf(&self->scratch, "every worker with the CPU '%s'", needs->cpu)
-                                       : "every worker that could take it";
-    const char *error = who ? arena_printf(&self->scratch, "%s was absent for %u s (absent_timeout_s), and was given up", who, needs->absent_timeout_s) : NULL;
+                      : needs->cpu[0]
+                          ? arena_printf(&self->scratch, "every worker with the CPU '%s'", needs->cpu)
+                          : "every worker that could take it";
+    const char *error =
+        who ? arena_printf(&self->scratch, "%s was absent for %u s (absent_timeout_s), and was given up", who,
+                           needs->absent_timeout_s)
+            : NULL;
     if (error) {
         store_write_outcome(self->store, id, &(store_outcome){.worker = needs->worker, .error = error});
         run_log(self, id, NULL, "failed: %s", error);

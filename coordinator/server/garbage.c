@@ -49,7 +49,8 @@ static bool stays(const garbage_rules *rules, const store_run *run, uint32_t *ke
 static void forget(chooser *c, const store_run *run) {
     arena memory = {0};
     size_t count;
-    const hash256 *blobs = store_release_blobs(c->store, (store_job_id){run->id, STORE_WHOLE_RUN}, &memory, &count);
+    const hash256 *blobs =
+        store_release_blobs(c->store, (store_job_id){run->id, STORE_WHOLE_RUN}, &memory, &count);
     for (size_t i = 0; i < count; i++)
         c->memory->failed |= text_table_add(&c->released, &blobs[i], sizeof blobs[i]) == TABLE_NONE;
     arena_free(&memory);
@@ -93,7 +94,8 @@ static bool is_garbage(const chooser *c, const blob_store_entry *entry) {
     const garbage_rules *rules = c->rules;
     if (entry->corrupt)
         return true;
-    bool known = rules->offline || (!entry->partial && text_table_find(&c->released, &entry->hash, HASH_BYTES) != TABLE_NONE);
+    bool known = rules->offline ||
+                 (!entry->partial && text_table_find(&c->released, &entry->hash, HASH_BYTES) != TABLE_NONE);
     int64_t spared_from_ms = known ? c->quiet_before_ms : rules->unix_ms - GARBAGE_YOUNG_MS;
     return entry->modified_unix_ms < spared_from_ms - CLOCK_SLACK_MS &&
            (!rules->claimed || text_table_find(rules->claimed, &entry->hash, HASH_BYTES) == TABLE_NONE) &&

@@ -13,7 +13,7 @@
 typedef struct {
     const Drover__GcRequest *request;
     int64_t unix_ms;
-    bool offline;              /* nothing is being uploaded, and an unfinished run may be forgotten by its id */
+    bool offline; /* nothing is being uploaded, and an unfinished run may be forgotten by its id */
     bool making_outputs;
     const text_table *claimed; /* NULL, or the hashes of blobs that must stay */
 } garbage_rules;

@@ -1,5 +1,5 @@
-/* Deleting blobs without holding up the loop: they are listed off it, and deleted a few after each commit. Each
- * is deleted only if nothing uses it at that moment, and none is during a backup. */
+/* Deleting blobs without holding up the loop: they are listed off it, and deleted a few after each commit.
+ * Each is deleted only if nothing uses it at that moment, and none is during a backup. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,7 +26,8 @@ typedef struct {
 
 static drover_status add_claim(void *user, const Drover__Blob *blob, drover_error *err) {
     buffer *claims = user;
-    blob_claim claim = {BUFFER_ITEMS(claims, blob_claim)[BUFFER_COUNT(claims, blob_claim) - 1].token, codec_blob_hash(blob)};
+    blob_claim claim = {BUFFER_ITEMS(claims, blob_claim)[BUFFER_COUNT(claims, blob_claim) - 1].token,
+                        codec_blob_hash(blob)};
     buffer_append(claims, &claim, sizeof claim);
     return buffer_status(claims, err);
 }
@@ -52,7 +53,8 @@ void gc_claim(service *self, uint64_t token, const Drover__Submission *submissio
     /* Each claim takes its token from the one before it. */
     drover_error unused;
     buffer_append(&self->claims, &(blob_claim){.token = token}, sizeof(blob_claim));
-    service_check(self, !self->claims.failed && codec_each_blob(&submission->base, add_claim, &self->claims, &unused) == DROVER_OK);
+    service_check(self, !self->claims.failed && codec_each_blob(&submission->base, add_claim, &self->claims,
+                                                                &unused) == DROVER_OK);
 }
 
 static void end_collection(service *self) {
@@ -78,15 +80,22 @@ static void choose(service *self, service_task *task) {
     text_table claimed = {0};
     drop_claims(self, 0);
     for (size_t i = 0; i < BUFFER_COUNT(&self->claims, blob_claim); i++)
-        service_check(self, text_table_add(&claimed, &BUFFER_ITEMS(&self->claims, blob_claim)[i].hash, HASH_BYTES) != TABLE_NONE);
-    garbage_rules rules = {.request = work->request, .unix_ms = self->time.unix_ms, .making_outputs = outputs_are_being_made(self), .claimed = &claimed};
+        service_check(self, text_table_add(&claimed, &BUFFER_ITEMS(&self->claims, blob_claim)[i].hash,
+                                           HASH_BYTES) != TABLE_NONE);
+    garbage_rules rules = {.request = work->request,
+                           .unix_ms = self->time.unix_ms,
+                           .making_outputs = outputs_are_being_made(self),
+                           .claimed = &claimed};
     work->doomed = ((listing *)task)->entries;
     ((listing *)task)->entries = (buffer){0};
     bool listed = task->status == DROVER_OK;
-    work->chosen = listed && garbage_choose(self->store, &rules, &work->doomed, &work->memory, &work->reply, &task->error) == DROVER_OK;
+    work->chosen = listed && garbage_choose(self->store, &rules, &work->doomed, &work->memory, &work->reply,
+                                            &task->error) == DROVER_OK;
     text_table_free(&claimed);
     if (!work->chosen) {
-        service_refuse(self, &work->waiter, listed ? DROVER__REFUSAL__CODE__INPUT : DROVER__REFUSAL__CODE__STORAGE, "%s", task->error.message);
+        service_refuse(self, &work->waiter,
+                       listed ? DROVER__REFUSAL__CODE__INPUT : DROVER__REFUSAL__CODE__STORAGE, "%s",
+                       task->error.message);
         end_collection(self);
     }
 }
@@ -103,7 +112,8 @@ void on_gc(service *self, const return_address *from, const Drover__Envelope *me
     if (work && work->request->token == message->gc->token) {
         work->waiter = *from;
     } else if (self->backup && !message->gc->dry_run) {
-        service_refuse(self, from, DROVER__REFUSAL__CODE__FAILED, "a backup is under way; try again when it has ended");
+        service_refuse(self, from, DROVER__REFUSAL__CODE__FAILED,
+                       "a backup is under way; try again when it has ended");
     } else if (!work && (work = self->collection = service_need(self, calloc(1, sizeof *work)))) {
         work->waiter = *from;
         work->request = service_need(self, codec_clone(&message->gc->base, &work->memory, &unused));
@@ -123,8 +133,10 @@ static const void *pop(buffer *list, void *item, size_t size) {
 bool gc_advance(service *self) {
     drover_error err;
     hash256 hash;
-    for (int i = 0; !self->backup && i < DELETIONS_PER_BATCH && pop(&self->unused_blobs, &hash, sizeof hash); i++)
-        if (!store_blob_is_used(self->store, &hash) && blob_store_remove(self->options.blobs, &hash, &err) != DROVER_OK)
+    for (int i = 0; !self->backup && i < DELETIONS_PER_BATCH && pop(&self->unused_blobs, &hash, sizeof hash);
+         i++)
+        if (!store_blob_is_used(self->store, &hash) &&
+            blob_store_remove(self->options.blobs, &hash, &err) != DROVER_OK)
             log_warning("%s", err.message);
     struct collection *work = self->collection;
     blob_store_entry entry;

@@ -102,7 +102,8 @@ static enum MHD_Result answer_history(const http_server *self, struct MHD_Connec
     drover_error err;
     drover_status status = history_serve_page(self->view.source, name, &body, &err);
     unsigned failure = status == DROVER_ERROR_INPUT ? MHD_HTTP_NOT_FOUND : MHD_HTTP_INTERNAL_SERVER_ERROR;
-    enum MHD_Result result = status == DROVER_OK ? respond(connection, MHD_HTTP_OK, HTML, buffer_text(&body)) : respond(connection, failure, PLAIN_TEXT, err.message);
+    enum MHD_Result result = status == DROVER_OK ? respond(connection, MHD_HTTP_OK, HTML, buffer_text(&body))
+                                                 : respond(connection, failure, PLAIN_TEXT, err.message);
     buffer_free(&body);
     return result;
 }
@@ -120,8 +121,8 @@ static enum MHD_Result answer(void *user, struct MHD_Connection *connection, con
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
         return respond(connection, MHD_HTTP_METHOD_NOT_ALLOWED, PLAIN_TEXT, "This server is read-only.\n");
     if (strcmp(path, "/history") == 0)
-return answer_history(self, connection);
-for (size_t i = 0; i < ARRAY_COUNT(routes); i++) {
+        return answer_history(self, connection);
+    for (size_t i = 0; i < ARRAY_COUNT(routes); i++) {
         if (strcmp(path, routes[i].path) != 0)
             continue;
         buffer body = {0};
@@ -231,9 +232,10 @@ static drover_status start(http_server *self, const char *text, drover_error *er
     int fd = -1;
     if (parse_address(text, &address, err) != DROVER_OK || listen_on(&address, &fd, err) != DROVER_OK)
         return error_input(err, "--http: %s", err->message);
-    self->daemon = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, answer, self, MHD_OPTION_LISTEN_SOCKET, fd,
-                                    MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
-                                    MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_S, MHD_OPTION_NOTIFY_CONNECTION, note_connection, self, MHD_OPTION_END);
+    self->daemon =
+        MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, answer, self, MHD_OPTION_LISTEN_SOCKET, fd,
+                         MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,
+                         IDLE_TIMEOUT_S, MHD_OPTION_NOTIFY_CONNECTION, note_connection, self, MHD_OPTION_END);
     if (!self->daemon)
         return error_set(err, DROVER_ERROR_FAILED, "--http: cannot start the server");
     if (address_is_wildcard(&address) && gethostname(address.host, sizeof address.host - 1) != 0)

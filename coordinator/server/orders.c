@@ -26,8 +26,7 @@ static Drover__Assignment *make_assignment(service *self, const worker_session *
 
 static Drover__Team *make_team(service *self, const worker_session *session, uint64_t leader) {
     core_attempt_view members[CORE_MAX_HELPERS + 1];
-    size_t count =
-core_view_team(self->core, session->id, leader, members);
+    size_t count = core_view_team(self->core, session->id, leader, members);
     Drover__Team *team = count > 0 ? service_need(self, CODEC_NEW(&self->scratch, Team, team)) : NULL;
     if (!team || !(team->helpers = service_array(self, count, sizeof *team->helpers)))
         return NULL;
@@ -46,7 +45,8 @@ static void send_all(service *self, const worker_session *session) {
     orders.n_saved = BUFFER_COUNT(&session->saved, Drover__SavedCheckpoint);
     orders.saved = (Drover__SavedCheckpoint **)service_array(self, orders.n_saved, sizeof(void *));
     orders.assignments = (Drover__Assignment **)service_array(self, assigned, sizeof(void *));
-    orders.teams = (Drover__Team **)service_array(self, BUFFER_COUNT(&session->leaders, uint64_t), sizeof(void *));
+    orders.teams =
+        (Drover__Team **)service_array(self, BUFFER_COUNT(&session->leaders, uint64_t), sizeof(void *));
     if (!orders.saved || !orders.assignments || !orders.teams)
         return;
     orders.drain = session->drained;
@@ -67,7 +67,8 @@ static void send_all(service *self, const worker_session *session) {
         }
     }
     for (size_t i = 0; i < BUFFER_COUNT(&session->leaders, uint64_t); i++)
-        if ((orders.teams[orders.n_teams] = make_team(self, session, BUFFER_ITEMS(&session->leaders, uint64_t)[i])))
+        if ((orders.teams[orders.n_teams] =
+                 make_team(self, session, BUFFER_ITEMS(&session->leaders, uint64_t)[i])))
             orders.n_teams++;
     orders.n_suspend = BUFFER_COUNT(&session->suspensions, uint64_t);
     orders.suspend = BUFFER_ITEMS(&session->suspensions, uint64_t);

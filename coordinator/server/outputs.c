@@ -29,7 +29,7 @@ typedef struct {
     size_t attempt_count;
     aggregate_output output;
     char *output_dir;
-Drover__HistoryRun *record;
+    Drover__HistoryRun *record;
 } aggregation;
 
 /* Sorts the attempts by job, keeping their order. */
@@ -98,7 +98,8 @@ static void aggregate(service_task *task) {
         task->status = task->options->aggregate(&input, &work->output, &task->error);
     }
     if (task->status == DROVER_OK && work->status->state >= DROVER__RUN_STATUS__STATE__SUCCEEDED)
-        work->record = history_read_outputs(task->options->blobs, work->output.files, work->output.count, &task->memory);
+        work->record =
+            history_read_outputs(task->options->blobs, work->output.files, work->output.count, &task->memory);
 }
 
 static void clear_aggregation(service_task *task) {
@@ -200,8 +201,8 @@ static void end_run(service *self, service_task *task) {
     run->state = (store_run_state)status->state;
     run->error = status->error;
     store_update_run(self->store, run);
-history_keep(self, run, work->record);
-const char *word = words[run->state - STORE_RUN_SUCCEEDED];
+    history_keep(self, run, work->record);
+    const char *word = words[run->state - STORE_RUN_SUCCEEDED];
     const char *colon = run->error[0] ? ": " : "";
     log_info("run %llu (%s) %s%s%s", (unsigned long long)run->id, run->name, word, colon, run->error);
     run_log(self, whole, NULL, "the run %s%s%s", word, colon, run->error);

@@ -85,10 +85,13 @@ static void forget_checkpoint(service *self, store_job_id id) {
 
 Drover__Checkpoint *results_read_checkpoint(service *self, store_job_id id, bool *dropped) {
     const store_checkpoint *saved = store_read_checkpoint(self->store, id, &self->scratch);
-    Drover__Checkpoint *checkpoint = saved ? service_unpack(self, &drover__checkpoint__descriptor, saved->checkpoint, &self->scratch) : NULL;
+    Drover__Checkpoint *checkpoint =
+        saved ? service_unpack(self, &drover__checkpoint__descriptor, saved->checkpoint, &self->scratch)
+              : NULL;
     if (!checkpoint || results_have_blobs(self, &checkpoint->base, NULL))
         return checkpoint;
-    run_log(self, id, NULL, "its checkpoint at step %llu is corrupt or missing, so it starts again", (unsigned long long)saved->step);
+    run_log(self, id, NULL, "its checkpoint at step %llu is corrupt or missing, so it starts again",
+            (unsigned long long)saved->step);
     forget_checkpoint(self, id);
     if (dropped)
         *dropped = true;
@@ -135,7 +138,8 @@ static void inherit_checkpoint(service *self, store_job_id id, const hash256 *ke
     const Drover__Checkpoint *checkpoint =
         service_unpack(self, &drover__checkpoint__descriptor, found->checkpoint, &self->scratch);
     if (checkpoint && results_have_blobs(self, &checkpoint->base, NULL)) {
-        store_write_checkpoint(self->store, id, key, &(store_checkpoint){.step = found->step, .checkpoint = found->checkpoint});
+        store_write_checkpoint(self->store, id, key,
+                               &(store_checkpoint){.step = found->step, .checkpoint = found->checkpoint});
         results_use_blobs(self, id, &checkpoint->base);
         run_log(self, id, NULL, "takes up an earlier run's checkpoint, at step %llu",
                 (unsigned long long)found->step);
@@ -156,7 +160,8 @@ void results_look_up(service *self, store_job_id id) {
         inherit_checkpoint(self, id, &keys.checkpoint);
 }
 
-void results_save_checkpoint(service *self, store_job_id id, uint64_t attempt, const Drover__Checkpoint *checkpoint) {
+void results_save_checkpoint(service *self, store_job_id id, uint64_t attempt,
+                             const Drover__Checkpoint *checkpoint) {
     const store_checkpoint *saved = store_read_checkpoint(self->store, id, &self->scratch);
     /* An attempt that is behind what it was given could not use it, and began again. */
     if (saved && saved->attempt == attempt && saved->step >= checkpoint->step)
@@ -164,7 +169,8 @@ void results_save_checkpoint(service *self, store_job_id id, uint64_t attempt, c
     job_keys keys;
     bool shared = read_keys(self, id, &keys);
     release_checkpoint_blobs(self, id);
-    store_write_checkpoint(self->store, id, shared ? &keys.checkpoint : NULL,
-                           &(store_checkpoint){checkpoint->step, service_pack(self, &checkpoint->base), attempt});
+    store_write_checkpoint(
+        self->store, id, shared ? &keys.checkpoint : NULL,
+        &(store_checkpoint){checkpoint->step, service_pack(self, &checkpoint->base), attempt});
     results_use_blobs(self, id, &checkpoint->base);
 }

@@ -23,7 +23,10 @@ static void add_job(service *self, const store_job *row, arena *memory) {
                   .worker = needs->worker,
                   .cpu_model = needs->cpu,
                   .numerics = needs->numerics,
-.labels = labels_text(self, needs->labels, needs->n_labels, memory), .gpus = needs->gpus, .retries = needs->retries, .absent_timeout_s = needs->absent_timeout_s},
+                  .labels = labels_text(self, needs->labels, needs->n_labels, memory),
+                  .gpus = needs->gpus,
+                  .retries = needs->retries,
+                  .absent_timeout_s = needs->absent_timeout_s},
         .affinity = affinity_number(job->affinity),
         .parents = job->parents,
         .parent_count = job->n_parents,
@@ -76,18 +79,23 @@ static void adopt_attempts(service *self, uint64_t run) {
             info.host = (char *)attempt->host;
             session_add(self, attempt->session, &info);
         }
-        effects_queue(self,
-                      (core_event){.kind = CORE_ADOPT,
-                                   .run = run,
-                                   .job = attempt->job.index,
-                                   .attempt = attempt->id,
-                                   .session = attempt->session, .slot = attempt->slot,
-                                   .offer = &(core_offer){.host = attempt->host}});
+        effects_queue(self, (core_event){.kind = CORE_ADOPT,
+                                         .run = run,
+                                         .job = attempt->job.index,
+                                         .attempt = attempt->id,
+                                         .session = attempt->session,
+                                         .slot = attempt->slot,
+                                         .offer = &(core_offer){.host = attempt->host}});
     }
 }
 
 void run_load(service *self, const store_run *run) {
-    effects_queue(self, (core_event){.kind = CORE_ADD_RUN, .run = run->id, .job_count = run->job_count, .seal = random_at(run->token, run->id), .owner = run->owner, .priority = run->priority});
+    effects_queue(self, (core_event){.kind = CORE_ADD_RUN,
+                                     .run = run->id,
+                                     .job_count = run->job_count,
+                                     .seal = random_at(run->token, run->id),
+                                     .owner = run->owner,
+                                     .priority = run->priority});
     add_jobs(self, run);
     adopt_attempts(self, run->id);
     effects_carry_out(self, (event_cargo){0});

@@ -65,7 +65,8 @@ static drover_status refuse_a_clusters_runs(server *self, drover_error *err) {
     drover_status status = DROVER_OK;
     for (size_t i = 0; i < count && status == DROVER_OK; i++) {
         if (runs[i].origin == STORE_FROM_SUBMIT) {
-            status = error_input(err, "%s is a cluster's state folder, whose run %llu has not ended: start its "
+            status = error_input(err,
+                                 "%s is a cluster's state folder, whose run %llu has not ended: start its "
                                  "coordinator and use drover submit, or choose another --state",
                                  self->options.state_dir, (unsigned long long)runs[i].id);
         }

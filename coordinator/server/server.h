@@ -20,7 +20,8 @@ typedef struct {
     const char *http;  /* where to serve the live page, or NULL */
     bool exit_with_parent;
     /* Serves one `drover run`, whose workers end with it: earlier leases are void, earlier runs wait for the
-     * first submission, a cluster's unfinished runs are a reason to refuse, a kept port that is taken is replaced, and Ctrl-C is left to the parent. */
+     * first submission, a cluster's unfinished runs are a reason to refuse, a kept port that is taken is
+     * replaced, and Ctrl-C is left to the parent. */
     bool local;
 } server_options;
 

@@ -85,7 +85,8 @@ void service_send(service *self, const return_address *to, Drover__Envelope *env
     }
     store_bytes bytes = service_pack(self, &envelope->base);
     /* On a full disk, a frame may still hold it. */
-    bool enclosed = bytes.data && blob_store_put(self->options.blobs, bytes.data, bytes.size, &self->scratch, &blob, &err) == DROVER_OK;
+    bool enclosed = bytes.data && blob_store_put(self->options.blobs, bytes.data, bytes.size, &self->scratch,
+                                                 &blob, &err) == DROVER_OK;
     queue_message(self, to, enclosed ? ENVELOPE(ENCLOSURE, enclosure, blob) : envelope);
 }
 
@@ -128,7 +129,7 @@ static const route routes[] = {
     {DROVER__ENVELOPE__BODY_ROTATE, KEY_ROLE_CLIENT, on_rotate},
     {DROVER__ENVELOPE__BODY_DRAIN, KEY_ROLE_CLIENT, on_drain},
     {DROVER__ENVELOPE__BODY_BACKUP, KEY_ROLE_CLIENT, on_backup},
-{DROVER__ENVELOPE__BODY_HISTORY, KEY_ROLE_CLIENT, on_history},
+    {DROVER__ENVELOPE__BODY_HISTORY, KEY_ROLE_CLIENT, on_history},
 };
 
 static void dispatch(service *self, const return_address *from, key_role role,
@@ -150,8 +151,11 @@ static void dispatch(service *self, const return_address *from, key_role role,
 static void open_enclosure(service *self, const return_address *from, const Drover__Blob *blob) {
     drover_error err;
     (void)error_input(&err, "a request may take at most %d bytes", DROVER__BLOB_LIMITS__ENCLOSURE_BYTES);
-    const Drover__Envelope *message = blob->size > DROVER__BLOB_LIMITS__ENCLOSURE_BYTES ? NULL :
-        blob_store_read_message(self->options.blobs, blob, &drover__envelope__descriptor, &self->scratch, &err);
+    const Drover__Envelope *message =
+        blob->size > DROVER__BLOB_LIMITS__ENCLOSURE_BYTES
+            ? NULL
+            : blob_store_read_message(self->options.blobs, blob, &drover__envelope__descriptor,
+                                      &self->scratch, &err);
     if (message)
         dispatch(self, from, KEY_ROLE_CLIENT, message);
     else
@@ -181,7 +185,8 @@ static void receive(service *self, const transport_message *raw) {
             self, &from, DROVER__REFUSAL__CODE__VERSION,
             "the coordinator speaks protocol version %d, and this program version %u: upgrade Drover on "
             "%s machine",
-            DROVER__PROTOCOL__PROTOCOL_VERSION, version, version < DROVER__PROTOCOL__PROTOCOL_VERSION ? "this" : "the coordinator's");
+            DROVER__PROTOCOL__PROTOCOL_VERSION, version,
+            version < DROVER__PROTOCOL__PROTOCOL_VERSION ? "this" : "the coordinator's");
     } else if (!message) {
         service_refuse(self, &from, DROVER__REFUSAL__CODE__INPUT, "%s", err.message);
     } else if (message->body_case == DROVER__ENVELOPE__BODY_ENCLOSURE && from.client) {
@@ -289,8 +294,8 @@ drover_status service_open(const service_options *options, service_time time, se
     }
     store_write_setting(self->store, "epoch", (int64_t)self->epoch);
     take_up_runs(self);
-history_catch_up(self);
-*opened = self;
+    history_catch_up(self);
+    *opened = self;
     return DROVER_OK;
 }
 

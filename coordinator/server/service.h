@@ -36,7 +36,7 @@ typedef struct {
     const blob_store *blobs;
     const char *state_dir; /* for messages */
     uint32_t lease_ms;
-    bool local; /* see server_options */
+    bool local;      /* see server_options */
     uint64_t random; /* never drawn before: the state cannot tell which attempt numbers have been used */
 
     void *user;

@@ -78,8 +78,8 @@ struct service {
     core_effects effects;
     id_map sessions;
     service_task *tasks;
-    buffer held_requests; /* status.c's */
-    arena scratch;        /* lasts for one message or task */
+    buffer held_requests;          /* status.c's */
+    arena scratch;                 /* lasts for one message or task */
     struct collection *collection; /* gc.c's, while one is under way */
     struct backup *backup;         /* backup.c's, likewise */
     buffer claims;                 /* blob_claim */
@@ -151,7 +151,8 @@ bool results_read_job(service *self, store_job_id id, Drover__Job **job, Drover_
 void results_look_up(service *self, store_job_id id);
 void results_accept(service *self, store_job_id id, const store_outcome *outcome,
                     const Drover__Result *result);
-void results_save_checkpoint(service *self, store_job_id id, uint64_t attempt, const Drover__Checkpoint *checkpoint);
+void results_save_checkpoint(service *self, store_job_id id, uint64_t attempt,
+                             const Drover__Checkpoint *checkpoint);
 /* The job's checkpoint, or NULL. One that has lost a blob is dropped, and `dropped`, unless NULL, says so. */
 Drover__Checkpoint *results_read_checkpoint(service *self, store_job_id id, bool *dropped);
 void results_use_blobs(service *self, store_job_id owner, const ProtobufCMessage *message);

@@ -67,8 +67,11 @@ static void join(service *self, worker_session *session) {
                         .memory_bytes = info->memory_bytes,
                         .commands = info->commands,
                         .numerics = info->numerics,
-.labels = labels_text(self, info->labels, info->n_labels, &self->scratch),
-.gpus = (uint32_t)info->n_gpus, .slots = info->slots, .engine_threads = info->engine_threads, .host_memory_bytes = info->host_memory_bytes};
+                        .labels = labels_text(self, info->labels, info->n_labels, &self->scratch),
+                        .gpus = (uint32_t)info->n_gpus,
+                        .slots = info->slots,
+                        .engine_threads = info->engine_threads,
+                        .host_memory_bytes = info->host_memory_bytes};
     service_step(self, (core_event){.kind = CORE_JOIN, .session = session->id, .offer = &offer});
     if (session->drained)
         service_step(self, (core_event){.kind = CORE_DRAIN, .session = session->id});
@@ -136,7 +139,8 @@ static void take_heartbeat(service *self, worker_session *session, const Drover_
     kept.running = heartbeat->running;
     kept.n_running = heartbeat->n_running;
     size_t slots = session->info->slots < CORE_MAX_SLOTS ? session->info->slots + 1 : CORE_MAX_SLOTS;
-    if (kept.n_running > 0 && drover__heartbeat__get_packed_size(&kept) <= slots * SERVICE_MAX_PROGRESS_BYTES) {
+    if (kept.n_running > 0 &&
+        drover__heartbeat__get_packed_size(&kept) <= slots * SERVICE_MAX_PROGRESS_BYTES) {
         buffer_free(&session->progress);
         codec_pack(&kept.base, &session->progress);
         service_check(self, !session->progress.failed);
@@ -147,8 +151,10 @@ static void take_checkpoint(service *self, const worker_session *session,
                             const Drover__CheckpointReport *report) {
     /* One whose blobs are not here would be worse than the one before it. */
     if (report->checkpoint && results_have_blobs(self, &report->checkpoint->base, NULL)) {
-        effects_queue(
-            self, (core_event){.kind = CORE_CHECKPOINT, .session = session->id, .attempt = report->attempt, .seal = report->seal});
+        effects_queue(self, (core_event){.kind = CORE_CHECKPOINT,
+                                         .session = session->id,
+                                         .attempt = report->attempt,
+                                         .seal = report->seal});
         effects_carry_out(self, (event_cargo){.checkpoint = report->checkpoint});
     }
 }
@@ -169,8 +175,10 @@ void on_report(service *self, const return_address *from, const Drover__Envelope
     }
     session->peer = from->peer;
     session->last_request = from->request;
-    service_step(self,
-                 (core_event){.kind = CORE_REPORT, .session = session->id, .draining = report->draining, .round_trip_ms = report->round_trip_ms});
+    service_step(self, (core_event){.kind = CORE_REPORT,
+                                    .session = session->id,
+                                    .draining = report->draining,
+                                    .round_trip_ms = report->round_trip_ms});
     for (size_t i = 0; i < report->n_logs; i++)
         take_log(self, session, report->logs[i]);
     for (size_t i = 0; i < report->n_checkpoints; i++)
@@ -187,7 +195,8 @@ void on_drain(service *self, const return_address *from, const Drover__Envelope 
     for (size_t i = 0; i < self->sessions.count; i++) {
         worker_session *session = self->sessions.entries[i].value;
         core_worker_view view;
-        if (strcmp(session->info->name, message->drain->worker) != 0 || !core_view_worker(self->core, session->id, &view))
+        if (strcmp(session->info->name, message->drain->worker) != 0 ||
+            !core_view_worker(self->core, session->id, &view))
             continue;
         if (!session->drained)
             log_info("worker %s is draining", session->info->name);
@@ -201,7 +210,8 @@ void on_drain(service *self, const return_address *from, const Drover__Envelope 
         service_send(self, from, ENVELOPE(DRAIN_REPLY, drain_reply, &reply));
     } else {
         service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT,
-                       "no worker called '%.100s' is connected; drover workers lists them", message->drain->worker);
+                       "no worker called '%.100s' is connected; drover workers lists them",
+                       message->drain->worker);
     }
 }
 

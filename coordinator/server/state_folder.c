@@ -24,7 +24,8 @@ drover_status state_folder_lock(const char *path, int *fd, drover_error *err) {
     int64_t until_ms = clock_now_ms() + LOCK_PATIENCE_MS;
     while (flock(*fd, LOCK_EX | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK)
-            return error_errno(err, "cannot lock %s; use a state folder on a file system that has locks", lock);
+            return error_errno(err, "cannot lock %s; use a state folder on a file system that has locks",
+                               lock);
         if (clock_now_ms() >= until_ms)
             return error_input(err, "%s is in use by another coordinator or run", path);
         clock_sleep_ms(20);
@@ -59,14 +60,22 @@ static bool has_entries(const char *path) {
 static drover_status open_store(state_folder *folder, const char *blobs, bool offline, drover_error *err) {
     char path[PATH_MAX];
     TRY(path_join(path, folder->path, "state.db", err));
-    bool used = has_entries(blobs) || holds(folder->path, "worker.join") || holds(folder->path, "client.join") || folder->restored;
-    drover_status status = store_open_as(path, offline ? STORE_OFFLINE : used ? STORE_EXISTING : STORE_CREATE, &folder->store, err);
+    bool used = has_entries(blobs) || holds(folder->path, "worker.join") ||
+                holds(folder->path, "client.join") || folder->restored;
+    drover_status status = store_open_as(path,
+                                         offline ? STORE_OFFLINE
+                                         : used  ? STORE_EXISTING
+                                                 : STORE_CREATE,
+                                         &folder->store, err);
     if (status != DROVER_ERROR_FAILED)
         return status;
     if (folder->restored)
         return error_input(err, "%s: the backup in this folder was never finished", err->message);
-    return error_input(err, "%s, though the folder has blobs or join files. Put it back, with its state.db-wal, or "
-                       "restore a backup. To begin anew, remove the whole folder", err->message);
+    return error_input(
+        err,
+        "%s, though the folder has blobs or join files. Put it back, with its state.db-wal, or "
+        "restore a backup. To begin anew, remove the whole folder",
+        err->message);
 }
 
 drover_status state_folder_open(state_folder *folder, const char *path, bool offline, drover_error *err) {

@@ -41,8 +41,10 @@ static void add_waits(service *self, Drover__RunStatus *status, arena *memory) {
         if (wait) {
             wait->reason = arena_strdup(memory, waits[i].reason);
             wait->jobs = waits[i].jobs;
-            const store_job *row = store_read_job(self->store, (store_job_id){status->run, waits[i].example}, memory);
-            const Drover__Job *job = row ? service_unpack(self, &drover__job__descriptor, row->spec, memory) : NULL;
+            const store_job *row =
+                store_read_job(self->store, (store_job_id){status->run, waits[i].example}, memory);
+            const Drover__Job *job =
+                row ? service_unpack(self, &drover__job__descriptor, row->spec, memory) : NULL;
             wait->example = job ? job->name : "";
             wait->needs = job ? job->needs : NULL;
             wait->unplaceable = waits[i].unplaceable;
@@ -75,7 +77,8 @@ Drover__RunStatus *status_of_run(service *self, const store_run *run, arena *mem
     return store_failed(self->store) ? NULL : status;
 }
 
-static Drover__Progress *live_progress(service *self, const worker_session *session, uint64_t attempt, arena *memory) {
+static Drover__Progress *live_progress(service *self, const worker_session *session, uint64_t attempt,
+                                       arena *memory) {
     store_bytes bytes = {(const uint8_t *)session->progress.data, session->progress.size};
     const Drover__Heartbeat *beat = service_unpack(self, &drover__heartbeat__descriptor, bytes, memory);
     for (size_t i = 0; beat && i < beat->n_running; i++)
@@ -116,7 +119,8 @@ static int by_index(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-static void add_if_running(service *self, Drover__RunStatus *status, uint64_t session, uint32_t slot, arena *memory) {
+static void add_if_running(service *self, Drover__RunStatus *status, uint64_t session, uint32_t slot,
+                           arena *memory) {
     core_attempt_view attempt;
     core_job_view job;
     /* A job with helpers or a duplicate is listed once, for its first attempt. */

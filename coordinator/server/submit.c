@@ -82,7 +82,9 @@ static uint64_t add_run(service *self, const planning *work) {
                      .name = arena_printf(&self->scratch, "%.*s", MAX_NAME_BYTES, submission->name),
                      .job_count = (uint32_t)work->plan.count,
                      .submitted_ms = self->time.unix_ms,
-.owner = work->request->owner, .priority = work->request->priority, .origin = self->options.local ? STORE_FROM_RUN : STORE_FROM_SUBMIT};
+                     .owner = work->request->owner,
+                     .priority = work->request->priority,
+                     .origin = self->options.local ? STORE_FROM_RUN : STORE_FROM_SUBMIT};
     if (!service_check(self, run.name != NULL))
         return 0;
     store_add_run(self->store, &run, service_pack(self, &submission->base));
@@ -183,7 +185,8 @@ void on_submit(service *self, const return_address *from, const Drover__Envelope
     }
     if (strlen(request->owner) > MAX_OWNER_BYTES || (request->sole && !self->options.local)) {
         service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT,
-                       "an owner's name has at most %d bytes, and a cluster's runs are never sole", MAX_OWNER_BYTES);
+                       "an owner's name has at most %d bytes, and a cluster's runs are never sole",
+                       MAX_OWNER_BYTES);
         return;
     }
     uint64_t run = store_find_token(self->store, request->token);

@@ -58,7 +58,8 @@ static void finish_recheck(service *self, service_task *task) {
 
 static const task_kind recheck_kind = {recheck, finish_recheck, NULL};
 
-static void join_task(service *self, const task_kind *kind, const Drover__Blob *blob, const return_address *waiter) {
+static void join_task(service *self, const task_kind *kind, const Drover__Blob *blob,
+                      const return_address *waiter) {
     hash256 hash = codec_blob_hash(blob);
     verification *work = (verification *)task_find(self, kind, hash);
     if (!work && (work = task_add(self, kind, sizeof *work, hash)))
@@ -68,7 +69,8 @@ static void join_task(service *self, const task_kind *kind, const Drover__Blob *
 }
 
 /* Into the scratch arena. */
-static bool read_piece(service *self, const Drover__Blob *blob, uint64_t offset, size_t size, ProtobufCBinaryData *piece) {
+static bool read_piece(service *self, const Drover__Blob *blob, uint64_t offset, size_t size,
+                       ProtobufCBinaryData *piece) {
     char path[PATH_MAX];
     hash256 hash = codec_blob_hash(blob);
     uint8_t *data = service_array(self, size, 1);
@@ -97,7 +99,8 @@ void on_blob_get(service *self, const return_address *from, const Drover__Envelo
     chunk.offset = request->offset;
     if (!blob_store_has(self->options.blobs, request->blob)) {
         service_refuse(self, from, DROVER__REFUSAL__CODE__NOT_FOUND,
-                       "the coordinator's copy of %s is corrupt or missing; submit the run again", hash_to_text(&hash, text));
+                       "the coordinator's copy of %s is corrupt or missing; submit the run again",
+                       hash_to_text(&hash, text));
     } else if (request->doubt) {
         join_task(self, &recheck_kind, request->blob, from);
     } else if (read_piece(self, request->blob, request->offset, left < length ? left : length, &chunk.data)) {
@@ -114,7 +117,8 @@ void on_bundle_get(service *self, const return_address *from, const Drover__Enve
     note_transfer(self, from);
     if (!(bundle.contents = service_array(self, BUNDLE_BLOBS, sizeof *bundle.contents)))
         return;
-    for (uint64_t left = BUNDLE_BYTES; bundle.n_contents < request->n_blobs && bundle.n_contents < BUNDLE_BLOBS; bundle.n_contents++) {
+    for (uint64_t left = BUNDLE_BYTES;
+         bundle.n_contents < request->n_blobs && bundle.n_contents < BUNDLE_BLOBS; bundle.n_contents++) {
         const Drover__Blob *blob = request->blobs[bundle.n_contents];
         if (blob->size > left)
             break;
@@ -208,7 +212,8 @@ void on_blob_put(service *self, const return_address *from, const Drover__Envelo
 
 static void unpack_bundle(service_task *task) {
     const Drover__Bundle *bundle = ((unpacking *)task)->bundle;
-    task->status = blob_store_put_all(task->options->blobs, bundle->contents, bundle->n_contents, &task->error);
+    task->status =
+        blob_store_put_all(task->options->blobs, bundle->contents, bundle->n_contents, &task->error);
 }
 
 static void finish_bundle(service *self, service_task *task) {
@@ -223,12 +228,14 @@ static const task_kind bundle_kind = {unpack_bundle, finish_bundle, NULL};
 
 void on_bundle(service *self, const return_address *from, const Drover__Envelope *message) {
     if (message->bundle->n_contents > BUNDLE_BLOBS) {
-        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT, "a bundle has at most %zu blobs", BUNDLE_BLOBS);
+        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT, "a bundle has at most %zu blobs",
+                       BUNDLE_BLOBS);
         return;
     }
     note_transfer(self, from);
     drover_error unused;
     unpacking *work = task_add(self, &bundle_kind, sizeof *work, task_subject(0));
-    if (work && (work->bundle = service_need(self, codec_clone(&message->bundle->base, &work->task.memory, &unused))))
+    if (work &&
+        (work->bundle = service_need(self, codec_clone(&message->bundle->base, &work->task.memory, &unused))))
         task_add_waiter(self, &work->task, from);
 }

@@ -12,12 +12,11 @@ void store_add_job(state_store *store, store_job_id job, const char *name, store
 }
 
 void store_write_record(state_store *store, store_job_id job, core_job_record record) {
-    sql_write(
-        store,
-        SQL("UPDATE jobs SET state = ?, attempts = ?, failures = ?, losses = ?, cached = ?,"
-" rejections = ? WHERE id = ?",
-            sql_signed(record.state), sql_signed(record.attempts), sql_signed(record.failures),
-            sql_signed(record.losses), sql_signed(record.cached), sql_signed(record.rejections), sql_job(job)));
+    sql_write(store, SQL("UPDATE jobs SET state = ?, attempts = ?, failures = ?, losses = ?, cached = ?,"
+                         " rejections = ? WHERE id = ?",
+                         sql_signed(record.state), sql_signed(record.attempts), sql_signed(record.failures),
+                         sql_signed(record.losses), sql_signed(record.cached), sql_signed(record.rejections),
+                         sql_job(job)));
 }
 
 void store_write_outcome(state_store *store, store_job_id job, const store_outcome *outcome) {
@@ -108,7 +107,7 @@ void store_add_attempt(state_store *store, const store_attempt *attempt) {
                   " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                   sql_unsigned(attempt->id), sql_unsigned(attempt->job.run), sql_signed(attempt->job.index),
                   sql_unsigned(attempt->session), sql_text(attempt->worker), sql_text(attempt->host),
-sql_signed(attempt->started_ms), sql_signed(attempt->slot)));
+                  sql_signed(attempt->started_ms), sql_signed(attempt->slot)));
 }
 
 void store_end_attempt(state_store *store, const store_attempt *attempt) {
@@ -151,7 +150,8 @@ store_attempt *store_read_attempts(state_store *store, uint64_t run, bool live_o
 void store_write_checkpoint(state_store *store, store_job_id job, const hash256 *key,
                             const store_checkpoint *checkpoint) {
     sql_write(store, SQL("REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?)", sql_job(job), sql_hash(key),
-                         sql_unsigned(checkpoint->step), sql_bytes(checkpoint->checkpoint), sql_unsigned(checkpoint->attempt)));
+                         sql_unsigned(checkpoint->step), sql_bytes(checkpoint->checkpoint),
+                         sql_unsigned(checkpoint->attempt)));
 }
 
 void store_forget_checkpoint(state_store *store, store_job_id job) {

@@ -8,9 +8,10 @@
 void store_add_run(state_store *store, store_run *run, store_bytes submission) {
     sql_write(store,
               SQL("INSERT INTO runs (token, digest, name, job_count, submitted_ms, owner, priority, origin)"
-" VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                  " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                   sql_unsigned(run->token), sql_hash(&run->digest), sql_text(run->name),
-                  sql_signed(run->job_count), sql_signed(run->submitted_ms), sql_text(run->owner), sql_signed(run->priority), sql_signed(run->origin)));
+                  sql_signed(run->job_count), sql_signed(run->submitted_ms), sql_text(run->owner),
+                  sql_signed(run->priority), sql_signed(run->origin)));
     run->id = (uint64_t)sqlite3_last_insert_rowid(store->db);
     sql_write(store, SQL("INSERT INTO run_contents (run, submission) VALUES (?, ?)", sql_unsigned(run->id),
                          sql_bytes(submission)));
@@ -67,13 +68,14 @@ uint64_t store_find_token(state_store *store, uint64_t token) {
 }
 
 store_run *store_read_runs(state_store *store, uint32_t ended, arena *memory, size_t *count) {
-    return sql_read(store,
-                    SQL(SELECT_RUNS
-                        "WHERE state < ?1"
-                        " OR id IN (SELECT id FROM runs WHERE state >= ?1 ORDER BY ended_ms DESC, id DESC LIMIT ?2)"
-                        " ORDER BY id",
-                        sql_signed(STORE_RUN_SUCCEEDED), sql_signed(ended)),
-                    read_run, sizeof(store_run), memory, count);
+    return sql_read(
+        store,
+        SQL(SELECT_RUNS
+            "WHERE state < ?1"
+            " OR id IN (SELECT id FROM runs WHERE state >= ?1 ORDER BY ended_ms DESC, id DESC LIMIT ?2)"
+            " ORDER BY id",
+            sql_signed(STORE_RUN_SUCCEEDED), sql_signed(ended)),
+        read_run, sizeof(store_run), memory, count);
 }
 
 static void read_bytes(sql_row *row, void *item) {

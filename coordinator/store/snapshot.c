@@ -16,14 +16,16 @@ static drover_status failure(int code, drover_error *err) {
     return error_set(err, DROVER_ERROR_IO, "cannot copy the database: %s", sqlite3_errstr(code));
 }
 
-drover_status snapshot_open(state_store *store, const char *path, store_snapshot **opened, drover_error *err) {
+drover_status snapshot_open(state_store *store, const char *path, store_snapshot **opened,
+                            drover_error *err) {
     TRY(file_write(path, "", 0, 0600, err));
     store_snapshot *snapshot = *opened = calloc(1, sizeof *snapshot);
     if (!snapshot)
         return error_memory(err);
     /* It is of no use until snapshot_seal has rewritten it, so it needs no journal and no flush. */
     if (sqlite3_open_v2(path, &snapshot->db, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK &&
-        sqlite3_exec(snapshot->db, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", NULL, NULL, NULL) == SQLITE_OK &&
+        sqlite3_exec(snapshot->db, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", NULL, NULL, NULL) ==
+            SQLITE_OK &&
         (snapshot->backup = sqlite3_backup_init(snapshot->db, "main", store->db, "main")))
         return DROVER_OK;
     drover_status status = failure(sqlite3_errcode(snapshot->db), err);

@@ -90,11 +90,13 @@ static drover_status connect_to(state_store *store, store_mode mode, drover_erro
     /* Before SQLite sees it, which would delete the journal beside an empty file. */
     struct stat info;
     if (mode != STORE_CREATE && (stat(store->path, &info) == 0 ? info.st_size == 0 : errno == ENOENT))
-        return error_set(err, DROVER_ERROR_FAILED, "%s is %s", store->path, file_exists(store->path) ? "empty" : "missing");
+        return error_set(err, DROVER_ERROR_FAILED, "%s is %s", store->path,
+                         file_exists(store->path) ? "empty" : "missing");
     if (mode != STORE_READ_ONLY && strcmp(store->path, STORE_IN_MEMORY) != 0)
         TRY(create_privately(store->path, &on_network, err));
     int flags = mode == STORE_READ_ONLY ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE;
-    int code = sqlite3_open_v2(store->path, &store->db, flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE, NULL);
+    int code =
+        sqlite3_open_v2(store->path, &store->db, flags | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_EXRESCODE, NULL);
     if (code != SQLITE_OK) {
         sql_fail(store, code);
         return store_status(store, err);

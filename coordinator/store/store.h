@@ -31,9 +31,11 @@ typedef struct {
 drover_status store_open(const char *path, state_store **store, drover_error *err);
 
 typedef enum {
-    STORE_CREATE,    /* as store_open */
-    STORE_EXISTING,  /* a database that is missing or has no tables is DROVER_ERROR_FAILED, and stays as it is */
-    STORE_OFFLINE,   /* the same, for a sole user on a disk that may be full: nothing is written before a commit */
+    STORE_CREATE,   /* as store_open */
+    STORE_EXISTING, /* a database that is missing or has no tables is DROVER_ERROR_FAILED, and stays as it is
+                     */
+    STORE_OFFLINE, /* the same, for a sole user on a disk that may be full: nothing is written before a commit
+                    */
     STORE_READ_ONLY, /* beside its coordinator */
 } store_mode;
 

@@ -24,8 +24,8 @@ static bool is_blob(const Drover__Blob *blob, const ProtobufCBinaryData *content
     return hash_equal(&found, &wanted);
 }
 
-static drover_status download_bundle(blob_client *client, const blob_item *items, size_t count, uint64_t bytes,
-                                     drover_error *err) {
+static drover_status download_bundle(blob_client *client, const blob_item *items, size_t count,
+                                     uint64_t bytes, drover_error *err) {
     Drover__Blob *blobs[BUNDLE_BLOBS];
     bool written[BUNDLE_BLOBS] = {0};
     Drover__BundleGet body = DROVER__BUNDLE_GET__INIT;
@@ -53,6 +53,7 @@ drover_status blob_client_download_all(blob_client *client, const blob_item *ite
     for (size_t at = 0, taken; at < count; at += taken ? taken : 1) {
         uint64_t bytes;
         taken = measure(client, items + at, count - at, CHUNK_BYTES, &bytes);
+        taken = bytes > 0 ? taken : 0; /* An empty blob needs no word from the coordinator. */
         TRY(taken ? download_bundle(client, items + at, taken, bytes, err)
                   : blob_client_download(client, items[at].blob, items[at].path, err));
     }

@@ -17,7 +17,8 @@ typedef struct {
     const uint8_t *data;
 } local_copy;
 
-static drover_status read_chunk(transfer *t, const local_copy *copy, uint64_t offset, size_t size, drover_error *err) {
+static drover_status read_chunk(transfer *t, const local_copy *copy, uint64_t offset, size_t size,
+                                drover_error *err) {
     if (copy->data) {
         memcpy(t->client->chunk, copy->data + offset, size);
         return DROVER_OK;
@@ -51,7 +52,8 @@ static drover_status upload(transfer *t, const local_copy *copy, drover_error *e
         const Drover__Envelope *reply;
         TRY(transfer_await(t, &reply, err));
         if (reply) {
-            if (reply->body_case != DROVER__ENVELOPE__BODY_BLOB_RECEIPT || reply->blob_receipt->received > t->size)
+            if (reply->body_case != DROVER__ENVELOPE__BODY_BLOB_RECEIPT ||
+                reply->blob_receipt->received > t->size)
                 return transfer_bad_reply(err);
             t->done = reply->blob_receipt->stored ? t->size : reply->blob_receipt->received;
             if (reply->blob_receipt->stored)
@@ -98,7 +100,8 @@ static drover_status get(transfer *t, const Drover__Blob *blob, drover_error *er
 }
 
 /* Has the coordinator check its copy, so that it does not serve a corrupt one again. */
-static drover_status report_corruption(blob_client *client, const Drover__Blob *blob, const char *path, drover_error *err) {
+static drover_status report_corruption(blob_client *client, const Drover__Blob *blob, const char *path,
+                                       drover_error *err) {
     Drover__BlobGet body = DROVER__BLOB_GET__INIT;
     Drover__Envelope request = get_request(&body, blob);
     body.doubt = true;
@@ -106,8 +109,11 @@ static drover_status report_corruption(blob_client *client, const Drover__Blob *
     const Drover__Envelope *reply;
     TRY(transfer_call(&t, &request, 0, DROVER__ENVELOPE__BODY_BLOB_RECEIPT, &reply, err));
     if (reply->blob_receipt->stored)
-        return error_set(err, DROVER_ERROR_IO, "%s was damaged on its way from the coordinator", path_name(path));
-    return error_set(err, DROVER_ERROR_IO, "the coordinator's copy of %s is corrupt, and is set aside; submit the run again", path_name(path));
+        return error_set(err, DROVER_ERROR_IO, "%s was damaged on its way from the coordinator",
+                         path_name(path));
+    return error_set(err, DROVER_ERROR_IO,
+                     "the coordinator's copy of %s is corrupt, and is set aside; submit the run again",
+                     path_name(path));
 }
 
 /* Gives the space back, since a full disk is the likely cause. */
@@ -117,7 +123,8 @@ static drover_status write_failed(const local_copy *copy, drover_error *err) {
     return status;
 }
 
-static drover_status keep_chunk(transfer *t, const local_copy *copy, const Drover__Envelope *reply, hasher *sum, drover_error *err) {
+static drover_status keep_chunk(transfer *t, const local_copy *copy, const Drover__Envelope *reply,
+                                hasher *sum, drover_error *err) {
     if (reply->body_case != DROVER__ENVELOPE__BODY_BLOB_CHUNK)
         return transfer_bad_reply(err);
     const Drover__BlobChunk *chunk = reply->blob_chunk;
@@ -133,7 +140,8 @@ static drover_status keep_chunk(transfer *t, const local_copy *copy, const Drove
 }
 
 /* Completes the partial file, of which `kept` bytes are there. */
-static drover_status download(blob_client *client, const local_copy *copy, uint64_t kept, bool *sound, drover_error *err) {
+static drover_status download(blob_client *client, const local_copy *copy, uint64_t kept, bool *sound,
+                              drover_error *err) {
     if (ftruncate(copy->fd, (off_t)kept) != 0)
         return write_failed(copy, err);
     transfer t = transfer_begin(client, copy->blob->size);
@@ -162,7 +170,8 @@ static drover_status download(blob_client *client, const local_copy *copy, uint6
     return transfer_report_progress(&t, err);
 }
 
-static drover_status download_checked(blob_client *client, const local_copy *copy, uint64_t kept, const char *path, drover_error *err) {
+static drover_status download_checked(blob_client *client, const local_copy *copy, uint64_t kept,
+                                      const char *path, drover_error *err) {
     bool sound = false;
     TRY(download(client, copy, kept <= copy->blob->size ? kept : 0, &sound, err));
     if (!sound && kept > 0)
@@ -183,7 +192,8 @@ static bool file_is_blob(const char *path, const Drover__Blob *blob) {
 }
 
 /* Sets `*again` if the partial file was renamed or removed while this process waited for its turn. */
-static drover_status download_in_turn(blob_client *client, const local_copy *copy, const char *path, bool *again, drover_error *err) {
+static drover_status download_in_turn(blob_client *client, const local_copy *copy, const char *path,
+                                      bool *again, drover_error *err) {
     while (flock(copy->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         TRY(transfer_report_progress(&(transfer){.client = client, .size = copy->blob->size}, err));
         clock_sleep_ms(TRANSFER_TICK_MS / 4);
@@ -206,7 +216,8 @@ drover_status blob_client_download(blob_client *client, const Drover__Blob *blob
         if (fd < 0)
             return error_errno(err, "cannot write %s", partial);
         bool again = false;
-        drover_status status = download_in_turn(client, &(local_copy){.blob = blob, .path = partial, .fd = fd}, path, &again, err);
+        drover_status status = download_in_turn(
+            client, &(local_copy){.blob = blob, .path = partial, .fd = fd}, path, &again, err);
         close(fd);
         if (!again)
             return status;

@@ -43,7 +43,9 @@ drover_status blob_client_download(blob_client *client, const Drover__Blob *blob
                                    drover_error *err);
 
 /* The same for many, of which small neighbours share a round trip. */
-drover_status blob_client_upload_all(blob_client *client, const blob_item *items, size_t count, drover_error *err);
-drover_status blob_client_download_all(blob_client *client, const blob_item *items, size_t count, drover_error *err);
+drover_status blob_client_upload_all(blob_client *client, const blob_item *items, size_t count,
+                                     drover_error *err);
+drover_status blob_client_download_all(blob_client *client, const blob_item *items, size_t count,
+                                       drover_error *err);
 
 #endif

@@ -90,7 +90,8 @@ static void set_aside(const blob_store *store, const Drover__Blob *blob, const s
         rename(path, entry_path(store, &hash, BLOB_STORE_CORRUPT_SUFFIX, aside));
 }
 
-drover_status blob_store_verify(const blob_store *store, const Drover__Blob *blob, bool *sound, drover_error *err) {
+drover_status blob_store_verify(const blob_store *store, const Drover__Blob *blob, bool *sound,
+                                drover_error *err) {
     char path[PATH_MAX];
     struct stat entry;
     hash256 found, wanted = codec_blob_hash(blob);
@@ -161,7 +162,8 @@ drover_status blob_store_put_all(const blob_store *store, const ProtobufCBinaryD
     Drover__Blob *blob;
     drover_status status = DROVER_OK;
     for (size_t i = 0; status == DROVER_OK && i < count; i++)
-        status = blob_store_put(store, contents[i].len ? (const void *)contents[i].data : "", contents[i].len, &memory, &blob, err);
+        status = blob_store_put(store, contents[i].len ? (const void *)contents[i].data : "", contents[i].len,
+                                &memory, &blob, err);
     arena_free(&memory);
     return status;
 }
@@ -216,11 +218,17 @@ static int64_t entry_time_ms(const struct stat *info) {
     return S_ISLNK(info->st_mode) ? (int64_t)info->st_ctim.tv_sec * 1000 : modified_ms(info);
 }
 
-drover_status blob_store_remove_entry(const blob_store *store, const blob_store_entry *entry, drover_error *err) {
+drover_status blob_store_remove_entry(const blob_store *store, const blob_store_entry *entry,
+                                      drover_error *err) {
     char path[PATH_MAX];
     struct stat info;
-    entry_path(store, &entry->hash, entry->partial ? BLOB_STORE_PARTIAL_SUFFIX : entry->corrupt ? BLOB_STORE_CORRUPT_SUFFIX : "", path);
-    return lstat(path, &info) == 0 && entry_time_ms(&info) == entry->modified_unix_ms ? remove_file(path, err) : DROVER_OK;
+    entry_path(store, &entry->hash,
+               entry->partial   ? BLOB_STORE_PARTIAL_SUFFIX
+               : entry->corrupt ? BLOB_STORE_CORRUPT_SUFFIX
+                                : "",
+               path);
+    return lstat(path, &info) == 0 && entry_time_ms(&info) == entry->modified_unix_ms ? remove_file(path, err)
+                                                                                      : DROVER_OK;
 }
 
 static void list_entry(int folder_fd, const char *name, buffer *entries) {

@@ -33,7 +33,8 @@ drover_status blob_store_check_links(const blob_store *store, const ProtobufCMes
 
 /* Hashes the blob. A corrupt one is set aside, under BLOB_STORE_CORRUPT_SUFFIX, so that the store lacks it.
  * One that cannot be read is an error, and stays. */
-drover_status blob_store_verify(const blob_store *store, const Drover__Blob *blob, bool *sound, drover_error *err);
+drover_status blob_store_verify(const blob_store *store, const Drover__Blob *blob, bool *sound,
+                                drover_error *err);
 
 /* Makes it count as new. */
 void blob_store_touch(const blob_store *store, const hash256 *hash);
@@ -74,7 +75,8 @@ typedef struct {
 } blob_store_entry;
 
 /* Removes just that file, unless it has been touched since it was listed. */
-drover_status blob_store_remove_entry(const blob_store *store, const blob_store_entry *entry, drover_error *err);
+drover_status blob_store_remove_entry(const blob_store *store, const blob_store_entry *entry,
+                                      drover_error *err);
 
 /* Appends a blob_store_entry for each blob, whole or not. Clears away writers' day-old leftovers. */
 drover_status blob_store_list(const blob_store *store, buffer *entries, drover_error *err);

@@ -7,7 +7,8 @@
 
 #define FIRST_WINDOW_BYTES ((uint64_t)128 << 10)
 #define LEAST_WINDOW_BYTES ((uint64_t)16 << 10)
-/* The window widens while answers take less than the first, and narrows while they take more than the second. */
+/* The window widens while answers take less than the first, and narrows while they take more than the second.
+ */
 #define QUICK_MS 1000
 #define SLOW_MS 2000
 /* A tick this long means that this process was stopped, and the silence is not the coordinator's. */
@@ -114,8 +115,7 @@ static drover_status take_reply(transfer *t, const Drover__Envelope **reply, dro
 static drover_status watch_silence(transfer *t, drover_error *err) {
     blob_client *client = t->client;
     int64_t now_ms = clock_now_ms();
-    bool verifying =
-        t->requested == t->size && transport_link_state(client->link) == TRANSPORT_CONNECTED;
+    bool verifying = t->requested == t->size && transport_link_state(client->link) == TRANSPORT_CONNECTED;
     int64_t allowance_ms = verifying ? (int64_t)(t->size / VERIFIED_BYTES_PER_MS) : 0;
     int64_t patience_ms = client->options.patience_ms;
     if (transport_link_state(client->link) == TRANSPORT_KEY_REFUSED ||
@@ -160,8 +160,9 @@ drover_status transfer_bad_reply(drover_error *err) {
     return error_set(err, DROVER_ERROR_NETWORK, "the coordinator's answer does not fit the transfer");
 }
 
-drover_status transfer_call(transfer *t, Drover__Envelope *request, uint64_t bytes, Drover__Envelope__BodyCase answer,
-                            const Drover__Envelope **reply, drover_error *err) {
+drover_status transfer_call(transfer *t, Drover__Envelope *request, uint64_t bytes,
+                            Drover__Envelope__BodyCase answer, const Drover__Envelope **reply,
+                            drover_error *err) {
     for (;;) {
         TRY(transfer_await(t, reply, err));
         if (*reply)

@@ -14,8 +14,9 @@ struct blob_client {
     join_file join;
     blob_client_options options;
     transport_link *link;
-    uint64_t round;        /* tags requests, so that the answers to an abandoned round are ignored */
-    uint64_t window_bytes; /* in flight at once: about a second's worth, so that a slow link is never silent */
+    uint64_t round; /* tags requests, so that the answers to an abandoned round are ignored */
+    uint64_t
+        window_bytes; /* in flight at once: about a second's worth, so that a slow link is never silent */
     buffer packed;
     arena reply_memory;
     uint8_t chunk[CHUNK_BYTES];
@@ -44,8 +45,9 @@ drover_status transfer_send(transfer *t, Drover__Envelope *request, uint64_t byt
 /* Gives the next answer, or NULL at the start of a new round, when all that was in flight is lost. */
 drover_status transfer_await(transfer *t, const Drover__Envelope **reply, drover_error *err);
 /* Sends one request until it is answered, by a body of this kind. */
-drover_status transfer_call(transfer *t, Drover__Envelope *request, uint64_t bytes, Drover__Envelope__BodyCase answer,
-                            const Drover__Envelope **reply, drover_error *err);
+drover_status transfer_call(transfer *t, Drover__Envelope *request, uint64_t bytes,
+                            Drover__Envelope__BodyCase answer, const Drover__Envelope **reply,
+                            drover_error *err);
 drover_status transfer_bad_reply(drover_error *err);
 
 #endif

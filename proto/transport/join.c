@@ -87,10 +87,11 @@ bool join_renew(join_file *join) {
     drover_error ignored;
     struct stat info;
     /* A pipe cannot be read twice. */
-    if (stat(join->path, &info) != 0 || !S_ISREG(info.st_mode) || read_join(join->path, &found, &ignored) != DROVER_OK ||
-        found.role != join->role ||
-        (key_equal(&found.keys.public_key, &join->keys.public_key) && key_equal(&found.server_key, &join->server_key) &&
-         found.address.port == join->address.port && strcmp(found.address.host, join->address.host) == 0))
+    if (stat(join->path, &info) != 0 || !S_ISREG(info.st_mode) ||
+        read_join(join->path, &found, &ignored) != DROVER_OK || found.role != join->role ||
+        (key_equal(&found.keys.public_key, &join->keys.public_key) &&
+         key_equal(&found.server_key, &join->server_key) && found.address.port == join->address.port &&
+         strcmp(found.address.host, join->address.host) == 0))
         return false;
     *join = found;
     return true;

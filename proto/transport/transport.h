@@ -90,7 +90,8 @@ typedef enum {
 } transport_state;
 
 /* Starts dialling, and dials again whenever the connection fails, trying each address of the host in turn.
- * Each time it reads the join file anew, and so follows a coordinator that has moved. Links share one I/O thread, so a process may hold thousands. */
+ * Each time it reads the join file anew, and so follows a coordinator that has moved. Links share one I/O
+ * thread, so a process may hold thousands. */
 drover_status transport_link_open(const join_file *join, transport_link **link, drover_error *err);
 
 /* Gives queued messages a moment to leave. */

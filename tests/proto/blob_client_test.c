@@ -21,8 +21,8 @@ static struct {
     Drover__Blob blob;
     buffer uploaded;
     size_t chunks, bytes; /* sent or received */
-    size_t restart_at;   /* it restarts at this chunk */
-    uint64_t stop_after; /* the client is interrupted once it has moved this much */
+    size_t restart_at;    /* it restarts at this chunk */
+    uint64_t stop_after;  /* the client is interrupted once it has moved this much */
 } world;
 
 static void answer(const transport_message *frame, arena *memory) {
@@ -37,8 +37,7 @@ static void answer(const transport_message *frame, arena *memory) {
         reply.blob_receipt = &receipt;
     } else if (request->body_case == DROVER__ENVELOPE__BODY_BLOB_GET) {
         chunk.offset = request->blob_get->offset;
-        chunk.data = (ProtobufCBinaryData){request->blob_get->length,
-                                           world.data + chunk.offset};
+        chunk.data = (ProtobufCBinaryData){request->blob_get->length, world.data + chunk.offset};
         reply.body_case = DROVER__ENVELOPE__BODY_BLOB_CHUNK;
         reply.blob_chunk = &chunk;
         world.chunks++;
@@ -161,7 +160,8 @@ TEST_LOOP(an_upload_sends_only_what_the_server_lacks, 2) {
     world.restart_at = restarts ? 1 : SIZE_MAX;
     const char *path = test_write_bytes("blob", world.data, SIZE);
     for (int again = 0; again < 2; again++)
-        ASSERT_OK(blob_client_upload(world.client, &(blob_item){.blob = &world.blob, .path = path}, &test_err));
+        ASSERT_OK(
+            blob_client_upload(world.client, &(blob_item){.blob = &world.blob, .path = path}, &test_err));
     ck_assert(world.uploaded.size == SIZE && memcmp(world.uploaded.data, world.data, SIZE) == 0);
     ck_assert_uint_eq(world.bytes, 2 * CHUNK);
     tear_down();
@@ -173,7 +173,7 @@ TEST(a_client_with_little_patience_says_why_it_gave_up) {
     blob_client *client;
     Drover__Blob blob = DROVER__BLOB__INIT;
     ASSERT_OK(blob_client_open(&rig.join, &(blob_client_options){.patience_ms = 50}, &client, &test_err));
-    ASSERT_ERROR(blob_client_upload(client, &(blob_item){.blob = &blob, .data = ""}, &test_err), DROVER_ERROR_NETWORK,
-                 "nothing accepts connections");
+    ASSERT_ERROR(blob_client_upload(client, &(blob_item){.blob = &blob, .data = ""}, &test_err),
+                 DROVER_ERROR_NETWORK, "nothing accepts connections");
     blob_client_close(client);
 }

@@ -117,7 +117,7 @@ static void start(sim_world *world) {
                                .blobs = &no_blobs,
                                .state_dir = "the simulator",
                                .lease_ms = SIM_LEASE_MS,
-.random = random_next(&world->random),
+                               .random = random_next(&world->random),
                                .user = world,
                                .send = send_message,
                                .start_task = start_task,

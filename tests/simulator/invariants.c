@@ -21,8 +21,11 @@ static void check_assignment(sim_world *world, uint64_t session, const Drover__A
     if (promise->released) {
         sim_fail(world, "attempt %" PRIx64 " was assigned after its release", assignment->attempt);
     } else if (!promise->run) {
-        *promise = (sim_promise){
-.run = assignment->run, .job = number, .session = session, .restorations = world->restorations, .helper = assignment->leader != 0};
+        *promise = (sim_promise){.run = assignment->run,
+                                 .job = number,
+                                 .session = session,
+                                 .restorations = world->restorations,
+                                 .helper = assignment->leader != 0};
         world->tallies->helpers += promise->helper;
         world->tallies->timing_jobs += job->exclusive;
     } else if (promise->run != assignment->run || promise->job != number || promise->session != session) {
@@ -88,7 +91,8 @@ static void check_live_pair(sim_world *world, const store_attempt *a, const stor
 }
 
 /* Leases ahead take nothing until their turn, so each slot counts once. */
-static void check_loads(sim_world *world, const store_attempt *attempts, size_t count, const uint32_t *graphs) {
+static void check_loads(sim_world *world, const store_attempt *attempts, size_t count,
+                        const uint32_t *graphs) {
     for (const store_attempt *own = attempts; own < attempts + count; own++) {
         const Drover__WorkerInfo *info = &world->workers[own->worker[0] - 'a'].info;
         uint64_t threads = 0, gpus = 0, memory_bytes = 0, host_bytes = 0;
@@ -167,7 +171,9 @@ void sim_check_outputs(sim_world *world, const aggregate_input *input) {
             broken = "is a timing job, and was cached";
         } else if (truth->command) {
             /* A bad worker fails it as bad input would, and it may then be reprieved three times. */
-            broken = count_outcomes(job, "failed") > (size_t)2 * (4 + CORE_MAX_FAILURES) ? "was retried too often" : NULL;
+            broken = count_outcomes(job, "failed") > (size_t)2 * (4 + CORE_MAX_FAILURES)
+                         ? "was retried too often"
+                         : NULL;
         } else if (job->state == DROVER__JOB_STATUS__STATE__FAILED && !truth->rejected &&
                    count_outcomes(job, "failed") < CORE_MAX_FAILURES &&
                    count_outcomes(job, "lost") < CORE_MAX_LOSSES) {
@@ -198,7 +204,8 @@ static void check_attempts(sim_world *world, const store_job *jobs, const store_
         world->tallies->attempts_across_restart +=
             attempt->ending == CORE_END_SUCCEEDED && promise->outlived_a_crash;
         for (const store_attempt *earlier = attempts; earlier < attempt; earlier++) {
-            world->tallies->commands_rescued += earlier->job.index == attempt->job.index && earlier->ending == CORE_END_REJECTED &&
+            world->tallies->commands_rescued +=
+                earlier->job.index == attempt->job.index && earlier->ending == CORE_END_REJECTED &&
                 attempt->ending == CORE_END_SUCCEEDED && attempt->ended_ms < SIM_EPOCH_MS + world->calm_ms;
             world->tallies->duplicates +=
                 earlier->job.index == attempt->job.index && earlier->ended_ms > attempt->started_ms;

@@ -44,9 +44,11 @@ static void check_running(sim_world *world, int node) {
 static void begin(sim_world *world, int node, sim_slot *slot, const Drover__Assignment *assignment) {
     if (slot->running)
         sim_fail(world, "worker %d started two attempts in one slot", node);
-    if (assignment->job->needs->threads > assignment->threads || assignment->threads > world->workers[node].info.threads)
+    if (assignment->job->needs->threads > assignment->threads ||
+        assignment->threads > world->workers[node].info.threads)
         sim_fail(world, "worker %d got a job with the wrong threads", node);
-    *slot = (sim_slot){.running = assignment, .started_ms = world->now_ms,
+    *slot = (sim_slot){.running = assignment,
+                       .started_ms = world->now_ms,
                        .step = assignment->checkpoint ? (uint32_t)assignment->checkpoint->step : 0};
     check_running(world, node);
     world->tallies->resumptions += slot->step > 0;
@@ -123,7 +125,8 @@ void sim_worker_stop(sim_world *world, int node) {
     }
 }
 
-static void end(sim_world *world, int node, uint32_t index, Drover__AttemptOutcome__Kind kind, Drover__Result *result) {
+static void end(sim_world *world, int node, uint32_t index, Drover__AttemptOutcome__Kind kind,
+                Drover__Result *result) {
     sim_slot *slot = &world->workers[node].slots[index];
     Drover__AttemptOutcome outcome = DROVER__ATTEMPT_OUTCOME__INIT;
     outcome.kind = kind;
@@ -166,7 +169,8 @@ static void finish_step(sim_world *world, int node, uint32_t index) {
         end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__RETURNED, NULL);
     } else if (job->rejected || (job->command && worker->fails_commands && stormy)) {
         end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__REJECTED, NULL);
-    } else if (job->crashes || slot->frozen || (stormy && (worker->broken || sim_chance(world, world->executor_crash_rate)))) {
+    } else if (job->crashes || slot->frozen ||
+               (stormy && (worker->broken || sim_chance(world, world->executor_crash_rate)))) {
         world->tallies->executor_crashes++;
         end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__FAILED, NULL);
     } else if (++slot->step == job->steps) {

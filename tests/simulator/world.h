@@ -94,7 +94,7 @@ typedef struct {
     uint64_t session;
     int64_t tick_ms;
     int64_t frozen_until_ms;
-    bool broken; /* fails every job while the faults last */
+    bool broken;         /* fails every job while the faults last */
     bool fails_commands; /* at once, while the faults last */
     bool stopped;
     sim_slot slots[SIM_MAX_SLOTS];
@@ -156,11 +156,12 @@ typedef struct {
 
     /* What the coordinator has said, and may never go back on unless its state is put back. */
     arena memory;
-    id_map attempts;                                     /* to sim_promise */
+    id_map attempts;                                    /* to sim_promise */
     uint64_t promised_token[SIM_MAX_RUN_IDS];           /* by run id */
     uint64_t saved_step[SIM_MAX_RUN_IDS][SIM_MAX_JOBS]; /* by run id and job */
     uint32_t reported_successes[SIM_MAX_RUN_IDS];
-    bool unreadable[SIM_MAX_RUNS * SIM_MAX_JOBS]; /* by job number: a checkpoint of it was, and it began again */
+    bool unreadable[SIM_MAX_RUNS *
+                    SIM_MAX_JOBS]; /* by job number: a checkpoint of it was, and it began again */
     bool audit_due;
 } sim_world;
 

@@ -27,7 +27,8 @@ static void step(agent_event event) {
     ASSERT_OK(agent_step(subject, &event, &effects, &test_err));
     ck_assert(effects.leave || effects.deadline_ms > now_ms);
     memset(&did, 0, sizeof did);
-    for (const agent_action *action = effects.actions; action && action < effects.actions + effects.action_count; action++) {
+    for (const agent_action *action = effects.actions;
+         action && action < effects.actions + effects.action_count; action++) {
         did.start = action->kind == AGENT_START ? action->assignment : did.start;
         did.suspend |= action->kind == AGENT_SUSPEND;
         did.abort |= action->kind == AGENT_ABORT;

@@ -11,7 +11,7 @@
 #include "worker/scratch.h"
 
 /* Sizes are in hundredths of a block of 4 KiB. */
-#define SIZE(n) ((size_t)(n) * 4096 / 100)
+#define SIZE(n) ((size_t)(n)*4096 / 100)
 
 static arena memory;
 

@@ -116,7 +116,8 @@ static drover_status take_orders(agent *self, const Drover__Orders *orders, agen
 static drover_status pass_on_teams(agent *self, const Drover__Orders *orders, drover_error *err) {
     for (size_t i = 0; i < orders->n_teams; i++) {
         const agent_slot *slot = find_running(self, orders->teams[i]->leader);
-        const Drover__Team *team = slot ? codec_clone(&orders->teams[i]->base, &self->step_memory, err) : NULL;
+        const Drover__Team *team =
+            slot ? codec_clone(&orders->teams[i]->base, &self->step_memory, err) : NULL;
         if (slot && !team)
             return error_status(err);
         if (slot)
@@ -178,7 +179,8 @@ static drover_status take_message(agent *self, const Drover__Envelope *message, 
     return DROVER_OK;
 }
 
-static drover_status take_progress(agent *self, agent_slot *slot, const Drover__Progress *progress, drover_error *err) {
+static drover_status take_progress(agent *self, agent_slot *slot, const Drover__Progress *progress,
+                                   drover_error *err) {
     arena_free(&slot->progress_memory);
     slot->progress = codec_clone(&progress->base, &slot->progress_memory, err);
     if (self->epoch != 0)
@@ -215,7 +217,8 @@ static void schedule_outcome(agent *self, const agent_slot *slot) {
     self->report_due_ms = earlier(self->report_due_ms, self->now_ms + (unsent < queued ? BATCH_MS : 0));
 }
 
-static drover_status take_end(agent *self, agent_slot *slot, const Drover__AttemptOutcome *reported, drover_error *err) {
+static drover_status take_end(agent *self, agent_slot *slot, const Drover__AttemptOutcome *reported,
+                              drover_error *err) {
     Drover__AttemptOutcome outcome = *reported;
     if (!outcome.progress)
         outcome.progress = slot->progress;
@@ -300,7 +303,8 @@ static bool has_room(const agent *self, const Drover__Needs *needs) {
         }
     }
     const Drover__WorkerInfo *info = self->options.info;
-    return self->running_count == 0 || (!exclusive && memory_bytes <= info->memory_bytes && gpus <= info->n_gpus);
+    return self->running_count == 0 ||
+           (!exclusive && memory_bytes <= info->memory_bytes && gpus <= info->n_gpus);
 }
 
 static void start_queued(agent *self) {
@@ -353,8 +357,7 @@ static void watch_limits(agent *self, agent_effects *effects) {
 }
 
 static bool should_leave(const agent *self, agent_effects *effects) {
-    return self->hurried || is_idle(self) ||
-           is_due(self, self->stopped_ms + AGENT_LEAVE_MS, effects) ||
+    return self->hurried || is_idle(self) || is_due(self, self->stopped_ms + AGENT_LEAVE_MS, effects) ||
            (self->disconnected_ms != NEVER &&
             is_due(self, later(self->disconnected_ms, self->stopped_ms) + STRANDED_MS, effects));
 }

@@ -1,18 +1,18 @@
 /* A worker's side of the protocol, as a pure step function: an event goes in, effects come out.
  *
- * The agent has no socket, clock, file or process. Its shell carries messages and runs one attempt at a time in
- * each slot: it fetches the inputs, executes the job and uploads what that made, before it reports a checkpoint
- * or an end.
+ * The agent has no socket, clock, file or process. Its shell carries messages and runs one attempt at a time
+ * in each slot: it fetches the inputs, executes the job and uploads what that made, before it reports a
+ * checkpoint or an end.
  *
  * Invariants:
  * - Every start is answered by exactly one AGENT_ENDED, even after an abort, and the slot has no other start
  *   before it.
  * - What is running, released or not, takes no more memory or GPUs than the worker has, and a timing job runs
  *   alone.
- * - An attempt is held, and its outcome resent, until the coordinator releases it. Losing the coordinator stops
- *   nothing: only the coordinator decides that an attempt is lost.
- * - An event is borrowed for the step. Effects are lent until the next step, except an assignment, which stays
- *   valid until the step that takes its AGENT_ENDED. */
+ * - An attempt is held, and its outcome resent, until the coordinator releases it. Losing the coordinator
+ * stops nothing: only the coordinator decides that an attempt is lost.
+ * - An event is borrowed for the step. Effects are lent until the next step, except an assignment, which
+ * stays valid until the step that takes its AGENT_ENDED. */
 #ifndef DROVER_WORKER_AGENT_AGENT_H
 #define DROVER_WORKER_AGENT_AGENT_H
 
@@ -83,10 +83,10 @@ typedef struct {
     bool redial;                  /* the silence has been long: drop the connection and dial again */
     const agent_action *actions;
     size_t action_count;
-    bool unload; /* after those, idle slots must free their memory */
-    const char *notice;       /* a line for the worker's log */
-    bool leave;               /* send, then end the process; no more steps */
-    int64_t deadline_ms;      /* of the next AGENT_TICK */
+    bool unload;         /* after those, idle slots must free their memory */
+    const char *notice;  /* a line for the worker's log */
+    bool leave;          /* send, then end the process; no more steps */
+    int64_t deadline_ms; /* of the next AGENT_TICK */
 } agent_effects;
 
 /* The first step should be a tick. Returns NULL when out of memory. */

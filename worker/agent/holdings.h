@@ -13,7 +13,7 @@ typedef struct {
     const Drover__Assignment *assignment;
     Drover__AttemptOutcome *outcome; /* once it is over */
     uint64_t outcome_sent_in;        /* the number of the report that last had it, or 0 */
-    Drover__Checkpoint *checkpoint; /* the latest that the coordinator has not confirmed */
+    Drover__Checkpoint *checkpoint;  /* the latest that the coordinator has not confirmed */
     bool checkpoint_sent;
     arena memory, checkpoint_memory;
 } holding;
@@ -31,12 +31,12 @@ drover_status holdings_add(holdings *all, const Drover__Assignment *assignment, 
 holding *holdings_take(holdings *all, uint64_t number);
 void holdings_free(holdings *all);
 
-/* Marks checkpoints and outcomes as never sent. An outcome that brings blobs may still be on its way over a slow
- * link, so it is left alone unless the coordinator has answered its report or a later one. */
+/* Marks checkpoints and outcomes as never sent. An outcome that brings blobs may still be on its way over a
+ * slow link, so it is left alone unless the coordinator has answered its report or a later one. */
 void holdings_repeat(holdings *all, uint64_t answered);
 
-/* Adds the checkpoints and outcomes that were never sent to report `number`. Returns whether some are left for
- * another, which keeps each short. */
+/* Adds the checkpoints and outcomes that were never sent to report `number`. Returns whether some are left
+ * for another, which keeps each short. */
 bool holdings_report(holdings *all, uint64_t number, Drover__Report *report, arena *memory);
 
 /* Each copies its argument. */

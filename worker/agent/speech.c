@@ -18,7 +18,8 @@ static Drover__Heartbeat *make_heartbeat(agent *self) {
             (ProtobufCBinaryData){HASH_BYTES, self->affinities[beat->n_affinities].bytes};
     beat->running = running;
     for (const agent_slot *slot = self->slots; slot < self->slots + self->slot_count; slot++) {
-        Drover__AttemptProgress *entry = slot->progress && !slot->released ? CODEC_NEW(memory, AttemptProgress, attempt_progress) : NULL;
+        Drover__AttemptProgress *entry =
+            slot->progress && !slot->released ? CODEC_NEW(memory, AttemptProgress, attempt_progress) : NULL;
         if (entry) {
             entry->attempt = slot->running->number;
             entry->progress = slot->progress;

@@ -25,8 +25,8 @@ struct agent {
     int64_t beat_due_ms; /* of the next Hello or heartbeat */
     int64_t last_beat_ms, heard_ms, dialled_ms;
     int64_t disconnected_ms, report_due_ms; /* NEVER if connected, or if nothing waits */
-    uint64_t reports, answered;             /* the numbers of the last report, and of the last that was taken */
-    uint64_t timed;                         /* the heartbeat whose answer is being timed, or 0 */
+    uint64_t reports, answered; /* the numbers of the last report, and of the last that was taken */
+    uint64_t timed;             /* the heartbeat whose answer is being timed, or 0 */
     int64_t timed_ms, round_trip_ms;
 
     holdings held;

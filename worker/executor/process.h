@@ -21,8 +21,8 @@ drover_status executor_spawn(executor_process *process, const Drover__ExecutorSe
 /* Whether it has ended. Its channel cannot tell, since a child of its own may hold that open. */
 bool executor_has_exited(const executor_process *process);
 
-/* For how many seconds, since the watch began, it has used no CPU. Time in which the caller itself was stopped
- * does not count. */
+/* For how many seconds, since the watch began, it has used no CPU. Time in which the caller itself was
+ * stopped does not count. */
 void executor_begin_watch(executor_process *process);
 uint32_t executor_still_s(executor_process *process);
 

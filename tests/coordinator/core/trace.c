@@ -97,7 +97,11 @@ void submit_as(const char *owner, int32_t priority) {
 }
 
 static const char *add_jobs(uint64_t run, const core_job_spec *specs, size_t stride, size_t count) {
-    apply((core_event){.kind = CORE_ADD_RUN, .run = run, .job_count = (uint32_t)count, .owner = next_owner, .priority = next_priority});
+    apply((core_event){.kind = CORE_ADD_RUN,
+                       .run = run,
+                       .job_count = (uint32_t)count,
+                       .owner = next_owner,
+                       .priority = next_priority});
     submit_as(NULL, 0);
     for (size_t i = 0; i < count; i++) {
         core_job_spec spec = specs[i * stride];

@@ -13,7 +13,8 @@ static Drover__Envelope *send_empty(key_role role, uint8_t version, unsigned fie
 
 TEST(each_request_is_open_to_its_own_role_alone) {
     boot(false);
-    for (unsigned field = DROVER__ENVELOPE__BODY_SUBMIT; field <= DROVER__ENVELOPE__BODY_HISTORY; field += 2) {
+    for (unsigned field = DROVER__ENVELOPE__BODY_SUBMIT; field <= DROVER__ENVELOPE__BODY_HISTORY;
+         field += 2) {
         ASSERT_REFUSED(send_empty(KEY_ROLE_WORKER, OURS, field), KEY,
                        "a worker's key may not do this: use client.join");
     }
@@ -31,7 +32,8 @@ TEST(another_version_is_told_so_even_if_its_message_cannot_be_read) {
     ASSERT_REFUSED(reply, VERSION, "version 2, and this program version 1: upgrade Drover on this machine");
     ck_assert_uint_eq(reply->request, 77);
     const uint8_t hello_as_a_number[] = {0x08, 3, 0x50, 1};
-    ASSERT_REFUSED(send_bytes('a', KEY_ROLE_WORKER, hello_as_a_number, 4), VERSION, "version 3: upgrade Drover on the coordinator's");
+    ASSERT_REFUSED(send_bytes('a', KEY_ROLE_WORKER, hello_as_a_number, 4), VERSION,
+                   "version 3: upgrade Drover on the coordinator's");
     ASSERT_REFUSED(send_bytes('a', KEY_ROLE_WORKER, "\xff\xff", 2), INPUT, "malformed");
 }
 
@@ -44,7 +46,8 @@ TEST(an_empty_message_of_any_kind_is_harmless) {
             refusals += reply && reply->body_case == DROVER__ENVELOPE__BODY_REFUSAL;
         }
     }
-    /* All but status, workers, gc, history and either role's two bundles, which need no field, and attach and relay, which get no answer. */
+    /* All but status, workers, gc, history and either role's two bundles, which need no field, and attach and
+     * relay, which get no answer. */
     ck_assert_uint_eq(refusals, 2 * 55 - 10);
 }
 

@@ -62,7 +62,7 @@ void boot(bool local) {
                                     .state_dir = "state",
                                     .lease_ms = HARNESS_LEASE_MS,
                                     .local = local,
-.random = (uint64_t)rig.boots++ << 40,
+                                    .random = (uint64_t)rig.boots++ << 40,
                                     .send = deliver,
                                     .start_task = queue_task,
                                     .keys_changed = count_key_change,
@@ -240,7 +240,8 @@ Drover__Assignment *finish(char worker, const Drover__Assignment *assignment, Dr
     Drover__Result result = DROVER__RESULT__INIT;
     result.files = (Drover__File *[]){codec_new_file(&rig.memory, "file", file)};
     result.n_files = file != NULL;
-    return report_outcome(worker, (Drover__AttemptOutcome){.attempt = assignment->attempt, .seal = assignment->seal,
+    return report_outcome(worker, (Drover__AttemptOutcome){.attempt = assignment->attempt,
+                                                           .seal = assignment->seal,
                                                            .kind = DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED,
                                                            .result = &result});
 }

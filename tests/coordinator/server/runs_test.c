@@ -101,7 +101,8 @@ TEST(another_numerics_version_takes_the_checkpoint_but_not_the_result) {
 
     Drover__Result mixed = DROVER__RESULT__INIT;
     mixed.uncacheable = true;
-    report_outcome('b', (Drover__AttemptOutcome){.attempt = resumed->attempt, .seal = resumed->seal,
+    report_outcome('b', (Drover__AttemptOutcome){.attempt = resumed->attempt,
+                                                 .seal = resumed->seal,
                                                  .kind = DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED,
                                                  .result = &mixed});
     ASSERT_STATE(2, SUCCEEDED);
@@ -177,7 +178,8 @@ TEST(a_failed_run_names_the_cause_and_can_be_retried) {
     boot(false);
     submit(chain("xy"));
     const Drover__Assignment *first = join('a', 1);
-    report_outcome('a', (Drover__AttemptOutcome){.attempt = first->attempt, .seal = first->seal,
+    report_outcome('a', (Drover__AttemptOutcome){.attempt = first->attempt,
+                                                 .seal = first->seal,
                                                  .kind = DROVER__ATTEMPT_OUTCOME__KIND__REJECTED,
                                                  .error = "boom"});
     ASSERT_STATE(1, FAILED);
@@ -259,7 +261,8 @@ TEST(status_shows_live_progress_and_can_wait_for_the_end) {
     ck_assert_uint_eq(last_mail(CLIENT)->status_reply->runs[0]->counts->running, 1);
     ck_assert_ptr_null(send_as(CLIENT, ENVELOPE(STATUS, status, &request)));
     progress.done = 9;
-    report_outcome('a', (Drover__AttemptOutcome){.attempt = running->attempt, .seal = running->seal,
+    report_outcome('a', (Drover__AttemptOutcome){.attempt = running->attempt,
+                                                 .seal = running->seal,
                                                  .kind = DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED,
                                                  .progress = &progress});
     ck_assert_int_eq(last_mail(CLIENT)->status_reply->runs[0]->state, DROVER__RUN_STATUS__STATE__SUCCEEDED);

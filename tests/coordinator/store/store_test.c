@@ -68,7 +68,7 @@ TEST(the_database_and_its_journal_are_private) {
 TEST(a_newer_database_is_refused_and_untouched) {
     store_close(open_store());
     tamper("PRAGMA journal_mode = DELETE; PRAGMA user_version = 99");
-assert_refused_untouched("newer Drover (state version 99");
+    assert_refused_untouched("newer Drover (state version 99");
 }
 
 TEST(another_programs_database_is_refused_and_untouched) {
