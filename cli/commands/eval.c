@@ -54,7 +54,8 @@ static const char *path_for(const writer *w, const char *task, const char *value
     size_t length = strlen(task);
     if (strncmp(value, task, length) == 0 && value[length] == '=')
         return value + length + 1;
-    return w->task_count == 1 && (!strchr(value, '=') || file_exists(value)) ? value : NULL;
+    bool for_all = w->task_count == 1 || strstr(value, "{name}");
+    return for_all && (!strchr(value, '=') || file_exists(value)) ? value : NULL;
 }
 
 static drover_status check_paths(const writer *w, const char *option, drover_error *err) {
@@ -193,7 +194,7 @@ const cli_command cli_eval = {
             {"adapter", "DIR", "Score this adapter, on --model or else on the base that it names"},
             {"tasks", "A,B", "Tasks, groups, tags and .yaml files"},
             {"limit", "N", "Score only the first rows of each task"},
-            {"dataset", "[TASK=]PATH", "Local rows in place of a task's own; repeatable"},
+            {"dataset", "[TASK=]PATH", "Local rows in place of a task's own; {name} is its subset; repeatable"},
             {"fewshot-dataset", "[TASK=]PATH", "Local rows to draw solved ones from; repeatable"},
             {"num-fewshot", "N", "Solved rows before each question (default: the task's)"},
             {"apply-chat-template", NULL, "Put each prompt through the model's chat template"},

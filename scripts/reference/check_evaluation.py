@@ -52,7 +52,8 @@ def reference(case: Case, data: Path, saved: Path) -> Any:
     if not path.exists():
         solved = data / case.solved if case.solved else None
         options = {"limit": case.limit, "num_fewshot": 5 if solved else 0}
-        result = harness.evaluate_copy(load_model(case.model), case.task, data / case.rows, solved, **options)
+        model = load_model(case.model, 1 if solved else 16)  # long prompts gain nothing from a batch
+        result = harness.evaluate_copy(model, case.task, data / case.rows, solved, **options)
         saved.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(result))
     return json.loads(path.read_text())

@@ -29,21 +29,31 @@ def evaluate(*options, model=GPT2, status=0):
 
 def test_it_scores_shipped_tasks_and_files_without_a_config():
     rows = write_jsonl("my rows.jsonl", EXPECTED["shipped"]["piqa"]["rows"])
-    evaluate("--tasks", f"piqa,{TASKS}/ending.yaml", "--dataset", f"piqa={rows}", "--limit", 2)
+    shown = evaluate("--tasks", f"piqa,{TASKS}/ending.yaml", "--dataset", f"piqa={rows}", "--limit", 2).stdout
     piqa, ending = summary("runs/eval-gpt2")["evaluation"]
     assert (piqa["target"], piqa["task"], piqa["rows"], ending["task"]) == ("gpt2", "piqa", 2, "ending")
     expected = EXPECTED["runs"]["plain"]["results"]["ending"]["rows"][:2]
     for ours, theirs in zip(read_jsonl(f"runs/eval-gpt2/{ending['samples']}"), expected, strict=True):
         assert ours["loglikelihoods"] == pytest.approx(theirs["loglikelihoods"], abs=3e-4)
+    assert "piqa" in shown and "perplexity" in shown
 
 
-def test_an_adapter_changes_the_scores():
+def test_name_in_a_path_serves_every_task_and_a_max_length_out_of_reach_is_named():
+    for subset, count in [("ARC-Easy", 1), ("ARC-Challenge", 2)]:
+        write_jsonl(f"{subset}.jsonl", EXPECTED["shipped"]["arc_easy"]["rows"][:count])
+    said = evaluate("--tasks", "arc_easy,arc_challenge", "--dataset", "{name}.jsonl", "--max-length", 9000)
+    assert [entry["rows"] for entry in summary("runs/eval-gpt2")["evaluation"]] == [1, 2]
+    assert "max_length is 9000, but gpt2 reads at most" in said.stderr
+
+
+def test_an_adapter_changes_the_scores_and_the_runs_compare():
     adapter = MODELS / "reference/gpt2/causal_lm"
     evaluate("--tasks", "ending", "--include-path", TASKS, "--output", "a")
     evaluate("--tasks", "ending", "--include-path", TASKS, "--output", "b", "--adapter", adapter)
     (base,), (tuned,) = summary("a")["evaluation"], summary("b")["evaluation"]
     assert tuned["target"] == adapter.name
     assert tuned["metrics"]["perplexity"] != base["metrics"]["perplexity"]
+    assert "ending" in drover("compare", "a", "b").stdout
 
 
 def test_a_classifier_is_scored_on_labelled_rows():

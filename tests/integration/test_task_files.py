@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from hub_server import running_hub
 from support import GPT2, MODELS, ROOT, drover, read_jsonl, summary, write_config, write_jsonl
 
 TASKS = ROOT / "tests/fixtures/tasks"
@@ -150,6 +151,7 @@ QUIZ |= {"doc_to_choice": ["a", "b"], "dataset": "rows.jsonl"}
         ({"doc_to_text": "{{ txet }}"}, ["rows.jsonl:1", "doc_to_text", "run.yaml:", "txet"]),
         ({"doc_to_target": "lable"}, ["rows.jsonl:1", "every row"]),
         ({"doc_to_choice": "{{ text }}"}, ["rows.jsonl:1", "neither a column nor a list"]),
+        ({"doc_to_choice": "{{ [text, other] }}"}, ["rows.jsonl:1", "a column that the row lacks"]),
         ({"doc_to_choice": ["a", ""], "target_delimiter": ""}, ["rows.jsonl:1", "adds no token"]),
         ({"num_fewshot": 3}, ["num_fewshot is 3", "only 2"]),
         ({"max_length": 2, "doc_to_choice": ["a", "zebras"]}, ["more than the max_length of 2"]),
@@ -185,3 +187,18 @@ def test_a_released_config_may_still_lend_anchors_from_evaluation():
         f"experiment: {{base_model: {GPT2}}}\nmnli_validation: *shared\n"
     )
     drover("run", "run.yaml", "--dry-run")
+
+
+def test_a_shipped_task_fetches_its_splits_from_the_hub(monkeypatch):
+    case = EXPECTED["shipped"]["arc_easy"]
+    card = {"configs": [{"config_name": name, "data_dir": name} for name in ["ARC-Challenge", "ARC-Easy"]]}
+    files = {"README.md": f"---\n{yaml.safe_dump(card)}---\n".encode(), "ARC-Challenge/test.jsonl": b"{}\n"}
+    for split, rows in [("test", case["rows"]), ("train", case["solved"])]:
+        files[f"ARC-Easy/{split}.jsonl"] = Path(write_jsonl("rows.jsonl", rows)).read_bytes()
+    with running_hub() as hub:
+        hub.publish("datasets/allenai/ai2_arc", files)
+        monkeypatch.setenv("HF_ENDPOINT", hub.url)
+        monkeypatch.setenv("no_proxy", "*")
+        monkeypatch.delenv("HF_HUB_OFFLINE")
+        evaluate(["arc_easy"], model=MODELS / "llama", num_fewshot=1)
+    assert_like_the_harness(entries()["arc_easy"], case["result"])
