@@ -10,11 +10,13 @@ enum {
     CLASSIFY = 1 << DROVER__TASK_OUTPUT__TASK_OUTPUT_CLASSIFY,
     MULTI_LABEL = 1 << DROVER__TASK_OUTPUT__TASK_OUTPUT_MULTI_LABEL,
     REGRESS = 1 << DROVER__TASK_OUTPUT__TASK_OUTPUT_REGRESS,
+    PAIRS = 1 << DROVER__TASK_OUTPUT__TASK_OUTPUT_PREFERENCE,
     LABELS = CLASSIFY | MULTI_LABEL,
 };
 
 const metric_info metric_table[METRIC_COUNT] = {
-    {METRIC_ACC, "acc", "mean", false, CHOICE | LIKELIHOOD | LABELS, CHOICE | LIKELIHOOD | LABELS},
+    {METRIC_ACC, "acc", "mean", false, CHOICE | LIKELIHOOD | LABELS | PAIRS,
+     CHOICE | LIKELIHOOD | LABELS | PAIRS},
     {METRIC_ACC_NORM, "acc_norm", "mean", false, CHOICE, CHOICE},
     {METRIC_ACC_BYTES, "acc_bytes", "mean", false, CHOICE, 0},
     {METRIC_ACC_MUTUAL_INFO, "acc_mutual_info", "mean", false, CHOICE, 0},
@@ -31,11 +33,14 @@ const metric_info metric_table[METRIC_COUNT] = {
     {METRIC_BLEU, "bleu", "bleu", false, GENERATE, 0},
     {METRIC_CHRF, "chrf", "chrf", false, GENERATE, 0},
     {METRIC_TER, "ter", "ter", true, GENERATE, 0},
-    {METRIC_LOSS, "loss", "mean", true, LIKELIHOOD | ROLLING | LABELS | REGRESS, LABELS},
+    {METRIC_LOSS, "loss", "mean", true, LIKELIHOOD | ROLLING | LABELS | REGRESS | PAIRS, LABELS | PAIRS},
     {METRIC_CALIBRATION_ERROR, "calibration_error", "calibration_error", true, CLASSIFY, CLASSIFY},
     {METRIC_PEARSON, "pearson", "pearson", false, REGRESS, REGRESS},
     {METRIC_SPEARMAN, "spearman", "spearman", false, REGRESS, REGRESS},
     {METRIC_RMSE, "rmse", "rmse", true, REGRESS, REGRESS},
+    {METRIC_REWARD_MARGIN, "reward_margin", "mean", false, PAIRS, PAIRS},
+    {METRIC_REWARD_CHOSEN, "reward_chosen", "mean", false, PAIRS, PAIRS},
+    {METRIC_REWARD_REJECTED, "reward_rejected", "mean", true, PAIRS, PAIRS},
 };
 
 const metric_info *metric_find(const char *name) {

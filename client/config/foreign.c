@@ -89,11 +89,15 @@ const config_foreign_key config_foreign_keys[] = {
     {"adam_beta2", "AdamW's beta2 is always 0.999", "0.999"},
     {"adam_epsilon", "AdamW's epsilon is always 1e-8", "1e-08"},
     {"optim_* adam_* *galore* *apollo* *badam* dion_* use_adam_mini use_muon", "the optimiser is always plain AdamW", "false"},
-    {"loss_type label_smoothing_factor neftune_noise_alpha *aux_loss_coef use_dft* *eaft* *asft*", "the loss is the task's own, without noise or smoothing", "nll false"},
+    {"loss_type label_smoothing_factor neftune_noise_alpha *aux_loss_coef use_dft* *eaft* *asft*", "the loss is the task's own, without noise or smoothing", "nll sigmoid false"},
     {"average_tokens_across_devices", "the loss is always the mean over a whole update's graded tokens", "true"},
     {"stage", "use a stage's `task`; `sft` and `pt` are `causal_lm`", "sft"},
-    {"rl rl_* trl beta pref_* dpo_* kto_* ppo_* orpo_* simpo_* cpo_* *reward_model* *ref_model* precompute_ref_* ld_alpha "
-     "label_smoothing loss_weights use_weighting f_*divergence_* discopop_tau center_rewards_* ebft", "there is no preference or reinforcement training", "false"},
+    {"rl", "`task: dpo` is the only kind of preference training; for practice on right answers, see a stage's `sampling`", "false"},
+    {"beta pref_beta dpo_beta rl_beta", "use `training.beta`, with `task: dpo`", NULL},
+    {"precompute_ref_*", "the reference's scores are always computed once, before training", "*"},
+    {"*ref_model*", "the reference is the model as the stage finds it, with its `init_adapter`", "false"},
+    {"rl_* trl pref_* dpo_* kto_* ppo_* orpo_* simpo_* cpo_* *reward_model* ld_alpha "
+     "label_smoothing loss_weights use_weighting f_*divergence_* discopop_tau center_rewards_* ebft", "the only preference loss is the plain one of `task: dpo`", "sigmoid false"},
     {"eval_strategy evaluation_strategy evals_per_epoch eval_delay eval_on_start do_eval", "a stage with an `eval_dataset` is scored before and after; `training.eval_steps` adds more", NULL},
     {"load_best_model_at_end", "use `training.keep_best`", "false"},
     {"early_stopping_steps", "use `training.early_stopping_patience`", NULL},

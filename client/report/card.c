@@ -62,6 +62,7 @@ static void write_training(const card_subject *subject, buffer *out) {
     add_figure(out, "Updates behind these weights", subject->stage, "kept_step", "%.0f");
     for (size_t i = 0; i < ARRAY_COUNT(KEYS); i++)
         add_setting(out, subject->training, KEYS[i]);
+    add_figure(out, "`beta`", subject->stage, "beta", "%g");
     add_setting(out, subject->experiment, "precision");
     add_setting(out, subject->experiment, "seed");
 }
@@ -162,6 +163,8 @@ static const char *describe_task(const json_t *stage) {
     const char *task = json_get_text(stage, "task", "");
     if (strcmp(task, "mnli") == 0)
         return "natural language inference, with a logit for each of its three labels";
+    if (strcmp(task, "dpo") == 0)
+        return "causal language modelling, by direct preference optimisation";
     if (strcmp(task, "regress") == 0)
         return "regression; its one logit is the score";
     if (json_is_true(json_object_get(stage, "multi_label")))

@@ -6,7 +6,19 @@
 #include "client/report/part.h"
 #include "common/curve.h"
 
-static const char *const METRICS[] = {"loss", "learning_rate", "grad_norm", "ips"};
+static const char *const METRICS[] = {"loss",
+                                      "learning_rate",
+                                      "grad_norm",
+                                      "ips",
+                                      "reward_chosen",
+                                      "reward_rejected",
+                                      "reward_margin",
+                                      "reward_accuracy",
+                                      "eval_reward_chosen",
+                                      "eval_reward_rejected",
+                                      "eval_reward_margin",
+                                      "eval_reward_accuracy"};
+enum { COMMON_METRICS = 4 }; /* The rest are left out of a stage that lacks them. */
 
 /* A stage's lines are together, so only one stage's curves are open at a time. */
 typedef struct {
@@ -20,7 +32,8 @@ static void end_stage(curve_reader *reader) {
         return;
     json_t *by_metric = json_object();
     for (size_t i = 0; i < ARRAY_COUNT(METRICS); i++)
-        reader->failed |= json_object_set_new(by_metric, METRICS[i], curve_json(&reader->curves[i])) != 0;
+        if (i < COMMON_METRICS || reader->curves[i].count > 0)
+            reader->failed |= json_object_set_new(by_metric, METRICS[i], curve_json(&reader->curves[i])) != 0;
     reader->failed |= json_object_set_new(reader->by_stage, json_string_value(reader->stage), by_metric) != 0;
     json_decref(reader->stage);
     memset(reader->curves, 0, sizeof reader->curves);

@@ -99,9 +99,12 @@ static void add_scalars(event_writer *writer, const char *group, uint64_t step, 
 static void add_update(void *user, const json_t *line) {
     event_writer *writer = user;
     writer->unix_s += json_get_double(line, "avg_batch_cost", 0);
-    add_scalars(
-        writer, json_get_text(line, "stage", "train"), (uint64_t)json_get_integer(line, "step", 0), line,
-        (const char *[]){"loss", "eval_loss", "learning_rate", "grad_norm", "ips", "peak_rss_mb", NULL});
+    add_scalars(writer, json_get_text(line, "stage", "train"), (uint64_t)json_get_integer(line, "step", 0),
+                line,
+                (const char *[]){"loss", "eval_loss", "learning_rate", "grad_norm", "ips", "peak_rss_mb",
+                                 "reward_chosen", "reward_rejected", "reward_margin", "reward_accuracy",
+                                 "eval_reward_chosen", "eval_reward_rejected", "eval_reward_margin",
+                                 "eval_reward_accuracy", NULL});
 }
 
 /* The updates that lie behind a stage's adapter; 0 for any other name. */

@@ -54,7 +54,10 @@ static drover_status read_choices(arena *memory, const task_field *field, const 
     drover_status status =
         json_is_string(value) && !list
             ? error_input(err, "doc_to_choice (%s) gives '%.200s', which is neither a column nor a list%s",
-                          field->node->where, json_string_value(value), strstr(json_string_value(value), "Undefined") ? "; Undefined stands for a column that the row lacks" : "")
+                          field->node->where, json_string_value(value),
+                          strstr(json_string_value(value), "Undefined")
+                              ? "; Undefined stands for a column that the row lacks"
+                              : "")
             : task_phrase_list(memory, field->key, list ? list : value, &out->choices, &out->choice_count,
                                err);
     json_decref(list);

@@ -35,4 +35,8 @@ drover_status plan_sweep(planner *p, drover_error *err);
 drover_status plan_stages(planner *p, drover_error *err);
 drover_status plan_evaluation(planner *p, drover_error *err);
 
+/* Plans the reference's scoring of a stage's held-out pairs, if it has any, and appends its jobs' indexes. It
+ * comes before that stage, and plan_evaluation leaves it out. */
+drover_status plan_reference_scoring(planner *p, uint32_t stage, buffer *jobs, drover_error *err);
+
 #endif

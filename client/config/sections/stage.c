@@ -8,7 +8,7 @@
 #include "client/config/sections/section.h"
 #include "common/log.h"
 
-static const char *const TASK_NAMES[] = {"causal_lm", "mnli", "classify", "regress", NULL};
+static const char *const TASK_NAMES[] = {"causal_lm", "mnli", "classify", "regress", "dpo", NULL};
 
 const char *config_task_name(config_task task) {
     return TASK_NAMES[task];
@@ -51,6 +51,8 @@ static const config_section training_section = SECTION(
     {FIELD(warmup_steps, KEY_COUNT, "Updates that warm up; below 1, a share."), .fallback = "0", RANGE(0, MANY), .fraction_key = "warmup_ratio"},
     {FIELD(weight_decay, KEY_NUMBER, "AdamW's weight decay."), .fallback = "0", RANGE(0, MANY)},
     {FIELD(max_grad_norm, KEY_NUMBER, "The norm that gradients are clipped to; 0 turns clipping off."), .fallback = "1", RANGE(0, 1e38)},
+    {FIELD(beta, KEY_NUMBER, "task: dpo: the scale of the rewards; a higher one keeps the model nearer its reference. By default 0.1."), RANGE(1e-6, 1e6),
+     .flags = KEY_NO_DEFAULT, .elsewhere = "pref_beta dpo_beta rl_beta"},
     {FIELD(shuffle, KEY_BOOL, "Take the rows in a new order each epoch."), .fallback = "true"},
     {FIELD(save_steps, KEY_COUNT, "Updates between checkpoints."), .fallback = "50", RANGE(1, MANY)},
     {FIELD(data_parallel, KEY_COUNT, "The most workers on one update."), .fallback = "1", RANGE(1, 1024)},
@@ -63,7 +65,7 @@ static const config_section training_section = SECTION(
 #define OWNER config_stage
 const config_section config_stage_section = SECTION(
     {FIELD(name, KEY_NAME, "The stage's name, and that of its folder."), .flags = KEY_REQUIRED},
-    {FIELD(task, KEY_WORD, "What is learnt: the next token, or by a head MNLI's labels, any labels or a score."), .fallback = "causal_lm", .words = TASK_NAMES},
+    {FIELD(task, KEY_WORD, "What is learnt: the next token, or by a head MNLI's labels, any labels or a score; or by dpo, which of two replies to prefer."), .fallback = "causal_lm", .words = TASK_NAMES},
     {FIELD(finetuning_type, KEY_WORD, "What trains: a LoRA adapter, or all of the model's own weights."), .fallback = "lora", WORDS("lora", "full")},
     {FIELD(frozen_layers, KEY_COUNT, "In a full stage: unless 0, the embeddings and this many of the lowest layers do not train."), .fallback = "0", RANGE(0, 65535)},
     {FIELD(add_tokens, KEY_LIST, "Tokens to add to the tokenizer, unless it has them. Their embeddings train."), OF(KEY_TEXT, .flags = KEY_NOT_EMPTY), .flags = KEY_DISTINCT},
@@ -83,6 +85,10 @@ static drover_status finish_training(config_loader *l, config_stage *stage) {
     config_training *t = &stage->training;
     if (t->micro_batch_size > t->batch_size)
         t->micro_batch_size = t->batch_size;
+    if (t->beta > 0 && stage->task != CONFIG_TASK_DPO)
+        return REFUSE(l, &t->beta, "beta is for task: dpo");
+    if (t->beta == 0 && stage->task == CONFIG_TASK_DPO)
+        t->beta = 0.1;
     if (t->warmup_steps && t->warmup_ratio > 0)
         return REFUSE(l, &t->warmup_steps, "give warmup_steps or warmup_ratio, not both");
     const void *evaluates = t->eval_steps                ? (const void *)&t->eval_steps
@@ -161,7 +167,9 @@ drover_status config_finish_stage(config_loader *l, size_t index) {
         return error_input(l->err, "%s: the stage '%s' needs the key 'dataset'", stage->where, stage->name);
     if (stage->template_text && stage->task != CONFIG_TASK_MNLI)
         return REFUSE(l, &stage->template_text, "template is for task: mnli; here, use the dataset's %s",
-                      stage->task == CONFIG_TASK_CAUSAL_LM ? "prompt and completion" : "text and text_pair");
+                      stage->task == CONFIG_TASK_DPO         ? "prompt, chosen and rejected"
+                      : stage->task == CONFIG_TASK_CAUSAL_LM ? "prompt and completion"
+                                                             : "text and text_pair");
     TRY(config_finish_task_dataset(l, stage->dataset, stage->task));
     TRY(config_finish_stage_rows(l, index));
     TRY(config_finish_task_dataset(l, stage->eval_dataset, stage->task));

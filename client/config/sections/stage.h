@@ -59,6 +59,7 @@ typedef struct {
     double warmup_ratio;   /* Of all steps, rounded up. */
     uint32_t warmup_steps; /* If not 0, warmup_ratio is 0. */
     double weight_decay, max_grad_norm;
+    double beta; /* 0 but for task: dpo. */
     bool shuffle;
     uint32_t save_steps, data_parallel;
     /* The rest need an eval_dataset. */
@@ -89,5 +90,9 @@ typedef CONFIG_LIST(config_stage) config_stages;
 
 /* As the key `task` has it. */
 const char *config_task_name(config_task task);
+
+static inline bool config_task_has_head(config_task task) {
+    return task != CONFIG_TASK_CAUSAL_LM && task != CONFIG_TASK_DPO;
+}
 
 #endif

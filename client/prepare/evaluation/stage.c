@@ -7,6 +7,7 @@
 
 #include "client/prepare/evaluation/classify.h"
 #include "client/prepare/stage/draft.h"
+#include "client/prepare/stage/preference.h"
 #include "common/mnli.h"
 #include "common/text.h"
 #include "proto/conventions.h"
@@ -48,7 +49,7 @@ static drover_status add_scorings(const stage_draft *draft, evaluation_scoring *
     scoring->precisions = (config_precisions){&precision, 1};
     scoring->worker_labels = &draft->config->labels;
     size_t reader = stage_draft_first_reader(draft, scoring->set);
-    first = reader > first ? reader : first;
+    first = reader > first && !scoring->set->pairs ? reader : first;
     for (size_t after = first || p->variant->stages->score_base ? first : 1; after <= last; after++) {
         Drover__Scoring *added;
         scoring->target = (uint32_t)after;
@@ -74,7 +75,8 @@ static drover_status add_text_task(preparer *p, Drover__Task *task, const exampl
         Drover__TaskRow *row = CODEC_NEW(&scratch, TaskRow, task_row);
         if (scratch.failed)
             break;
-        rows.rows[rows.n_rows++] = row;
+        if (!set->pairs || i % 2 == 0)
+            rows.rows[rows.n_rows++] = row;
         hasher_add(&digest, set->references[i], strlen(set->references[i]) + 1);
         hasher_add_u64(&digest, !replies && set->truncated ? set->lengths[i] : 0);
         if (replies) {
@@ -274,10 +276,42 @@ static void set_checks(Drover__StageJob *job, const config_training *training, D
     job->keep_best = training->keep_best;
 }
 
+/* Rewards are gains on the reference, so only the stage itself and those after it have any. Replies are held
+ * against the chosen ones. */
+static drover_status add_pairs(stage_draft *draft, const examples *set, arena *scratch, drover_error *err) {
+    preparer *p = draft->p;
+    size_t own = draft->spec->job->index;
+    Drover__Task *task = new_task(draft, DROVER__TASK_OUTPUT__TASK_OUTPUT_PREFERENCE);
+    uint32_t *counts = ARENA_NEW(scratch, uint32_t, examples_rows(set));
+    if (!task || !counts)
+        return error_memory(err);
+    for (size_t i = 0; i < examples_rows(set); i++)
+        counts[i] = 2;
+    task->beta = draft->config->training.beta;
+    evaluation_scoring scoring = {.shard_rows = PREFERENCE_SHARD_PAIRS, .set = set, .request_counts = counts};
+    Drover__Blob *rows = NULL;
+    TRY(add_text_task(p, task, set, set->count, false, &scoring.task, err));
+    Drover__TasksSpec *spec = p->variant->evaluation;
+    size_t reference = spec->n_scorings;
+    TRY(add_scorings(draft, &scoring, own, p->config->stages.count, &rows, err));
+    spec->scorings[reference]->is_reference = true;
+    if (draft->config->training.eval_steps)
+        set_checks(draft->spec->job, &draft->config->training, rows);
+    examples chosen;
+    TRY(stage_preference_chosen(set, scratch, &chosen, err));
+    return add_replies(draft, &chosen, err);
+}
+
 static drover_status prepare_evaluation(stage_draft *draft, examples *set, drover_error *err) {
     const config_stage *stage = draft->config;
     TRY(stage_draft_load(draft, stage->eval_dataset, true, set, err));
     TRY(draft->p->variant->evaluation ? DROVER_OK : add_targets(draft, err));
+    if (set->pairs) {
+        arena scratch = {0};
+        drover_status status = add_pairs(draft, set, &scratch, err);
+        arena_free(&scratch);
+        return status;
+    }
     evaluation_scoring scoring = {.shard_rows = EVALUATION_LOSS_ROWS, .set = set};
     Drover__Blob *rows = NULL;
     TRY(add_task(draft, set, &scoring, err));

@@ -123,8 +123,8 @@ static drover_status add_scoring(adding *a, const evaluation_target *target, con
                         a->spec->message->name, set.truncated, a->questions.rows.n_rows,
                         max_length(a->spec, target), target->name);
     if (a->spec->settings->max_length > max_length(a->spec, target))
-        evaluation_warn(a->p, "max_length is %u, but %s reads at most %u tokens", a->spec->settings->max_length,
-                        target->name, max_length(a->spec, target));
+        evaluation_warn(a->p, "max_length is %u, but %s reads at most %u tokens",
+                        a->spec->settings->max_length, target->name, max_length(a->spec, target));
     if (a->p->preview)
         show_counts(a, target, &set);
     return evaluation_add_scoring(a->p, &scoring, NULL, a->err);

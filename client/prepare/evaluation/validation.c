@@ -62,7 +62,7 @@ static drover_status choose_scorer(preparer *p, const evaluation_target *target,
                            .template_text = section->template_text ? section->template_text : remembered};
     /* A stage that trains on text is judged by its text, whatever classifier an earlier stage left it. */
     const model_usage *usage = target->usage;
-    if (target->stage && target->stage->task == CONFIG_TASK_CAUSAL_LM)
+    if (target->stage && !config_task_has_head(target->stage->task))
         TRY(preparer_usage(p, target->model, NULL, -1, &usage, err));
     bool by_prompt = section->scoring == CONFIG_SCORING_AUTO
                          ? usage->head.count == 0 && target->model->info->kind == DROVER_MODEL_DECODER

@@ -116,7 +116,7 @@ static drover_status add_generation_settings(stage_draft *draft, int32_t trained
     for (size_t i = 0; i < info->stop_token_count; i++)
         add_stop_token(usage, tokens, info->stop_tokens[i]);
     add_stop_token(usage, tokens, drover_tokenizer_special_id(usage->tokenizer, DROVER_TOKEN_EOS));
-    if (draft->config->task != CONFIG_TASK_CAUSAL_LM)
+    if (config_task_has_head(draft->config->task))
         return DROVER_OK;
     json_t *settings;
     TRY(usage_read_object(&draft->side_files, USAGE_GENERATION_FILE, &settings, err));
@@ -155,7 +155,7 @@ drover_status stage_draft_remember(stage_draft *draft, const examples *set, drov
     char commit[BASE_COMMIT_BYTES];
     if (p->config->experiment.base_model.source[0] != '/' && base_commit(&draft->base->files, commit))
         spec->base_revision = arena_strdup(p->memory, commit);
-    if (draft->config->task == CONFIG_TASK_CAUSAL_LM)
+    if (!config_task_has_head(draft->config->task))
         remember_prompt(draft, set);
     draft->usage->max_length = stage_draft_max_length(draft);
     TRY(arena_status(p->memory, err));

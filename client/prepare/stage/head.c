@@ -161,10 +161,10 @@ static drover_status refuse_lm_head(const stage_draft *draft, drover_error *err)
 
 drover_status stage_draft_read_training(stage_draft *draft, examples *set, drover_error *err) {
     const config_stage *stage = draft->config;
-    if (stage->task == CONFIG_TASK_CAUSAL_LM) {
+    if (!config_task_has_head(stage->task)) {
         if (stage->init_adapter.name && draft->offered.count && draft->offered_is_own)
-            stage_draft_warn(draft, "the head of %s is left out, as a causal_lm stage has none",
-                             stage->init_adapter.name);
+            stage_draft_warn(draft, "the head of %s is left out, as a %s stage has none",
+                             stage->init_adapter.name, config_task_name(stage->task));
         /* The model's own classifier stays beneath an adapter, but a full stage leaves it behind. */
         if (draft->adapter && draft->tuned)
             draft->usage->head = draft->tuned->head;

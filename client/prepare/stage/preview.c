@@ -5,6 +5,7 @@
 
 #include "client/prepare/stage/draft.h"
 #include "client/prepare/stage/mix.h"
+#include "client/prepare/stage/preference.h"
 #include "common/text.h"
 
 /* A layer's number ends a run of digits that follows a dot, as in "h.11.attn". */
@@ -105,6 +106,7 @@ static void list_evaluation(buffer *out, const stage_draft *draft) {
     buffer_printf(out, "  evaluation  %s rows, by loss%s", text_from_count(count, rows),
                   draft->config->eval_dataset->exact_match ? " and exact match"
                   : task == CONFIG_TASK_CLASSIFY           ? ", accuracy and F1"
+                  : task == CONFIG_TASK_DPO                ? ", rewards and accuracy"
                   : task == CONFIG_TASK_REGRESS            ? " and correlation"
                                                            : "");
     if (spec->job->eval_steps)
@@ -152,7 +154,7 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
     buffer_printf(out, "  parameters  %s trainable, %.2f%% of the base\n",
                   text_from_count(spec->trainable_parameters, a),
                   100.0 * (double)spec->trainable_parameters / (double)draft->base->info->parameters);
-    buffer_printf(out, "  rows        %s (%s); %u truncated, %u dropped\n", text_from_count(set->count, a),
+    buffer_printf(out, "  rows        %s (%s); %u truncated, %u dropped\n", text_from_count(spec->rows, a),
                   set->shape, spec->truncated, spec->dropped);
     stage_draft_list_parts(draft, out);
     buffer_printf(out, "  tokens      %s", text_from_count(set->token_count, a));
@@ -163,6 +165,8 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
                   job->micro_batch_size);
     if (spec->max_helpers)
         buffer_printf(out, "  workers     up to %u on each update\n", spec->max_helpers + 1);
+    if (job->preference)
+        stage_preference_preview(draft);
     buffer_printf(out, "  memory      about %s a worker\n", text_from_bytes(spec->memory_bytes, c));
     if (job->full)
         list_sizes(out, spec);
@@ -197,5 +201,10 @@ drover_status stage_draft_preview(const stage_draft *draft, const examples *set,
     buffer_printf(out, "  The first example%s:\n%s\n\n",
                   set->labels ? "" : ", with its graded tokens in [[ ]]", first);
     free(first);
+    if (set->pairs) {
+        TRY(examples_render(set, 1, draft->usage->tokenizer, &first, err));
+        buffer_printf(out, "  And with its rejected reply:\n%s\n\n", first);
+        free(first);
+    }
     return stage_draft_show_parts(draft, set, out, err);
 }

@@ -8,6 +8,7 @@
 #include "client/prepare/needs.h"
 #include "client/prepare/stage/draft.h"
 #include "client/prepare/stage/mix.h"
+#include "client/prepare/stage/preference.h"
 #include "proto/stage.h"
 
 /* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and the best so far or the
@@ -31,7 +32,7 @@ static drover_status check_model(const stage_draft *draft, drover_error *err) {
     if (info->kind == DROVER_MODEL_ENCODER_DECODER)
         return error_input(err, "%s: %s is a %s model, which can be validated but not trained", stage->where,
                            name, info->family);
-    if (info->kind == DROVER_MODEL_ENCODER && stage->task == CONFIG_TASK_CAUSAL_LM)
+    if (info->kind == DROVER_MODEL_ENCODER && !config_task_has_head(stage->task))
         return error_input(err, "%s: %s is an encoder, so its stages need task: mnli, classify or regress",
                            stage->where, name);
     if (info->kind == DROVER_MODEL_ENCODER && stage->template_text)
@@ -108,7 +109,7 @@ static void drop_adapters(stage_draft *draft) {
 static drover_status prepare_adapter(stage_draft *draft, drover_error *err) {
     const config_stage *stage = draft->config;
     draft->spec->job->continues = draft->offered_is_own = stage->mode == CONFIG_MODE_CONTINUE;
-    bool after_head = draft->spec->job->index > 0 && stage[-1].task != CONFIG_TASK_CAUSAL_LM;
+    bool after_head = draft->spec->job->index > 0 && config_task_has_head(stage[-1].task);
     draft->offered = after_head ? draft->usage[-1].head : (classify_labels){0};
     if (!stage->init_adapter.name)
         TRY(stage_draft_open_tokenizer(draft, NULL, err));
@@ -192,14 +193,15 @@ static void measure_adapter(stage_draft *draft, uint64_t tokens) {
 static drover_status set_needs(stage_draft *draft, const examples *set, drover_error *err) {
     const config_training *training = &draft->config->training;
     Drover__StageSpec *spec = draft->spec;
-    uint64_t tokens = drover_training_tokens(stage_draft_most_tokens(set, training->micro_batch_size),
-                                             stage_draft_most_tokens(set, 1));
+    size_t width = set->pairs ? 2 : 1, rows = examples_rows(set);
+    uint64_t tokens = drover_training_tokens(stage_draft_most_tokens(set, width * training->micro_batch_size),
+                                             stage_draft_most_tokens(set, width));
     if (spec->job->full)
         TRY(measure_full(draft, tokens, err));
     else
         measure_adapter(draft, tokens);
 
-    uint64_t batch = training->batch_size < set->count ? training->batch_size : set->count;
+    uint64_t batch = training->batch_size < rows ? training->batch_size : rows;
     uint32_t micro_batches = (uint32_t)pieces(batch, training->micro_batch_size);
     spec->max_helpers =
         (training->data_parallel < micro_batches ? training->data_parallel : micro_batches) - 1;
@@ -221,10 +223,12 @@ static drover_status prepare_training(stage_draft *draft, examples *set, drover_
     TRY(stage_draft_remember(draft, set, err));
     TRY(preparer_add_examples(draft->p, set, &spec->job->examples, err));
     TRY(stage_draft_check_tokens(draft, set, err));
-    spec->rows = (uint32_t)set->count;
+    spec->rows = (uint32_t)examples_rows(set);
     spec->truncated = (uint32_t)set->truncated;
-    spec->dropped = (uint32_t)(set->rows - set->count);
-    set_schedule(spec->job, &draft->config->training, set->count);
+    spec->dropped = (uint32_t)(set->rows - spec->rows);
+    set_schedule(spec->job, &draft->config->training, spec->rows);
+    if (draft->config->task == CONFIG_TASK_DPO)
+        TRY(stage_preference_prepare(draft, set, err));
     TRY(set_needs(draft, set, err));
     if (draft->config->eval_dataset)
         TRY(stage_draft_evaluation(draft, err));

@@ -224,6 +224,7 @@ function trainingSection(part) {
       stageTable(summary.stages),
       partsTable(summary.stages),
       optimiserCharts(spans),
+      preferenceSection(spans),
       forgettingTable(summary),
       stageClassifiers(summary),
       sampleTables(summary),

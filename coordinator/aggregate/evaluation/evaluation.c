@@ -3,6 +3,7 @@
 
 #include "coordinator/aggregate/evaluation/judge.h"
 #include "coordinator/aggregate/evaluation/merge.h"
+#include "coordinator/aggregate/evaluation/preference.h"
 #include "coordinator/aggregate/evaluation/released.h"
 #include "coordinator/aggregate/evaluation/sections.h"
 #include "proto/conventions.h"
@@ -79,7 +80,7 @@ static void warn_of_piece(aggregator *a, const piece *p) {
 }
 
 static drover_status gather_piece(aggregator *a, const evaluation_input *in, const aggregate_use *uses,
-                                  size_t count, piece *p, drover_error *err) {
+                                  size_t count, const piece *first, piece *p, drover_error *err) {
     TRY(open_piece(a, in, uses->place, p, err));
     size_t finished = 0;
     for (size_t i = 0; i < count; i++)
@@ -104,6 +105,9 @@ static drover_status gather_piece(aggregator *a, const evaluation_input *in, con
         aggregator_warn(a, "the loss of %s is not finite", p->title);
         return DROVER_OK;
     }
+    if (p->task->output == DROVER__TASK_OUTPUT__TASK_OUTPUT_PREFERENCE &&
+        !preference_find_reference(p, first))
+        return DROVER_OK;
     TRY(judge_piece(p, a->memory, err));
     warn_of_piece(a, p);
     return DROVER_OK;
@@ -146,7 +150,7 @@ drover_status aggregate_evaluation(aggregator *a, drover_error *err) {
         while (end < in.use_count && same_piece(&in.uses[start], &in.uses[end]))
             end++;
         piece *p = &pieces[all.count++];
-        drover_status status = gather_piece(a, &in, in.uses + start, end - start, p, err);
+        drover_status status = gather_piece(a, &in, in.uses + start, end - start, pieces, p, err);
         if (status != DROVER_OK && status != DROVER_ERROR_INPUT)
             return status;
         if (status != DROVER_OK && error_wrap(err, "%s", p->title) != DROVER_OK)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "coordinator/aggregate/evaluation/filters.h"
+#include "coordinator/aggregate/evaluation/preference.h"
 #include "coordinator/aggregate/evaluation/translation.h"
 
 #define OUTPUT(name) DROVER__TASK_OUTPUT__TASK_OUTPUT_##name
@@ -166,7 +167,7 @@ static double class_brier_score(const piece *p, size_t row) {
         uint32_t class = p->logit_classes[i];
         double probability = 0;
         for (; i < p->answers.logit_count && p->logit_classes[i] == class; i++)
-            probability += exp(log_probs[i]);
+            probability += exp((double)log_probs[i]);
         error += probability * (probability - 2 * ((int32_t) class == p->classes[row].label));
     }
     return error;
@@ -244,6 +245,7 @@ static bool row_fits(const piece *p, size_t index) {
         return p->answers.loglikelihoods && row->n_choices > 0 &&
                requests >= row->n_choices * (asks_for(p->task, METRIC_ACC_MUTUAL_INFO) ? 2 : 1);
     case OUTPUT(LOGLIKELIHOOD): return p->answers.loglikelihoods && requests == 1;
+    case OUTPUT(PREFERENCE): return p->answers.loglikelihoods && requests == 2;
     case OUTPUT(LOGLIKELIHOOD_ROLLING): return p->answers.loglikelihoods;
     case OUTPUT(GENERATE_UNTIL): return p->answers.replies && requests > 0;
     default: return p->answers.logits && requests == 1 && (row->genre == 0 || row->genre < p->task->n_genres);
@@ -283,6 +285,7 @@ static void row_terms(judge *j, size_t row, double *terms) {
     case OUTPUT(CLASSIFY): class_terms(j, row, terms); break;
     case OUTPUT(MULTI_LABEL): multi_label_terms(j, row, terms); break;
     case OUTPUT(REGRESS): score_terms(j, row, terms); break;
+    case OUTPUT(PREFERENCE): preference_terms(j->p, row, j->kind, terms); break;
     default: likelihood_terms(j, row, terms); break;
     }
 }

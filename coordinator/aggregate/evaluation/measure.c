@@ -20,6 +20,9 @@ size_t measure_width(const metric_info *metric, bool multi_label) {
     switch (metric->kind) {
     case METRIC_BRIER_SCORE:
     case METRIC_PERPLEXITY:
+    case METRIC_REWARD_MARGIN:
+    case METRIC_REWARD_CHOSEN:
+    case METRIC_REWARD_REJECTED:
     case METRIC_RMSE: return 1;
     case METRIC_BLEU:
     case METRIC_CHRF:

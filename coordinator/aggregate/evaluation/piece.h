@@ -27,6 +27,7 @@ typedef struct {
     uint32_t *logit_sources; /* [answers.logit_count]: its place among the classifier's own */
     char **class_names;      /* The task's labels, then any others that the classifier has. */
     size_t class_count;
+    const double *reference; /* For pairs: the reference's log-likelihood of each request. */
 
     /* Judged. A piece with no measures has no row to score. */
     bool judged;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "coordinator/aggregate/evaluation/judge.h"
+#include "coordinator/aggregate/evaluation/preference.h"
 #include "coordinator/aggregate/figures.h"
 
 #define OUTPUT(name) DROVER__TASK_OUTPUT__TASK_OUTPUT_##name
@@ -10,7 +11,7 @@
 const char *samples_output_name(Drover__TaskOutput output) {
     static const char *const names[] = {"multiple_choice", "loglikelihood", "loglikelihood_rolling",
                                         "generate_until",  "classify",      "multi_label",
-                                        "regress"};
+                                        "regress",         "preference"};
     return names[output];
 }
 
@@ -184,7 +185,9 @@ json_t *samples_terms(const piece *p, size_t place) {
 static json_t *row_line(const piece *p, size_t row) {
     json_t *line = json_pack("{so}", "index", figures_count(row));
     if (p->answers.loglikelihoods) {
-        figures_merge(&line, p->classes ? choices_line(p, row) : likelihood_line(p, row));
+        figures_merge(&line, p->reference ? preference_line(p, row)
+                             : p->classes ? choices_line(p, row)
+                                          : likelihood_line(p, row));
         return line;
     }
     figures_merge(&line, p->answers.replies ? reply_line(p, row) : logits_line(p, row));

@@ -5,6 +5,7 @@
 #include "coordinator/aggregate/aggregator.h"
 #include "coordinator/aggregate/figures.h"
 #include "coordinator/aggregate/stage/mix.h"
+#include "coordinator/aggregate/stage/preference.h"
 #include "proto/conventions.h"
 
 #define ADAPTER_CONFIG "adapter_config.json"
@@ -106,6 +107,7 @@ static const char *task_name(Drover__StageTask task) {
     case DROVER__STAGE_TASK__STAGE_TASK_CAUSAL_LM: return "causal_lm";
     case DROVER__STAGE_TASK__STAGE_TASK_MNLI: return "mnli";
     case DROVER__STAGE_TASK__STAGE_TASK_REGRESS: return "regress";
+    case DROVER__STAGE_TASK__STAGE_TASK_DPO: return "dpo";
     default: return "classify";
     }
 }
@@ -144,6 +146,8 @@ static drover_status add_entry(aggregator *a, const Drover__StageSpec *spec, con
                                drover_error *err) {
     json_t *entry = new_entry(spec, job);
     drover_status status = job->result ? add_result(a, spec, job, &entry, err) : DROVER_OK;
+    if (status == DROVER_OK && spec->job->preference)
+        status = aggregate_preference(a, spec->job->preference, job, &entry, err);
     if (json_array_append_new(json_object_get(a->summary, "stages"), entry) != 0 && status == DROVER_OK)
         return error_memory(err);
     return status;

@@ -81,7 +81,7 @@ static Drover__Job *new_job(planner *p, const Drover__Scoring *s, const uint32_t
 }
 
 static drover_status add_shard(planner *p, const request_shards *shards,
-                               const uint32_t place[REQUESTS_PLACES], drover_error *err) {
+                               const uint32_t place[REQUESTS_PLACES], uint32_t *added, drover_error *err) {
     const Drover__TasksSpec *spec = p->variant->evaluation;
     const Drover__Scoring *s = spec->scorings[place[REQUESTS_SCORING]];
     const Drover__TaskTarget *target = spec->targets[s->target];
@@ -96,7 +96,8 @@ static drover_status add_shard(planner *p, const request_shards *shards,
 
     size_t index = place[REQUESTS_SHARD];
     shard->model = model;
-    shard->adapter = target->adapter;
+    shard->adapter =
+        s->is_reference ? p->variant->stages->stages[target->stage]->job->init_adapter : target->adapter;
     shard->requests = s->requests;
     shard->numbers = shards->numbers + shards->starts[index];
     shard->n_numbers = shards->starts[index + 1] - shards->starts[index];
@@ -114,7 +115,7 @@ static drover_status add_shard(planner *p, const request_shards *shards,
         job->n_parents = 1;
     }
     planner_prefer_model(p, job, target->model);
-    return planner_add(p, job, place, REQUESTS_PLACES, NULL, err);
+    return planner_add(p, job, place, REQUESTS_PLACES, added, err);
 }
 
 /* A precision's jobs stand together, so that a worker loads each model once. */
@@ -125,11 +126,29 @@ static drover_status add_target(planner *p, uint32_t target, const request_shard
     for (uint32_t precision = 0; more; precision++) {
         more = false;
         for (uint32_t i = 0; i < spec->n_scorings; i++) {
-            if (spec->scorings[i]->target != target || precision >= spec->scorings[i]->n_precisions)
+            if (spec->scorings[i]->target != target || spec->scorings[i]->is_reference ||
+                precision >= spec->scorings[i]->n_precisions)
                 continue;
             more = true;
             for (uint32_t shard = 0; shard < shards[i].rows.count; shard++)
-                TRY(add_shard(p, &shards[i], (uint32_t[]){i, precision, shard}, err));
+                TRY(add_shard(p, &shards[i], (uint32_t[]){i, precision, shard}, NULL, err));
+        }
+    }
+    return DROVER_OK;
+}
+
+drover_status plan_reference_scoring(planner *p, uint32_t stage, buffer *jobs, drover_error *err) {
+    const Drover__TasksSpec *spec = p->variant->evaluation;
+    TRY(spec ? check_spec(p, err) : DROVER_OK);
+    for (uint32_t i = 0; spec && i < spec->n_scorings; i++) {
+        const Drover__Scoring *s = spec->scorings[i];
+        if (!s->is_reference || spec->targets[s->target]->stage != stage || !s->n_precisions)
+            continue;
+        request_shards shards;
+        TRY(divide(p, s, &shards, err));
+        for (uint32_t shard = 0, added; shard < shards.rows.count; shard++) {
+            TRY(add_shard(p, &shards, (uint32_t[]){i, 0, shard}, &added, err));
+            buffer_append(jobs, &added, sizeof added);
         }
     }
     return DROVER_OK;

@@ -10,9 +10,11 @@
 typedef struct {
     job_context *job;
     const Drover__RequestJob *spec;
-    drover_model *model;     /* With the adapter attached. */
-    drover_adapter *adapter; /* NULL if there is none. */
-    drover_example *rows;    /* [count] */
+    drover_model *model;            /* With the adapter attached. */
+    drover_adapter *adapter;        /* NULL if there is none. */
+    drover_adapter *second_adapter; /* The job's, over its stage's: a reference's init_adapter. */
+    const Drover__Result *stage;    /* Its parent, or NULL. */
+    drover_example *rows;           /* [count] */
     size_t count;
     Drover__Answers answers; /* Its lists are in the job's memory. */
 

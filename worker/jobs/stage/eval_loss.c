@@ -8,6 +8,7 @@ enum { PIECE_TOKENS = 1024 };
 
 typedef struct {
     double loss, targets;
+    stage_rewards rewards;
 } totals;
 
 /* Overwrites the logits. The engine's log_softmax has the same bytes on every machine, as libm has not. */
@@ -58,7 +59,14 @@ static drover_status add_by_tokens(const stage_setup *stage, const drover_exampl
     return status;
 }
 
-drover_status stage_eval_loss(const stage_setup *stage, double *loss, drover_error *err) {
+static drover_status add_by_pairs(const stage_setup *stage, const drover_example *rows, size_t count,
+                                  totals *sum, drover_error *err) {
+    sum->targets += (double)count;
+    return stage_preference_evaluate(stage, rows, count, &sum->loss, &sum->rewards, err);
+}
+
+drover_status stage_eval_loss(const stage_setup *stage, double *loss, stage_rewards *rewards,
+                              drover_error *err) {
     const stage_rows *rows = &stage->eval_rows;
     bool by_head = stage_task(stage->spec->task) != DROVER_TASK_CAUSAL_LM;
     totals sum = {0};
@@ -67,8 +75,12 @@ drover_status stage_eval_loss(const stage_setup *stage, double *loss, drover_err
             return error_set(err, DROVER_ERROR_INTERRUPTED, "the evaluation was interrupted");
         for (size_t tokens = 0; end < rows->count && tokens < PIECE_TOKENS; end++)
             tokens += rows->items[end].length;
-        TRY((by_head ? add_by_head : add_by_tokens)(stage, rows->items + start, end - start, &sum, err));
+        TRY((stage->spec->preference ? add_by_pairs
+             : by_head               ? add_by_head
+                                     : add_by_tokens)(stage, rows->items + start, end - start, &sum, err));
     }
     *loss = sum.loss / sum.targets;
+    *rewards = (stage_rewards){sum.rewards.chosen / sum.targets, sum.rewards.rejected / sum.targets,
+                               sum.rewards.accuracy / sum.targets};
     return DROVER_OK;
 }

@@ -2,10 +2,11 @@
 #ifndef DROVER_WORKER_JOBS_STAGE_EVAL_LOSS_H
 #define DROVER_WORKER_JOBS_STAGE_EVAL_LOSS_H
 
-#include "worker/jobs/stage/setup.h"
+#include "worker/jobs/stage/preference.h"
 
 /* The training loss's mean, without dropout, summed in the rows' order. DROVER_ERROR_INTERRUPTED if the job
  * is stopped on the way. */
-drover_status stage_eval_loss(const stage_setup *stage, double *loss, drover_error *err);
+drover_status stage_eval_loss(const stage_setup *stage, double *loss, stage_rewards *rewards,
+                              drover_error *err);
 
 #endif

@@ -8,6 +8,7 @@
 #include "proto/conventions.h"
 #include "worker/jobs/inputs.h"
 #include "worker/jobs/outputs.h"
+#include "worker/jobs/stage/preference.h"
 
 #define OWN "own/"
 #define FROZEN "frozen/"
@@ -98,7 +99,7 @@ static drover_status describe_head(const Drover__StageJob *spec, bool from_answe
  */
 static drover_status settle_head(stage_setup *stage, drover_error *err) {
     const Drover__StageJob *spec = stage->spec;
-    if (stage_task(spec->task) == DROVER_TASK_CAUSAL_LM)
+    if (stage_task(spec->task) == DROVER_TASK_CAUSAL_LM || spec->preference)
         return drover_adapter_set_head(stage->own, NULL, err);
     if (head_fits(stage->own, spec))
         return DROVER_OK;
@@ -143,6 +144,8 @@ static drover_status load_rows(stage_setup *stage, const Drover__Blob *blob, sta
     size_t width = problem_type(spec) == DROVER_PROBLEM_SINGLE_LABEL ? 0 : spec->n_labels;
     TRY(inputs_load_targets(stage->job, blob, width, job_memory(stage->job), &rows->items, &rows->count,
                             &rows->targets, err));
+    if (spec->preference)
+        return stage_preference_pair_up(stage, rows, err);
     int32_t places[MNLI_LABELS];
     bool renumber = spec->task == DROVER__STAGE_TASK__STAGE_TASK_MNLI && stage->own &&
                     find_mnli_labels(stage->own, places);
@@ -167,7 +170,8 @@ static drover_status start_trainer(stage_setup *stage, drover_error *err) {
                                           .total_steps = spec->steps,
                                           .warmup_steps = spec->warmup_steps,
                                           .weight_decay = spec->weight_decay,
-                                          .max_grad_norm = spec->max_grad_norm};
+                                          .max_grad_norm = spec->max_grad_norm,
+                                          .beta = spec->preference ? spec->preference->beta : 0};
     TRY(drover_trainer_create(stage->model, &options, &stage->trainer, err));
     if (stage->rows.targets)
         drover_trainer_set_targets(stage->trainer, stage->rows.targets, stage->rows.count);

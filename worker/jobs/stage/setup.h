@@ -10,7 +10,8 @@
 typedef struct {
     drover_example *items;
     size_t count;
-    const float *targets; /* [count, labels] for several labels a row, or a score; else NULL. */
+    const float
+        *targets; /* [count, labels] for several labels a row, a score, or a pair's reference; else NULL. */
 } stage_rows;
 
 typedef struct {

@@ -29,6 +29,7 @@ typedef struct {
     stage_team_report team;
     double reader_s, batch_s;
     double eval_loss; /* NaN if there was no evaluation. */
+    stage_rewards eval_rewards;
 } update;
 
 static uint64_t steps_done(const training *t) {
@@ -61,7 +62,7 @@ static bool is_evaluated(const Drover__StageJob *spec, uint64_t step) {
 static drover_status evaluate(training *t, update *u, drover_error *err) {
     const stage_setup *stage = t->stage;
     uint64_t step = steps_done(t);
-    TRY(stage_eval_loss(stage, &u->eval_loss, err));
+    TRY(stage_eval_loss(stage, &u->eval_loss, &u->eval_rewards, err));
     if (!isfinite(u->eval_loss))
         return error_set(err, DROVER_ERROR_FAILED, "the evaluation loss is not finite after step %llu",
                          (unsigned long long)step);
@@ -94,6 +95,12 @@ static drover_status add_line(const training *t, const update *u, drover_error *
     append_count(&line, "targets", batches->targets);
     if (!isnan(u->eval_loss))
         append_real(&line, "eval_loss", u->eval_loss);
+    if (t->stage->spec->preference)
+        stage_preference_append(
+            &line, "",
+            &(stage_rewards){u->report.chosen_reward, u->report.rejected_reward, u->report.accuracy});
+    if (t->stage->spec->preference && !isnan(u->eval_loss))
+        stage_preference_append(&line, "eval_", &u->eval_rewards);
     if (job_spec(t->stage->job)->max_helpers) {
         append_count(&line, "helped_micro_batches", u->team.helped);
         append_count(&line, "exchanged_bytes", u->team.exchanged_bytes);
