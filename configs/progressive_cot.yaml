@@ -21,6 +21,7 @@ progressive_stages:
       sort_by: lines(answer)
       limit: 440
       answer_pattern: '#### *(-?[0-9][0-9,]*(?:\.[0-9]+)?)'
+      as_numbers: true
       max_new_tokens: 256
     adapter_config: &adapter
       r: 8

@@ -29,7 +29,9 @@ def model_blobs():
 
 def results(summary):
     files = [*Path("out").glob("validation/*/*"), *Path("out").glob("evaluation/*/*")]
-    lines = {str(p.relative_to("out")): [json.loads(line) for line in p.read_text().splitlines()] for p in files}
+    lines = {
+        str(p.relative_to("out")): [json.loads(line) for line in p.read_text().splitlines()] for p in files
+    }
     return {"summary": {key: summary[key] for key in KEYS}, "files": lines}
 
 
@@ -49,7 +51,9 @@ def stop_among_shards(cluster, run, worker):
     """Until the trained target has some of its shards, but not all."""
     while True:
         send(worker.pid, signal.SIGSTOP)
-        shards = [job["status"] for job in cluster.ask("status", run)["job_list"] if "validate judge" in job["name"]]
+        shards = [
+            job["status"] for job in cluster.ask("status", run)["job_list"] if "validate judge" in job["name"]
+        ]
         assert set(shards) != {"succeeded"}, "it ended too soon; record again"
         if "succeeded" in shards:
             return worker.end()

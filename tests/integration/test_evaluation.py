@@ -289,6 +289,17 @@ def test_cut_replies_are_counted_and_the_dry_run_warns_of_long_references():
     assert cell("s", "s")["cut"] == cut > 0 and f"{cut} of the 3 replies" in done.stderr
 
 
+@pytest.mark.parametrize(
+    "as_numbers, matches", [(False, [True, False, False, False]), (True, [True, True, True, False])]
+)
+def test_answers_can_be_compared_as_numbers(as_numbers, matches):
+    scored = [{"prompt": "is", "completion": answer} for answer in ["1000", "1,000", "$1000.00", "1,00"]]
+    keys = {"eval_dataset": {"exact_match": True, "as_numbers": as_numbers, "max_new_tokens": 6}}
+    adapter = {"r": 16, "target_modules": ["c_attn", "c_fc", "lm_head"]}
+    run_stages(stage("s", scored[:1], scored, adapter, {"max_steps": 100, "learning_rate": 0.02}, **keys))
+    assert [line["match"] for line in read_jsonl("out/evaluation/s/s.jsonl")] == matches
+
+
 def test_a_chats_saved_reply_shows_its_conversation_and_the_last_reply_is_scored():
     model = shutil.copytree(MODELS / "gpt2", "model")
     Path(model, "chat_template.jinja").write_text(

@@ -201,7 +201,7 @@ static drover_status add_replies(stage_draft *draft, const examples *set, drover
     requests_find_answers(task, dataset->answer_pattern, draft->p->memory);
     Drover__Metric *match = requests_add_metric(task, "exact_match", draft->p->memory);
     TRY(arena_status(draft->p->memory, err));
-    match->as_numbers = false;
+    match->as_numbers = dataset->as_numbers;
     uint32_t index;
     TRY(add_text_task(draft->p, task, set, count, !dataset->exact_match, &index, err));
     return add_prompts(draft, set, count, index, err);

@@ -169,7 +169,7 @@ void groups_write_difference(const json_t *comparison, const char *a, const char
                       scale * json_number_value(json_array_get(interval, 1)));
     }
     if (share)
-        buffer_printf(out, "%.0f rows gained, %.0f lost; ", figures_get(comparison, "gained"),
+        buffer_printf(out, "rows: %.0f gained, %.0f lost; ", figures_get(comparison, "gained"),
                       figures_get(comparison, "lost"));
     buffer_printf(out, "p = %.2g): %s.", figures_get(comparison, "p"),
                   json_is_true(json_object_get(comparison, "significant")) ? "a real difference"
