@@ -52,3 +52,9 @@ presets:
 # One variant for each combination, ranked in the summary:
 # grid:
 #   progressive_stages.0.adapter_config.r: [4, 16]
+
+# Or random trials, of which the worse are stopped early:
+# search:
+#   trials: 9
+#   space: {progressive_stages.*.training.learning_rate: {log_uniform: [1e-5, 1e-2]}}
+#   halving: {factor: 3}

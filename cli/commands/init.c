@@ -39,7 +39,7 @@ static drover_status run(const cli_args *args, drover_error *err) {
     for (size_t i = 0; i < ARRAY_COUNT(starters); i++)
         if (strcmp(kind, starters[i].kind) == 0 || strcmp(kind, starters[i].section) == 0)
             return write_starter(args, output ? output : starters[i].file, starters[i].text, err);
-    return error_input(err, "KIND must be stages, evaluation, validation, sweep or command, not '%s'", kind);
+    return error_input(err, "KIND must be stages, validation, evaluation, sweep or command, not '%s'", kind);
 }
 
 const cli_command cli_init = {

@@ -7,6 +7,7 @@
 #include "cli/output/evaluation.h"
 #include "cli/output/output.h"
 #include "cli/output/preference.h"
+#include "cli/output/search.h"
 #include "cli/output/stages.h"
 #include "cli/output/sweep.h"
 #include "client/outputs.h"
@@ -71,6 +72,8 @@ static drover_status print_variants(const json_t *summary, drover_error *err) {
     for (size_t i = 0; i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
         char text[FINDINGS_VALUE_BYTES];
+        if (json_is_integer(json_object_get(row, "stopped_at_step")))
+            continue;
         add_number(&table, row, "rank", "%.0f");
         add_text(&table, row, "variant");
         output_table_cell(&table, "%s",
@@ -108,6 +111,7 @@ static drover_status print_summary(const json_t *summary, drover_error *err) {
                     "target|split|precision|>rows|>accuracy|95% interval", add_validation_row, err));
     TRY(results_print_evaluation(summary, err));
     TRY(results_print_classes(summary, err));
+    TRY(results_print_search(summary, err));
     TRY(print_variants(summary, err));
     const json_t *findings = json_object_get(summary, "findings");
     for (size_t i = 0; i < json_array_size(findings); i++)

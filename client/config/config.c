@@ -58,7 +58,6 @@ static drover_status read_tree(config_loader *l, const char *text, size_t length
     return DROVER_OK;
 }
 
-/* The grid without the axes that a preset or --set took out; NULL if none is left. Its lists are copies. */
 static drover_status find_grid(config_loader *l, const config_node *root, config_node **grid) {
     const config_entry *entry = config_node_find(root, "grid");
     *grid = NULL;
@@ -67,13 +66,7 @@ static drover_status find_grid(config_loader *l, const config_node *root, config
     const config_node *given = entry->value;
     if (given->kind != NODE_MAP)
         return error_input(l->err, "%s: grid must be a map from key paths to lists of values", entry->where);
-    config_node *kept = config_node_new(l->memory, NODE_MAP, given->where, given->count);
-    for (size_t i = 0; kept && i < given->count; i++) {
-        config_entry axis = given->entries[i];
-        if (axis.value->kind != NODE_NULL && (axis.value = config_node_copy(l->memory, axis.value, 0)))
-            config_node_add(kept, axis);
-    }
-    *grid = kept && kept->count ? kept : NULL;
+    *grid = config_copy_axes(l, given);
     return arena_status(l->memory, l->err);
 }
 
@@ -86,7 +79,7 @@ static drover_status resolve_grid(config_loader *l, config_node *grid, size_t in
     for (size_t axis = 0; axis < grid->count; axis++) {
         const config_node *bound = config_lookup(given, grid->entries[axis].key);
         if (bound && (bound->is_path || bound->kind != NODE_SCALAR))
-            grid->entries[axis].value->entries[config_grid_choice(grid, axis, index)].value = bound;
+            grid->entries[axis].value->entries[config_grid_choice(l, grid, axis, index)].value = bound;
     }
     if (index == 0)
         *top = given;
@@ -109,8 +102,9 @@ static drover_status drop_bound_shares(config_loader *l, const config_node *grid
     return DROVER_OK;
 }
 
-static drover_status finish_top(config_loader *l, const config *first, const config_node *grid,
-                                config_node *top, const char **text) {
+static drover_status finish_top(config_loader *l, const config *first, const config_search *search,
+                                const config_node *grid, const config_node *resolved, config_node *top,
+                                const char **text) {
     config_node *name = config_node_scalar(l->memory, first->experiment.name, "");
     config_node *output = config_node_scalar(l->memory, first->experiment.output_dir, "");
     if (!name || !output)
@@ -119,22 +113,38 @@ static drover_status finish_top(config_loader *l, const config *first, const con
     const config_node *root = top;
     TRY(config_edit(l, "experiment.name", "", name, &root));
     TRY(config_edit(l, "experiment.output_dir", "", output, &root));
-    TRY(drop_bound_shares(l, grid, &root));
-    TRY(config_edit(l, "grid", "", grid, &root));
+    TRY(drop_bound_shares(l, resolved, &root));
+    const config_node *axes = l->trials ? config_search_resolve(l, search, grid, resolved) : resolved;
+    TRY(arena_status(l->memory, l->err));
+    TRY(config_edit(l, l->trials ? "search.space" : "grid", "", axes, &root));
     return to_yaml(l, root, text);
+}
+
+/* A variant's own config has no part in the search that made it. */
+static const config_node *unbind_alone(config_loader *l) {
+    const config_search *search = l->variant->search;
+    l->variant->search = NULL;
+    const config_node *root = config_unbind(l->memory, l->variant, false);
+    l->variant->search = search;
+    return root;
 }
 
 static drover_status load(config_loader *l, const char *text, size_t length, const config_options *options,
                           config_set *out) {
     const config_node *root;
-    config_node *grid, *resolved_grid, *top = NULL;
+    const config_search *search;
+    config_node *grid, *top = NULL;
     TRY(find_folders(l));
     TRY(read_tree(l, text, length, options, &root));
     TRY(find_grid(l, root, &grid));
-    TRY(find_grid(l, root, &resolved_grid));
+    TRY(config_search_read(l, root, grid, &search));
+    l->trials = search ? search->trials : 0;
+    if (l->trials)
+        TRY(config_search_draw(l, search, &grid));
+    config_node *resolved_grid = grid ? config_copy_axes(l, grid) : NULL;
     TRY(config_grid_count(l, grid, &out->count));
     config *variants = ARENA_NEW(l->memory, config, out->count);
-    if (!variants)
+    if (l->memory->failed)
         return error_memory(l->err);
     out->variants = variants;
     for (size_t i = 0; i < out->count; i++) {
@@ -147,12 +157,12 @@ static drover_status load(config_loader *l, const char *text, size_t length, con
         if (resolved_grid)
             TRY(resolve_grid(l, resolved_grid, i, &top));
         TRY(config_apply_rules(l));
-        TRY(to_yaml(l, config_unbind(l->memory, l->variant, false), &l->variant->resolved_yaml));
+        TRY(to_yaml(l, unbind_alone(l), &l->variant->resolved_yaml));
         if (l->memory->bytes > CONFIG_MAX_MEMORY)
             return error_input(l->err, "%s: the grid's variants are too large together", l->path);
     }
     out->resolved_yaml = variants[0].resolved_yaml;
-    return top ? finish_top(l, variants, resolved_grid, top, &out->resolved_yaml) : DROVER_OK;
+    return top ? finish_top(l, variants, search, grid, resolved_grid, top, &out->resolved_yaml) : DROVER_OK;
 }
 
 drover_status config_parse(const char *path, const char *text, size_t length, const config_options *options,

@@ -9,6 +9,7 @@
 #define DROVER_CLIENT_CONFIG_CONFIG_H
 
 #include "client/config/sections/evaluation.h"
+#include "client/config/sections/search.h"
 #include "client/config/sections/stage.h"
 #include "client/config/sections/sweep.h"
 #include "client/config/sections/validation.h"
@@ -42,8 +43,9 @@ typedef struct {
     config_stages stages;
     const config_validation *validation; /* Or NULL. */
     const config_evaluation *evaluation; /* Or NULL. */
+    const config_search *search;         /* Or NULL. The same in every variant. */
 
-    const char *variant;     /* Distinct and safe as a folder's name, as "r-4_seed-1"; NULL without a grid. */
+    const char *variant;     /* Distinct and safe as a folder's name, as "r-4_seed-1"; NULL if it is alone. */
     config_grid_values grid; /* This variant's values. */
     const char *dir;         /* The config file's folder, absolute. */
     const char *resolved_yaml; /* This variant alone, with every default: a config that gives the same run. */
@@ -52,8 +54,8 @@ typedef struct {
 
 typedef struct {
     const config *variants;
-    size_t count;              /* 1 without a grid. */
-    const char *resolved_yaml; /* For the top of output_dir: all variants, by way of their `grid`. */
+    size_t count;              /* 1 without a grid or trials. */
+    const char *resolved_yaml; /* For the top of output_dir: all variants, by way of `grid` or `search`. */
     struct config_memory *memory;
 } config_set;
 

@@ -117,7 +117,8 @@ static drover_status change_node(const edit *e, const char *rest, const config_n
             TRY(edit_entry(e, after(rest, 1), &copy->entries[i]));
         return DROVER_OK;
     }
-    if (done == 4 && leads("grid", e->path)) { /* A grid's keys are whole paths. */
+    /* The keys of a grid or a space are whole paths. */
+    if ((done == 4 && leads("grid", e->path)) || (done == 12 && leads("search.space", e->path))) {
         length = strlen(rest);
         config_entry *entry = config_node_find(copy, rest);
         if (entry)

@@ -1,4 +1,5 @@
-/* A grid's variants: one for each combination of its values, the last key changing fastest. */
+/* A grid's variants: one for each combination of its values, the last key changing fastest. A
+ * search's trials are made the same way, from one value of each key. */
 #include <ctype.h>
 #include <string.h>
 
@@ -9,29 +10,45 @@
 #define MAX_LABEL_BYTES 40
 #define MAX_VARIANT_BYTES 200
 
-static drover_status check_axis(config_loader *l, const config_entry *axis) {
-    const config_node *values = axis->value;
-    if (values->kind != NODE_LIST || !values->count)
-        return error_input(l->err, "%s: the grid's %.200s must be a list of values, such as [4, 16]",
-                           axis->where, axis->key);
+config_node *config_copy_axes(config_loader *l, const config_node *given) {
+    config_node *kept = config_node_new(l->memory, NODE_MAP, given->where, given->count);
+    for (size_t i = 0; kept && i < given->count; i++) {
+        config_entry axis = given->entries[i];
+        if (axis.value->kind != NODE_NULL && (axis.value = config_node_copy(l->memory, axis.value, 0)))
+            config_node_add(kept, axis);
+    }
+    return kept && kept->count ? kept : NULL;
+}
+
+drover_status config_grid_check_key(config_loader *l, const char *what, const config_entry *axis) {
     if (!strcmp(axis->key, "experiment") || !strcmp(axis->key, "experiment.output_dir") ||
         !strcmp(axis->key, "experiment.name") || text_starts_with(axis->key, "grid") ||
-        text_starts_with(axis->key, "presets") || text_starts_with(axis->key, "x-"))
-        return error_input(l->err, "%s: a grid cannot vary %.200s", axis->where, axis->key);
+        text_starts_with(axis->key, "search") || text_starts_with(axis->key, "presets") ||
+        text_starts_with(axis->key, "x-"))
+        return error_input(l->err, "%s: a %s cannot vary %.200s", axis->where, what, axis->key);
+    return DROVER_OK;
+}
+
+drover_status config_grid_check_axis(config_loader *l, const char *what, const config_entry *axis) {
+    const config_node *values = axis->value;
+    if (values->kind != NODE_LIST || !values->count)
+        return error_input(l->err, "%s: the %s's %.200s must be a list of values, such as [4, 16]",
+                           axis->where, what, axis->key);
+    TRY(config_grid_check_key(l, what, axis));
     for (size_t i = 0; i < values->count; i++) {
         const config_node *value = values->entries[i].value;
         for (size_t j = 0; value->kind == NODE_SCALAR && j < i; j++)
             if (strcmp(value->text, values->entries[j].value->text) == 0)
-                return error_input(l->err, "%s: the grid's %.200s holds '%.100s' twice",
-                                   values->entries[i].where, axis->key, value->text);
+                return error_input(l->err, "%s: the %s's %.200s holds '%.100s' twice",
+                                   values->entries[i].where, what, axis->key, value->text);
     }
     return DROVER_OK;
 }
 
 drover_status config_grid_count(config_loader *l, const config_node *grid, size_t *count) {
-    *count = 1;
-    for (size_t i = 0; grid && i < grid->count; i++) {
-        TRY(check_axis(l, &grid->entries[i]));
+    *count = l->trials ? l->trials : 1;
+    for (size_t i = 0; grid && !l->trials && i < grid->count; i++) {
+        TRY(config_grid_check_axis(l, "grid", &grid->entries[i]));
         *count *= grid->entries[i].value->count;
         if (*count > CONFIG_MAX_VARIANTS)
             return error_input(l->err, "%s: the grid has more than %d variants", grid->entries[i].where,
@@ -40,8 +57,8 @@ drover_status config_grid_count(config_loader *l, const config_node *grid, size_
     return DROVER_OK;
 }
 
-size_t config_grid_choice(const config_node *grid, size_t axis, size_t index) {
-    for (size_t i = grid->count - 1; i > axis; i--)
+size_t config_grid_choice(const config_loader *l, const config_node *grid, size_t axis, size_t index) {
+    for (size_t i = grid->count - 1; i > axis && !l->trials; i--)
         index /= grid->entries[i].value->count;
     return index % grid->entries[axis].value->count;
 }
@@ -120,7 +137,7 @@ static drover_status name_variant(config_loader *l, const config_node *grid, siz
     buffer name = {0};
     for (size_t axis = 0; axis < grid->count && name.size <= MAX_VARIANT_BYTES; axis++) {
         const config_node *values = grid->entries[axis].value;
-        size_t choice = config_grid_choice(grid, axis, index);
+        size_t choice = config_grid_choice(l, grid, axis, index);
         buffer_append_text(&name, axis ? "_" : "");
         append_safe(&name, key_label(grid, axis));
         if (values_are_labels(values))
@@ -147,11 +164,14 @@ drover_status config_grid_select(config_loader *l, const config_node *grid, size
     l->variant->grid = (config_grid_values){values, grid->count};
     for (size_t axis = 0; axis < grid->count; axis++) {
         const config_entry *entry = &grid->entries[axis];
-        const config_node *value = entry->value->entries[config_grid_choice(grid, axis, index)].value;
+        const config_node *value = entry->value->entries[config_grid_choice(l, grid, axis, index)].value;
         values[axis].key = entry->key;
         TRY(describe(l, value, false, &values[axis].value.text));
         TRY(describe(l, value, true, &values[axis].value.json));
         TRY(config_edit(l, entry->key, entry->where, value, root));
     }
-    return name_variant(l, grid, index);
+    if (!l->trials)
+        return name_variant(l, grid, index);
+    l->variant->variant = arena_printf(l->memory, "trial-%02zu", index + 1);
+    return arena_status(l->memory, l->err);
 }

@@ -34,12 +34,17 @@ bool config_takes_others(const config_section *section) {
 }
 
 bool config_only_lends(const config_key *key, const config_entry *entry) {
+    if (!(key->flags & KEY_MAY_LEND) || !entry->lends_anchor)
+        return false;
     const config_key *member;
-    for (size_t i = 0; key->flags & KEY_MAY_LEND && (member = config_section_key(key->section, i)); i++)
-        if (member->flags & KEY_REQUIRED && entry->lends_anchor &&
-            !config_node_find(entry->value, member->name))
+    bool asks_for_work = false;
+    for (size_t i = 0; (member = config_section_key(key->section, i)); i++) {
+        bool found = config_node_find(entry->value, member->name) != NULL;
+        if (member->flags & KEY_REQUIRED && !found)
             return true;
-    return false;
+        asks_for_work |= found && member->type != KEY_SEED;
+    }
+    return !asks_for_work;
 }
 
 const char *config_item_name(const config_key *key, const char *name, const config_entry *item) {

@@ -37,9 +37,8 @@ enum {
     KEY_BELOW_MAX = 1 << 5,  /* `max` itself is out of range. */
     KEY_NOT_STORED = 1 << 6, /* A word that pasted PEFT configs hold, and that changes nothing. */
     KEY_LONE = 1 << 7,       /* A list that is written back as a lone value when it has one item. */
-    KEY_OTHERS = 1 << 8, /* A KEY_NODE that is no key: it gets a map of the keys that its section lacks. */
-    KEY_MAY_LEND =
-        1 << 9, /* A top-level section that is let be if it lends anchors and lacks a required key. */
+    KEY_OTHERS = 1 << 8,   /* A KEY_NODE that is no key: it gets a map of the keys that its section lacks. */
+    KEY_MAY_LEND = 1 << 9, /* A top-level section that is let be if it lends anchors and asks for no work. */
     KEY_NO_DEFAULT =
         1 << 10,          /* Absent is not zero (see config_given), so it is written back only if given. */
     KEY_HUB_ID = 1 << 11, /* A path that stays as written where it may be the id of a data set on the hub. */

@@ -21,6 +21,7 @@ typedef struct {
     const char *path; /* As the user gave it. */
     const char *dir, *current_dir;
     bool lenient;
+    uint32_t trials; /* Not 0 if the "grid" is a search's draws: variant i then takes value i of each key. */
     config *variant; /* The one being made. */
     drover_error *err;
 } config_loader;
@@ -54,13 +55,28 @@ drover_status config_edit(config_loader *l, const char *key_path, const char *wh
 /* The first node that a key path leads to, or NULL. */
 const config_node *config_lookup(const config_node *root, const char *key_path);
 
+/* A grid or a space without the keys that a preset or --set took out; NULL if none is left. Its values are
+ * copies. */
+config_node *config_copy_axes(config_loader *l, const config_node *given);
+/* `what` is "grid" or "space". */
+drover_status config_grid_check_key(config_loader *l, const char *what, const config_entry *axis);
+drover_status config_grid_check_axis(config_loader *l, const char *what, const config_entry *axis);
 /* `grid` is NULL without one, and then there is one variant. */
 drover_status config_grid_count(config_loader *l, const config_node *grid, size_t *count);
 /* The value that variant `index` takes for the grid's entry `axis`, as an index into that entry's list. */
-size_t config_grid_choice(const config_node *grid, size_t axis, size_t index);
+size_t config_grid_choice(const config_loader *l, const config_node *grid, size_t axis, size_t index);
 /* Edits `*root` into variant `index`, and fills that variant's name and grid values. */
 drover_status config_grid_select(config_loader *l, const config_node *grid, size_t index,
                                  const config_node **root);
+
+/* Binds and checks `search` alone, before there are variants. `*search` is NULL without one. */
+drover_status config_search_read(config_loader *l, const config_node *root, const config_node *grid,
+                                 const config_search **search);
+/* The space as a map from each key to its trials' values. */
+drover_status config_search_draw(config_loader *l, const config_search *search, config_node **axes);
+/* The space, with each value that is drawn in `axes` replaced by its twin in `resolved`. */
+const config_node *config_search_resolve(config_loader *l, const config_search *search,
+                                         const config_node *axes, const config_node *resolved);
 
 /* Keeps the candidate that is nearest to a mistyped word. Start from {.word = ...}. */
 typedef struct {

@@ -50,7 +50,7 @@ bool base_name_warning(const drover_adapter *adapter, const char *name, const ch
 void base_name_check(const drover_adapter *adapter, const char *name, const char *model) {
     char text[BASE_NAME_WARNING_BYTES];
     if (base_name_warning(adapter, name, model, text))
-        log_warning("%s", text);
+        log_warning_once(text);
 }
 
 drover_status base_name_read(const drover_files *adapter, arena *memory, const char **name,

@@ -5,6 +5,7 @@
 #include "client/prepare/evaluation/finish.h"
 #include "client/prepare/evaluation/tasks.h"
 #include "client/prepare/revision.h"
+#include "client/prepare/search.h"
 #include "common/json.h"
 #include "common/version.h"
 
@@ -69,8 +70,11 @@ static drover_status fill_submission(preparer *p, const config_set *configs, tas
     TRY(arena_status(p->memory, err));
     TRY(preparer_add_bytes(p, configs->resolved_yaml, strlen(configs->resolved_yaml),
                            &submission->resolved_config, err));
+    const config_search *search = configs->variants[0].search;
+    buffer *preview = p->preview;
     for (size_t i = 0; i < configs->count; i++) {
         p->config = &configs->variants[i];
+        p->preview = i > 0 && search && search->trials ? NULL : preview;
         p->variant = submission->variants[submission->n_variants++] = CODEC_NEW(p->memory, Variant, variant);
         if (!p->variant)
             return error_memory(err);
@@ -79,6 +83,8 @@ static drover_status fill_submission(preparer *p, const config_set *configs, tas
                                                   err->message, p->config->variant)
                                       : error_status(err);
     }
+    if (search)
+        TRY(prepare_search(configs, submission, p->memory, preview, err));
     submission->sources = arena_copy(p->memory, p->cache->sources.data, p->cache->sources.size);
     submission->n_sources = BUFFER_COUNT(&p->cache->sources, Drover__Source *);
     return arena_status(p->memory, err);

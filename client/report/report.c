@@ -7,6 +7,7 @@
 #include "assets/report_findings.js.h"
 #include "assets/report_preference.js.h"
 #include "assets/report_run.js.h"
+#include "assets/report_search.js.h"
 #include "assets/report_stages.js.h"
 #include "assets/report_sweep.js.h"
 #include "assets/report_validation.js.h"
@@ -38,6 +39,7 @@ static drover_status write_page(const report_part *part, const json_t *data, dro
                                   {"script", asset_report_classes_js},
                                   {"script", asset_report_evaluation_js},
                                   {"script", asset_report_validation_js},
+                                  {"script", asset_report_search_js},
                                   {"script", asset_report_run_js},
                                   {"script", asset_report_js},
                                   {0}});

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "common/text.h"
+#include "coordinator/aggregate/search/search.h"
 #include "proto/findings.h"
 #include "proto/status.h"
 
@@ -138,9 +139,13 @@ static drover_status add_variant(const aggregator *top, const aggregate_input *i
     a.use_count = BUFFER_COUNT(&uses, aggregate_use);
     a.memory = &memory;
     a.summary = new_summary(input);
-    drover_status status = json_array_append_new(summaries, a.summary) != 0 || uses.failed
-                               ? error_memory(err)
-                               : fill_variant(&a, err);
+    const Drover__SearchSpec *search = input->submission->search;
+    drover_status status =
+        json_array_append_new(summaries, a.summary) != 0 || uses.failed ? error_memory(err) : DROVER_OK;
+    if (status == DROVER_OK && search && search->rungs)
+        status = search_narrow(&a, search, search_furthest_rung(input), err);
+    if (status == DROVER_OK)
+        status = fill_variant(&a, err);
     buffer_free(&uses);
     arena_free(&memory);
     return status;
@@ -154,6 +159,10 @@ static drover_status add_files(aggregator *top, const aggregate_input *input, js
         TRY(add_variant(top, input, i, summaries, err));
         top_is_taken |= !submission->variants[i]->name[0];
     }
+    if (input->status->state == DROVER__RUN_STATUS__STATE__SUCCEEDED && input->job_count &&
+        input->jobs[input->job_count - 1].job->provisional)
+        top->builder->output->refusal =
+            "the search's next round could not be planned; the run's log says why";
     /* Only now, since a refusal in any variant fails them all. */
     for (size_t i = 0; i < submission->n_variants; i++) {
         aggregator a = *top;
@@ -161,8 +170,10 @@ static drover_status add_files(aggregator *top, const aggregate_input *input, js
         a.summary = json_array_get(summaries, i);
         TRY(add_summary(&a, input, err));
     }
-    if (!top_is_taken && submission->n_variants > 0)
+    if (!top_is_taken && submission->n_variants > 0) {
         TRY(aggregate_rank_variants(summaries, top->summary, err));
+        TRY(search_conclude(top, submission, summaries, err));
+    }
     if (!top_is_taken)
         TRY(add_summary(top, input, err));
     return aggregator_add_json(top, "timeline.json", aggregate_timeline(input), err);

@@ -76,6 +76,10 @@ double statistics_t_p(double t, double degrees_of_freedom) {
     return t == 0 ? 1 : regularised_beta(degrees_of_freedom / 2, 0.5, x);
 }
 
+double statistics_f_p(double f, double between, double within) {
+    return regularised_beta(within / 2, between / 2, within / (within + between * f));
+}
+
 double statistics_t_critical(double degrees_of_freedom) {
     double low = NORMAL_CRITICAL;
     double high = 13; /* Above the value for one degree of freedom. */

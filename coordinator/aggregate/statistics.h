@@ -28,6 +28,9 @@ double statistics_t_critical(double degrees_of_freedom);
 /* The probability that Student's t is further from 0 than `t`. */
 double statistics_t_p(double t, double degrees_of_freedom);
 
+/* The probability that Fisher's F, with these degrees of freedom, exceeds `f`. */
+double statistics_f_p(double f, double between, double within);
+
 /* For an estimate that is normally distributed: its interval, and the p-value of its being 0. */
 statistics_interval statistics_normal_interval(double value, double standard_error);
 double statistics_normal_p(double value, double standard_error);

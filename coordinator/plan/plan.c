@@ -10,7 +10,9 @@
 struct plan_builder {
     uint32_t numerics, variant_index;
     buffer jobs;           /* Drover__Job * */
+    buffer starts;         /* const Drover__Checkpoint *, for each job */
     text_table identities; /* a hash256 for each job, numbered alike */
+    uint64_t settled;      /* The jobs of earlier rounds. */
 };
 
 Drover__Job *planner_new_job(planner *p, const char *format, ...) {
@@ -67,6 +69,16 @@ static drover_status add_role(planner *p, Drover__Job *job, const uint32_t *plac
     return arena_status(p->memory, err);
 }
 
+static bool has_role(const planner *p, const Drover__Job *job, const uint32_t *place, size_t place_count) {
+    for (size_t i = 0; i < job->n_roles; i++) {
+        const Drover__Role *role = job->roles[i];
+        if (role->variant == p->builder->variant_index && role->n_place == place_count &&
+            memcmp(role->place, place, place_count * sizeof *place) == 0)
+            return true;
+    }
+    return false;
+}
+
 drover_status planner_add(planner *p, Drover__Job *job, const uint32_t *place, size_t place_count,
                           uint32_t *index, drover_error *err) {
     struct plan_builder *b = p->builder;
@@ -80,23 +92,49 @@ drover_status planner_add(planner *p, Drover__Job *job, const uint32_t *place, s
     if (job->kind_case != DROVER__JOB__KIND_NOOP && job->kind_case != DROVER__JOB__KIND_COMMAND)
         job->needs->numerics = b->numerics;
 
-    hash256 identity = identity_of(job);
-    uint32_t number = text_table_add(&b->identities, &identity, sizeof identity);
-    if (number == count)
+    struct {
+        hash256 hash;
+        uint64_t settled;
+    } identity = {identity_of(job), b->settled};
+    uint32_t number = text_table_add(&b->identities, &identity, sizeof identity.hash);
+    /* A job of an earlier round is stored, and cannot gain a role. Its twin will be found in the cache. */
+    if (number < b->settled && p->variant && !has_role(p, planner_job(p, number), place, place_count))
+        number = text_table_add(&b->identities, &identity, sizeof identity);
+    if (number == count) {
         buffer_append(&b->jobs, &job, sizeof job);
-    if (number == TABLE_NONE || b->jobs.failed)
+        buffer_append(&b->starts, &(const Drover__Checkpoint *){NULL}, sizeof(const Drover__Checkpoint *));
+    }
+    if (number == TABLE_NONE || b->jobs.failed || b->starts.failed)
         return error_memory(err);
     if (index)
         *index = number;
-    return p->variant ? add_role(p, BUFFER_ITEMS(&b->jobs, Drover__Job *)[number], place, place_count, err)
-                      : DROVER_OK;
+    return p->variant && number >= b->settled ? add_role(p, planner_job(p, number), place, place_count, err)
+                                              : DROVER_OK;
 }
 
-static drover_status plan_variant(planner *p, drover_error *err) {
+Drover__Job *planner_job(const planner *p, uint32_t index) {
+    return BUFFER_ITEMS(&p->builder->jobs, Drover__Job *)[index];
+}
+
+void planner_start_from(const planner *p, uint32_t index, const Drover__Checkpoint *checkpoint) {
+    BUFFER_ITEMS(&p->builder->starts, const Drover__Checkpoint *)[index] = checkpoint;
+}
+
+size_t planner_end_round(const planner *p) {
+    struct plan_builder *b = p->builder;
+    while (b->settled < BUFFER_COUNT(&b->jobs, Drover__Job *))
+        planner_job(p, (uint32_t)b->settled++)->provisional = true;
+    return b->settled;
+}
+
+drover_status plan_variant(planner *p, uint32_t index, bool stages_only, drover_error *err) {
+    p->builder->variant_index = index;
     if (p->variant->name[0] && !text_is_name(p->variant->name))
         return error_input(err, "a variant's name is not fit for a folder");
     if (p->variant->validation)
         return error_input(err, "the client is older than this coordinator; upgrade it");
+    if (stages_only)
+        return plan_stages(p, err);
     if (p->variant->sweep)
         TRY(plan_sweep(p, err));
     if (p->variant->stages)
@@ -120,28 +158,45 @@ static drover_status plan_noops(planner *p, uint32_t count, drover_error *err) {
     return DROVER_OK;
 }
 
-drover_status plan_make(const Drover__Submission *submission, const Drover__WorkerInfo *const *workers,
-                        size_t worker_count, job_plan *plan, drover_error *err) {
-    *plan = (job_plan){0};
-    struct plan_builder b = {.numerics = submission->numerics};
-    planner shared = {
-        .memory = &plan->memory, .workers = workers, .worker_count = worker_count, .builder = &b};
-    drover_status status = plan_noops(&shared, submission->noop_jobs, err);
-    for (; status == DROVER_OK && b.variant_index < submission->n_variants; b.variant_index++) {
-        planner p = shared;
-        p.variant = submission->variants[b.variant_index];
-        status = plan_variant(&p, err);
+static drover_status plan_all(planner *shared, const plan_input *input, drover_error *err) {
+    const Drover__Submission *submission = input->submission;
+    TRY(plan_noops(shared, submission->noop_jobs, err));
+    if (submission->search && submission->search->rungs)
+        return plan_halving(shared, input, err);
+    for (uint32_t i = 0; i < submission->n_variants; i++) {
+        planner p = *shared;
+        p.variant = submission->variants[i];
+        TRY(plan_variant(&p, i, false, err));
     }
+    return DROVER_OK;
+}
+
+drover_status plan_continue(const plan_input *input, job_plan *plan, drover_error *err) {
+    *plan = (job_plan){0};
+    struct plan_builder b = {.numerics = input->submission->numerics};
+    planner shared = {.memory = &plan->memory,
+                      .workers = input->workers,
+                      .worker_count = input->worker_count,
+                      .builder = &b};
+    drover_status status = plan_all(&shared, input, err);
     if (status == DROVER_OK) {
         plan->count = BUFFER_COUNT(&b.jobs, Drover__Job *);
         plan->jobs = arena_copy(&plan->memory, b.jobs.data, b.jobs.size);
+        plan->starts = arena_copy(&plan->memory, b.starts.data, b.starts.size);
         status = plan->count ? arena_status(&plan->memory, err) : error_input(err, "the run has no jobs");
     }
     buffer_free(&b.jobs);
+    buffer_free(&b.starts);
     text_table_free(&b.identities);
     if (status != DROVER_OK)
         plan_free(plan);
     return status;
+}
+
+drover_status plan_make(const Drover__Submission *submission, const Drover__WorkerInfo *const *workers,
+                        size_t worker_count, job_plan *plan, drover_error *err) {
+    return plan_continue(
+        &(plan_input){.submission = submission, .workers = workers, .worker_count = worker_count}, plan, err);
 }
 
 void plan_free(job_plan *plan) {

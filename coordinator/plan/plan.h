@@ -11,16 +11,28 @@
 
 #define PLAN_MAX_JOBS 1000000
 
-/* The jobs point into the submission and the workers, which must outlive them. */
+/* The jobs point into the submission, the workers and the results, which must outlive them. */
 typedef struct {
     Drover__Job **jobs;
     size_t count;
+    const Drover__Checkpoint *
+        *starts; /* For each job, NULL or a checkpoint that saves it work. May be NULL. */
     arena memory;
 } job_plan;
+
+typedef struct {
+    const Drover__Submission *submission;
+    const Drover__WorkerInfo *const *workers;
+    size_t worker_count;
+    const Drover__Result *const *results; /* Of all the jobs that were planned so far. */
+    size_t result_count;
+} plan_input;
 
 /* `workers` are those connected now, for jobs that are placed on each. On failure `*plan` is {0}. */
 drover_status plan_make(const Drover__Submission *submission, const Drover__WorkerInfo *const *workers,
                         size_t worker_count, job_plan *plan, drover_error *err);
+/* For a plan whose last job is `provisional`: the same jobs, and after them the next round's. */
+drover_status plan_continue(const plan_input *input, job_plan *plan, drover_error *err);
 void plan_free(job_plan *plan);
 
 #endif

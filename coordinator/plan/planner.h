@@ -30,6 +30,17 @@ void planner_prefer_model(planner *p, Drover__Job *job, const Drover__Folder *mo
 drover_status planner_add(planner *p, Drover__Job *job, const uint32_t *place, size_t place_count,
                           uint32_t *index, drover_error *err);
 
+/* For plans that are made in rounds. */
+Drover__Job *planner_job(const planner *p, uint32_t index);
+void planner_start_from(const planner *p, uint32_t index, const Drover__Checkpoint *checkpoint);
+/* Makes the jobs so far provisional, and counts them. None of them changes after this. */
+size_t planner_end_round(const planner *p);
+
+/* Runs the splitters on p->variant, which is the submission's of this index. */
+drover_status plan_variant(planner *p, uint32_t index, bool stages_only, drover_error *err);
+/* Does so for each variant that is still in the running, round by round, as far as there are results. */
+drover_status plan_halving(const planner *shared, const plan_input *input, drover_error *err);
+
 /* The splitters, in the order in which they run. Each is called only if its section is there. */
 drover_status plan_sweep(planner *p, drover_error *err);
 drover_status plan_stages(planner *p, drover_error *err);

@@ -193,6 +193,11 @@ static void give_up(service *self, store_job_id id) {
     }
 }
 
+static void end_round(service *self, const core_effect *effect) {
+    if (!rounds_continue(self, effect->run, &effect->counts))
+        outputs_begin(self, effect->run, &effect->counts);
+}
+
 static void carry_out(service *self, const core_effect *effect, event_cargo cargo) {
     if (effect->kind == CORE_LOOK_UP)
         results_look_up(self, job_of(effect));
@@ -203,7 +208,7 @@ static void carry_out(service *self, const core_effect *effect, event_cargo carg
     else if (effect->kind == CORE_JOB_REPRIEVED)
         run_log(self, job_of(effect), NULL, "queued for another worker, since its own may be at fault");
     else if (effect->kind == CORE_RUN_OVER)
-        outputs_begin(self, effect->run, &effect->counts);
+        end_round(self, effect);
     else
         carry_out_for_worker(self, effect, session_find(self, effect->session), cargo);
 }

@@ -89,7 +89,7 @@ static void adopt_attempts(service *self, uint64_t run) {
     }
 }
 
-void run_load(service *self, const store_run *run) {
+void run_queue(service *self, const store_run *run) {
     effects_queue(self, (core_event){.kind = CORE_ADD_RUN,
                                      .run = run->id,
                                      .job_count = run->job_count,
@@ -98,6 +98,10 @@ void run_load(service *self, const store_run *run) {
                                      .priority = run->priority});
     add_jobs(self, run);
     adopt_attempts(self, run->id);
+}
+
+void run_load(service *self, const store_run *run) {
+    run_queue(self, run);
     effects_carry_out(self, (event_cargo){0});
 }
 

@@ -231,7 +231,10 @@ static void send_outbox(service *self) {
 }
 
 drover_status service_end(service *self, int64_t *deadline_ms, drover_error *err) {
-    service_step(self, (core_event){.kind = CORE_TICK});
+    do {
+        self->has_new_round = false;
+        service_step(self, (core_event){.kind = CORE_TICK});
+    } while (self->has_new_round);
     int64_t status_due_ms = status_answer_held(self);
     *deadline_ms = status_due_ms < self->effects.deadline_ms ? status_due_ms : self->effects.deadline_ms;
     for (size_t i = 0; i < self->sessions.count; i++) {

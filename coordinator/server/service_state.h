@@ -88,6 +88,7 @@ struct service {
     /* What waits for the commit. */
     buffer outbox;
     buffer unused_blobs; /* hash256: deleted if nothing uses them by then */
+    bool has_new_round;  /* since the last tick */
     bool keys_changed;
 };
 
@@ -191,6 +192,8 @@ void orders_send(service *self, worker_session *session);
 
 /* Gives the core a stored run, with its leases. */
 void run_load(service *self, const store_run *run);
+/* The same while effects are being carried out, which its own then join. */
+void run_queue(service *self, const store_run *run);
 
 /* The next few jobs, of which there must be one. None if the batch is spoilt. */
 store_job *run_read_page(service *self, const store_run *run, uint32_t first, arena *memory, size_t *count);
@@ -206,7 +209,17 @@ void on_logs(service *self, const return_address *from, const Drover__Envelope *
 
 /* ---- submit.c ---- */
 
+/* Copies of those that a plan may place jobs on. */
+const Drover__WorkerInfo **run_list_workers(service *self, arena *memory, size_t *count);
+drover_status run_check_plan(const job_plan *plan, drover_error *err);
+/* Those from index `first`. */
+void run_store_jobs(service *self, uint64_t run, const job_plan *plan, uint32_t first);
 void on_submit(service *self, const return_address *from, const Drover__Envelope *message);
+
+/* ---- rounds.c ---- */
+
+/* For a run whose jobs have all ended. Returns whether it has been given more. */
+bool rounds_continue(service *self, uint64_t run, const core_counts *counts);
 
 /* ---- outputs.c ---- */
 

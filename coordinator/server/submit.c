@@ -54,7 +54,7 @@ static void cancel_all_but(service *self, uint64_t kept) {
             run_cancel_jobs(self, &runs[i]);
 }
 
-static drover_status check_plan(const job_plan *plan, drover_error *err) {
+drover_status run_check_plan(const job_plan *plan, drover_error *err) {
     for (size_t i = 0; i < plan->count; i++) {
         const Drover__Job *job = plan->jobs[i];
         if (drover__job__get_packed_size(job) > MAX_JOB_BYTES)
@@ -72,7 +72,28 @@ static void plan_submission(service_task *task) {
     task->status = task->options->plan(work->request->submission, work->workers, work->worker_count,
                                        &work->plan, &task->error);
     if (task->status == DROVER_OK)
-        task->status = check_plan(&work->plan, &task->error);
+        task->status = run_check_plan(&work->plan, &task->error);
+}
+
+void run_store_jobs(service *self, uint64_t run, const job_plan *plan, uint32_t first) {
+    buffer spec = {0};
+    for (uint32_t i = first; i < plan->count && !store_failed(self->store); i++) {
+        store_job_id id = {run, i};
+        codec_pack(&plan->jobs[i]->base, &spec);
+        if (service_check(self, !spec.failed)) {
+            store_add_job(self->store, id, plan->jobs[i]->name,
+                          (store_bytes){(const uint8_t *)buffer_text(&spec), spec.size});
+            buffer_resize(&spec, 0);
+        }
+        const Drover__Checkpoint *start = plan->starts ? plan->starts[i] : NULL;
+        if (start) {
+            store_write_checkpoint(
+                self->store, id, NULL,
+                &(store_checkpoint){.step = start->step, .checkpoint = service_pack(self, &start->base)});
+            results_use_blobs(self, id, &start->base);
+        }
+    }
+    buffer_free(&spec);
 }
 
 static uint64_t add_run(service *self, const planning *work) {
@@ -90,16 +111,7 @@ static uint64_t add_run(service *self, const planning *work) {
     store_add_run(self->store, &run, service_pack(self, &submission->base));
     store_job_id whole = {run.id, STORE_WHOLE_RUN};
     results_use_blobs(self, whole, &submission->base);
-    buffer spec = {0};
-    for (uint32_t i = 0; i < run.job_count && !store_failed(self->store); i++) {
-        codec_pack(&work->plan.jobs[i]->base, &spec);
-        if (service_check(self, !spec.failed)) {
-            store_add_job(self->store, (store_job_id){run.id, i}, work->plan.jobs[i]->name,
-                          (store_bytes){(const uint8_t *)buffer_text(&spec), spec.size});
-            buffer_resize(&spec, 0);
-        }
-    }
-    buffer_free(&spec);
+    run_store_jobs(self, run.id, &work->plan, 0);
     const char *plural = run.job_count == 1 ? "" : "s";
     log_info("run %llu (%s) was submitted, with %u job%s", (unsigned long long)run.id, run.name,
              run.job_count, plural);
@@ -135,6 +147,20 @@ static void clear_planning(service_task *task) {
 
 static const task_kind planning_kind = {plan_submission, finish_planning, clear_planning};
 
+const Drover__WorkerInfo **run_list_workers(service *self, arena *memory, size_t *count) {
+    drover_error unused;
+    *count = 0;
+    const Drover__WorkerInfo **workers = (const Drover__WorkerInfo **)service_need(
+        self, arena_array(memory, self->sessions.count, sizeof(void *)));
+    for (size_t i = 0; workers && i < self->sessions.count; i++) {
+        const worker_session *session = self->sessions.entries[i].value;
+        core_worker_view view;
+        if (core_view_worker(self->core, session->id, &view) && view.joined && !view.draining)
+            workers[(*count)++] = service_need(self, codec_clone(&session->info->base, memory, &unused));
+    }
+    return workers;
+}
+
 static service_task *begin_planning(service *self, const Drover__SubmitRequest *request) {
     planning *work = task_add(self, &planning_kind, sizeof *work, task_subject(request->token));
     if (!work)
@@ -142,16 +168,7 @@ static service_task *begin_planning(service *self, const Drover__SubmitRequest *
     drover_error unused;
     arena *memory = &work->task.memory;
     work->request = service_need(self, codec_clone(&request->base, memory, &unused));
-    work->workers = (const Drover__WorkerInfo **)service_need(
-        self, arena_array(memory, self->sessions.count, sizeof(void *)));
-    for (size_t i = 0; work->workers && i < self->sessions.count; i++) {
-        const worker_session *session = self->sessions.entries[i].value;
-        core_worker_view view;
-        if (core_view_worker(self->core, session->id, &view) && view.joined && !view.draining) {
-            work->workers[work->worker_count++] =
-                service_need(self, codec_clone(&session->info->base, memory, &unused));
-        }
-    }
+    work->workers = run_list_workers(self, memory, &work->worker_count);
     return &work->task;
 }
 

@@ -18,9 +18,11 @@ void store_add_run(state_store *store, store_run *run, store_bytes submission) {
 }
 
 void store_update_run(state_store *store, const store_run *run) {
-    sql_write(store, SQL("UPDATE runs SET state = ?, error = ?, ended_ms = ?, counts = ? WHERE id = ?",
-                         sql_signed(run->state), sql_text(run->error), sql_signed(run->ended_ms),
-                         sql_bytes(run->counts), sql_unsigned(run->id)));
+    sql_write(
+        store,
+        SQL("UPDATE runs SET state = ?, error = ?, ended_ms = ?, counts = ?, job_count = ? WHERE id = ?",
+            sql_signed(run->state), sql_text(run->error), sql_signed(run->ended_ms), sql_bytes(run->counts),
+            sql_unsigned(run->job_count), sql_unsigned(run->id)));
 }
 
 void store_write_outputs(state_store *store, uint64_t run, store_bytes outputs) {

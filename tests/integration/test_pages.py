@@ -11,6 +11,7 @@ import pytest
 from browser import Browser
 from support import GPT2, drover, full_config, mnli_rows, qa_rows, summary, until, write_config, write_jsonl
 from test_live import endless_stage, fetch, page_url, samples
+from test_search import config as search_config
 
 HOSTILE = "=SUM(A1) <script>alert(1)<!--<img src=x onerror=alert(2)> \"q\" 'q' {{data}} \x1b[2J\u202e"
 SPELT_OUT = HOSTILE.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
@@ -34,6 +35,15 @@ def open_report(browser, folder="out"):
     """Alone in a folder of its own, as whoever it was sent to has it."""
     Path("sent").mkdir(exist_ok=True)
     browser.get(Path(shutil.copy(Path(folder, "report.html"), "sent")).resolve().as_uri())
+
+
+def test_the_report_of_a_search_shows_its_rungs_and_its_keys(browser):
+    drover("run", write_config(search_config()), "--threads", 1)
+    open_report(browser)
+    browser.assert_sound()
+    assert browser.count("#search [aria-label^='Held-out loss at each rung'] circle") == 9 + 3
+    assert browser.count("#search [aria-label*='against learning_rate'] circle.hollow") == 8
+    assert "progressive_stages.0.adapter_config.r" in browser.text("#search table")
 
 
 def test_the_report_shows_a_whole_run_in_every_medium(browser):

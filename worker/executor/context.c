@@ -125,6 +125,7 @@ drover_status job_make_result(job_context *job, Drover__Result **result, drover_
     made->notes = BUFFER_ITEMS(&job->notes, char *);
     made->n_notes = BUFFER_COUNT(&job->notes, char *);
     made->uncacheable = job->mixed_numerics;
+    made->pause = job->pause;
     return DROVER_OK;
 }
 
@@ -149,16 +150,34 @@ static drover_status store_state(job_context *job, file_writer *state, Drover__B
     return file_commit(state, err);
 }
 
-drover_status job_checkpoint(job_context *job, uint64_t step, file_writer *state, drover_error *err) {
-    Drover__Checkpoint checkpoint = DROVER__CHECKPOINT__INIT;
-    drover_status status = store_state(job, state, &checkpoint.state, err);
+static drover_status make_checkpoint(job_context *job, uint64_t step, file_writer *state,
+                                     Drover__Checkpoint *checkpoint, drover_error *err) {
+    drover_status status = checkpoint ? store_state(job, state, &checkpoint->state, err) : error_memory(err);
     file_abandon(state);
     TRY(status);
-    checkpoint.step = step;
-    checkpoint.lines = BUFFER_ITEMS(&job->pieces, Drover__Blob *);
-    checkpoint.n_lines = BUFFER_COUNT(&job->pieces, Drover__Blob *);
-    checkpoint.numerics = job->mixed_numerics ? 0 : DROVER_NUMERICS_VERSION;
+    checkpoint->step = step;
+    checkpoint->lines = BUFFER_ITEMS(&job->pieces, Drover__Blob *);
+    checkpoint->n_lines = BUFFER_COUNT(&job->pieces, Drover__Blob *);
+    checkpoint->numerics = job->mixed_numerics ? 0 : DROVER_NUMERICS_VERSION;
+    return DROVER_OK;
+}
+
+drover_status job_checkpoint(job_context *job, uint64_t step, file_writer *state, drover_error *err) {
+    Drover__Checkpoint checkpoint = DROVER__CHECKPOINT__INIT;
+    TRY(make_checkpoint(job, step, state, &checkpoint, err));
     executor_send(job->host, CHANNEL_MESSAGE(CHECKPOINT, .checkpoint = &checkpoint));
+    return DROVER_OK;
+}
+
+drover_status job_pause(job_context *job, uint64_t step, double loss, file_writer *state, drover_error *err) {
+    Drover__Checkpoint *checkpoint = state ? CODEC_NEW(&job->memory, Checkpoint, checkpoint) : NULL;
+    if (state)
+        TRY(make_checkpoint(job, step, state, checkpoint, err));
+    if (!(job->pause = CODEC_NEW(&job->memory, Pause, pause)))
+        return error_memory(err);
+    job->pause->step = step;
+    job->pause->loss = loss;
+    job->pause->checkpoint = checkpoint;
     return DROVER_OK;
 }
 

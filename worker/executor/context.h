@@ -37,6 +37,7 @@ struct job_context {
     buffer lines;        /* all of this attempt's */
     size_t stored_bytes; /* of `lines`, which the last pieces hold */
     bool mixed_numerics; /* it was resumed from another version's checkpoint */
+    Drover__Pause *pause;
 
     Drover__Progress *progress;
     arena progress_memory;

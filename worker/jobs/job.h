@@ -69,6 +69,8 @@ bool job_stopping(job_context *job);
 drover_status job_begin_state(job_context *job, file_writer *state, drover_error *err);
 /* Hands the state and the lines so far to the agent, which uploads them while the runner goes on. */
 drover_status job_checkpoint(job_context *job, uint64_t step, file_writer *state, drover_error *err);
+/* Makes the state part of the result, for a later job to go on from. `state` is NULL if there is none. */
+drover_status job_pause(job_context *job, uint64_t step, double loss, file_writer *state, drover_error *err);
 /* Finds the state to resume from, and keeps its lines. `*step` is 0 if there is none. */
 drover_status job_resume(job_context *job, uint64_t *step, char path[PATH_MAX], drover_error *err);
 /* Undoes job_resume, for a runner that must start again. */

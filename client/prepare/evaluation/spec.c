@@ -140,7 +140,7 @@ void evaluation_warn(preparer *p, const char *format, ...) {
         said |= strcmp(spec->warnings[i], buffer_text(&text)) == 0;
     char *sentence = said ? NULL : arena_strdup(p->memory, buffer_text(&text));
     if (sentence) {
-        log_warning("%s", sentence);
+        log_warning_once(sentence);
         APPEND(p, warnings, sentence);
     }
     p->memory->failed |= text.failed;

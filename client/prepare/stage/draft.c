@@ -15,7 +15,7 @@ void stage_draft_warn(stage_draft *draft, const char *format, ...) {
     char *warning = arena_printf(draft->p->memory, "stage %s: %s", draft->config->name, text);
     if (!warning)
         return;
-    log_warning("%s", warning);
+    log_warning_once(warning);
     buffer_append(&draft->warnings, &warning, sizeof warning);
 }
 

@@ -101,6 +101,7 @@ function render(shown) {
   const sections = [
     ["Findings", () => [outcome(run.summary), findings(run), cautions(run)]],
     ["Grid", () => rankingSection(run, variants)],
+    ["Search", () => searchSection(run)],
     ["Variant", () => shown !== run && variantSection(variants, shown)],
     ["Speed and quality", () => sweepSection(shown)],
     ["Commands", () => commandSection(shown)],

@@ -40,7 +40,7 @@ static drover_status add_parents(planner *p, uint32_t index, Drover__Job *job, b
         TRY(add_shard(p, job, p->variant->stages->stages[index]->name, part, parents, err));
     size_t needed = BUFFER_COUNT(parents, uint32_t);
     TRY(plan_reference_scoring(p, index, parents, err));
-    if (job->stage->eval_steps) {
+    if (job->stage->eval_examples) {
         preference->eval_reference_shards = (uint32_t)(BUFFER_COUNT(parents, uint32_t) - needed);
         needed += preference->eval_reference_shards;
     }

@@ -126,6 +126,12 @@ drover_status job_resume(job_context *job, uint64_t *step, char path[PATH_MAX], 
     return *step ? file_write(path, job->saved_state.data, job->saved_state.size, 0666, err) : DROVER_OK;
 }
 
+/* No test here pauses: tests/integration/test_search.py does. */
+drover_status job_pause(job_context *job, uint64_t step, double loss, file_writer *state, drover_error *err) {
+    (void)job, (void)step, (void)loss, (void)state;
+    return error_input(err, "a fake job cannot pause");
+}
+
 void job_drop_checkpoint(job_context *job) {
     buffer_resize(&job->lines, 0);
 }

@@ -187,7 +187,7 @@ drover_status stage_setup_open(stage_setup *stage, job_context *job, drover_erro
     TRY(load_rows(stage, spec->examples, &stage->rows, err));
     TRY(stage_batches_init(&stage->batches, spec, stage->rows.items, stage->rows.count, job_memory(job),
                            err));
-    if (spec->eval_steps)
+    if (spec->eval_examples)
         TRY(load_rows(stage, spec->eval_examples, &stage->eval_rows, err));
     return start_trainer(stage, err);
 }

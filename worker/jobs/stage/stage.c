@@ -36,9 +36,13 @@ static uint64_t steps_done(const training *t) {
     return drover_trainer_steps_done(t->stage->trainer);
 }
 
+static uint64_t last_step(const Drover__StageJob *spec) {
+    return spec->pause_divisor ? (spec->steps + spec->pause_divisor - 1) / spec->pause_divisor : spec->steps;
+}
+
 static bool finished(const training *t) {
     const Drover__StageJob *spec = t->stage->spec;
-    return steps_done(t) >= spec->steps ||
+    return steps_done(t) >= last_step(spec) ||
            (spec->patience && stage_history_stalls(&t->history, spec->min_gain) >= spec->patience);
 }
 
@@ -120,7 +124,7 @@ static void show_progress(const training *t, double loss) {
     figure.value = loss;
     Drover__Progress progress = DROVER__PROGRESS__INIT;
     progress.done = steps_done(t);
-    progress.total = t->stage->spec->steps;
+    progress.total = last_step(t->stage->spec);
     progress.unit = (char[]){"step"};
     progress.figures = &(Drover__Figure *){&figure};
     progress.n_figures = !isnan(loss);
@@ -211,8 +215,29 @@ static drover_status train(training *t, drover_error *err) {
     show_progress(t, NAN);
     while (!finished(t))
         TRY(take_step(t, err));
+    return DROVER_OK;
+}
+
+static drover_status train_to_the_end(training *t, drover_error *err) {
+    TRY(train(t, err));
     TRY(stage_history_finish(&t->history, t->stage, err));
     return stage_setup_save(t->stage, err);
+}
+
+/* The rung's loss stays out of the history, so that the stage goes on as if it had never paused. A trial that
+ * diverges is not a failure of the search: it loses. */
+static drover_status train_to_a_rung(training *t, drover_error *err) {
+    double loss;
+    drover_status status = train(t, err);
+    if (status == DROVER_ERROR_FAILED) {
+        log_warning("%s", err->message);
+        return job_pause(t->stage->job, steps_done(t), INFINITY, NULL, err);
+    }
+    TRY(status);
+    TRY(stage_eval_loss(t->stage, &loss, &(stage_rewards){0}, err));
+    file_writer state;
+    TRY(stage_checkpoint_write(&t->history, t->stage, &state, err));
+    return job_pause(t->stage->job, steps_done(t), loss, &state, err);
 }
 
 drover_status job_run_stage(job_context *job, drover_error *err) {
@@ -220,7 +245,9 @@ drover_status job_run_stage(job_context *job, drover_error *err) {
     training t = {.stage = &stage};
     drover_status status = stage_setup_open(&stage, job, err);
     if (status == DROVER_OK)
-        status = job_leader(job) ? stage_team_help(&stage, err) : train(&t, err);
+        status = job_leader(job)             ? stage_team_help(&stage, err)
+                 : stage.spec->pause_divisor ? train_to_a_rung(&t, err)
+                                             : train_to_the_end(&t, err);
     stage_team_free(t.team);
     stage_history_free(&t.history);
     stage_setup_free(&stage);

@@ -1,0 +1,60 @@
+/* A search: how far each variant got, and which keys mattered. */
+
+const MOST_KEYS_DRAWN = 4;
+
+/* Each variant's held-out loss at its rungs. Those that reached the last are named, the others grey. */
+function rungChart(rows) {
+  const most = Math.max(...rows.map((row) => row.rungs?.length ?? 0));
+  const series = rows.map((row, index) => {
+    const leads = row.rungs?.length === most && index < MOST_VARIANTS_DRAWN;
+    return {
+      name: leads ? row.variant : undefined,
+      colour: leads ? index : "soft",
+      faint: !leads,
+      dots: true,
+      points: (row.rungs ?? []).map((rung) => [rung.step, rung.eval_loss]),
+    };
+  });
+  series.sort((a, b) => b.faint - a.faint);
+  return lineChart(series, { xTitle: "Update", yTitle: "Held-out loss at each rung" });
+}
+
+/* The figure that the keys were judged by, against one key's value. */
+function keyChart(rows, key, scoreOf, yTitle) {
+  const points = rows
+    .map((row) => ({ x: row.grid[key], y: scoreOf(row), name: "", colour: 0, hollow: row.stopped_at_step !== null }))
+    .filter(({ y }) => isNumber(y));
+  if (!points.length || points.some(({ x }) => !isNumber(x) || x < 0)) return null;
+  return scatterChart(
+    points.map((point) => ({ ...point, low: point.y, high: point.y })),
+    { xTitle: key.split(".").at(-1), yTitle, zero: false },
+  );
+}
+
+function searchSection({ summary }) {
+  if (!summary.search) return null;
+  const { halving, importance, best_config: best } = summary.search,
+    rows = summary.variants;
+  const scoreOf = (row) => (halving ? row.rungs[0]?.eval_loss : row[summary.ranked_by]),
+    yTitle = halving ? "Held-out loss at the first rung" : summary.ranked_by;
+  const bestValues = ({ best_from: from, best_to: to }) => unique([asText(from), asText(to)]).join(" to ");
+  return [
+    best && note(`${best} is the best variant's config, for a run of its own.`),
+    halving && [
+      el("p", `One in ${halving.factor} went on from each of ${plural(halving.rungs, "rung")} of `, strong(halving.stage), "."),
+      rungChart(rows),
+    ],
+    el("h3", "Which keys mattered"),
+    note(
+      "The share of the variants' order that a key's value explains alone. ",
+      halving && "It is taken at the first rung, which all reached; hollow dots were stopped.",
+    ),
+    table(importance, [
+      ["Key", (row) => row.key, ""],
+      ["Explains", (row) => percent(row.share)],
+      ["p", (row) => figure(row.p)],
+      ["Best", bestValues, ""],
+    ]),
+    importance.slice(0, MOST_KEYS_DRAWN).map(({ key }) => keyChart(rows, key, scoreOf, yTitle)),
+  ];
+}
