@@ -18,6 +18,10 @@ MODELS = [
     "HuggingFaceTB/SmolLM2-135M-Instruct",
     "FacebookAI/roberta-base",
     "google-bert/bert-base-uncased",
+    "FacebookAI/xlm-roberta-base",
+    "google/flan-t5-small",
+    "answerdotai/ModernBERT-base",
+    "EleutherAI/pythia-70m",
 ]
 
 
@@ -25,7 +29,8 @@ def race(drover: Path, model: str, lines: list[str], rounds: int) -> None:
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer
 
-    library = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+    name = "tokenizer.json"
+    library = Tokenizer.from_file(f"{model}/{name}" if Path(model).is_dir() else hf_hub_download(model, name))
     rows = "".join(json.dumps({"text": line}) + "\n" for line in lines).encode()
 
     def ours() -> tuple[float, Outputs]:
@@ -50,9 +55,10 @@ def main() -> None:
     parser.add_argument("text", type=Path)
     parser.add_argument("--drover", type=Path, default=Path(__file__).resolve().parents[2] / "build/drover")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--model", action="append", help="time only this hub id or folder")
     args = parser.parse_args()
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    for model in MODELS:
+    for model in args.model or MODELS:
         race(args.drover, model, args.text.read_text().split("\n"), args.rounds)
 
 

@@ -1,7 +1,7 @@
 """Renders real chat templates with `drover tokenize` and with transformers, and compares the texts.
 
-A template passes if Drover gives the same text for every conversation that transformers renders. One that
-Drover refuses is counted apart from one that differs in silence, which is a failure.
+A template passes if Drover gives the same text for every conversation that transformers renders, and refuses
+the others. One that Drover alone refuses is counted apart from one that differs in silence, which fails.
 """
 
 import argparse
@@ -12,6 +12,7 @@ from collections import Counter
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers.utils.chat_template_utils import render_jinja_template
@@ -68,6 +69,7 @@ def conversations() -> list[Row]:
         thought,
     ]
     chats = [[question], [system, question], plain, [system, *plain], [question, thought, question]]
+    chats.append([system, turn("query", "Which tide?"), turn("document", "At 9:15.")])  # A reranker's.
     chats.append([turn(t["role"], [{"type": "text", "text": t["content"]}]) for t in [system, *plain]])
     rows: list[Row] = [{"messages": chat} for chat in chats]
     tools = [tool(**t) for t in TOOLS]
@@ -95,8 +97,10 @@ class Comparer:
         self.command = [str(drover), "tokenize", "--model", str(folder), "--date", str(MIDNIGHT.date())]
 
     def compare(self, template: Path, prompt: bool, variables: Row) -> list[tuple[str, str]]:
-        """The outcome of each conversation that transformers renders, with any details."""
-        rows, texts = [], []
+        """The outcome of each conversation, with any details."""
+        rows: list[str] = []
+        texts: list[str] = []
+        errors: dict[int, str] = {}
         for row in conversations():
             try:
                 rendered = render_jinja_template(
@@ -104,12 +108,11 @@ class Comparer:
                     tools=row.get("tools"),
                     chat_template=template.read_text(),
                     add_generation_prompt=prompt,
-                    strftime_now=MIDNIGHT.strftime,
                     **TOKENS,
                     **variables,
                 )
-            except Exception:
-                continue
+            except Exception as error:
+                rendered, errors[len(rows)] = [[""]], repr(error)
             rows.append(json.dumps(row) + "\n")
             texts.append(rendered[0][0])
         options = ["--chat-template", str(template), "--variables", json.dumps(variables)]
@@ -123,9 +126,11 @@ class Comparer:
                 ours, theirs = self.tokenizer.decode(json.loads(line)["ids"]), texts[len(outcomes)]
                 at = max(0, next((i for i, c in enumerate(ours) if c != theirs[i : i + 1]), len(ours)) - 30)
                 detail = f"{ours[at : at + 90]!a} for {theirs[at : at + 90]!a}"
-                outcomes.append(("same" if ours == theirs else "differs", detail))
+                error_text = errors.get(len(outcomes))
+                outcomes.append(("same" if ours == theirs and not error_text else "differs", error_text or detail))
             if done.returncode != 0:
-                outcomes.append(("refused" if done.returncode == 2 else "crashed", done.stderr.strip()))
+                refusal = "refused by both" if len(outcomes) in errors else "refused"
+                outcomes.append((refusal if done.returncode == 2 else "crashed", done.stderr.strip()))
         return outcomes
 
 
@@ -136,17 +141,18 @@ def main() -> None:
     args = parser.parse_args()
     verdicts: Counter[str] = Counter()
     renderings = 0
-    with tempfile.TemporaryDirectory() as folder:
+    clock = mock.patch("transformers.utils.chat_template_utils.datetime", now=lambda: MIDNIGHT)
+    with tempfile.TemporaryDirectory() as folder, clock:
         comparer = Comparer(args.drover, Path(folder))
         for template in {path.read_bytes(): path for path in args.templates}.values():
             settings: list[tuple[bool, Row]] = [(False, {}), (True, {"enable_thinking": False})]
             outcomes = [o for prompt, given in settings for o in comparer.compare(template, prompt, given)]
-            order = ["crashed", "differs", "refused", "same"]
-            verdict, detail = min(outcomes, key=lambda o: order.index(o[0]), default=("not rendered", ""))
+            order = ["crashed", "differs", "refused", "same", "refused by both"]
+            verdict, detail = min(outcomes, key=lambda o: order.index(o[0]))
             verdicts[verdict] += 1
             renderings += len(outcomes)
             if verdict != "same":
-                print(f"{template.name}: {verdict}: {detail}", flush=True)
+                print(f"{template.name}: {verdict}: {detail:.200}", flush=True)
     print(f"{verdicts.total()} distinct templates, {renderings:,} renderings: {dict(verdicts)}")
     raise SystemExit(verdicts["differs"] + verdicts["crashed"] > 0)
 

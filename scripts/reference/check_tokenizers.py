@@ -20,6 +20,8 @@ from tokenizers import Tokenizer
 ROOT = Path(__file__).resolve().parents[2]
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = ["openai-community/gpt2", CHAT_MODEL, "FacebookAI/roberta-base", "google-bert/bert-base-uncased"]
+MODELS += ["FacebookAI/xlm-roberta-base", "google/flan-t5-small", "answerdotai/ModernBERT-base", "EleutherAI/pythia-70m"]
+MODEL_FILES = {"FacebookAI/xlm-roberta-base": "sentencepiece.bpe.model", "google/flan-t5-small": "spiece.model"}
 PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -172,6 +174,24 @@ class Checker:
             f"{model} from {names[0]}", texts, ours, [e.ids for e in reference.encode_batch_fast(texts)]
         )
 
+    def check_model_file(self, model: str, name: str, texts: list[str]) -> None:
+        """The reference is the tokenizer that transformers builds. But transformers 5 ranks BPE's merges by id
+        and not by score, so there it is SentencePiece, on texts with no special token or leading space."""
+        from sentencepiece import SentencePieceProcessor
+        from transformers import AutoTokenizer
+
+        with tempfile.TemporaryDirectory() as folder:
+            for file in ["config.json", "tokenizer_config.json", name]:
+                shutil.copy(model_file(model, file), folder)
+            if name == "tokenizer.model":
+                texts = [text for text in texts if not text.startswith((" ", "\u2581")) and "s>" not in text]
+                theirs = SentencePieceProcessor(model_file=f"{folder}/{name}").encode(texts, add_bos=True)
+            else:
+                reference = AutoTokenizer.from_pretrained(folder).backend_tokenizer
+                theirs = [e.ids for e in reference.encode_batch_fast(texts)]
+            ours = [row["ids"] for row in self.run(folder, [{"text": text} for text in texts])]
+        self.compare(f"{model} from {name}", texts, ours, theirs)
+
     def check_chats(self, templates: Sequence[Path | None], rng: random.Random) -> None:
         from transformers import AutoTokenizer
 
@@ -218,6 +238,8 @@ def main() -> None:
     checker = Checker(args.drover)
     for model in args.model or MODELS:
         checker.check_ids(model, with_data)
+        if name := "tokenizer.model" if Path(model, "tokenizer.model").exists() else MODEL_FILES.get(model):
+            checker.check_model_file(model, name, corpora["random"])
     if not args.model:
         with tempfile.TemporaryDirectory() as scratch:
             for model in stand_ins(Path(scratch)):

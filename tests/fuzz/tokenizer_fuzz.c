@@ -1,32 +1,12 @@
 /* A tokenizer's files, and a text to encode with them. Each part of the input starts with a line "@@NAME";
  * the one called "text" is the text, and what comes before any is tokenizer.json.
  * Seeds: tests/fixtures/tokenizers/bpe.json tests/fixtures/tokenizers/wordpiece.json
+ * Seeds: tests/fixtures/tokenizers/unigram.json tests/fixtures/tokenizers/byte_fallback.json
  */
-#include <drover/tokenizer.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "common/text.h"
 #include "tests/fuzz/fuzz.h"
-
-static void use(drover_tokenizer *t, const char *text, size_t length) {
-    drover_error err;
-    drover_tokens tokens = {0};
-    const drover_message chat[] = {{"user", "Cafe\u0301's 12 <x>", 0},
-                                   {"assistant", length ? text : "", length}};
-    (void)drover_tokenizer_encode_chat(t, chat, 2, NULL, &tokens, &err);
-    char *decoded = NULL;
-    size_t size;
-    if (drover_tokenizer_encode_pair(t, text, length, "the cat", 7, 64, &tokens, &err) == DROVER_OK &&
-        drover_tokenizer_decode(t, tokens.ids, tokens.count, false, &decoded, &size, &err) == DROVER_OK &&
-        text_utf8_prefix(decoded, size) != size)
-        abort();
-    for (size_t i = 0; i < tokens.count; i++)
-        if ((size_t)tokens.ids[i] >= drover_tokenizer_size(t))
-            abort();
-    free(decoded);
-    drover_tokens_free(&tokens);
-}
+#include "tests/fuzz/use_tokenizer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const char *const NAMES[] = {"tokenizer.json",
@@ -59,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     drover_tokenizer *t;
     if (drover_tokenizer_open(&files, &t, &err) == DROVER_OK)
-        use(t, text, length);
+        use_tokenizer(t, text, length);
     drover_tokenizer_free(t);
     drover_files_free(&files);
     return 0;
