@@ -12,7 +12,8 @@
     X(coordinator) X(worker) X(executor) X(manual) \
     X(submit) X(status) X(workers) X(logs) X(wait) X(fetch) X(cancel) X(retry) X(gc) X(keys_rotate) \
     X(predict) \
-    X(drain) X(backup)
+    X(drain) X(backup) \
+    X(export)
 /* clang-format on */
 
 #define CLI_DECLARE(name) extern const cli_command cli_##name;

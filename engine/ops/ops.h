@@ -103,6 +103,9 @@ typedef struct {
     /* LongRoPE: every token of a row that is longer than `short_length` takes these instead. Or NULL. */
     const float *long_frequencies;
     uint32_t short_length;
+    /* For other programs: what the frequencies were made from. YaRN's two are set if all else is its default.
+     */
+    double theta, yarn_factor, yarn_length;
 } rope_table;
 
 /* [count, size]: the cosines, then the sines. Made once for all layers; ops_select_rows applies to it.

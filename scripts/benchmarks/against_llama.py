@@ -1,13 +1,13 @@
 """Prompt processing and decoding, beside llama.cpp through its C API."""
 
 import ctypes
+import subprocess
 import time
 from functools import partial
 from pathlib import Path
 
 import llama_cpp
 import numpy
-from gguf_export import TYPES, export
 from rounds import (
     Contender,
     Engine,
@@ -21,6 +21,7 @@ from rounds import (
 )
 from tokenizers import Tokenizer
 
+TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16", "int8": "q8_0"}
 PROMPT_TOKENS, SHORT_PROMPT_TOKENS, NEW_TOKENS = 128, 32, 32
 TEXT = "A drover walks sheep and cattle to the market, a few miles a day, and sleeps beside them. "
 
@@ -92,7 +93,10 @@ def generation(setting: Setting, model: str) -> None:
     ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT * 8).ids
     for precision in TYPES:
         path = setting.scratch / f"{precision}.gguf"
-        export(folder, precision, path)
+        options = ["--dtype", TYPES[precision], "--output", str(path), "--force"]
+        subprocess.run(
+            [setting.build / "drover", "export", folder, *options], check=True, capture_output=True
+        )
         peers = [Llama(path, setting.threads, flash) for flash in (False, True)]
         compare(
             setting, f"{model}, a prompt of {PROMPT_TOKENS}", folder, precision, peers, ids[:PROMPT_TOKENS], 1

@@ -127,7 +127,9 @@ class Comparer:
                 at = max(0, next((i for i, c in enumerate(ours) if c != theirs[i : i + 1]), len(ours)) - 30)
                 detail = f"{ours[at : at + 90]!a} for {theirs[at : at + 90]!a}"
                 error_text = errors.get(len(outcomes))
-                outcomes.append(("same" if ours == theirs and not error_text else "differs", error_text or detail))
+                outcomes.append(
+                    ("same" if ours == theirs and not error_text else "differs", error_text or detail)
+                )
             if done.returncode != 0:
                 refusal = "refused by both" if len(outcomes) in errors else "refused"
                 outcomes.append((refusal if done.returncode == 2 else "crashed", done.stderr.strip()))

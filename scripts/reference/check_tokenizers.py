@@ -20,8 +20,16 @@ from tokenizers import Tokenizer
 ROOT = Path(__file__).resolve().parents[2]
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = ["openai-community/gpt2", CHAT_MODEL, "FacebookAI/roberta-base", "google-bert/bert-base-uncased"]
-MODELS += ["FacebookAI/xlm-roberta-base", "google/flan-t5-small", "answerdotai/ModernBERT-base", "EleutherAI/pythia-70m"]
-MODEL_FILES = {"FacebookAI/xlm-roberta-base": "sentencepiece.bpe.model", "google/flan-t5-small": "spiece.model"}
+MODELS += [
+    "FacebookAI/xlm-roberta-base",
+    "google/flan-t5-small",
+    "answerdotai/ModernBERT-base",
+    "EleutherAI/pythia-70m",
+]
+MODEL_FILES = {
+    "FacebookAI/xlm-roberta-base": "sentencepiece.bpe.model",
+    "google/flan-t5-small": "spiece.model",
+}
 PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -175,7 +183,7 @@ class Checker:
         )
 
     def check_model_file(self, model: str, name: str, texts: list[str]) -> None:
-        """The reference is the tokenizer that transformers builds. But transformers 5 ranks BPE's merges by id
+        """The reference is what transformers builds. But transformers 5 ranks BPE's merges by id
         and not by score, so there it is SentencePiece, on texts with no special token or leading space."""
         from sentencepiece import SentencePieceProcessor
         from transformers import AutoTokenizer

@@ -103,6 +103,10 @@ static void scale(rope *r, const char *type) {
     } else if (strcmp(type, "yarn") == 0) {
         scaling = yarn;
         r->table.scale = (float)setting(r, "attention_factor", yarn_scale(r));
+        bool usual = setting(r, "beta_fast", 32) == 32 && setting(r, "beta_slow", 1) == 1 &&
+                     !json_is_false(json_object_get(r->json, "truncate"));
+        r->table.yarn_factor = usual ? stretch(r) : 0;
+        r->table.yarn_length = r->length;
     } else if (strcmp(type, "longrope") == 0) {
         scaling = short_rows;
         double usual = stretch(r) > 1 ? sqrt(1 + portable_log(stretch(r)) / portable_log(r->length)) : 1;
@@ -141,7 +145,7 @@ rope_table spec_rope(spec_builder *b, uint32_t head_size, rope_keys keys) {
         spec_refuse(b, "rope_parameters for each type of layer are not supported in this family");
     }
     r.json = json_object_size(old) > 0 && !keys.unscaled ? old : new;
-    r.theta = setting(&r, "rope_theta", r.theta);
+    r.table.theta = r.theta = setting(&r, "rope_theta", r.theta);
     /* A length at the config's top level wins, unless the layers have types. */
     r.length = keys.phi3 ? 4096 : setting(&r, LENGTH, b->spec->info.max_positions);
     r.length = keys.layer_type ? r.length : spec_positive(b, b->config, LENGTH, r.length);
