@@ -126,7 +126,7 @@ drover_status results_print(const char *folder, bool as_json, drover_error *err)
     const json_t *warnings = json_object_get(summary, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++)
         if (json_is_string(json_array_get(warnings, i)))
-            log_warning("%s", json_string_value(json_array_get(warnings, i)));
+            log_warning_once(json_string_value(json_array_get(warnings, i)));
     if (as_json)
         return output_json(summary, err);
     drover_status status = print_summary(summary, err);

@@ -1,4 +1,6 @@
 /* Tells a file's format, by its content before its name, and reads plain text. */
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -103,10 +105,13 @@ static drover_status read_any(data_reader *r) {
 }
 
 static void warn_of_guess(const data_reader *r) {
-    if (r->decoder.guessed)
-        log_warning(
-            "%s is not UTF-8 and was read as Windows-1252; if that is wrong, give the dataset its encoding",
-            r->path);
+    char text[PATH_MAX + 128];
+    if (!r->decoder.guessed)
+        return;
+    snprintf(text, sizeof text,
+             "%s is not UTF-8 and was read as Windows-1252; if that is wrong, give the dataset its encoding",
+             r->path);
+    log_warning_once(text);
 }
 
 drover_status data_read(const data_request *request, drover_error *err) {

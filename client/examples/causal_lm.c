@@ -150,6 +150,7 @@ static drover_status find_chat_parts(task *t, const data_value *row, conversatio
         last = last->next;
     if (t->b->set->pairs && last && chat_is_reply(last))
         part_last_turn(t, parts);
+    TRY(arena_status(&t->row_memory, t->b->err));
     if (value_is_empty(data_member(row, "chosen")))
         (void)value_take(row, NAMES("chosen"));
     else if (t->b->set->pairs || (last && !chat_is_reply(last)))

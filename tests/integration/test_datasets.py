@@ -181,3 +181,9 @@ def test_a_templates_variables_may_be_in_the_config(place):
         "progressive_stages": [{"name": "s", "dataset": parts["dataset"]}],
     }
     assert "kind user:a" in drover("run", write_config(config), "--dry-run").stdout
+
+
+def test_what_goes_unused_is_named_once_and_kept_in_the_summary():
+    done = drover("run", config_of(write_jsonl("a.jsonl", [{"text": "a cat", "colour": "red"}] * 3)))
+    assert done.stderr.count("'colour'") == 1
+    assert summary()["warnings"] == ["stage s: dataset: not used: 'colour'"]

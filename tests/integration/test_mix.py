@@ -136,3 +136,21 @@ def test_keys_beside_a_mix_hold_for_its_parts_and_warnings_name_the_part():
     done = drover("run", config_of({"dataset": dataset}), "--dry-run")
     assert "cat[[ dog" in done.stdout and "1 truncated" in done.stdout
     assert done.stderr.count("cut to max_length") == done.stderr.count("b.jsonl: 1 of 1 rows was cut") == 1
+
+
+def test_pairs_are_held_out_mixed_and_replayed_whole():
+    rows = [{"prompt": r["prompt"], "chosen": r["completion"], "rejected": " no"} for r in qa_rows(20)]
+    write_jsonl("a.jsonl", rows[:10])
+    write_jsonl("b.jsonl", [{"prompt": r["prompt"], "good": r["chosen"]} for r in rows[10:]])
+    other = {"path": "b.jsonl", "chosen": "{good}", "rejected": " a ball"}
+    config = config_of(
+        {"task": "dpo", "dataset": {"mix": ["a.jsonl", other], "holdout": 0.2}},
+        {"task": "dpo", "dataset": {"path": "a.jsonl", "sample": 4}, "replay": 0.5},
+        {"dataset": write_jsonl("qa.jsonl", qa_rows(4)), "replay": 0.5},
+    )
+    drover("run", config)
+    first, second, third = summary()["stages"]
+    assert parts(first) == [("a.jsonl", 8, 8, 2), ("b.jsonl", 8, 8, 2)] and first["eval_loss"] > 0
+    assert parts(second) == [("a.jsonl", 4, 10, 0), ("a", 4, 16, 0)]
+    assert parts(third) == [("qa.jsonl", 4, 4, 0), ("a", 2, 16, 0), ("b", 2, 4, 0)]
+    assert [(s["rows"], s["dropped"]) for s in [first, second, third]] == [(16, 0), (8, 0), (8, 0)]

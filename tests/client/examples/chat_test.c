@@ -6,7 +6,7 @@
 #include "client/examples/examples.h"
 #include "common/buffer.h"
 #include "common/random.h"
-#include "tests/support/fault.h"
+#include "tests/client/examples/allocations.h"
 #include "tests/support/test.h"
 
 #define END "<|im_end|>"
@@ -351,15 +351,7 @@ TEST_LOOP(an_unknown_column_or_key_is_named_once_in_every_shape, 4) {
 
 TEST_LOOP(every_failed_allocation_in_a_chat_is_reported, 3) {
     ASSERT_OK(load(understood[_i == 0 ? 6 : _i == 1 ? 16 : 33][0]));
-    for (size_t n = 0;; n++) {
-        examples_free(&set);
-        fault_arm(FAULT_ALLOCATION, n);
-        drover_status status = examples_load(&dataset, &options, &set, &test_err);
-        bool failed = fault_disarm();
-        ck_assert_msg(status == (failed ? DROVER_ERROR_MEMORY : DROVER_OK), "%zu: %s", n, test_err.message);
-        if (!failed)
-            break;
-    }
+    assert_failed_allocations_are_reported(&dataset, &options);
 }
 
 /* ---- Preference pairs ---- */
@@ -432,4 +424,10 @@ TEST(pairs_are_cut_dropped_and_counted_whole) {
     ASSERT_CONTAINS(set.warnings, "in 1 of 4 pairs the two replies are the same");
     ck_assert_int_eq(load("{'prompt': 'a', 'chosen': ' a'}"), DROVER_ERROR_INPUT);
     ASSERT_CONTAINS(test_err.message, "no column 'rejected'");
+}
+
+TEST_LOOP(every_failed_allocation_in_a_pair_is_reported, 2) {
+    options.task = CONFIG_TASK_DPO;
+    ASSERT_OK(load(preferences[_i ? 9 : 1][0]));
+    assert_failed_allocations_are_reported(&dataset, &options);
 }

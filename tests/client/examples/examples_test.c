@@ -4,7 +4,7 @@
 
 #include "client/examples/examples.h"
 #include "common/buffer.h"
-#include "tests/support/fault.h"
+#include "tests/client/examples/allocations.h"
 #include "tests/support/test.h"
 
 #define EOS "<|endoftext|>"
@@ -252,13 +252,5 @@ TEST_LOOP(every_failed_allocation_is_reported, 3) {
     options.task = _i == 2 ? CONFIG_TASK_MNLI : CONFIG_TASK_CAUSAL_LM;
     dataset.sort_by = _i == 2 ? "length(premise)" : NULL;
     load(rows[_i]);
-    for (size_t n = 0;; n++) {
-        examples_free(&set);
-        fault_arm(FAULT_ALLOCATION, n);
-        drover_status status = examples_load(&dataset, &options, &set, &test_err);
-        bool failed = fault_disarm();
-        ck_assert_msg(status == (failed ? DROVER_ERROR_MEMORY : DROVER_OK), "%zu: %s", n, test_err.message);
-        if (!failed)
-            break;
-    }
+    assert_failed_allocations_are_reported(&dataset, &options);
 }

@@ -3,7 +3,7 @@
 
 #include "client/examples/examples.h"
 #include "common/arena.h"
-#include "tests/support/fault.h"
+#include "tests/client/examples/allocations.h"
 #include "tests/support/test.h"
 
 enum { MOST_LINES = 256 };
@@ -202,12 +202,5 @@ TEST(every_failed_allocation_in_a_mix_is_reported) {
     config_dataset mix = {.where = "run.yaml:6", .mix = {parts, 2}};
     parts[0].holdout = 1;
     ASSERT_OK(load(&mix));
-    bool failed = true;
-    for (size_t n = 0; failed; n++) {
-        examples_free(&set);
-        fault_arm(FAULT_ALLOCATION, n);
-        drover_status status = examples_load(&mix, &options, &set, &test_err);
-        failed = fault_disarm();
-        ck_assert_msg(status == (failed ? DROVER_ERROR_MEMORY : DROVER_OK), "%zu: %s", n, test_err.message);
-    }
+    assert_failed_allocations_are_reported(&mix, &options);
 }
