@@ -36,11 +36,12 @@ static config_node *number(const unbinder *u, double value) {
     return scalar(u, arena_printf(u->memory, "%.*s%s%s", mantissa, text, point, text + mantissa), false);
 }
 
-/* A stage that takes its adapter from elsewhere may not have an adapter_config. */
+/* A stage that takes its adapter from elsewhere, or has none, may not have an adapter_config. */
 static bool is_borrowed_adapter(const config_key *key, const void *object) {
     const config_stage *stage = object;
     return strcmp(key->name, "adapter_config") == 0 &&
-           (stage->init_adapter.name || stage->mode == CONFIG_MODE_CONTINUE);
+           (stage->init_adapter.name || stage->mode == CONFIG_MODE_CONTINUE ||
+            stage->finetuning_type == CONFIG_FINETUNING_FULL);
 }
 
 static config_node *unbind_section(const unbinder *u, const config_section *section, const char *object) {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <utf8proc.h>
 
 #include "common/text.h"
 
@@ -231,37 +232,57 @@ static int compare_names(const void *left, const void *right, void *numeric) {
     return x != y ? (x > y) - (x < y) : strcmp(a, b);
 }
 
+bool labels_sort(const char **names, size_t count) {
+    bool numeric = true;
+    for (size_t i = 0; i < count; i++)
+        numeric &= text_to_double(names[i], &(double){0});
+    qsort_r((void *)names, count, sizeof *names, compare_names, &numeric);
+    return numeric;
+}
+
+/* Two names look alike if they agree under Unicode's NFKC_Casefold, but for full stops at the end. */
+static void warn_of_twins(const label_reader *r, const char *const *names, size_t count) {
+    text_table seen = {0};
+    for (size_t i = 0; i < count; i++) {
+        char *folded = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)names[i]);
+        const char *key = folded ? folded : names[i];
+        size_t length = strlen(key);
+        while (length > 1 && strchr(". ", key[length - 1]))
+            length--;
+        uint32_t first = text_table_add(&seen, key, length);
+        r->b->arrays->text.failed |= !folded || first == TABLE_NONE;
+        free(folded);
+        if (first < i)
+            examples_warn(
+                r->b,
+                "'%.60s' and '%.60s' are two classes, though they differ only in case, in Unicode's "
+                "forms or by a full stop",
+                names[first], names[i]);
+        if (first != i)
+            break;
+    }
+    text_table_free(&seen);
+}
+
 static void warn_of_classes(const label_reader *r, const char *const *names, size_t count, bool numeric) {
     if (find_name(names, count, "-1") >= 0)
         examples_warn(r->b, "-1 is taken as a class; if it marks rows without a label, give label_names");
-    for (size_t i = 0; i < count; i++) {
-        if (numeric && strchr(names[i], '.')) {
-            examples_warn(r->b, "%.40s is taken as a class; for scores, use task: regress", names[i]);
-            return;
-        }
-        for (size_t j = 0; !numeric && j < i; j++) {
-            if (strcasecmp(names[i], names[j]) == 0) {
-                examples_warn(r->b, "'%.60s' and '%.60s' are two classes, though they differ only in case",
-                              names[j], names[i]);
-                return;
-            }
-        }
-    }
+    size_t whole = 0;
+    while (numeric && whole < count && !strchr(names[whole], '.'))
+        whole++;
+    if (!numeric)
+        warn_of_twins(r, names, count);
+    else if (whole < count)
+        examples_warn(r->b, "%.40s is taken as a class; for scores, use task: regress", names[whole]);
 }
 
 /* The classes where neither a head nor label_names gives them: the flags' places, or the values, sorted. */
 static void own_classes(const label_reader *r, size_t flags, const char **names, size_t count) {
     arena *memory = &r->b->arrays->text;
-    bool numeric = true;
-    for (size_t i = 0; i < count; i++) {
-        double ignored;
+    for (size_t i = 0; i < count; i++)
         names[i] = flags ? arena_printf(memory, "%zu", i) : arena_strdup(memory, value_at(r, i));
-        numeric &= names[i] && text_to_double(names[i], &ignored);
-    }
-    if (memory->failed)
-        return;
-    qsort_r((void *)names, count, sizeof *names, compare_names, &numeric);
-    warn_of_classes(r, names, count, numeric);
+    if (!memory->failed)
+        warn_of_classes(r, names, count, labels_sort(names, count));
 }
 
 /* label_names name the outputs of a head that only numbers them. */

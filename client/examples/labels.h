@@ -31,4 +31,7 @@ drover_status labels_read(label_reader *r, const data_value *row, const data_val
 drover_status labels_finish(label_reader *r);
 void labels_free(label_reader *r);
 
+/* As numbers if they all are, which it returns, and otherwise by code point. */
+bool labels_sort(const char **names, size_t count);
+
 #endif

@@ -98,11 +98,31 @@ static void write_evaluation(const card_subject *subject, buffer *out) {
         buffer_printf(out, "| Evaluation rows that it also trained on | %lld |\n", seen);
 }
 
+static void write_task(const json_t *entry, buffer *out) {
+    const char *metric;
+    json_t *value;
+    json_object_foreach(json_object_get(entry, "metrics"), metric, value) {
+        if (!json_is_number(value))
+            continue;
+        const char *parts[] = {metric, " on ", json_get_text(entry, "task", ""), ", in ",
+                               json_get_text(entry, "precision", "")};
+        buffer_append_text(out, "| ");
+        for (size_t i = 0; i < ARRAY_COUNT(parts); i++)
+            append_markdown(out, parts[i]);
+        buffer_printf(out, " | %.4g (%.0f rows) |\n", json_number_value(value),
+                      json_get_double(entry, "rows", 0));
+    }
+}
+
 static void write_results(const card_subject *subject, buffer *out) {
     add_figure(out, "Mean training loss", subject->stage, "train_loss", "%.4g");
     write_evaluation(subject, out);
     size_t i;
     json_t *row;
+    json_array_foreach(json_object_get(subject->part->summary, "evaluation"), i, row) {
+        if (json_equal(json_object_get(row, "target"), json_object_get(subject->stage, "name")))
+            write_task(row, out);
+    }
     json_array_foreach(json_object_get(subject->part->summary, "validation"), i, row) {
         const json_t *interval = json_object_get(row, "ci95");
         if (!json_is_array(interval) ||

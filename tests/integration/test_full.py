@@ -135,6 +135,37 @@ def test_an_mnli_head_trains_in_full_and_is_validated():
     assert [row["scoring"] for row in summary()["validation"]] == ["head", "head", "prompt"]
 
 
+def test_a_full_stage_is_a_target_as_its_folder_is():
+    rows = write_jsonl("quiz.jsonl", [{"q": "the<x>", "a": " cat"}, {"q": "a<x>", "a": " dog"}])
+    quiz = {
+        "task": "quiz",
+        "output_type": "loglikelihood",
+        "dataset": rows,
+        "doc_to_text": "q",
+        "doc_to_target": "a",
+    }
+
+    def scores(target, **sections):
+        evaluation = {"targets": [target], "precisions": ["fp32", "int8"], "tasks": [quiz]}
+        config = {"experiment": {"base_model": str(GPT2), "output_dir": "out"}, "evaluation": evaluation}
+        drover("run", write_config({**config, **sections}), "--threads", 1)
+        return [entry["metrics"] for entry in summary()["evaluation"]]
+
+    staged = scores("s", progressive_stages=[stage("s", add_tokens=["<x>"], **FULL)])
+    assert "perplexity on quiz, in int8" in Path("out/models/s/README.md").read_text()
+    assert staged == scores("out/models/s") != scores("base")
+
+
+def test_a_grid_compares_the_two_types_and_its_resolved_config_repeats_a_variant():
+    config = stage("s", scored=qa_rows(4), adapter_config={"r": 2, "trainable_token_indices": {"wte": [5]}})
+    done = run(config, grid={"progressive_stages.0.finetuning_type": ["lora", "full"]})
+    assert "adapter_config is not used" in done.stderr
+    for kind in ("lora", "full"):
+        folder = f"out/finetuning_type-{kind}"
+        again = drover("run", f"{folder}/config.resolved.yaml", "--set", f"experiment.output_dir={kind}")
+        assert "not used" not in again.stderr and result_bytes(kind) == result_bytes(folder)
+
+
 def test_keep_best_saves_the_weights_of_the_lowest_evaluation():
     training = {"max_steps": 60, "eval_steps": 5, "keep_best": True, "learning_rate": 0.02}
     run(stage("s", qa_rows(4), scored=qa_rows(8, seed=1), training=training, **FULL))
@@ -164,7 +195,6 @@ def test_helpers_a_kill_and_the_cache_change_no_byte(cluster):
 @pytest.mark.parametrize(
     ("stages", "experiment", "message"),
     [
-        ([{**FULL, "adapter_config": {"r": 4}}], {}, "trains no adapter; remove its adapter_config"),
         ([{}, {**FULL, "mode": "continue"}], {}, "always goes on from the stage before it"),
         ([FULL, {"mode": "continue"}], {}, "'s0' tunes the whole model, so it leaves no adapter"),
         ([{"frozen_layers": 1}], {}, "frozen_layers is for finetuning_type: full"),

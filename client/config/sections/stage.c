@@ -103,10 +103,11 @@ static drover_status finish_training(config_loader *l, config_stage *stage) {
     return DROVER_OK;
 }
 
+/* An adapter_config is no error, so that a grid can compare the two types. */
 static drover_status finish_full(config_loader *l, const config_stage *stage) {
     if (config_given(l->variant, &stage->adapter_config))
-        return REFUSE(l, &stage->adapter_config,
-                      "a stage with finetuning_type: full trains no adapter; remove its adapter_config");
+        log_warning("%s: adapter_config is not used, since finetuning_type is full",
+                    stage->adapter_config.where);
     if (stage->mode == CONFIG_MODE_CONTINUE)
         return REFUSE(
             l, &stage->mode,

@@ -66,6 +66,9 @@ TEST(doubtful_classes_draw_a_warning) {
         {ROW("-1") ROW("1"), "-1 is taken as a class"},
         {ROW("0.5") ROW("1"), "use task: regress"},
         {ROW("\"Spam\"") ROW("\"spam\""), "differ only in case"},
+        {ROW("\"card\"") ROW("\"card.\""), "'card' and 'card.' are two classes"},
+        {ROW("\"caf\\u00e9\"") ROW("\"cafe\\u0301\""), "are two classes"},
+        {ROW("\"a b\"") ROW("\"a\\u00a0b\""), "are two classes"},
         {"text,label,id\n,a,1\na,b,2\n", "1 of 2 texts is empty; not used: 'id'"}};
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         load(cases[i][0]);
