@@ -13,7 +13,8 @@
     X(submit) X(status) X(workers) X(logs) X(wait) X(fetch) X(cancel) X(retry) X(gc) X(keys_rotate) \
     X(predict) \
     X(drain) X(backup) \
-    X(export)
+    X(export) \
+    X(autoscale_slurm)
 /* clang-format on */
 
 #define CLI_DECLARE(name) extern const cli_command cli_##name;

@@ -1,11 +1,14 @@
-"""deploy/drover-worker.sbatch, on a one-node Slurm cluster that lasts as long as the check."""
+"""The sbatch script and `drover autoscale slurm`, on a one-node Slurm that lasts as long as the check."""
 
 import os
+import shutil
+import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
-from cluster import Gate, all_end, long_config, undisturbed
+from cluster import Gate, all_end, command_config, long_config, undisturbed
 from support import DROVER, ROOT, result_bytes, until
 
 SLURM_CONF = """\
@@ -92,3 +95,60 @@ def test_the_sbatch_script(cluster, slurm):
     until(lambda: not output("squeue", "-h"), "the signal before the time limit")
     assert "handed back" in cluster.log(run)
     assert "JobState=COMPLETED" in output("scontrol", "show", "job", last)
+
+
+def test_memory_per_cpu(cluster, slurm):
+    script = ROOT / "deploy/drover-worker.sbatch"
+    job = output("sbatch", "--parsable", "-c", 2, "--mem-per-cpu=300M", script, cluster.start().worker_join)
+    assert until(cluster.workers)[f"localhost-{job}"]["memory_bytes"] == 600 << 20
+    output("scancel", job)
+    until(lambda: not queue())
+
+
+def queue():
+    return sorted(output("squeue", "-h", "-o", "%t").split())
+
+
+def autoscale(cluster, *args):
+    usual = ["--join", cluster.client_join, "--max-workers", 3, "--interval", 0.3, "--allow-commands"]
+    return cluster.spawn("autoscale", "autoscale", "slurm", *usual, *args)
+
+
+def test_workers_come_while_jobs_wait_and_then_leave(cluster, slurm):
+    name = "a b;$(touch planted)'"
+    options = ["--idle-timeout", 3, "--", "--cpus-per-task=2", "--mem-per-cpu=256M", f"--job-name={name}"]
+    scaler = autoscale(cluster.start(), *options)
+    gate = Gate(parameters={"label": list(range(8))})
+    run = cluster.submit(gate.config)
+    gate.starts(2)
+    until(lambda: queue() == ["PD", "R", "R"], "two workers, which fill the node, and a third job")
+    assert set(output("squeue", "-h", "-o", "%j").splitlines()) == {name} and not Path("planted").exists()
+
+    scaler.end()
+    scaler = autoscale(cluster, *options)
+    scaler.says("keeping up to 3")
+    time.sleep(2)
+    assert queue() == ["PD", "R", "R"]
+    gate.open()
+    assert cluster.finish(run)["jobs"]["succeeded"] == 8
+    scaler.says("which had not started")
+    until(lambda: not queue(), "the idle workers' leaving")
+
+    cluster.finish(cluster.submit(command_config("true")))
+    assert scaler.log().count("submitted") == 1 and "backing off" not in scaler.log()
+    assert scaler.end(signal.SIGTERM) == 0
+    until(lambda: not queue())
+
+
+def test_it_backs_off_while_workers_fail_and_recovers(cluster, slurm):
+    shutil.copy(cluster.start().worker_join, "copy.join")
+    options = ["--worker-join", "copy.join", "--idle-timeout", 2, "--", "-c", 1, "--mem=256M"]
+    scaler = autoscale(cluster, *options)
+    scaler.says("keeping up to 3")
+    Path("copy.join").write_text("not a join file")
+    run = cluster.submit(command_config("true", parameters={"n": list(range(8))}))
+    scaler.says("backing off for 20")
+    assert scaler.log().count("submitted") <= 5
+    Path("copy.join").write_bytes(cluster.worker_join.read_bytes())
+    cluster.finish(run)
+    print(scaler.log())
