@@ -45,4 +45,8 @@ json_t *figures_adapter_norms(const report_part *part);
 drover_status tensorboard_write(const report_part *part, double start_unix_s, drover_error *err);
 drover_status cards_write(const report_part *part, drover_error *err);
 
+/* The summary for the page. Of a long sweep it has only some rows, the built-in workloads', failures and
+ * regressions first, and counts the rest in "rows_left_out". NULL if memory runs out. */
+json_t *commands_abridge(json_t *summary);
+
 #endif

@@ -59,7 +59,7 @@ static drover_status write_part(const report_job *job, const report_part *part, 
     if (job->with_cards)
         TRY(cards_write(part, err));
     TRY(tensorboard_write(part, json_get_double(job->timeline, "submitted_unix_ms", 0) / 1000, err));
-    json_t *own = json_pack("{sO so so so sO}", "summary", part->summary, "config",
+    json_t *own = json_pack("{so so so so sO}", "summary", commands_abridge(part->summary), "config",
                             json_from_text(buffer_text(&part->config)), "curves", figures_curves(part),
                             "norms", figures_adapter_norms(part), "unread", part->unread);
     if (kept && json_array_append(kept, own) != 0) {

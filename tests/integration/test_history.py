@@ -154,6 +154,17 @@ def test_a_report_of_many_commands_has_pages_and_a_filter(browser):  # noqa: F81
     assert "1 to 1 of 1 command" in browser.text("#commands")
 
 
+def test_a_report_holds_only_so_many_commands_but_every_failure():
+    drover("run", write_config(command_config("true")), "--allow-commands")
+    rows = [command_row(1, parameters={"n": n}) for n in range(20_005)] + [
+        command_row(None, error="ran aground")
+    ]
+    Path("out/summary.json").write_text(json.dumps(summary() | {"sweep": rows}))
+    drover("report", "out")
+    page = Path("out/report.html").read_text()
+    assert page.count("Acme") == 20_000 and "ran aground" in page and '"rows_left_out": 6' in page
+
+
 def git(*args):
     who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     return subprocess.run(["git", *who, *args], check=True, capture_output=True, text=True).stdout.strip()

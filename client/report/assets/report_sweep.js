@@ -284,6 +284,7 @@ function commandSection({ summary }) {
       rows.some((row) => row.times_s?.length > 1) && "A figure is the median of the repeats, above their range. ",
       rows.some((row) => row.baseline) && "Ratios to the baseline have 95% intervals. ",
       long && rows.some(urgent) && "Failures and regressions come first. ",
+      summary.rows_left_out && `${count(summary.rows_left_out)} more are only in sweep.csv and summary.json. `,
       keys.metrics.length > MOST_METRIC_COLUMNS && `summary.json has all ${count(keys.metrics.length)} metrics.`,
     ),
     paged(
