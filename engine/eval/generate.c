@@ -79,8 +79,8 @@ static void extend_reply(const generation *g, reply_state *state) {
     }
     if (options->temperature > 0) {
         uint64_t key = random_at(random_at(options->seed, state->prompt->id), reply->length);
-        token =
-            sample_token(g->logits, vocab_size, g->logits[token], options, random_unit(key), g->candidates);
+        token = sample_token(g->ctx, g->logits, vocab_size, g->logits[token], options, random_unit(key),
+                             g->candidates);
     }
     reply_tokens(g, state)[reply->length++] = token;
     bool wanted = !options->on_token || options->on_token(options->user, state->index, token);

@@ -76,7 +76,30 @@ typedef struct {
     bool greedy;
 } token_score;
 
-/* One for each read, or NULL once the step has failed. Logits exist only a few rows at a time. */
+typedef struct {
+    const batch_reads *reads;
+    const uint32_t *places;
+    token_score *scores;
+} read_job;
+
+static void score_chunk(drover_context *ctx, void *user, size_t first, tensor *logits) {
+    const read_job *job = user;
+    softmax_job rows = {&ctx->kernels, tensor_input(ctx, logits), logits->cols,
+                        step_alloc(ctx, logits->rows, sizeof(normaliser))};
+    if (context_failed(ctx))
+        return;
+    context_for(ctx, logits->rows, 4 * logits->cols, normalise_rows, &rows);
+    for (size_t i = 0; i < job->reads->count; i++) {
+        if (job->places[i] < first || job->places[i] >= first + logits->rows)
+            continue;
+        normaliser n = rows.normalisers[job->places[i] - first];
+        float logit = float_row(rows.logits, job->places[i] - first)[job->reads->targets[i]];
+        job->scores[i] = (token_score){(float)(n.log_sum + ((double)n.top - logit)), logit == n.top};
+    }
+    context_drop_scratch(ctx);
+}
+
+/* One for each read, or NULL once the step has failed. */
 static const token_score *score_reads(drover_model *model, const model_batch *batch,
                                       const batch_reads *reads) {
     drover_context *ctx = model->ctx;
@@ -87,27 +110,8 @@ static const token_score *score_reads(drover_model *model, const model_batch *ba
         return NULL;
     tensor *states = forward_states(model, batch, &distinct);
     ops_linear_args head = forward_lm_head(model, batch, &distinct);
-    step_mark mark = step_get_mark(ctx);
-    size_t chunks = (distinct.count + OPS_LOGIT_ROWS - 1) / OPS_LOGIT_ROWS;
-    for (size_t chunk = 0; chunk < chunks; chunk++) {
-        size_t first = distinct.count * chunk / chunks, end = distinct.count * (chunk + 1) / chunks;
-        tensor *logits = ops_linear(ctx, tensor_rows(ctx, states, first, end - first), &head);
-        normaliser normalisers[OPS_LOGIT_ROWS];
-        softmax_job job = {&ctx->kernels, tensor_input(ctx, logits), logits->cols, normalisers};
-        if (context_failed(ctx))
-            return NULL;
-        context_for(ctx, end - first, 4 * logits->cols, normalise_rows, &job);
-        for (size_t i = 0; i < reads->count; i++) {
-            if (places[i] < first || places[i] >= end)
-                continue;
-            normaliser n = normalisers[places[i] - first];
-            float logit = float_row(job.logits, places[i] - first)[reads->targets[i]];
-            scores[i] = (token_score){(float)(n.log_sum + ((double)n.top - logit)), logit == n.top};
-        }
-        context_drop_scratch(ctx);
-        step_keep(ctx, mark, NULL);
-    }
-    return scores;
+    ops_each_logits(ctx, states, &head, score_chunk, &(read_job){reads, places, scores});
+    return context_failed(ctx) ? NULL : scores;
 }
 
 /* ---- Passes ---- */

@@ -1,6 +1,7 @@
 #include "engine/eval/sample.h"
 
 #include "engine/kernels/portable_math.h"
+#include "engine/tensor/context.h"
 
 static bool likelier(const sample_candidate *a, const sample_candidate *b) {
     return a->weight != b->weight ? a->weight > b->weight : a->token < b->token;
@@ -38,14 +39,26 @@ static size_t keep_likeliest(sample_candidate *heap, size_t count, size_t limit,
     return kept;
 }
 
-int32_t sample_token(const float *logits, size_t count, float largest, const drover_generate_options *options,
-                     double uniform, sample_candidate *scratch) {
+typedef struct {
+    const float *logits;
+    double largest, temperature;
+    sample_candidate *candidates;
+} weighing;
+
+static void weigh(void *user, size_t first, size_t end) {
+    const weighing *job = user;
+    for (size_t i = first; i < end; i++)
+        job->candidates[i] =
+            (sample_candidate){portable_exp((job->logits[i] - job->largest) / job->temperature), (int32_t)i};
+}
+
+int32_t sample_token(drover_context *ctx, const float *logits, size_t count, float largest,
+                     const drover_generate_options *options, double uniform, sample_candidate *scratch) {
+    enum { EXP_COST = 64 }; /* in floats' worth of work */
+    context_for(ctx, count, EXP_COST, weigh, &(weighing){logits, largest, options->temperature, scratch});
     double total = 0;
-    for (size_t i = 0; i < count; i++) {
-        double weight = portable_exp(((double)logits[i] - largest) / options->temperature);
-        scratch[i] = (sample_candidate){weight, (int32_t)i};
-        total += weight;
-    }
+    for (size_t i = 0; i < count; i++)
+        total += scratch[i].weight;
     sample_candidate *end = scratch + count;
     if (options->top_k > 0 && options->top_k < count)
         count = keep_likeliest(end - count, count, options->top_k, total, &total);

@@ -11,7 +11,7 @@ typedef struct {
 
 /* The logits are finite, `largest` is the largest of them and `uniform` is in [0, 1). `scratch` has room
  * for `count` candidates. */
-int32_t sample_token(const float *logits, size_t count, float largest, const drover_generate_options *options,
-                     double uniform, sample_candidate *scratch);
+int32_t sample_token(drover_context *ctx, const float *logits, size_t count, float largest,
+                     const drover_generate_options *options, double uniform, sample_candidate *scratch);
 
 #endif

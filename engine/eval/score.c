@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The rows of full logits that exist at once. */
-enum { LOGIT_ROWS = 64 };
-
 typedef struct {
     drover_model *model;
     const drover_example *examples;
@@ -110,41 +107,42 @@ drover_status drover_eval_choices(drover_model *model, const drover_example *row
 typedef struct {
     drover_logits_fn *visit;
     void *user;
+    const scoring_pass *pass;
+    size_t row; /* in the pass, of the last token shown */
+    uint32_t position;
 } logits_job;
 
-static void advance_to_graded(const scoring_pass *pass, size_t *row, uint32_t *position) {
+static void advance_to_graded(logits_job *job) {
     do {
-        if (++*position > pass->rows[*row].length) {
-            ++*row;
-            *position = 1;
+        if (++job->position > job->pass->rows[job->row].length) {
+            job->row++;
+            job->position = 1;
         }
-    } while (!batch_is_graded(pass->rows[*row].example, *position));
+    } while (!batch_is_graded(job->pass->rows[job->row].example, job->position));
+}
+
+static void show_logits(drover_context *ctx, void *user, size_t first, tensor *logits) {
+    (void)first;
+    logits_job *job = user;
+    const float *values = values_of(ctx, logits);
+    for (size_t i = 0; values && i < logits->rows; i++) {
+        advance_to_graded(job);
+        job->visit(job->user, example_index(job->pass, job->row), job->position, values + i * logits->cols);
+    }
 }
 
 static void finish_logits(const scoring_pass *pass, void *output) {
-    const logits_job *job = output;
-    drover_context *ctx = pass->model->ctx;
+    logits_job job = *(const logits_job *)output;
+    job.pass = pass;
     tensor *states = forward_states(pass->model, &pass->batch, &pass->reads);
     ops_linear_args head = forward_lm_head(pass->model, &pass->batch, &pass->reads);
-    step_mark mark = step_get_mark(ctx);
-    size_t row = 0;
-    uint32_t position = 0;
-    for (size_t first = 0; first < pass->reads.count; first += LOGIT_ROWS) {
-        size_t count = pass->reads.count - first < LOGIT_ROWS ? pass->reads.count - first : LOGIT_ROWS;
-        tensor *logits = ops_linear(ctx, tensor_rows(ctx, states, first, count), &head);
-        const float *values = values_of(ctx, logits);
-        for (size_t i = 0; values && i < count; i++) {
-            advance_to_graded(pass, &row, &position);
-            job->visit(job->user, example_index(pass, row), position, values + i * logits->cols);
-        }
-        step_keep(ctx, mark, NULL);
-    }
+    ops_each_logits(pass->model->ctx, states, &head, show_logits, &job);
 }
 
 drover_status drover_eval_logits(drover_model *model, const drover_example *rows, size_t count,
                                  drover_logits_fn *visit, void *user, drover_error *err) {
     TRY(model_check_lm_head(model, err));
-    logits_job job = {visit, user};
+    logits_job job = {visit, .user = user};
     return score(model, rows, count, true, finish_logits, &job, err);
 }
 

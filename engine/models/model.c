@@ -47,6 +47,8 @@ drover_status model_load(const drover_model *model, const weights *stored, drove
             return error_memory(err);
         if (p->values) {
             p->rounding = precision_format(model->precision, p->role)->storage;
+            /* Without loss scaling, fp16 would round a small gradient to nothing. */
+            p->fp32_backward = p->rounding == DROVER_DTYPE_FP16;
             TRY(read_values(&source, p, err));
         } else {
             TRY(packed_create(p->rows, p->cols, model->precision, p->role, &p->packed, err));

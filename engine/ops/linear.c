@@ -52,6 +52,10 @@ static void project_down(drover_context *ctx, const branch *b, float_rows a, siz
         ctx->kernels.scale(out, b->lora->scale, out, rows * b->rank);
 }
 
+static drover_dtype backward_rounding(const parameter *w) {
+    return w->fp32_backward ? DROVER_DTYPE_FP32 : w->rounding;
+}
+
 /* op->c = a W', or `backward`, a W. Each block is then finished while it is in the cache. */
 static void multiply(drover_context *ctx, linear *op, float_rows a, bool backward, matmul_finish_fn *finish) {
     const parameter *w = op->weight;
@@ -62,7 +66,7 @@ static void multiply(drover_context *ctx, linear *op, float_rows a, bool backwar
                                .weights = w->packed,
                                .backward = backward,
                                .b = (backward ? matrix_plain : matrix_transposed)(w->values, w->cols),
-                               .rounding = w->rounding,
+                               .rounding = backward ? backward_rounding(w) : w->rounding,
                                .c = op->c,
                                .accumulate = backward && !w->packed,
                                .finish = finish,
@@ -138,7 +142,7 @@ static void product_backward(drover_context *ctx, linear *op, float_rows dy) {
             factors_backward(ctx, op, b, dy.data);
     }
     if (op->weight->gradient)
-        tape_add_weight(ctx, op->weight, dy, tensor_input(ctx, x), x->rows, op->weight->rounding);
+        tape_add_weight(ctx, op->weight, dy, tensor_input(ctx, x), x->rows, backward_rounding(op->weight));
     tape_add_bias(ctx, op->bias, dy, x->rows);
     if (!x->needs_grad)
         return;

@@ -85,8 +85,8 @@ void ops_mean_loss(drover_context *ctx, tensor *outputs, ops_element_loss *loss,
 }
 
 /* Each chunk has a tape of its own, which is run and forgotten before the next. */
-static void in_chunks(drover_context *ctx, tensor *x, const ops_linear_args *lm_head, const int32_t *targets,
-                      row_weights weights, float *losses) {
+void ops_each_logits(drover_context *ctx, tensor *x, const ops_linear_args *lm_head, ops_logits_fn *visit,
+                     void *user) {
     assert(!lm_head->residual);
     if (tape_wants(ctx, x))
         tape_grad(ctx, x); /* it must outlive the chunks */
@@ -104,17 +104,29 @@ static void in_chunks(drover_context *ctx, tensor *x, const ops_linear_args *lm_
                                 .row_keys = lm_head->row_keys ? lm_head->row_keys + first : NULL};
         ctx->tape = (tape_state){0};
         tensor *logits = ops_linear(ctx, tensor_rows(ctx, x, first, end - first), &args);
-        cross_entropy(ctx, logits, true, targets + first,
-                      (row_weights){weights.all, weights.each ? weights.each + first : NULL}, losses + first);
+        if (!context_failed(ctx))
+            visit(ctx, user, first, logits);
         ops_backward(ctx);
         stack_release(&ctx->step, mark);
     }
     ctx->tape = outer;
 }
 
+typedef struct {
+    const int32_t *targets;
+    row_weights weights;
+    float *losses;
+} chunked_loss;
+
+static void chunk_loss(drover_context *ctx, void *user, size_t first, tensor *logits) {
+    const chunked_loss *job = user;
+    row_weights weights = {job->weights.all, job->weights.each ? job->weights.each + first : NULL};
+    cross_entropy(ctx, logits, true, job->targets + first, weights, job->losses + first);
+}
+
 void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
                               const int32_t *targets, float weight, float *losses) {
-    in_chunks(ctx, x, lm_head, targets, (row_weights){.all = weight}, losses);
+    ops_each_logits(ctx, x, lm_head, chunk_loss, &(chunked_loss){targets, {.all = weight}, losses});
 }
 
 /* A row of x's gradient is proportional to that row's weight, so with a frozen lm_head it is scaled
@@ -127,13 +139,13 @@ void ops_weighed_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_
     float *weights = step_alloc(ctx, x->rows, sizeof *weights);
     /* Only a step that records has dropout, and both times must see the same. */
     ctx->recording = recording && (!trains || layer->trainable.dropout > 0);
-    in_chunks(ctx, x, lm_head, targets, (row_weights){.all = trains ? 0 : 1}, losses);
+    ops_each_logits(ctx, x, lm_head, chunk_loss, &(chunked_loss){targets, {.all = trains ? 0 : 1}, losses});
     ctx->recording = recording;
     if (context_failed(ctx))
         return;
     weigh(user, losses, weights);
     if (trains) {
-        in_chunks(ctx, x, lm_head, targets, (row_weights){.each = weights}, losses);
+        ops_each_logits(ctx, x, lm_head, chunk_loss, &(chunked_loss){targets, {.each = weights}, losses});
     } else if (tape_wants(ctx, x)) {
         float_rows dx = tape_grad(ctx, x);
         for (size_t row = 0; row < x->rows; row++)

@@ -159,6 +159,12 @@ tensor *ops_attention(drover_context *ctx, tensor *q, tensor *k, tensor *v, cons
  * fp32 values, which each product lays out anew, and whose gradient it reads and writes. */
 enum { OPS_LOGIT_ROWS = 96, OPS_UNPACKED_LOGIT_ROWS = 576 };
 
+/* Gives `visit` the rows of ops_linear(x, lm_head) from `first` on, a few at a time, and runs any backward
+ * pass that it starts. All that it allocates is then freed. */
+typedef void ops_logits_fn(drover_context *ctx, void *user, size_t first, tensor *logits);
+void ops_each_logits(drover_context *ctx, tensor *x, const ops_linear_args *lm_head, ops_logits_fn *visit,
+                     void *user);
+
 /* Both write each row's negative log-likelihood to `losses`. While recording, they also start the
  * gradient of weight * (the sum of the losses). A negative target leaves its row out, with loss 0. */
 void ops_cross_entropy(drover_context *ctx, tensor *logits, const int32_t *targets, float weight,
@@ -183,6 +189,10 @@ void ops_mean_loss(drover_context *ctx, tensor *outputs, ops_element_loss *loss,
 void ops_backward(drover_context *ctx);
 
 /* ---- Plain vectors, outside any step ---- */
+
+void ops_zero(drover_context *ctx, float *values, size_t count);
+/* sums += values. */
+void ops_accumulate(drover_context *ctx, float *sums, const float *values, size_t count);
 
 /* Not finite if any value is not. */
 double ops_sum_squares(const float *values, size_t count);

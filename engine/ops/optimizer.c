@@ -9,6 +9,8 @@
 
 /* Short runs are summed in fp32, which is fast, and joined in order and in double, which is accurate. */
 enum { RUN = 1024 };
+/* A piece of the gradient is still in the cache when it has been used, and is zeroed there. */
+enum { PIECE = 16384 };
 static const double BETA1 = 0.9, BETA2 = 0.999, EPSILON = 1e-8;
 
 typedef struct {
@@ -20,8 +22,9 @@ typedef struct {
 
 bool optimizer_init(optimizer *o, const parameter_set *set) {
     size_t count = set->count;
-    float *v = pages_alloc((3 * count + count / RUN + 1) * sizeof *v);
-    *o = v ? (optimizer){*set, v, v + count, v + 2 * count, v + 3 * count, 0} : (optimizer){0};
+    size_t first = kernel_round_up(count + PARAMETER_SET_SPARE, KERNEL_LANES);
+    float *v = pages_alloc((first + 2 * count + count / RUN + 1) * sizeof *v);
+    *o = v ? (optimizer){*set, v, v + first, v + first + count, v + first + 2 * count, 0} : (optimizer){0};
     return v != NULL;
 }
 
@@ -37,7 +40,7 @@ static void square_runs(void *user, size_t first, size_t end) {
     }
 }
 
-double optimizer_norm(drover_context *ctx, const optimizer *o) {
+static double gradient_norm(drover_context *ctx, const optimizer *o) {
     size_t runs = (o->set.count + RUN - 1) / RUN;
     context_for(ctx, runs, RUN, square_runs, &(job){.kernels = &ctx->kernels, .o = o});
     double sum = 0;
@@ -49,16 +52,19 @@ double optimizer_norm(drover_context *ctx, const optimizer *o) {
 static void step_range(void *user, size_t first, size_t end) {
     const job *j = user;
     const optimizer *o = j->o;
-    size_t at = j->offset + first;
-    j->kernels->adamw(&j->step, o->set.values + at, o->gradient + at, o->mean + at, o->variance + at,
-                      end - first);
+    for (size_t at = j->offset + first, count; first < end; first += count, at += count) {
+        count = kernel_min(end - first, PIECE);
+        j->kernels->adamw(&j->step, o->set.values + at, o->gradient + at, o->mean + at, o->variance + at,
+                          count);
+        memset(o->gradient + at, 0, count * sizeof(float));
+    }
 }
 
 /* m = b1 m + (1 - b1) g;  v = b2 v + (1 - b2) g^2;
  * w = (1 - rate * decay) w - rate * m / (1 - b1^t) / (sqrt(v / (1 - b2^t)) + epsilon). */
-void optimizer_step(drover_context *ctx, optimizer *o, optimizer_args args) {
+static void take_step(drover_context *ctx, optimizer *o, optimizer_args args, double norm) {
     double t = (double)++o->steps;
-    double clip = args.max_norm > 0 ? fmin(1, args.max_norm / (args.norm + 1e-6)) : 1; /* as PyTorch clips */
+    double clip = args.max_norm > 0 ? fmin(1, args.max_norm / (norm + 1e-6)) : 1; /* as PyTorch clips */
     kernel_adamw step = {.grad_scale = (float)(clip / args.loss_scale),
                          .beta1 = (float)BETA1,
                          .beta2 = (float)BETA2,
@@ -72,12 +78,18 @@ void optimizer_step(drover_context *ctx, optimizer *o, optimizer_args args) {
     context_for(ctx, split, 4, step_range, &(job){&ctx->kernels, o, step, 0});
     step.decay = 1;
     context_for(ctx, o->set.count - split, 4, step_range, &(job){&ctx->kernels, o, step, split});
-}
-
-static void zero_range(void *user, size_t first, size_t end) {
-    memset((float *)user + first, 0, (end - first) * sizeof(float));
+    memset(o->gradient + o->set.count, 0, PARAMETER_SET_SPARE * sizeof(float));
 }
 
 void optimizer_zero(drover_context *ctx, optimizer *o) {
-    context_for(ctx, o->set.count, 1, zero_range, o->gradient);
+    ops_zero(ctx, o->gradient, o->set.count + PARAMETER_SET_SPARE);
+}
+
+double optimizer_update(drover_context *ctx, optimizer *o, optimizer_args args) {
+    double norm = gradient_norm(ctx, o) / args.loss_scale;
+    if (isfinite(norm) && !args.skip)
+        take_step(ctx, o, args, norm);
+    else
+        optimizer_zero(ctx, o);
+    return norm;
 }

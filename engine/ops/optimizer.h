@@ -7,7 +7,7 @@
 
 typedef struct {
     parameter_set set;
-    float *gradient;        /* of the pending step: add to it */
+    float *gradient;        /* of the pending step, with the set's spare values: add to it */
     float *mean, *variance; /* the second follows the first in memory */
     float *squares;         /* of the gradient, a sum for each run of it */
     uint64_t steps;
@@ -17,16 +17,16 @@ typedef struct {
 bool optimizer_init(optimizer *o, const parameter_set *set);
 void optimizer_free(optimizer *o);
 
-/* Not finite if any value of the gradient is not. */
-double optimizer_norm(drover_context *ctx, const optimizer *o);
-
 typedef struct {
     double learning_rate, weight_decay;
-    double norm, max_norm; /* without the loss scale; a max_norm of 0 turns clipping off */
-    double loss_scale;     /* that the gradient carries */
+    double max_norm;   /* 0 turns clipping off */
+    double loss_scale; /* that the gradient carries */
+    bool skip;
 } optimizer_args;
 
-void optimizer_step(drover_context *ctx, optimizer *o, optimizer_args args);
+/* Returns the gradient's norm, without the loss scale. Unless that is not finite or the step is skipped,
+ * clips the gradient and takes a step. Either way it leaves the gradient zero. */
+double optimizer_update(drover_context *ctx, optimizer *o, optimizer_args args);
 void optimizer_zero(drover_context *ctx, optimizer *o);
 
 #endif

@@ -52,11 +52,6 @@ typedef struct {
     size_t cols;
 } grad_job;
 
-static void zero_rows(void *user, size_t first, size_t end) {
-    const grad_job *job = user;
-    memset(float_row(job->to, first), 0, (end - first) * job->cols * sizeof(float));
-}
-
 static void add_rows(void *user, size_t first, size_t end) {
     const grad_job *job = user;
     for (size_t row = first; row < end; row++)
@@ -70,8 +65,7 @@ float_rows tape_grad(drover_context *ctx, tensor *t) {
         owner->grad = tape_buffer(ctx, owner->rows, owner->cols);
         if (!owner->grad)
             return (float_rows){0};
-        context_for(ctx, owner->rows, owner->cols, zero_rows,
-                    &(grad_job){.to = {owner->grad, owner->cols}, .cols = owner->cols});
+        ops_zero(ctx, owner->grad, owner->rows * owner->cols);
     }
     return (float_rows){owner->grad + t->offset, t->stride};
 }

@@ -1,9 +1,10 @@
-/* Work on plain vectors: norms and choosing a token. */
+/* Work on plain vectors: gradients, norms and choosing a token. */
 #include "engine/kernels/portable_math.h"
 #include "engine/ops/tape.h"
 
 #include <math.h>
 #include <pthread.h>
+#include <string.h>
 
 static kernel_set default_set;
 
@@ -57,4 +58,27 @@ int64_t ops_argmax(const float *values, size_t count) {
     while (best < count && values[best] != top)
         best++;
     return count > 0 ? (int64_t)best : -1;
+}
+
+static void zero_range(void *user, size_t first, size_t end) {
+    memset((float *)user + first, 0, (end - first) * sizeof(float));
+}
+
+void ops_zero(drover_context *ctx, float *values, size_t count) {
+    context_for(ctx, count, 1, zero_range, values);
+}
+
+typedef struct {
+    const kernel_set *kernels;
+    float *sums;
+    const float *values;
+} addition;
+
+static void add_range(void *user, size_t first, size_t end) {
+    const addition *job = user;
+    job->kernels->add(job->sums + first, job->values + first, job->sums + first, end - first);
+}
+
+void ops_accumulate(drover_context *ctx, float *sums, const float *values, size_t count) {
+    context_for(ctx, count, 1, add_range, &(addition){&ctx->kernels, sums, values});
 }

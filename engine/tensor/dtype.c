@@ -92,6 +92,10 @@ drover_dtype precision_activations(drover_precision precision) {
     return precisions[precision].activations;
 }
 
+bool precision_trains(drover_precision precision) {
+    return dtypes[precision_format(precision, PACKED_LAYER)->storage].floating;
+}
+
 const char *drover_backend_name(drover_backend backend) {
     return backend == DROVER_BACKEND_BLAS ? "blas" : "native";
 }

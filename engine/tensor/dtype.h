@@ -35,5 +35,7 @@ typedef enum {
 /* `precision` must have been resolved. */
 const weight_format *precision_format(drover_precision precision, packed_role role);
 drover_dtype precision_activations(drover_precision precision);
+/* Whether weights that train can run in it: their fp32 values are rounded to its type for each product. */
+bool precision_trains(drover_precision precision);
 
 #endif

@@ -17,6 +17,7 @@ typedef struct parameter {
     float *gradient; /* laid out as the values; the backward pass adds to it */
     /* Of fp32 values: the type that both inputs of each product, forward and backward, are rounded to. */
     drover_dtype rounding;
+    bool fp32_backward;       /* a linear layer rounds only in the forward pass */
     drover_dtype activations; /* the narrowest type of a result */
     size_t padding;           /* 1 + the row of a table that look-ups do not train, as padding_idx; or 0 */
 

@@ -59,7 +59,7 @@ drover_status drover_full_parameters(const drover_model_info *info, drover_preci
     precision = drover_precision_resolve(precision, info->stored_dtype);
     if (info->kind == DROVER_MODEL_ENCODER_DECODER)
         return error_input(err, "a %s model can be validated, but not trained", info->family);
-    if (precision_format(precision, PACKED_LAYER)->forward == LEFT_QUANTIZED)
+    if (!precision_trains(precision))
         return error_input(err, "weights that train cannot be held in %s", drover_precision_name(precision));
     if (config->frozen_layers > info->layers)
         return error_input(err, "%u layers cannot be frozen: the model has %u", config->frozen_layers,

@@ -8,8 +8,6 @@
 #include "engine/lora/adapter.h"
 #include "engine/models/forward.h"
 
-#include <string.h>
-
 typedef struct {
     const drover_trainer *trainer;
     uint64_t step_key;
@@ -99,9 +97,8 @@ static size_t next_pass(const drover_trainer *trainer, const drover_example *row
     return taken;
 }
 
-drover_status drover_trainer_gradient(drover_trainer *trainer, const drover_example *rows, size_t count,
-                                      uint64_t step, uint64_t update_targets, float *gradient,
-                                      double *loss_sum, drover_error *err) {
+drover_status trainer_run(drover_trainer *trainer, const drover_example *rows, size_t count, uint64_t step,
+                          uint64_t update_targets, float *gradient, double *loss_sum, drover_error *err) {
     const drover_train_options *options = &trainer->options;
     const objective *goal = trainer->objective;
     TRY((goal->pairs ? model_check_pairs : model_check_rows)(trainer->model, rows, count, err));
@@ -113,8 +110,7 @@ drover_status drover_trainer_gradient(drover_trainer *trainer, const drover_exam
                      .step_key = random_at(dropout_key, step),
                      .weight = update_targets > 0 ? (float)(1 / (double)update_targets) : 0,
                      .sums = gradient + trainer->optimizer.set.count};
-    parameter_set_bind(&trainer->optimizer.set,
-                       memset(gradient, 0, drover_trainer_parameter_count(trainer) * sizeof *gradient));
+    parameter_set_bind(&trainer->optimizer.set, gradient);
     uint64_t tokens = 0;
     for (size_t i = 0; i < count; i++)
         tokens += tokens_of(trainer, &rows[i]);

@@ -4,11 +4,11 @@
 #include "engine/kernels/portable_math.h"
 #include "engine/models/model.h"
 #include "engine/tensor/context.h"
+#include "engine/tensor/pages.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 static drover_status check_options(const drover_model *model, const drover_train_options *options,
                                    drover_error *err) {
@@ -38,7 +38,7 @@ drover_status drover_trainer_create(drover_model *model, const drover_train_opti
     if (!made)
         return error_memory(err);
     *made = (drover_trainer){model, *options, .objective = objective_for(options->task)};
-    made->micro_batch_gradient = malloc((set->count + OBJECTIVE_SUMS) * sizeof(float));
+    made->micro_batch_gradient = pages_alloc((set->count + OBJECTIVE_SUMS) * sizeof(float));
     if (!optimizer_init(&made->optimizer, set) || !made->micro_batch_gradient) {
         drover_trainer_free(made);
         return error_memory(err);
@@ -51,7 +51,7 @@ void drover_trainer_free(drover_trainer *trainer) {
     if (!trainer)
         return;
     optimizer_free(&trainer->optimizer);
-    free(trainer->micro_batch_gradient);
+    pages_free(trainer->micro_batch_gradient);
     free(trainer);
 }
 
@@ -85,45 +85,67 @@ double drover_learning_rate(const drover_train_options *options, uint64_t step) 
     return options->learning_rate * (1 - progress);
 }
 
+drover_status drover_trainer_gradient(drover_trainer *trainer, const drover_example *rows, size_t count,
+                                      uint64_t step, uint64_t update_targets, float *gradient,
+                                      double *loss_sum, drover_error *err) {
+    ops_zero(trainer->model->ctx, gradient, drover_trainer_parameter_count(trainer));
+    return trainer_run(trainer, rows, count, step, update_targets, gradient, loss_sum, err);
+}
+
 void drover_trainer_accumulate(drover_trainer *trainer, const float *gradient, double loss_sum) {
-    float *pending = trainer->optimizer.gradient;
-    trainer->model->ctx->kernels.add(pending, gradient, pending, trainer->optimizer.set.count);
+    ops_accumulate(trainer->model->ctx, trainer->optimizer.gradient, gradient,
+                   drover_trainer_parameter_count(trainer));
     trainer->pending_loss += loss_sum;
-    for (size_t i = 0; trainer->objective->pairs && i < OBJECTIVE_SUMS; i++)
-        trainer->pending_sums[i] += gradient[trainer->optimizer.set.count + i];
+    trainer->pending = true;
 }
 
 void trainer_drop_pending(drover_trainer *trainer) {
     optimizer_zero(trainer->model->ctx, &trainer->optimizer);
     trainer->pending_loss = 0;
-    memset(trainer->pending_sums, 0, sizeof trainer->pending_sums);
+    trainer->pending = false;
+}
+
+drover_status drover_trainer_add(drover_trainer *trainer, const drover_example *rows, size_t count,
+                                 uint64_t update_targets, drover_error *err) {
+    uint64_t step = trainer->optimizer.steps + 1;
+    bool first = !trainer->pending;
+    double loss_sum = 0;
+    drover_status status = first ? trainer_run(trainer, rows, count, step, update_targets,
+                                               trainer->optimizer.gradient, &trainer->pending_loss, err)
+                                 : drover_trainer_gradient(trainer, rows, count, step, update_targets,
+                                                           trainer->micro_batch_gradient, &loss_sum, err);
+    trainer->pending = true;
+    if (status != DROVER_OK)
+        trainer_drop_pending(trainer);
+    else if (!first)
+        drover_trainer_accumulate(trainer, trainer->micro_batch_gradient, loss_sum);
+    return status;
 }
 
 drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_targets,
                                     drover_update_report *report, drover_error *err) {
     uint64_t step = trainer->optimizer.steps + 1;
+    const float *sums = trainer->optimizer.gradient + trainer->optimizer.set.count;
     double targets = update_targets ? (double)update_targets : INFINITY;
-    *report =
-        (drover_update_report){.step = step,
-                               .loss = trainer->pending_loss / targets,
-                               .learning_rate = drover_learning_rate(&trainer->options, step),
-                               .grad_norm = optimizer_norm(trainer->model->ctx, &trainer->optimizer),
-                               .chosen_reward = trainer->pending_sums[OBJECTIVE_CHOSEN_REWARD] / targets,
-                               .rejected_reward = trainer->pending_sums[OBJECTIVE_REJECTED_REWARD] / targets,
-                               .accuracy = trainer->pending_sums[OBJECTIVE_CORRECT] / targets};
+    *report = (drover_update_report){.step = step,
+                                     .loss = trainer->pending_loss / targets,
+                                     .learning_rate = drover_learning_rate(&trainer->options, step),
+                                     .chosen_reward = sums[OBJECTIVE_CHOSEN_REWARD] / targets,
+                                     .rejected_reward = sums[OBJECTIVE_REJECTED_REWARD] / targets,
+                                     .accuracy = sums[OBJECTIVE_CORRECT] / targets};
     report->margin = report->chosen_reward - report->rejected_reward;
-    drover_status status = DROVER_OK;
+    optimizer_args args = {report->learning_rate, trainer->options.weight_decay,
+                           trainer->options.max_grad_norm, 1,
+                           .skip = update_targets == 0 || !isfinite(report->loss)};
+    report->grad_norm = optimizer_update(trainer->model->ctx, &trainer->optimizer, args);
+    trainer->pending_loss = 0;
+    trainer->pending = false;
     if (update_targets == 0)
-        status = error_input(err, "step %" PRIu64 " has no graded token", step);
-    else if (!isfinite(report->loss) || !isfinite(report->grad_norm))
-        status = error_set(err, DROVER_ERROR_FAILED, "the %s is not finite at step %" PRIu64,
-                           isfinite(report->loss) ? "gradient" : "loss", step);
-    else
-        optimizer_step(trainer->model->ctx, &trainer->optimizer,
-                       (optimizer_args){report->learning_rate, trainer->options.weight_decay,
-                                        report->grad_norm, trainer->options.max_grad_norm, 1});
-    trainer_drop_pending(trainer);
-    return status;
+        return error_input(err, "step %" PRIu64 " has no graded token", step);
+    if (!isfinite(report->loss) || !isfinite(report->grad_norm))
+        return error_set(err, DROVER_ERROR_FAILED, "the %s is not finite at step %" PRIu64,
+                         isfinite(report->loss) ? "gradient" : "loss", step);
+    return DROVER_OK;
 }
 
 drover_status drover_trainer_step(drover_trainer *trainer, const drover_example *rows, size_t count,
@@ -133,15 +155,7 @@ drover_status drover_trainer_step(drover_trainer *trainer, const drover_example 
     uint64_t targets = drover_count_targets(trainer->options.task, rows, count);
     for (size_t first = 0, taken; first < count; first += taken) {
         taken = count - first < micro_batch_size ? count - first : micro_batch_size;
-        double loss_sum;
-        drover_status status =
-            drover_trainer_gradient(trainer, rows + first, taken, trainer->optimizer.steps + 1, targets,
-                                    trainer->micro_batch_gradient, &loss_sum, err);
-        if (status != DROVER_OK) {
-            trainer_drop_pending(trainer);
-            return status;
-        }
-        drover_trainer_accumulate(trainer, trainer->micro_batch_gradient, loss_sum);
+        TRY(drover_trainer_add(trainer, rows + first, taken, targets, err));
     }
     return drover_trainer_update(trainer, targets, report, err);
 }

@@ -12,9 +12,14 @@ struct drover_trainer {
     objective_targets targets;
     optimizer optimizer; /* its gradient is the sum of this update's so far */
     double pending_loss;
-    float pending_sums[OBJECTIVE_SUMS];
-    float *micro_batch_gradient; /* for drover_trainer_step */
+    bool pending; /* if not, that gradient is zeros */
+    float *
+        micro_batch_gradient; /* for drover_trainer_add; untouched until an update has a second micro-batch */
 };
+
+/* As drover_trainer_gradient, into a gradient that is zeros. */
+drover_status trainer_run(drover_trainer *trainer, const drover_example *rows, size_t count, uint64_t step,
+                          uint64_t update_targets, float *gradient, double *loss_sum, drover_error *err);
 
 void trainer_drop_pending(drover_trainer *trainer);
 

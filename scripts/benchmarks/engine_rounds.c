@@ -3,6 +3,8 @@
  * Reads a job from the JSON file that is its argument. Then, for each line of standard input, does that job
  * once and prints {"seconds": ..., "outputs": [...]}, so that the caller can interleave it with a peer. */
 #include <drover/eval.h>
+#include <drover/full.h>
+#include <drover/preference.h>
 #include <drover/train.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,7 +17,9 @@ typedef struct {
     const json_t *job;
     arena memory;
     drover_context *context;
+    drover_files files;
     drover_model *model;
+    drover_full_model *full; /* owns the model, if all its weights train */
     drover_adapter *adapter;
     drover_trainer *trainer;
     drover_example *rows;
@@ -30,17 +34,18 @@ static drover_status read_rows(bench *b, drover_error *err) {
     for (size_t i = 0; b->rows && i < b->row_count; i++) {
         const json_t *row = json_array_get(rows, i), *ids = json_object_get(row, "ids");
         size_t length = json_array_size(ids), graded_from = (size_t)json_get_integer(row, "graded_from", 0);
+        size_t second_start = (size_t)json_get_integer(row, "second_start", 0);
         int32_t *tokens = ARENA_NEW(&b->memory, int32_t, length);
         uint8_t *graded = ARENA_NEW(&b->memory, uint8_t, length);
         for (size_t at = 0; tokens && graded && at < length; at++) {
             tokens[at] = (int32_t)json_integer_value(json_array_get(ids, at));
-            graded[at] = at >= graded_from;
+            graded[at] = (at < second_start ? at : at - second_start) >= graded_from;
         }
         b->rows[i] = (drover_example){.tokens = tokens,
                                       .length = (uint32_t)length,
                                       .graded = graded,
-                                      .second_start = (uint32_t)json_get_integer(row, "second_start", 0),
-                                      .label = (int32_t)json_get_integer(row, "label", 0),
+                                      .second_start = (uint32_t)second_start,
+                                      .label = (int32_t)json_get_integer(row, "label", (json_int_t)i),
                                       .id = i};
     }
     return arena_status(&b->memory, err);
@@ -49,13 +54,17 @@ static drover_status read_rows(bench *b, drover_error *err) {
 static drover_status open_model(bench *b, drover_error *err) {
     drover_context_options options = {.threads = (unsigned)json_get_integer(b->job, "threads", 0)};
     drover_precision precision;
-    drover_files files;
     TRY(drover_precision_parse(json_get_text(b->job, "precision", "fp32"), &precision, err));
     TRY(drover_context_create(&options, &b->context, err));
-    TRY(drover_files_from_folder(json_get_text(b->job, "model", ""), &files, err));
-    drover_status status = drover_model_open(b->context, &files, precision, &b->model, err);
-    drover_files_free(&files);
-    return status;
+    TRY(drover_files_from_folder(json_get_text(b->job, "model", ""), &b->files, err));
+    if (!json_is_true(json_object_get(b->job, "full")))
+        return drover_model_open(b->context, &b->files, precision, &b->model, err);
+    /* With these names, a head starts as the model's own. */
+    drover_head_config head = {(const char *[]){"LABEL_0", "LABEL_1", "LABEL_2"}, .label_count = 3};
+    drover_full_config config = {.head = json_is_true(json_object_get(b->job, "head")) ? &head : NULL};
+    TRY(drover_full_model_open(b->context, &b->files, precision, &config, &b->full, err));
+    b->model = drover_full_model_get(b->full);
+    return DROVER_OK;
 }
 
 static drover_status attach_adapter(bench *b, bool trains, drover_error *err) {
@@ -66,16 +75,26 @@ static drover_status attach_adapter(bench *b, bool trains, drover_error *err) {
     if (status != DROVER_OK)
         return status;
     const drover_adapter *frozen = b->adapter;
-    if (!trains)
-        return drover_model_attach(b->model, &frozen, 1, NULL, err);
-    TRY(drover_model_attach(b->model, NULL, 0, b->adapter, err));
-    drover_train_options options = {.task = drover_adapter_label_count(b->adapter) ? DROVER_TASK_CLASSIFY
-                                                                                   : DROVER_TASK_CAUSAL_LM,
+    return drover_model_attach(b->model, &frozen, !trains, trains ? b->adapter : NULL, err);
+}
+
+/* Under DPO, also scores the rows with the model as it starts, which is the reference. */
+static drover_status start_trainer(bench *b, drover_error *err) {
+    double beta = json_get_double(b->job, "beta", 0);
+    drover_task task = drover_model_label_count(b->model) ? DROVER_TASK_CLASSIFY : DROVER_TASK_CAUSAL_LM;
+    drover_train_options options = {.task = beta > 0 ? DROVER_TASK_DPO : task,
                                     .learning_rate = json_get_double(b->job, "learning_rate", 0),
                                     .schedule = DROVER_SCHEDULE_CONSTANT,
                                     .total_steps = UINT32_MAX,
-                                    .max_grad_norm = 1};
-    return drover_trainer_create(b->model, &options, &b->trainer, err);
+                                    .max_grad_norm = 1,
+                                    .beta = beta};
+    TRY(drover_trainer_create(b->model, &options, &b->trainer, err));
+    if (options.task != DROVER_TASK_DPO)
+        return DROVER_OK;
+    float *reference = ARENA_NEW(&b->memory, float, 2 * b->row_count);
+    TRY(arena_status(&b->memory, err));
+    drover_trainer_set_targets(b->trainer, reference, b->row_count);
+    return drover_eval_pairs(b->model, b->rows, b->row_count, reference, err);
 }
 
 /* Gives each step's loss. */
@@ -86,6 +105,16 @@ static drover_status train(bench *b, json_t *outputs, drover_error *err) {
         TRY(drover_trainer_step(b->trainer, b->rows + first, batch, batch, &report, err));
         json_array_append_new(outputs, json_from_double(report.loss));
     }
+    return DROVER_OK;
+}
+
+/* Gives each pair's two scores. */
+static drover_status score_pairs(bench *b, json_t *outputs, drover_error *err) {
+    float *scores = ARENA_NEW(&b->memory, float, 2 * b->row_count);
+    TRY(arena_status(&b->memory, err));
+    TRY(drover_eval_pairs(b->model, b->rows, b->row_count, scores, err));
+    for (size_t i = 0; i < 2 * b->row_count; i++)
+        json_array_append_new(outputs, json_from_float(scores[i]));
     return DROVER_OK;
 }
 
@@ -153,10 +182,14 @@ static drover_status serve(bench *b, drover_error *err) {
         do_work = train;
     if (strcmp(work, "logits") == 0)
         do_work = predict;
+    if (strcmp(work, "pairs") == 0)
+        do_work = score_pairs;
     TRY(read_rows(b, err));
     TRY(open_model(b, err));
     if (json_get_text(b->job, "adapter", NULL))
         TRY(attach_adapter(b, trains, err));
+    if (trains)
+        TRY(start_trainer(b, err));
     drover_status status = DROVER_OK;
     for (char line[16]; status == DROVER_OK && fgets(line, sizeof line, stdin);) {
         json_t *outputs = json_array();
@@ -168,7 +201,11 @@ static drover_status serve(bench *b, drover_error *err) {
             status = error_errno(err, "cannot answer");
         json_decref(answer);
     }
-    return status;
+    const char *folder = json_get_text(b->job, "save", NULL);
+    if (status != DROVER_OK || !folder)
+        return status;
+    return b->full ? drover_full_model_save(b->full, &b->files, folder, err)
+                   : drover_adapter_save(b->adapter, NULL, folder, err);
 }
 
 int main(int argc, char **argv) {
@@ -182,7 +219,9 @@ int main(int argc, char **argv) {
     if (status != DROVER_OK)
         fprintf(stderr, "error: %s\n", err.message);
     drover_trainer_free(b.trainer);
-    drover_model_close(b.model);
+    drover_model_close(b.full ? NULL : b.model);
+    drover_full_model_close(b.full);
+    drover_files_free(&b.files);
     drover_adapter_free(b.adapter);
     drover_context_free(b.context);
     arena_free(&b.memory);

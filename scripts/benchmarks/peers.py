@@ -16,6 +16,8 @@ GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 CASES = {
     "short_step": ("against_torch", [GPT2, SMOLLM2]),
     "mnli_step": ("against_torch", [GPT2, SMOLLM2]),
+    "full_step": ("against_trainers", [GPT2]),
+    "dpo_step": ("against_trainers", [SMOLLM2]),
     "mnli_scoring": ("against_torch", [GPT2]),
     "start_up": ("against_torch", [GPT2]),
     "generation": ("against_llama", [GPT2, SMOLLM2]),
@@ -25,7 +27,13 @@ CASES = {
 def run_case(case: str, model: str, args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         setting = Setting(
-            args.build.resolve(), Path(scratch), args.threads, args.rounds, args.mnli, args.adapter
+            args.build.resolve(),
+            Path(scratch),
+            args.threads,
+            args.rounds,
+            args.mnli,
+            args.adapter,
+            args.pairs,
         )
         getattr(importlib.import_module(CASES[case][0]), case)(setting, model)
 
@@ -41,6 +49,7 @@ def main() -> int:
     parser.add_argument(
         "--adapter", type=Path, help="a trained MNLI adapter for mnli_scoring; default: a new one"
     )
+    parser.add_argument("--pairs", type=Path, help="prompt, chosen and rejected as JSON Lines, for dpo_step")
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(unknown)}")

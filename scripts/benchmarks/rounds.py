@@ -24,6 +24,7 @@ class Setting:
     rounds: int
     mnli: Path | None
     adapter: Path | None
+    pairs: Path | None = None
 
 
 @dataclass

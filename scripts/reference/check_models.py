@@ -27,7 +27,7 @@ from tokenizers import Tokenizer
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "configs" / "samples"
 TOLERANCE = 1e-3
-LEARNING_RATE = 1e-3
+LEARNING_RATE, FULL_LEARNING_RATE = 1e-3, 2e-5
 GRADED = 6  # tokens at the end of each row whose logits are compared
 
 CLASSIFIERS = ("bert", "roberta", "xlm-roberta", "distilbert", "deberta-v2", "modernbert", "bart")
@@ -144,9 +144,9 @@ def random_adapter(subject: Subject, classify: bool) -> tuple[Any, Path]:
     return model, subject.scratch / "theirs"
 
 
-def ten_losses(model: Any, rows: list[Row]) -> torch.Tensor:
+def ten_losses(model: Any, rows: list[Row], rate: float = LEARNING_RATE) -> torch.Tensor:
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(trained, lr=LEARNING_RATE, weight_decay=0)
+    optimizer = torch.optim.AdamW(trained, lr=rate, weight_decay=0)
     losses = []
     for batch in zip(rows[::2], rows[1::2], strict=True):
         targets = [[row["label"]] if "label" in row else row["ids"][-GRADED:] for row in batch]
@@ -260,7 +260,63 @@ def check_our_adapters(subject: Subject) -> None:
             check_our_adapter(subject, stage["name"], stage.get("task") == "mnli")
 
 
-CHECKS = {"base": check_base, "theirs": check_their_adapter, "ours": check_our_adapters}
+def check_full(subject: Subject) -> None:
+    if not subject.is_decoder:
+        return
+    rows, saved = text_rows(subject, 20), subject.scratch / "full"
+    saved.mkdir()
+    ours = subject.engine(
+        "train", rows, full=True, batch_size=2, learning_rate=FULL_LEARNING_RATE, save=saved
+    )
+    theirs = ten_losses(load(subject.folder, False).eval(), rows, FULL_LEARNING_RATE)
+    subject.report("ten losses of full fine-tuning", ours, theirs)
+    model, loading = load(saved, False, output_loading_info=True)
+    odd_keys = sorted([*loading["missing_keys"], *loading["unexpected_keys"]])
+    subject.verdict(
+        f"its folder in transformers, missing or surplus keys: {odd_keys or 'none'}", not odd_keys
+    )
+    ours = subject.engine("logits", rows[:2], model=saved)
+    subject.report("its folder in transformers, logits", ours, all_logits(model, rows[:2]))
+
+
+def check_embeddings(subject: Subject) -> None:
+    """PEFT's adapter for three added tokens trains here, and goes back."""
+    if not subject.is_decoder:
+        return
+    size, rows = subject.config.vocab_size, text_rows(subject, 20)
+    added, start, saved = [size, size + 1, size + 2], subject.scratch / "start", subject.scratch / "tokens"
+    for index, row in enumerate(rows):
+        row["ids"][1] = row["ids"][-2] = added[index % 3]
+
+    def grown() -> Any:
+        base = load(subject.folder, False)
+        base.resize_token_embeddings(size + 3)
+        return base
+
+    config = peft.LoraConfig(task_type="CAUSAL_LM", trainable_token_indices=added)
+    if not subject.config.tie_word_embeddings:
+        config.trainable_token_indices = {
+            "embed_in" if subject.config.model_type == "gpt_neox" else "embed_tokens": added,
+            "lm_head": added,
+        }
+    model = peft.get_peft_model(grown(), config).eval()
+    model.save_pretrained(start, save_embedding_layers=False)
+    saved.mkdir()
+    ours = subject.engine("train", rows, adapter=start, batch_size=2, learning_rate=LEARNING_RATE, save=saved)
+    subject.report("ten losses with added tokens", ours, ten_losses(model, rows))
+    theirs = all_logits(peft.PeftModel.from_pretrained(grown(), saved), rows[:2])
+    subject.report(
+        "our added tokens in PEFT, logits", subject.engine("logits", rows[:2], adapter=saved), theirs
+    )
+
+
+CHECKS = {
+    "base": check_base,
+    "theirs": check_their_adapter,
+    "ours": check_our_adapters,
+    "full": check_full,
+    "tokens": check_embeddings,
+}
 
 
 def find_model(name: str) -> Path:
@@ -279,7 +335,7 @@ def main() -> int:
     )
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument(
-        "--only", choices=CHECKS, help="the base, PEFT's adapter here, or our adapters in PEFT"
+        "--only", action="append", choices=CHECKS, help="theirs is PEFT's adapter here, and ours the reverse"
     )
     args = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -293,7 +349,7 @@ def main() -> int:
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         with tempfile.TemporaryDirectory() as scratch:
             subject = Subject(folder, args.build.resolve(), Path(scratch), config, tokenizer)
-            for check in [args.only] if args.only else CHECKS:
+            for check in args.only or CHECKS:
                 CHECKS[check](subject)
         failures += subject.failures
     return int(failures > 0)

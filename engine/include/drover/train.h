@@ -83,6 +83,11 @@ drover_status drover_trainer_gradient(drover_trainer *trainer, const drover_exam
 /* Adds a micro-batch to the pending update. */
 void drover_trainer_accumulate(drover_trainer *trainer, const float *gradient, double loss_sum);
 
+/* Both of those, for the next update. Its first micro-batch needs no gradient of its own, which saves a copy
+ * of the parameters and two passes over them. After a failure nothing stays pending. */
+drover_status drover_trainer_add(drover_trainer *trainer, const drover_example *rows, size_t count,
+                                 uint64_t update_targets, drover_error *err);
+
 /* Clips the pending gradient and takes an AdamW step. A loss or gradient that is not finite is an
  * error that names the step and leaves the adapter as it was. Either way nothing stays pending. */
 drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_targets,

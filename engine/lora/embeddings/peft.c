@@ -278,8 +278,8 @@ drover_status embeddings_load(drover_adapter *adapter, const model_spec *spec, c
         !out->ids && (ensured || ties_tokens(config, name) || (in->whole && !in_saved && !out_trains));
     if (spec)
         embeddings_set_base(adapter, spec);
-    else
-        adapter->tied &= !out->whole && !out->rows;
+    else /* only a tied lm_head has rows that the config does not give it */
+        adapter->tied &= out->rows ? !out_trains : !out->whole;
     for (size_t which = 0; which < (adapter->tied ? 1 : ADAPTER_EMBEDDINGS); which++) {
         const stored_module *module = &modules[which];
         bool saved = lora_config_saves(config, module->name);

@@ -63,6 +63,8 @@ uint32_t spec_layer_window(spec_builder *b, uint32_t layer, bool slides, uint32_
 
 /* The heads of an attention block that is as wide as the hidden state. */
 attention_block spec_even_heads(spec_builder *b, const char *key, uint32_t otherwise);
+/* With such heads, any other head_dim would change RoPE alone. */
+void spec_refuse_head_dim(spec_builder *b, uint32_t head_size);
 
 /* ---- RoPE (rope.c) ---- */
 

@@ -98,7 +98,12 @@ int32_t spec_token(spec_builder *b, const char *key, int32_t otherwise) {
 }
 
 void spec_padding(spec_builder *b, int32_t otherwise) {
-    b->padding = (uint32_t)(1 + json_get_integer(b->config, "pad_token_id", otherwise));
+    json_int_t token = json_get_integer(b->config, "pad_token_id", -1);
+    if (!json_object_get(b->config, "pad_token_id"))
+        token = otherwise;
+    else if (spec_is_given(b->config, "pad_token_id") && token < 0) /* PyTorch counts it from the end */
+        token += b->spec->info.vocab_size;
+    b->padding = (uint32_t)(1 + token);
 }
 
 ops_activation spec_activation(spec_builder *b, const char *key, const char *otherwise) {
@@ -135,6 +140,11 @@ attention_block spec_even_heads(spec_builder *b, const char *key, uint32_t other
     }
     return (attention_block){
         .heads = heads, .kv_heads = heads, .head_size = head_size, .scale = (float)(1 / sqrt(head_size))};
+}
+
+void spec_refuse_head_dim(spec_builder *b, uint32_t head_size) {
+    if (spec_size(b, "head_dim", head_size, SPEC_MAX_HEAD_SIZE) != head_size)
+        spec_refuse(b, "head_dim must be the hidden size over the number of heads");
 }
 
 const char *const *spec_labels(arena *memory, const json_t *id2label, size_t count) {

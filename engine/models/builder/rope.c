@@ -155,6 +155,10 @@ rope_table spec_rope(spec_builder *b, uint32_t head_size, rope_keys keys) {
                                          keys.share_key ? keys.share : 1));
     if (share > 1 || (share < 1 && !keys.share_key))
         spec_refuse(b, "%s is not supported", SHARE);
+    /* transformers 4 and 5 differ on which of two such keys wins. */
+    if (spec_positive(b, b->config, SHARE, share) != share)
+        spec_refuse(b, "%s disagrees with %s", SHARE,
+                    spec_is_given(r.json, SHARE) ? "the RoPE settings" : keys.share_key);
     r.table.size = (uint32_t)(head_size * fmin(share, 1));
     if (r.table.size % 2 != 0 || r.table.size == 0)
         spec_refuse(b, "RoPE needs heads of even size, not %u", r.table.size);
@@ -164,6 +168,8 @@ rope_table spec_rope(spec_builder *b, uint32_t head_size, rope_keys keys) {
     scale(&r, keys.phi3 && (strcmp(type, "su") == 0 || strcmp(type, "yarn") == 0) ? "longrope" : type);
     if (keys.layer_type && r.table.long_frequencies)
         spec_refuse(b, "the RoPE type \"longrope\" is not supported in this family");
+    if (keys.layer_type && json_is_false(json_object_get(r.json, "truncate")))
+        spec_refuse(b, "truncate: false is not supported in this family");
     if (!keys.share_key && !keys.layer_type)
         b->spec->plain_theta = r.theta;
     return r.table;

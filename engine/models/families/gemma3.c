@@ -25,6 +25,7 @@ void spec_gemma3(spec_builder *b) {
                              .kv_heads = 4,
                              .epsilon = 1e-6,
                              .tied = true,
+                             .padding = 1 + 0,
                              .rope = {"rope_theta", 1e6, .layer_type = "full_attention"},
                              .qk_norm = true,
                              .mlp_norm = "pre_feedforward_layernorm"};

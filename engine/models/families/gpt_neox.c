@@ -38,8 +38,7 @@ void spec_gpt_neox(spec_builder *b) {
     attention_block attention = spec_even_heads(b, "num_attention_heads", 64);
     attention.interleaved = true;
     attention.rope = LAYER_ROPE;
-    if (spec_size(b, "head_dim", attention.head_size, SPEC_MAX_HEAD_SIZE) != attention.head_size)
-        spec_refuse(b, "head_dim must be the hidden size over the number of heads");
+    spec_refuse_head_dim(b, attention.head_size);
     spec->ropes[LAYER_ROPE] =
         spec_rope(b, attention.head_size, (rope_keys){"rotary_emb_base", 1e4, "rotary_pct", .share = 0.25});
     if (!spec_begin_stack(b, body, spec_size(b, "num_hidden_layers", 0, SPEC_MAX_LAYERS)))

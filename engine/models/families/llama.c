@@ -60,7 +60,7 @@ void llama_build(spec_builder *b, const llama_options *options) {
     spec->info.max_positions = spec_size(b, "max_position_embeddings", options->positions, SPEC_MAX_SIZE);
     spec->default_targets = default_targets;
     spec->layer = layer_pre_norm;
-    spec_padding(b, -1);
+    spec_padding(b, options->padding - 1);
     b->norm.epsilon = (float)spec_positive(b, b->config, "rms_norm_eps", options->epsilon);
     if (b->activation == OPS_IDENTITY)
         b->activation = spec_activation(b, "hidden_act", "silu");

@@ -11,6 +11,7 @@ typedef struct {
     uint32_t positions, head_size, kv_heads;
     double epsilon;
     bool tied;
+    int32_t padding; /* 1 + pad_token_id, or 0 for none */
     rope_keys rope;
 
     bool qkv_bias, out_bias, mlp_bias;

@@ -52,6 +52,7 @@ void spec_modernbert(spec_builder *b) {
     b->activation = spec_activation(b, "hidden_activation", "gelu");
 
     attention_block attention = spec_even_heads(b, "num_attention_heads", 12);
+    spec_refuse_head_dim(b, attention.head_size);
     spec->ropes[LAYER_ROPE] = spec_rope(
         b, attention.head_size, (rope_keys){"global_rope_theta", 16e4, .layer_type = "full_attention"});
     spec->ropes[LAYER_LOCAL_ROPE] = spec_rope(

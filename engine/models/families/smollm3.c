@@ -16,6 +16,7 @@ void spec_smollm3(spec_builder *b) {
                              .kv_heads = 4,
                              .epsilon = 1e-6,
                              .tied = true,
+                             .padding = 1 + 128004,
                              .rope = {"rope_theta", .theta = 2e6}};
     options.qkv_bias = options.out_bias = spec_flag(b, "attention_bias", false);
     options.mlp_bias = spec_flag(b, "mlp_bias", false);

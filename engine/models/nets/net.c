@@ -18,7 +18,7 @@ drover_status net_begin(drover_context *ctx, const drover_net_options *options, 
         if (sizes[i] == 0 || sizes[i] > MAX_SIZE)
             return error_input(err, "a net's sizes are from 1 to %d, not %u", MAX_SIZE, sizes[i]);
     drover_precision precision = drover_precision_resolve(options->precision, DROVER_DTYPE_FP32);
-    if (precision == DROVER_PRECISION_INT8 || precision > DROVER_PRECISION_AS_STORED)
+    if (precision > DROVER_PRECISION_AS_STORED || !precision_trains(precision))
         return error_input(err, "a net whose weights all train cannot run in %s",
                            drover_precision_name(precision));
     if (!(*net = calloc(1, sizeof **net + layers_bytes)))
@@ -186,9 +186,9 @@ void net_prepare_training(drover_net *net) {
         return;
     }
     parameter_set_bind(&net->trained, net->optimizer.gradient);
+    drover_net_array *arrays = BUFFER_ITEMS(&net->arrays, drover_net_array);
     for (size_t i = 0; i < BUFFER_COUNT(&net->starts, net_start); i++)
-        BUFFER_ITEMS(&net->arrays, drover_net_array)
-    [i].gradient = BUFFER_ITEMS(&net->starts, net_start)[i].parameter->gradient;
+        arrays[i].gradient = BUFFER_ITEMS(&net->starts, net_start)[i].parameter->gradient;
 }
 
 drover_status drover_net_backward(drover_net *net, drover_error *err) {
@@ -205,12 +205,10 @@ float drover_net_loss_scale(const drover_net *net) {
 double drover_net_update(drover_net *net, double learning_rate, double max_norm) {
     if (!net->optimizer.gradient)
         return 0;
-    double norm = optimizer_norm(net->ctx, &net->optimizer) / net->loss_scale;
+    double norm =
+        optimizer_update(net->ctx, &net->optimizer,
+                         (optimizer_args){learning_rate, 0, max_norm, .loss_scale = net->loss_scale});
     bool clean = isfinite(norm), scaled = net->rounding == DROVER_DTYPE_FP16;
-    if (clean)
-        optimizer_step(net->ctx, &net->optimizer,
-                       (optimizer_args){learning_rate, 0, norm, max_norm, net->loss_scale});
-    optimizer_zero(net->ctx, &net->optimizer);
     net->skipped += !clean;
     net->clean_run = clean ? net->clean_run + 1 : 0;
     if (scaled && !clean && net->loss_scale > 1)

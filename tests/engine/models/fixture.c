@@ -13,6 +13,7 @@ typedef struct {
     drover_files *files;
     drover_context *context;
     drover_model *model;
+    drover_full_model *full;
     drover_adapter *adapter;
     drover_trainer *trainer;
 } held;
@@ -28,6 +29,7 @@ static void release_all(void) {
         drover_trainer_free(item->trainer);
         drover_adapter_free(item->adapter);
         drover_model_close(item->model);
+        drover_full_model_close(item->full);
         drover_context_free(item->context);
     }
     buffer_free(&holdings);
@@ -162,6 +164,20 @@ drover_model *open_model(const char *family) {
     return open_with(fixture(family), DROVER_PRECISION_FP32, (drover_context_options){0});
 }
 
+drover_full_model *open_full(const char *family, drover_precision precision, drover_full_config config) {
+    held item = {0};
+    ASSERT_OK(drover_context_create(&(drover_context_options){.threads = 1}, &item.context, &test_err));
+    ASSERT_OK(
+        drover_full_model_open(item.context, fixture(family), precision, &config, &item.full, &test_err));
+    hold(item);
+    return item.full;
+}
+
+drover_model *reopened(drover_full_model *full, const char *family) {
+    ASSERT_OK(drover_full_model_save(full, fixture(family), test_path(""), &test_err));
+    return open_with(files_in(test_path("")), DROVER_PRECISION_FP32, (drover_context_options){0});
+}
+
 drover_adapter *keep_adapter(drover_adapter *adapter) {
     hold((held){.adapter = adapter});
     return adapter;
@@ -252,11 +268,12 @@ const float *expected(const char *family, const char *name, size_t *count) {
 }
 
 float *next_logits(drover_model *model, const drover_example *rows, size_t count) {
-    int32_t choices[VOCAB];
-    for (int32_t i = 0; i < VOCAB; i++)
-        choices[i] = i;
-    float *logits = scratch(count * VOCAB, sizeof *logits);
-    ASSERT_OK(drover_eval_choices(model, rows, count, choices, VOCAB, logits, &test_err));
+    size_t size = drover_model_get_info(model)->vocab_size;
+    int32_t *choices = scratch(size, sizeof *choices);
+    for (size_t i = 0; i < size; i++)
+        choices[i] = (int32_t)i;
+    float *logits = scratch(count * size, sizeof *logits);
+    ASSERT_OK(drover_eval_choices(model, rows, count, choices, size, logits, &test_err));
     return logits;
 }
 

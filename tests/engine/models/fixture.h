@@ -7,6 +7,7 @@
 #define DROVER_TESTS_ENGINE_MODELS_FIXTURE_H
 
 #include <drover/eval.h>
+#include <drover/full.h>
 #include <drover/train.h>
 
 #include "tests/support/test.h"
@@ -46,6 +47,9 @@ drover_model *open_with(const drover_files *files, drover_precision precision,
                         drover_context_options options);
 /* In fp32, on one thread. */
 drover_model *open_model(const char *family);
+drover_full_model *open_full(const char *family, drover_precision precision, drover_full_config config);
+/* Saves it in the test's own folder, and opens that. */
+drover_model *reopened(drover_full_model *full, const char *family);
 
 drover_adapter *keep_adapter(drover_adapter *adapter);
 /* `model` may be NULL. */
@@ -69,7 +73,7 @@ drover_example *reference_rows(const char *family);
 drover_example random_row(uint64_t id, uint32_t length);
 const float *expected(const char *family, const char *name, size_t *count);
 
-/* [count, VOCAB]: the logits of the token after each row. */
+/* [count, vocab_size]: the logits of the token after each row. */
 float *next_logits(drover_model *model, const drover_example *rows, size_t count);
 float *class_logits(drover_model *model, const drover_example *rows, size_t count);
 float *gradient_of(drover_trainer *trainer, const drover_example *rows, size_t count, uint64_t step,

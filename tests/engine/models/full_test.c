@@ -2,8 +2,6 @@
  * saves. */
 #include "tests/engine/models/fixture.h"
 
-#include <drover/full.h>
-
 #include "engine/models/model.h"
 
 #include <math.h>
@@ -37,20 +35,6 @@ static void check_gradient(const char *family, const char *name, const parameter
 
 static const char *const labels[LABELS] = {"a", "b", "c"};
 static const drover_head_config head = {labels, LABELS, DROVER_PROBLEM_SINGLE_LABEL, NULL};
-
-/* On the context of a plain model of the family, which lasts as long as the test. */
-static drover_full_model *open_full(const char *family, drover_precision precision,
-                                    drover_full_config config) {
-    drover_full_model *full;
-    ASSERT_OK(drover_full_model_open(open_model(family)->ctx, fixture(family), precision, &config, &full,
-                                     &test_err));
-    return full;
-}
-
-static drover_model *reopened(drover_full_model *full, const char *family) {
-    ASSERT_OK(drover_full_model_save(full, fixture(family), test_path(""), &test_err));
-    return open_with(files_in(test_path("")), DROVER_PRECISION_FP32, (drover_context_options){0});
-}
 
 static const char *name_of(const drover_model *model, const parameter *p) {
     const spec_classifier *classifier = &model->spec->classifier;
@@ -97,7 +81,6 @@ TEST_LOOP(every_weight_has_pytorchs_gradient_and_ten_steps, ARRAY_COUNT(families
     float *(*logits)(drover_model *, const drover_example *, size_t) = decoder ? next_logits : class_logits;
     ASSERT_SAME_BYTES(logits(reopened(full, family), rows, ROWS), logits(model, rows, ROWS),
                       ROWS * (decoder ? VOCAB : LABELS));
-    drover_full_model_close(full);
 }
 
 TEST_LOOP(frozen_layers_stay_as_stored_while_a_decoders_head_learns, 3) {
@@ -122,13 +105,11 @@ TEST_LOOP(frozen_layers_stay_as_stored_while_a_decoders_head_learns, 3) {
             stored_tensor(files_in(test_path("")), "model", text_of("transformer.%s", names[i]), NULL);
         ck_assert_int_eq(relative_error(after, before, count) > 0, i >= 3);
     }
-    drover_full_model_close(full);
 }
 
 TEST(a_language_model_can_follow_a_classifier) {
     drover_full_model *full = open_full("qwen2", DROVER_PRECISION_FP32, (drover_full_config){.head = &head});
     drover_context *ctx = reopened(full, "qwen2")->ctx;
-    drover_full_model_close(full);
     const drover_files *classifier = files_in(test_path(""));
     ASSERT_OK(drover_full_model_open(ctx, classifier, DROVER_PRECISION_FP32, &(drover_full_config){0}, &full,
                                      &test_err));
@@ -152,4 +133,42 @@ TEST(what_cannot_train_in_full_is_refused) {
     ASSERT_ERROR(drover_full_model_open(ctx, fixture("gpt2"), DROVER_PRECISION_FP32,
                                         &(drover_full_config){.frozen_layers = 2}, &full, &test_err),
                  DROVER_ERROR_INPUT, "leave nothing to train");
+}
+
+static const struct {
+    const char *family, *keys;
+    int32_t token;
+    bool trains;
+} paddings[] = {{"gemma3", "{}", 0, false},
+                {"gemma3", "{'pad_token_id': null}", 0, true},
+                {"qwen2", "{}", 0, true},
+                {"qwen2", "{'pad_token_id': -1}", VOCAB - 1, false}};
+
+/* Under a head, so that the lm_head adds nothing. */
+TEST_LOOP(the_padding_tokens_embedding_gets_no_gradient, ARRAY_COUNT(paddings)) {
+    const drover_files *files = with_keys(fixture(paddings[_i].family), "config.json", paddings[_i].keys);
+    drover_full_model *full;
+    ASSERT_OK(drover_full_model_open(open_model("gpt2")->ctx, files, DROVER_PRECISION_FP32,
+                                     &(drover_full_config){.head = &head}, &full, &test_err));
+    drover_model *model = drover_full_model_get(full);
+    drover_example row = {.tokens = (int32_t[]){paddings[_i].token, 20}, .length = 2};
+    gradient_of(new_trainer(model, NULL, reference_options(DROVER_TASK_CLASSIFY)), &row, 1, 1, NULL);
+    ck_assert_int_eq(ops_sum_squares(model->tokens->gradient + (size_t)paddings[_i].token * HIDDEN, HIDDEN) >
+                         0,
+                     paddings[_i].trains);
+    drover_full_model_close(full);
+}
+
+TEST_LOOP(a_small_gradient_survives_sixteen_bits, 2) {
+    drover_full_model *full =
+        open_full("llama", _i ? DROVER_PRECISION_FP16 : DROVER_PRECISION_BF16, (drover_full_config){0});
+    drover_trainer *trainer =
+        new_trainer(drover_full_model_get(full), NULL, reference_options(DROVER_TASK_CAUSAL_LM));
+    size_t count = drover_trainer_parameter_count(trainer);
+    float *small = scratch(count, sizeof *small);
+    ASSERT_OK(drover_trainer_gradient(trainer, reference_rows("llama"), ROWS, 1, 1 << 20, small, &(double){0},
+                                      &test_err));
+    for (size_t i = 0; i < count; i++)
+        small[i] *= 1 << 20;
+    ASSERT_CLOSE(small, gradient_of(trainer, reference_rows("llama"), ROWS, 1, NULL), count, 1e-6);
 }

@@ -3,6 +3,7 @@
 
 #include "engine/eval/order.h"
 #include "engine/eval/sample.h"
+#include "engine/models/model.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -84,6 +85,27 @@ TEST(the_seed_decides_the_samples) {
     ck_assert(memcmp(tokens[0], tokens[2], sizeof tokens[0]) != 0);
 }
 
+TEST(a_sample_depends_on_its_row_and_reply_number_alone) {
+    enum { PROMPTS = 3, COUNT = 4 * PROMPTS };
+    drover_model *model =
+        open_with(fixture("llama"), DROVER_PRECISION_FP32, (drover_context_options){.threads = 3});
+    drover_example prompts[COUNT];
+    for (uint32_t i = 0; i < COUNT; i++) {
+        prompts[i] = random_row(i % PROMPTS, 5 + i % PROMPTS);
+        prompts[i].id = drover_reply_id(i % PROMPTS, i / PROMPTS);
+    }
+    drover_generate_options options = {NEW_TOKENS, .fixed_length = true, .batch_size = 7, .temperature = 0.8,
+                                       .seed = 5};
+    int32_t together[COUNT][NEW_TOKENS], alone[NEW_TOKENS];
+    drover_reply replies[COUNT];
+    ASSERT_OK(drover_generate(model, prompts, COUNT, &options, together[0], replies, &test_err));
+    for (size_t i = 0; i < COUNT; i++) {
+        reply_to(open_model("llama"), prompts[i], options, alone);
+        ASSERT_SAME_BYTES(alone, together[i], NEW_TOKENS);
+        ck_assert(memcmp(alone, together[(i + PROMPTS) % COUNT], sizeof alone) != 0);
+    }
+}
+
 static const struct {
     drover_generate_options options;
     double shares[4];
@@ -101,8 +123,9 @@ TEST_LOOP(samples_have_the_distribution_that_the_options_leave, ARRAY_COUNT(dist
     const float logits[] = {logf(1), logf(4), logf(2), logf(3)};
     sample_candidate candidates[4];
     double shares[4] = {0};
+    drover_context *ctx = open_model("gpt2")->ctx;
     for (int i = 0; i < DRAWS; i++)
-        shares[sample_token(logits, 4, logits[1], &distributions[_i].options, (i + 0.5) / DRAWS,
+        shares[sample_token(ctx, logits, 4, logits[1], &distributions[_i].options, (i + 0.5) / DRAWS,
                             candidates)] += 1.0 / DRAWS;
     for (size_t i = 0; i < 4; i++)
         ck_assert_double_eq_tol(shares[i], distributions[_i].shares[i], 1.5 / DRAWS);

@@ -242,7 +242,7 @@ TEST(adamw_matches_its_definition) {
     double expected = 0.5, m = 0, v = 0;
     for (int step = 1; step <= 20; step++) {
         float grad = *o.gradient = (float)sin(step);
-        optimizer_step(ctx, &o, (optimizer_args){0.01, 0.1, .loss_scale = 2});
+        optimizer_update(ctx, &o, (optimizer_args){0.01, 0.1, .loss_scale = 2});
         m = 0.9 * m + 0.1 * (0.5 * grad);
         v = 0.999 * v + 0.001 * pow(0.5 * grad, 2);
         expected = expected * (1 - 0.01 * 0.1) -
