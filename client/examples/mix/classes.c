@@ -1,20 +1,11 @@
 /* The classes of a blend are those of all its parts, joined by name. */
 #include <drover/model.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "client/examples/labels.h"
 #include "client/examples/mix/blend.h"
 #include "common/mnli.h"
 #include "common/text.h"
-
-static int compare_names(const void *left, const void *right, void *numeric) {
-    double a = 0, b = 0;
-    if (*(const bool *)numeric) {
-        a = strtod(*(char *const *)left, NULL);
-        b = strtod(*(char *const *)right, NULL);
-    }
-    return a != b ? (a > b) - (a < b) : strcmp(*(char *const *)left, *(char *const *)right);
-}
 
 static bool add_names(text_table *known, const char *const *names, size_t count) {
     for (size_t i = 0; i < count; i++)
@@ -41,7 +32,7 @@ static drover_status list_names(blend *b, text_table *known, classify_labels *cl
     if (!whole || !names || b->out->memory->text.failed)
         return error_memory(b->err);
     bool numeric = numbers == count;
-    qsort_r((void *)(names + ordered), count - ordered, sizeof *names, compare_names, &numeric);
+    labels_sort(names + ordered, count - ordered);
     if (numbers && !numeric && count > classes->count)
         blend_warn(b,
                    "some labels are numbers and some are names, which makes %zu classes; a part's "
