@@ -12,19 +12,22 @@ drover_status examples_render(const examples *set, size_t index, const drover_to
     for (size_t i = 0; i < index; i++)
         at += set->lengths[i];
     buffer out = {0};
-    for (size_t end = at + set->lengths[index], span; at < end; at += span) {
+    /* Each span is decoded after all before it: alone, SentencePiece's would lose its first space. */
+    for (size_t start = at, end = at + set->lengths[index], span, shown = 0; at < end; at += span) {
         bool graded = set->flags[at] & EXAMPLES_GRADED;
         for (span = 1; at + span < end && (bool)(set->flags[at + span] & EXAMPLES_GRADED) == graded;)
             span++;
         char *decoded;
         size_t length;
-        if (drover_tokenizer_decode(tokenizer, set->tokens + at, span, false, &decoded, &length, err) !=
-            DROVER_OK) {
+        if (drover_tokenizer_decode(tokenizer, set->tokens + start, at + span - start, false, &decoded,
+                                    &length, err) != DROVER_OK) {
             buffer_free(&out);
             return error_status(err);
         }
         buffer_append_text(&out, graded ? "[[" : "");
-        text_append_terminal(&out, decoded, length, true);
+        shown = text_utf8_prefix(decoded, shown < length ? shown : length);
+        text_append_terminal(&out, decoded + shown, length - shown, true);
+        shown = length;
         buffer_append_text(&out, graded ? "]]" : "");
         free(decoded);
     }
