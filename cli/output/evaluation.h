@@ -13,6 +13,9 @@ drover_status results_print_differences(const json_t *comparisons, drover_error 
 /* Each eval_dataset's figures after each stage. */
 drover_status results_print_forgetting(const json_t *summary, drover_error *err);
 
+/* The replies that were sampled for each stage, and the share kept. */
+drover_status results_print_practice(const json_t *summary, drover_error *err);
+
 /* For each classifier that was scored on several labels: the weakest, and the commonest confusions. */
 drover_status results_print_classes(const json_t *summary, drover_error *err);
 

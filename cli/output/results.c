@@ -105,6 +105,7 @@ static drover_status print_summary(const json_t *summary, drover_error *err) {
     TRY(print_table(json_object_get(summary, "stages"),
                     "stage|>steps|>parameters|>train loss|>eval loss|adapter|cached", add_stage_row, err));
     TRY(results_print_preferences(summary, err));
+    TRY(results_print_practice(summary, err));
     TRY(results_print_forgetting(summary, err));
     results_print_samples(summary);
     TRY(print_table(json_object_get(summary, "validation"),

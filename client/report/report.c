@@ -5,6 +5,7 @@
 #include "assets/report_classes.js.h"
 #include "assets/report_evaluation.js.h"
 #include "assets/report_findings.js.h"
+#include "assets/report_practice.js.h"
 #include "assets/report_preference.js.h"
 #include "assets/report_run.js.h"
 #include "assets/report_search.js.h"
@@ -36,6 +37,7 @@ static drover_status write_page(const report_part *part, const json_t *data, dro
                                   {"script", asset_report_sweep_js},
                                   {"script", asset_report_stages_js},
                                   {"script", asset_report_preference_js},
+                                  {"script", asset_report_practice_js},
                                   {"script", asset_report_classes_js},
                                   {"script", asset_report_evaluation_js},
                                   {"script", asset_report_validation_js},

@@ -41,6 +41,10 @@ drover_status plan_variant(planner *p, uint32_t index, bool stages_only, drover_
 /* Does so for each variant that is still in the running, round by round, as far as there are results. */
 drover_status plan_halving(const planner *shared, const plan_input *input, drover_error *err);
 
+/* Adds the shards of one of the variant's scorings, in its first precision, and appends their indexes, as
+ * uint32_t, to `jobs`. The scoring must have a precision, and its target's stage must be planned. */
+drover_status plan_scoring(planner *p, uint32_t scoring, buffer *jobs, drover_error *err);
+
 /* The splitters, in the order in which they run. Each is called only if its section is there. */
 drover_status plan_sweep(planner *p, drover_error *err);
 drover_status plan_stages(planner *p, drover_error *err);

@@ -1,5 +1,7 @@
 #include "worker/jobs/runners.h"
 
+#include "worker/jobs/stage/practice.h"
+
 job_runner *runners_find(const Drover__Job *job) {
     switch (job->kind_case) {
     case DROVER__JOB__KIND_NOOP: return job_run_noop;
@@ -8,6 +10,7 @@ job_runner *runners_find(const Drover__Job *job) {
     case DROVER__JOB__KIND_EVALUATION:
     case DROVER__JOB__KIND_VALIDATION:
     case DROVER__JOB__KIND_REQUESTS: return job_run_evaluation;
+    case DROVER__JOB__KIND_KEEP: return job_run_keep;
     case DROVER__JOB__KIND_SWEEP: return job_run_sweep;
     default: return NULL;
     }

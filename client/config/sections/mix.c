@@ -109,8 +109,9 @@ static drover_status finish_replay(config_loader *l, config_stage *stage, size_t
     if (!(d->replayed.items = ARENA_NEW(l->memory, config_replayed, index)))
         return error_memory(l->err);
     d->replay = stage->replay;
+    d->replays_apart = stage->sampling != NULL;
     for (const config_stage *earlier = stage - index; earlier < stage; earlier++)
-        if (earlier->dataset && can_replay(stage, earlier))
+        if (earlier->dataset && !earlier->sampling && can_replay(stage, earlier))
             d->replayed.items[d->replayed.count++] =
                 (config_replayed){earlier->name, earlier->dataset, earlier->template_text};
     if (!d->replayed.count && !l->lenient)

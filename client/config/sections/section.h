@@ -41,7 +41,8 @@ drover_status config_finish_dataset(config_loader *l, const config_dataset *boun
 drover_status config_finish_labels(config_loader *l, config_strings *labels, const char *key);
 
 extern const config_section config_stage_section, config_validation_section, config_evaluation_section,
-    config_sweep_section, config_search_section;
+    config_sweep_section, config_search_section, config_sampling_section;
+drover_status config_finish_sampling(config_loader *l, size_t index);
 drover_status config_finish_stage(config_loader *l, size_t index);
 drover_status config_finish_validation(config_loader *l, config_validation *v);
 drover_status config_finish_evaluation(config_loader *l, config_evaluation *e);

@@ -75,6 +75,7 @@ const config_section config_stage_section = SECTION(
     {FIELD(dataset, KEY_SECTION, "The rows to train on."), .section = &config_training_dataset_section, .flags = KEY_OPTIONAL, .elsewhere = "data train_dataset"},
     {FIELD(eval_dataset, KEY_SECTION, "The rows to evaluate on, after this stage and every other."), .section = &config_eval_dataset_section, .flags = KEY_OPTIONAL},
     {FIELD(replay, KEY_NUMBER, "The share of the rows that comes from the earlier stages' training rows."), RANGE(0, 1), .flags = KEY_BELOW_MAX | KEY_NO_DEFAULT},
+    {FIELD(sampling, KEY_SECTION, "Write replies to the dataset's prompts first, and train on those."), .section = &config_sampling_section, .flags = KEY_OPTIONAL},
     {FIELD(adapter_config, KEY_SECTION, "The new adapter, in PEFT's terms."), .section = &adapter_section, .elsewhere = "lora lora_config peft_config"},
     {FIELD(training, KEY_SECTION, "The optimiser and its schedule."), .section = &training_section},
     WORKER_LABELS_KEY);
@@ -171,7 +172,9 @@ drover_status config_finish_stage(config_loader *l, size_t index) {
                       stage->task == CONFIG_TASK_DPO         ? "prompt, chosen and rejected"
                       : stage->task == CONFIG_TASK_CAUSAL_LM ? "prompt and completion"
                                                              : "text and text_pair");
-    TRY(config_finish_task_dataset(l, stage->dataset, stage->task));
+    if (stage->sampling)
+        TRY(config_finish_sampling(l, index));
+    TRY(config_finish_task_dataset(l, stage->dataset, stage->sampling ? CONFIG_TASK_CAUSAL_LM : stage->task));
     TRY(config_finish_stage_rows(l, index));
     TRY(config_finish_task_dataset(l, stage->eval_dataset, stage->task));
     if (stage->task == CONFIG_TASK_CLASSIFY && stage->dataset && stage->eval_dataset &&

@@ -5,6 +5,7 @@
 #include "client/config/node.h"
 #include "client/config/sections/dataset.h"
 #include "client/config/sections/needs.h"
+#include "client/config/sections/practice.h"
 
 typedef enum {
     CONFIG_TASK_CAUSAL_LM,
@@ -82,6 +83,7 @@ typedef struct {
     const config_dataset *dataset;      /* NULL only under config_options.lenient. */
     const config_dataset *eval_dataset; /* Or NULL. */
     double replay;                      /* The share of its rows that earlier stages give. */
+    const config_sampling *sampling;    /* Or NULL. Its dataset then holds prompts, whatever the task. */
     config_adapter adapter_config;      /* Under `continue`, the earlier stage's. Unused with init_adapter. */
     config_training training;
     config_worker_labels labels;

@@ -39,6 +39,8 @@ static drover_status keep_fitting_scorings(preparer *p, Drover__TasksSpec *spec,
             if (!fits && usage->head.count > 0)
                 scoring->requests->classifier_first = false;
         }
+        if (task->section == DROVER__TASK_SECTION__TASK_SECTION_PRACTICE)
+            p->variant->stages->stages[task->stage]->practice->scoring = (uint32_t)kept;
         if (fits || scoring->requests->n_answer_tokens > 0)
             spec->scorings[kept++] = scoring;
     }
@@ -56,6 +58,7 @@ typedef struct {
 
 typedef struct {
     token_runs rows, prompts;
+    token_runs practised; /* Prompts whose replies are sampled, and so may be any. */
 } training_index;
 
 static void add_run(token_runs *index, const int32_t *tokens, size_t count, uint32_t stage) {
@@ -90,6 +93,20 @@ static void index_rows(training_index *index, const Drover__Examples *set, uint3
     }
 }
 
+static void index_practised(training_index *index, const Drover__Examples *set, uint32_t stage) {
+    for (size_t row = 0, start = 0; row < set->n_lengths; start += set->lengths[row++])
+        add_run(&index->practised, set->tokens + start, set->lengths[row], stage);
+}
+
+/* The tokens before the last graded span; all of them if none is graded. */
+static size_t prompt_length(const Drover__Examples *set, size_t start, size_t length) {
+    const uint8_t *flags = set->flags.len ? set->flags.data + start : NULL;
+    for (size_t i = length; flags && i-- > 1;)
+        if ((flags[i] & EXAMPLES_GRADED) && !(flags[i - 1] & EXAMPLES_GRADED))
+            return i;
+    return length;
+}
+
 static uint32_t count_seen(const training_index *index, const Drover__Scoring *scoring,
                            const Drover__Examples *set, uint32_t stages) {
     bool replies = scoring->requests->kind == DROVER__REQUEST_KIND__REQUEST_KIND_REPLY;
@@ -99,6 +116,8 @@ static uint32_t count_seen(const training_index *index, const Drover__Scoring *s
         for (uint32_t i = 0; i < (scoring->n_request_counts ? scoring->request_counts[row] : 1); i++) {
             seen |= has_run(replies ? &index->prompts : &index->rows, set->tokens + start,
                             set->lengths[request], stages);
+            seen |= has_run(&index->practised, set->tokens + start,
+                            prompt_length(set, start, set->lengths[request]), stages);
             start += set->lengths[request++];
         }
         count += seen;
@@ -126,17 +145,19 @@ static drover_status count_overlap(preparer *p, Drover__TasksSpec *spec, trainin
                                    drover_error *err) {
     for (uint32_t i = 0; i < p->variant->stages->n_stages; i++) {
         arena memory = {0};
-        const Drover__Examples *set =
-            read_examples(p, p->variant->stages->stages[i]->job->examples, &memory, err);
+        const Drover__StageSpec *stage = p->variant->stages->stages[i];
+        const Drover__Examples *set = read_examples(
+            p, stage->practice ? stage->practice->keep->prompts : stage->job->examples, &memory, err);
         if (set)
-            index_rows(index, set, i + 1);
+            (stage->practice ? index_practised : index_rows)(index, set, i + 1);
         arena_free(&memory);
         TRY(set ? buffer_status(&index->rows.stages, err) : error_status(err));
         TRY(buffer_status(&index->prompts.stages, err));
+        TRY(buffer_status(&index->practised.stages, err));
     }
     for (size_t i = 0; i < spec->n_scorings; i++) {
         Drover__Scoring *scoring = spec->scorings[i];
-        uint32_t stages = spec->targets[scoring->target]->stage;
+        uint32_t stages = scoring->requests->replies ? 0 : spec->targets[scoring->target]->stage;
         arena memory = {0};
         const Drover__Examples *set =
             stages ? read_examples(p, scoring->requests->examples, &memory, err) : NULL;
@@ -156,9 +177,10 @@ drover_status evaluation_finish(preparer *p, drover_error *err) {
     TRY(keep_fitting_scorings(p, p->variant->evaluation, err));
     training_index index = {0};
     drover_status status = count_overlap(p, p->variant->evaluation, &index, err);
-    text_table_free(&index.rows.runs);
-    text_table_free(&index.prompts.runs);
-    buffer_free(&index.rows.stages);
-    buffer_free(&index.prompts.stages);
+    token_runs *all[] = {&index.rows, &index.prompts, &index.practised};
+    for (size_t i = 0; i < ARRAY_COUNT(all); i++) {
+        text_table_free(&all[i]->runs);
+        buffer_free(&all[i]->stages);
+    }
     return status;
 }

@@ -82,7 +82,8 @@ static uint64_t tokens_in_flight(const evaluation_scoring *s) {
         longest = s->set->lengths[i] > longest ? s->set->lengths[i] : longest;
     if (s->requests.kind != DROVER__REQUEST_KIND__REQUEST_KIND_REPLY)
         return longest;
-    size_t replies = s->set->count < EVALUATION_REPLY_ROWS ? s->set->count : EVALUATION_REPLY_ROWS;
+    size_t all = s->set->count * (s->requests.replies ? s->requests.replies : 1);
+    size_t replies = all < EVALUATION_REPLY_ROWS ? all : EVALUATION_REPLY_ROWS;
     return longest + replies * (longest + s->requests.max_new_tokens);
 }
 

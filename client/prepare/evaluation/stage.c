@@ -13,8 +13,10 @@
 #include "proto/conventions.h"
 #include "proto/requests.h"
 
-static drover_status add_targets(const stage_draft *draft, drover_error *err) {
+drover_status stage_draft_add_targets(const stage_draft *draft, drover_error *err) {
     preparer *p = draft->p;
+    if (p->variant->evaluation)
+        return DROVER_OK;
     for (uint32_t after = 0, index; after <= p->config->stages.count; after++) {
         Drover__TaskTarget *target = CODEC_NEW(p->memory, TaskTarget, task_target);
         if (!target)
@@ -305,7 +307,7 @@ static drover_status add_pairs(stage_draft *draft, const examples *set, arena *s
 static drover_status prepare_evaluation(stage_draft *draft, examples *set, drover_error *err) {
     const config_stage *stage = draft->config;
     TRY(stage_draft_load(draft, stage->eval_dataset, true, set, err));
-    TRY(draft->p->variant->evaluation ? DROVER_OK : add_targets(draft, err));
+    TRY(stage_draft_add_targets(draft, err));
     if (set->pairs) {
         arena scratch = {0};
         drover_status status = add_pairs(draft, set, &scratch, err);

@@ -64,6 +64,8 @@ size_t *stage_count_classes(const examples *set, arena *memory);
 /* The most tokens that any `count` of the examples hold together. */
 uint64_t stage_draft_most_tokens(const examples *set, size_t count);
 
+/* Makes the base and the stages the evaluation's first targets, unless they are already. */
+drover_status stage_draft_add_targets(const stage_draft *draft, drover_error *err);
 /* Sets spec->evaluation from the eval_dataset, and the job's settings for evaluation during training. */
 drover_status stage_draft_evaluation(stage_draft *draft, drover_error *err);
 

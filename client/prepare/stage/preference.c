@@ -29,6 +29,7 @@ drover_status stage_preference_prepare(stage_draft *draft, const examples *set, 
     uint32_t pairs = draft->spec->rows,
              shards = (pairs + PREFERENCE_SHARD_PAIRS - 1) / PREFERENCE_SHARD_PAIRS;
     job->task = DROVER__STAGE_TASK__STAGE_TASK_DPO;
+    preference->pairs_from_parent = job->practice != NULL;
     preference->beta = draft->config->training.beta;
     preference->reference_shards = shards < PREFERENCE_MAX_SHARDS ? shards : PREFERENCE_MAX_SHARDS;
     preference->shard_memory_bytes = drover_model_memory_bytes(
@@ -36,7 +37,7 @@ drover_status stage_preference_prepare(stage_draft *draft, const examples *set, 
 
     uint64_t trained = job->steps * job->batch_size;
     char all[TEXT_NUMBER_BYTES], some[TEXT_NUMBER_BYTES];
-    if (shards > 1 && trained < pairs / 2)
+    if (shards > 1 && !job->practice && trained < pairs / 2)
         stage_draft_warn(draft,
                          "the reference scores all %s pairs, but training takes only %s; the dataset's "
                          "sample or limit would save that work",

@@ -5,6 +5,7 @@
 
 #include "client/prepare/stage/draft.h"
 #include "client/prepare/stage/mix.h"
+#include "client/prepare/stage/practice.h"
 #include "client/prepare/stage/preference.h"
 #include "common/text.h"
 
@@ -154,8 +155,9 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
     buffer_printf(out, "  parameters  %s trainable, %.2f%% of the base\n",
                   text_from_count(spec->trainable_parameters, a),
                   100.0 * (double)spec->trainable_parameters / (double)draft->base->info->parameters);
-    buffer_printf(out, "  rows        %s (%s); %u truncated, %u dropped\n", text_from_count(spec->rows, a),
-                  set->shape, spec->truncated, spec->dropped);
+    buffer_printf(out, "  rows        %s (%s); %u truncated, %u dropped\n",
+                  text_from_count(spec->practice ? set->count : spec->rows, a), set->shape, spec->truncated,
+                  spec->dropped);
     stage_draft_list_parts(draft, out);
     buffer_printf(out, "  tokens      %s", text_from_count(set->token_count, a));
     if (set->graded_count)
@@ -165,6 +167,8 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
                   job->micro_batch_size);
     if (spec->max_helpers)
         buffer_printf(out, "  workers     up to %u on each update\n", spec->max_helpers + 1);
+    if (spec->practice)
+        stage_practice_preview(draft, set);
     if (job->preference)
         stage_preference_preview(draft);
     buffer_printf(out, "  memory      about %s a worker\n", text_from_bytes(spec->memory_bytes, c));

@@ -8,6 +8,7 @@
 #include "client/prepare/needs.h"
 #include "client/prepare/stage/draft.h"
 #include "client/prepare/stage/mix.h"
+#include "client/prepare/stage/practice.h"
 #include "client/prepare/stage/preference.h"
 #include "proto/stage.h"
 
@@ -218,18 +219,22 @@ static drover_status set_needs(stage_draft *draft, const examples *set, drover_e
 
 static drover_status prepare_training(stage_draft *draft, examples *set, drover_error *err) {
     Drover__StageSpec *spec = draft->spec;
-    TRY(stage_draft_read_training(draft, set, err));
+    bool samples = draft->config->sampling != NULL;
+    TRY((samples ? stage_practice_read : stage_draft_read_training)(draft, set, err));
     TRY(stage_draft_note_parts(draft, set, err));
     TRY(stage_draft_remember(draft, set, err));
     TRY(preparer_add_examples(draft->p, set, &spec->job->examples, err));
     TRY(stage_draft_check_tokens(draft, set, err));
-    spec->rows = (uint32_t)examples_rows(set);
+    examples most = *set; /* For counts and lengths. */
+    if (samples)
+        TRY(stage_practice_prepare(draft, set, &most, err));
+    spec->rows = (uint32_t)examples_rows(&most);
     spec->truncated = (uint32_t)set->truncated;
-    spec->dropped = (uint32_t)(set->rows - spec->rows);
+    spec->dropped = (uint32_t)(most.rows - spec->rows);
     set_schedule(spec->job, &draft->config->training, spec->rows);
     if (draft->config->task == CONFIG_TASK_DPO)
-        TRY(stage_preference_prepare(draft, set, err));
-    TRY(set_needs(draft, set, err));
+        TRY(stage_preference_prepare(draft, &most, err));
+    TRY(set_needs(draft, &most, err));
     if (draft->config->eval_dataset)
         TRY(stage_draft_evaluation(draft, err));
     return draft->p->preview ? stage_draft_preview(draft, set, err) : DROVER_OK;

@@ -106,6 +106,7 @@ function render(shown) {
     ["Speed and quality", () => sweepSection(shown)],
     ["Commands", () => commandSection(shown)],
     ["Training", () => trainingSection(shown)],
+    ["Practice", () => practiceSection(shown)],
     ["Evaluation", () => evaluationSection(shown)],
     ["Validation", () => validationSection(shown)],
     ["Timeline", () => timelineSection(run.summary, timeline)],

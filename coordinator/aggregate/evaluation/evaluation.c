@@ -86,7 +86,7 @@ static drover_status gather_piece(aggregator *a, const evaluation_input *in, con
     for (size_t i = 0; i < count; i++)
         finished += uses[i].job->result != NULL;
     if (finished < count) {
-        if (!is_of_stage(p))
+        if (!is_of_stage(p) && !piece_is_from(p, DROVER__TASK_SECTION__TASK_SECTION_PRACTICE))
             aggregator_warn(a, "%s has no figures: %zu of its %zu shards were scored", p->title, finished,
                             count);
         return DROVER_OK;
@@ -158,6 +158,7 @@ drover_status aggregate_evaluation(aggregator *a, drover_error *err) {
     }
     qsort(pieces, all.count, sizeof *pieces, compare_pieces);
     TRY(section_write_stages(a, &all, err));
+    TRY(section_write_practice(a, &all, err));
     TRY(section_write_mnli(a, &all, err));
     TRY(section_write_tasks(a, &all, err));
     *err = refusal;

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "coordinator/aggregate/evaluation/filters.h"
 #include "coordinator/aggregate/evaluation/preference.h"
 #include "coordinator/aggregate/evaluation/translation.h"
+#include "proto/replies/filters.h"
 
 #define OUTPUT(name) DROVER__TASK_OUTPUT__TASK_OUTPUT_##name
 

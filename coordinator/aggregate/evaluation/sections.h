@@ -1,4 +1,4 @@
-/* The three sections that score something differ only in where their figures are written. Each writer takes
+/* The sections that score something differ only in where their figures are written. Each writer takes
  * all the variant's pieces, in order of target, task and precision, and reports its own that are judged. */
 #ifndef DROVER_COORDINATOR_AGGREGATE_EVALUATION_SECTIONS_H
 #define DROVER_COORDINATOR_AGGREGATE_EVALUATION_SECTIONS_H
@@ -21,6 +21,9 @@ drover_status section_write_mnli(aggregator *a, const piece_list *all, drover_er
 /* Each eval_dataset after each stage: "forgetting", "samples" and each stage's own scores in "stages", and
  * the replies. */
 drover_status section_write_stages(aggregator *a, const piece_list *all, drover_error *err);
+
+/* After that, each stage with `sampling`: its "sampling", its true rows and steps, and the replies. */
+drover_status section_write_practice(aggregator *a, const piece_list *all, drover_error *err);
 
 /* Two targets in one precision, or a target's first precision and another. */
 static inline bool section_compares(const piece *a, const piece *b) {

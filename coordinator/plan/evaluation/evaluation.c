@@ -69,6 +69,8 @@ static Drover__Job *new_job(planner *p, const Drover__Scoring *s, const uint32_t
     const char *target = p->variant->evaluation->targets[s->target]->name;
     const Drover__Task *task = p->variant->evaluation->tasks[s->task];
     uint32_t number = place[REQUESTS_SHARD] + 1;
+    if (task->section == DROVER__TASK_SECTION__TASK_SECTION_PRACTICE)
+        return planner_new_job(p, "sample %s for %s #%u", target, task->name, number);
     if (task->section == DROVER__TASK_SECTION__TASK_SECTION_STAGE) {
         bool replies = s->requests->kind == DROVER__REQUEST_KIND__REQUEST_KIND_REPLY;
         return planner_new_job(p, "%s of %s on %s #%u", replies ? "replies" : "loss", target, task->name,
@@ -118,6 +120,11 @@ static drover_status add_shard(planner *p, const request_shards *shards,
     return planner_add(p, job, place, REQUESTS_PLACES, added, err);
 }
 
+/* A stage waits for these, so its planner has added them. */
+static bool is_for_training(const Drover__TasksSpec *spec, const Drover__Scoring *s) {
+    return s->is_reference || spec->tasks[s->task]->section == DROVER__TASK_SECTION__TASK_SECTION_PRACTICE;
+}
+
 /* A precision's jobs stand together, so that a worker loads each model once. */
 static drover_status add_target(planner *p, uint32_t target, const request_shards *shards,
                                 drover_error *err) {
@@ -126,7 +133,7 @@ static drover_status add_target(planner *p, uint32_t target, const request_shard
     for (uint32_t precision = 0; more; precision++) {
         more = false;
         for (uint32_t i = 0; i < spec->n_scorings; i++) {
-            if (spec->scorings[i]->target != target || spec->scorings[i]->is_reference ||
+            if (spec->scorings[i]->target != target || is_for_training(spec, spec->scorings[i]) ||
                 precision >= spec->scorings[i]->n_precisions)
                 continue;
             more = true;
@@ -137,6 +144,17 @@ static drover_status add_target(planner *p, uint32_t target, const request_shard
     return DROVER_OK;
 }
 
+drover_status plan_scoring(planner *p, uint32_t scoring, buffer *jobs, drover_error *err) {
+    TRY(check_spec(p, err));
+    request_shards shards;
+    TRY(divide(p, p->variant->evaluation->scorings[scoring], &shards, err));
+    for (uint32_t shard = 0, added; shard < shards.rows.count; shard++) {
+        TRY(add_shard(p, &shards, (uint32_t[]){scoring, 0, shard}, &added, err));
+        buffer_append(jobs, &added, sizeof added);
+    }
+    return buffer_status(jobs, err);
+}
+
 drover_status plan_reference_scoring(planner *p, uint32_t stage, buffer *jobs, drover_error *err) {
     const Drover__TasksSpec *spec = p->variant->evaluation;
     TRY(spec ? check_spec(p, err) : DROVER_OK);
@@ -144,12 +162,7 @@ drover_status plan_reference_scoring(planner *p, uint32_t stage, buffer *jobs, d
         const Drover__Scoring *s = spec->scorings[i];
         if (!s->is_reference || spec->targets[s->target]->stage != stage || !s->n_precisions)
             continue;
-        request_shards shards;
-        TRY(divide(p, s, &shards, err));
-        for (uint32_t shard = 0, added; shard < shards.rows.count; shard++) {
-            TRY(add_shard(p, &shards, (uint32_t[]){i, 0, shard}, &added, err));
-            buffer_append(jobs, &added, sizeof added);
-        }
+        TRY(plan_scoring(p, i, jobs, err));
     }
     return DROVER_OK;
 }

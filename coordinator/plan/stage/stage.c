@@ -2,6 +2,7 @@
  * trains. */
 #include "common/text.h"
 #include "coordinator/plan/planner.h"
+#include "coordinator/plan/stage/practice.h"
 #include "coordinator/plan/stage/preference.h"
 
 static drover_status add_stage(planner *p, uint32_t index, drover_error *err) {
@@ -24,6 +25,8 @@ static drover_status add_stage(planner *p, uint32_t index, drover_error *err) {
         job->n_parents = 1;
     }
     planner_prefer_model(p, job, spec->job->model->folder);
+    if (spec->practice || spec->job->practice)
+        TRY(plan_practice(p, index, job, err));
     if (spec->job->task == DROVER__STAGE_TASK__STAGE_TASK_DPO)
         TRY(plan_preference(p, index, job, err));
     return planner_add(p, job, &index, 1, &p->stage_jobs[index], err);

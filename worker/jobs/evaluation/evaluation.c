@@ -48,10 +48,13 @@ static drover_status load_rows(request_shard *s, drover_error *err) {
     if (!(s->rows = ARENA_NEW(job_memory(s->job), drover_example, s->spec->n_numbers)))
         return error_memory(err);
     for (; s->count < s->spec->n_numbers; s->count++) {
-        uint32_t number = s->spec->numbers[s->count];
-        if (number >= count)
+        uint32_t number = s->spec->numbers[s->count], replies = s->spec->requests->replies;
+        uint32_t example = replies ? number / replies : number;
+        if (example >= count)
             return error_input(err, "the shard names request %u, of only %zu", number, count);
-        s->rows[s->count] = all[number];
+        s->rows[s->count] = all[example];
+        if (replies)
+            s->rows[s->count].id = drover_reply_id((uint32_t)all[example].label, number % replies);
     }
     return DROVER_OK;
 }

@@ -8,6 +8,7 @@
 #include "proto/conventions.h"
 #include "worker/jobs/inputs.h"
 #include "worker/jobs/outputs.h"
+#include "worker/jobs/stage/practice.h"
 #include "worker/jobs/stage/preference.h"
 
 #define OWN "own/"
@@ -182,6 +183,8 @@ static drover_status start_trainer(stage_setup *stage, drover_error *err) {
 drover_status stage_setup_open(stage_setup *stage, job_context *job, drover_error *err) {
     const Drover__StageJob *spec = job_spec(job)->stage;
     *stage = (stage_setup){.job = job, .spec = spec, .parent = spec->index ? job_parent(job, 0) : NULL};
+    TRY(stage_practice_settle(job, &stage->spec, err));
+    spec = stage->spec;
     TRY(spec->full ? open_full(stage, err) : open_adapters(stage, err));
 
     TRY(load_rows(stage, spec->examples, &stage->rows, err));

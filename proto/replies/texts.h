@@ -1,7 +1,7 @@
 /* Replies and references, cleaned as Python would clean them. Texts are valid UTF-8. Results are in the
  * workshop's memory. After its first error a workshop keeps that, and its functions return "". */
-#ifndef DROVER_COORDINATOR_AGGREGATE_EVALUATION_TEXTS_H
-#define DROVER_COORDINATOR_AGGREGATE_EVALUATION_TEXTS_H
+#ifndef DROVER_PROTO_REPLIES_TEXTS_H
+#define DROVER_PROTO_REPLIES_TEXTS_H
 
 #include "common/arena.h"
 #include "common/regex.h"

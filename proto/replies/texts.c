@@ -1,4 +1,4 @@
-#include "coordinator/aggregate/evaluation/texts.h"
+#include "proto/replies/texts.h"
 
 #include <ctype.h>
 #include <string.h>

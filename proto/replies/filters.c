@@ -1,4 +1,4 @@
-#include "coordinator/aggregate/evaluation/filters.h"
+#include "proto/replies/filters.h"
 
 #include <ctype.h>
 #include <string.h>

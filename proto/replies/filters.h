@@ -1,9 +1,9 @@
 /* From a row's replies to its answer, and whether that is the right one, as lm-evaluation-harness has both.
  * Errors stay in the workshop. */
-#ifndef DROVER_COORDINATOR_AGGREGATE_EVALUATION_FILTERS_H
-#define DROVER_COORDINATOR_AGGREGATE_EVALUATION_FILTERS_H
+#ifndef DROVER_PROTO_REPLIES_FILTERS_H
+#define DROVER_PROTO_REPLIES_FILTERS_H
 
-#include "coordinator/aggregate/evaluation/texts.h"
+#include "proto/replies/texts.h"
 #include "proto/schemas/evaluation.pb-c.h"
 
 /* The first reply that is left after the chain, which may be NULL for none. NULL if it found no answer. */

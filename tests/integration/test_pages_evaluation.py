@@ -1,0 +1,47 @@
+"""The report's sections on evaluation, classifiers and practice, in a browser."""
+
+from support import summary, write_jsonl
+from test_evaluation import evaluate, learner, quiz_rows, tasks
+from test_pages import HOSTILE, SPELT_OUT, browser, chromium, open_report  # noqa: F401
+from test_practice import coin, practice
+from test_stages import run, stage
+
+
+def show(page):
+    for medium in [{"width": 360}, {"scheme": "dark", "media": "print"}, {}]:
+        page.emulate(**medium)
+        open_report(page)
+        page.assert_sound()
+    assert page.count("main img, main script") == 0
+
+
+def test_targets_by_tasks_and_the_rows_that_flipped(browser):  # noqa: F811
+    listed = tasks()
+    listed.append(listed[0] | {"task": "odd", "doc_to_text": "{{odd}}{{q}}", "dataset": "odd.jsonl"})
+    write_jsonl("odd.jsonl", [row | {"odd": HOSTILE} for row in quiz_rows()])
+    evaluate(tasks=listed, targets=["base", "tuned"], more={"progressive_stages": [learner()]})
+    show(browser)
+    text = browser.text("#evaluation")
+    for entry in summary()["evaluation"]:
+        if "acc" in entry["metrics"]:
+            assert "{:.1%} to {:.1%}".format(*entry["ci95"]["acc"]) in text
+    assert "quiz: base → tuned" in text and SPELT_OUT in text
+    assert all(finding in browser.text("#findings") for finding in summary()["findings"])
+
+
+def test_a_classifier_of_many_labels_a_regression_and_practice(browser):  # noqa: F811
+    labelled = [{"text": f"it is {i}", "label": f"{i} {HOSTILE}"} for i in range(77)]
+    scored = [{"text": f"it is {i}", "label": i / 4} for i in range(12)]
+    run(
+        coin(),
+        practice(),
+        stage("sort", labelled, scored=labelled, task="classify"),
+        stage("rate", scored, scored=scored, task="regress"),
+    )
+    show(browser)
+    cell = next(c for c in summary()["forgetting"] if c.get("classes"))
+    squares = sum(count > 0 for line in cell["classes"]["confusion"] for count in line)
+    assert browser.count("#training [aria-label='Confusion matrix'] .block") == squares
+    training = browser.text("#training")
+    assert "1 to 10 of 77 labels" in training and SPELT_OUT in training and "spearman" in training
+    assert f"{summary()['stages'][1]['sampling']['share_kept']:.1%}" in browser.text("#practice")
