@@ -43,8 +43,10 @@ static void keep_inputs(output_folder *out) {
     drover_error ignored;
     outputs_read_summary(out->folder, &summary, &ignored);
     const json_t *inputs = json_object_get(summary, "inputs");
-    for (size_t i = 0; i < json_array_size(inputs); i++)
-        outputs_keep(out, json_get_text(json_array_get(inputs, i), "sha256", ""));
+    for (size_t i = 0; i < json_array_size(inputs); i++) {
+        const json_t *input = json_array_get(inputs, i);
+        outputs_keep(out, json_get_text(input, "name", ""), json_get_text(input, "sha256", ""));
+    }
     json_decref(summary);
 }
 
@@ -55,8 +57,10 @@ static drover_status write_folder(session *s, const char *folder, const Drover__
     drover_status status = write_files(&out, s, reply, memory, err);
     /* Only a whole new set of results replaces the old. */
     bool whole = status == DROVER_OK && reply->status->state == DROVER__RUN_STATUS__STATE__SUCCEEDED;
-    if (whole)
+    if (status == DROVER_OK)
         keep_inputs(&out);
+    if (status == DROVER_OK && !whole)
+        outputs_remove_old_commands(&out);
     drover_error ignored;
     drover_status closed = outputs_close(&out, whole, status == DROVER_OK ? err : &ignored);
     return status != DROVER_OK ? status : closed;

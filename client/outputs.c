@@ -1,6 +1,7 @@
 #include "client/outputs.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/text.h"
@@ -88,13 +89,30 @@ static void keep_subfolder(output_folder *out, const char *kept) {
     }
 }
 
-void outputs_keep(output_folder *out, const char *hash_text) {
+/* Of the run, or of one of its variants. */
+static bool is_of_a_command(const char *name) {
+    return text_starts_with(name, "commands/") || text_starts_with(name + strcspn(name, "/"), "/commands/");
+}
+
+static bool is_file(const output_folder *out, const char *name, const char *other_path) {
+    char path[PATH_MAX];
+    struct stat a, b;
+    drover_error ignored;
+    return path_join(path, out->folder, name, &ignored) == DROVER_OK && stat(path, &a) == 0 &&
+           stat(other_path, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+void outputs_keep(output_folder *out, const char *input_path, const char *hash_text) {
     const char *name;
     json_t *hash;
     json_object_foreach(out->before, name, hash) {
-        if (json_is_string(hash) && strcmp(json_string_value(hash), hash_text) == 0 &&
-            !json_object_get(out->written, name))
+        if (!json_is_string(hash) || strcmp(json_string_value(hash), hash_text) != 0 ||
+            json_object_get(out->written, name))
+            continue;
+        if (!is_of_a_command(name))
             keep_subfolder(out, name);
+        else if (is_file(out, name, input_path))
+            json_object_set(out->written, name, hash);
     }
 }
 
@@ -112,6 +130,15 @@ static void remove_if_unchanged(const output_folder *out, const char *name, cons
         *slash = '\0';
         if (rmdir(path) != 0)
             break;
+    }
+}
+
+void outputs_remove_old_commands(output_folder *out) {
+    const char *name;
+    json_t *hash;
+    json_object_foreach(out->before, name, hash) {
+        if (is_of_a_command(name) && !json_object_get(out->written, name))
+            remove_if_unchanged(out, name, json_string_value(hash));
     }
 }
 

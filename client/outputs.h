@@ -28,8 +28,11 @@ drover_status outputs_write(output_folder *out, const char *name, const buffer *
 drover_status outputs_expect(output_folder *out, const Drover__File *file, char path[PATH_MAX], bool *present,
                              drover_error *err);
 
-/* An earlier file with this SHA-256 is not stale, and nor is anything else in its subfolder. */
-void outputs_keep(output_folder *out, const char *hash_text);
+/* An earlier file with this input's SHA-256 is not stale, and nor is anything else in its subfolder. A
+ * command's file is kept alone, and only if it is that input itself. */
+void outputs_keep(output_folder *out, const char *input_path, const char *hash_text);
+/* Removes the stale files of commands. They go by their rows' numbers, so one would pass for a new row's. */
+void outputs_remove_old_commands(output_folder *out);
 
 /* Saves the record and frees `out`. With `remove_stale`, first removes what was not written again. */
 drover_status outputs_close(output_folder *out, bool remove_stale, drover_error *err);

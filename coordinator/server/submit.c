@@ -1,6 +1,7 @@
 /* Submissions: planned off the loop, then stored and scheduled in one batch. */
 #include "coordinator/server/service_state.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/log.h"
@@ -147,6 +148,11 @@ static void clear_planning(service_task *task) {
 
 static const task_kind planning_kind = {plan_submission, finish_planning, clear_planning};
 
+static int by_name(const void *a, const void *b) {
+    return strcmp((*(const Drover__WorkerInfo *const *)a)->name,
+                  (*(const Drover__WorkerInfo *const *)b)->name);
+}
+
 const Drover__WorkerInfo **run_list_workers(service *self, arena *memory, size_t *count) {
     drover_error unused;
     *count = 0;
@@ -158,6 +164,9 @@ const Drover__WorkerInfo **run_list_workers(service *self, arena *memory, size_t
         if (core_view_worker(self->core, session->id, &view) && view.joined && !view.draining)
             workers[(*count)++] = service_need(self, codec_clone(&session->info->base, memory, &unused));
     }
+    /* Sessions are in a random order, and a sweep's rows should keep theirs from one run to the next. */
+    if (workers && !store_failed(self->store))
+        qsort((void *)workers, *count, sizeof(void *), by_name);
     return workers;
 }
 

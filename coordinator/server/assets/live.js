@@ -155,7 +155,7 @@ function render(status, problem) {
         ),
         el(
           "nav",
-          ["status.json", "metrics"].map((path) => el("a", { href: withToken(path) }, path)),
+          ["history", "status.json", "metrics"].map((path) => el("a", { href: withToken(path) }, path)),
         ),
         runsSection(status),
         workersSection(status),
