@@ -12,6 +12,7 @@
 #define COMMAND_ABORT_GRACE_MS 12000
 /* An executor that has used no CPU for this long is frozen: even a runner that only waits keeps waking. */
 #define FROZEN_S 60
+#define FROZEN_SLACK_S 5
 #define EXIT_GRACE_MS 500
 /* A job that is not reading its team's messages loses those beyond this. */
 #define MAX_RELAY_BACKLOG_BYTES ((size_t)512 << 20)
@@ -227,6 +228,8 @@ static void take_report(attempt_runner *self, const courier_report *report) {
     for (self->model_count = 0; self->model_count < report->model_count; self->model_count++)
         self->models[self->model_count] = report->models[self->model_count];
 
+    if (self->errand == COURIER_FINISH && self->assignment->checkpoint)
+        courier_discard_state(self->options.blobs, self->assignment->checkpoint);
     if (self->errand == COURIER_FETCH) {
         take_inputs(self, report);
     } else if (self->errand == COURIER_SAVE) {
@@ -244,7 +247,7 @@ static void take_report(attempt_runner *self, const courier_report *report) {
 }
 
 static void drop_waiting(attempt_runner *self) {
-    if (self->waiting.message && self->options.blobs)
+    if (self->waiting.message)
         courier_discard_state(self->options.blobs, self->waiting.message);
     forget(&self->waiting);
 }
@@ -259,10 +262,7 @@ static void dispatch(attempt_runner *self) {
         forget(&self->saving);
         self->saving = self->waiting;
         self->waiting = (kept){0};
-        if (self->options.carrier)
-            begin_errand(self, COURIER_SAVE, self->saving.message);
-        else
-            self->saved = true;
+        begin_errand(self, COURIER_SAVE, self->saving.message);
     } else if (self->phase == FINISHING) {
         if (self->aborted)
             give_up(self, FINISHING);
@@ -284,8 +284,6 @@ static drover_status pin_blob(void *user, const Drover__Blob *blob, drover_error
 /* A checkpoint may wait long for its upload, or be passed over, and every later one needs its lines.
  * Meanwhile another worker may be making room in a shared cache. */
 static void pin_news(attempt_runner *self, const Drover__Checkpoint *checkpoint) {
-    if (!self->options.blobs)
-        return;
     self->used_cache = true;
     drover_error unused;
     (void)codec_each_blob(&checkpoint->base, pin_blob, self->options.blobs, &unused);
@@ -304,6 +302,11 @@ static bool take_message(attempt_runner *self, Drover__ExecutorMessage *message,
         self->options.relay(self->options.context, message->relay);
         break;
     case DROVER__EXECUTOR_MESSAGE__BODY_CHECKPOINT:
+        /* It is in the coordinator's own store, from which only the coordinator may remove it. */
+        if (!self->options.carrier) {
+            *event = (agent_event){.kind = AGENT_CHECKPOINT, .checkpoint = message->checkpoint};
+            return true;
+        }
         drop_waiting(self);
         pin_news(self, message->checkpoint);
         keep_received(self, &self->waiting, message->checkpoint);
@@ -322,7 +325,7 @@ static bool take_message(attempt_runner *self, Drover__ExecutorMessage *message,
 /* A frozen executor cannot keep to a command's timeout_s, so that is kept here. */
 static uint32_t patience_s(const Drover__Job *job) {
     double timeout_s = job->kind_case == DROVER__JOB__KIND_COMMAND ? job->command->timeout_s : 0;
-    return timeout_s > 0 && timeout_s < FROZEN_S ? (uint32_t)timeout_s + 2 : FROZEN_S;
+    return timeout_s > 0 && timeout_s < FROZEN_S ? (uint32_t)timeout_s + FROZEN_SLACK_S : FROZEN_S;
 }
 
 static void watch_executor(attempt_runner *self) {

@@ -94,11 +94,7 @@ static void fail(service *self, const drover_error *cause) {
     backup_free(self);
 }
 
-static drover_status release_blob(void *user, const Drover__Blob *blob, drover_error *err) {
-    hash256 hash = codec_blob_hash(blob);
-    buffer_append(user, &hash, sizeof hash);
-    return buffer_status(user, err);
-}
+
 
 static void finish_sealing(service *self, service_task *task) {
     struct backup *work = self->backup;
@@ -107,8 +103,9 @@ static void finish_sealing(service *self, service_task *task) {
     work->sealing = false;
     self->client_transfer_ms = self->time.now_ms;
     /* Nothing uses the two, so they go when the backup ends. */
+    gc_offer(self, reply->database);
+    gc_offer(self, reply->manifest);
     if (task->status != DROVER_OK ||
-        codec_each_blob(&reply->base, release_blob, &self->unused_blobs, &task->error) != DROVER_OK ||
         !(work->reply = codec_clone(&reply->base, &work->memory, &task->error)))
         fail(self, &task->error);
     else

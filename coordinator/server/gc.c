@@ -57,6 +57,12 @@ void gc_claim(service *self, uint64_t token, const Drover__Submission *submissio
                                                                 &unused) == DROVER_OK);
 }
 
+void gc_offer(service *self, const Drover__Blob *blob) {
+    hash256 hash = codec_blob_hash(blob);
+    buffer_append(&self->unused_blobs, &hash, blob ? sizeof hash : 0);
+    service_check(self, !self->unused_blobs.failed);
+}
+
 static void end_collection(service *self) {
     if (!self->collection)
         return;

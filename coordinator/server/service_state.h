@@ -256,6 +256,9 @@ void on_rotate(service *self, const return_address *from, const Drover__Envelope
 /* Keeps the blobs of a submission from collection until it is made again, with NULL, or is long abandoned. */
 void gc_claim(service *self, uint64_t token, const Drover__Submission *submission);
 
+/* The blob, which may be NULL, is deleted after the commit unless something uses it. */
+void gc_offer(service *self, const Drover__Blob *blob);
+
 /* After the commit, each does a little of its work, and returns whether there is more. */
 bool gc_advance(service *self);
 bool backup_advance(service *self);

@@ -156,6 +156,8 @@ static void take_checkpoint(service *self, const worker_session *session,
                                          .attempt = report->attempt,
                                          .seal = report->seal});
         effects_carry_out(self, (event_cargo){.checkpoint = report->checkpoint});
+        /* It goes if the attempt had ended. */
+        gc_offer(self, report->checkpoint->state);
     }
 }
 

@@ -1,4 +1,4 @@
-/* A job's inputs, result and checkpoints. */
+/* A job's inputs and result. */
 #include "worker/executor/context.h"
 
 #include <drover/adapter.h>
@@ -95,7 +95,7 @@ drover_status job_add_line(job_context *job, const char *line, drover_error *err
 
 /* Every checkpoint names all the pieces, so they are kept few: a new one takes in this attempt's earlier ones
  * until the one before it is twice its size. */
-static drover_status store_lines(job_context *job, drover_error *err) {
+drover_status job_store_lines(job_context *job, drover_error *err) {
     if (job->lines.size == job->stored_bytes)
         return DROVER_OK;
     Drover__Blob *const *pieces = BUFFER_ITEMS(&job->pieces, Drover__Blob *);
@@ -112,7 +112,7 @@ static drover_status store_lines(job_context *job, drover_error *err) {
 }
 
 drover_status job_make_result(job_context *job, Drover__Result **result, drover_error *err) {
-    TRY(store_lines(job, err));
+    TRY(job_store_lines(job, err));
     Drover__Result *made = *result = CODEC_NEW(&job->memory, Result, result);
     if (!made || job->memory.failed || job->notes.failed)
         return error_memory(err);
@@ -127,79 +127,4 @@ drover_status job_make_result(job_context *job, Drover__Result **result, drover_
     made->uncacheable = job->mixed_numerics;
     made->pause = job->pause;
     return DROVER_OK;
-}
-
-/* ---- Checkpoints ---- */
-
-/* It grows in the store's own folder, so that a rename makes it a blob. */
-drover_status job_begin_state(job_context *job, file_writer *state, drover_error *err) {
-    char path[PATH_MAX];
-    TRY(path_join(path, job_store(job)->folder, "checkpoint", err));
-    return file_begin(state, path, 0666, err);
-}
-
-static drover_status store_state(job_context *job, file_writer *state, Drover__Blob **blob,
-                                 drover_error *err) {
-    hash256 hash;
-    uint64_t size;
-    TRY(store_lines(job, err));
-    TRY(hash_file(state->temporary, &hash, &size, err));
-    if (!(*blob = codec_new_blob(&job->memory, &hash, size)))
-        return error_memory(err);
-    blob_store_path(job_store(job), &hash, state->path);
-    return file_commit(state, err);
-}
-
-static drover_status make_checkpoint(job_context *job, uint64_t step, file_writer *state,
-                                     Drover__Checkpoint *checkpoint, drover_error *err) {
-    drover_status status = checkpoint ? store_state(job, state, &checkpoint->state, err) : error_memory(err);
-    file_abandon(state);
-    TRY(status);
-    checkpoint->step = step;
-    checkpoint->lines = BUFFER_ITEMS(&job->pieces, Drover__Blob *);
-    checkpoint->n_lines = BUFFER_COUNT(&job->pieces, Drover__Blob *);
-    checkpoint->numerics = job->mixed_numerics ? 0 : DROVER_NUMERICS_VERSION;
-    return DROVER_OK;
-}
-
-drover_status job_checkpoint(job_context *job, uint64_t step, file_writer *state, drover_error *err) {
-    Drover__Checkpoint checkpoint = DROVER__CHECKPOINT__INIT;
-    TRY(make_checkpoint(job, step, state, &checkpoint, err));
-    executor_send(job->host, CHANNEL_MESSAGE(CHECKPOINT, .checkpoint = &checkpoint));
-    return DROVER_OK;
-}
-
-drover_status job_pause(job_context *job, uint64_t step, double loss, file_writer *state, drover_error *err) {
-    Drover__Checkpoint *checkpoint = state ? CODEC_NEW(&job->memory, Checkpoint, checkpoint) : NULL;
-    if (state)
-        TRY(make_checkpoint(job, step, state, checkpoint, err));
-    if (!(job->pause = CODEC_NEW(&job->memory, Pause, pause)))
-        return error_memory(err);
-    job->pause->step = step;
-    job->pause->loss = loss;
-    job->pause->checkpoint = checkpoint;
-    return DROVER_OK;
-}
-
-drover_status job_resume(job_context *job, uint64_t *step, char path[PATH_MAX], drover_error *err) {
-    const Drover__Checkpoint *checkpoint = job->assignment->checkpoint;
-    *step = 0;
-    if (!checkpoint || !checkpoint->state)
-        return DROVER_OK;
-    hash256 expected = codec_blob_hash(checkpoint->state), found;
-    if (hash_file(blob_store_path(job_store(job), &expected, path), &found, NULL, err) != DROVER_OK)
-        return error_set(err, DROVER_ERROR_IO, "cannot read a blob: %s", err->message);
-    if (!hash_equal(&expected, &found))
-        return error_set(err, DROVER_ERROR_IO, "%s: the blob is corrupt", path);
-    buffer_free(&job->pieces);
-    if (checkpoint->n_lines > 0)
-        buffer_append(&job->pieces, checkpoint->lines, checkpoint->n_lines * sizeof checkpoint->lines[0]);
-    job->mixed_numerics = checkpoint->numerics != DROVER_NUMERICS_VERSION;
-    *step = checkpoint->step;
-    return buffer_status(&job->pieces, err);
-}
-
-void job_drop_checkpoint(job_context *job) {
-    buffer_free(&job->pieces);
-    job->mixed_numerics = false;
 }

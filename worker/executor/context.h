@@ -36,6 +36,7 @@ struct job_context {
     buffer pieces;       /* Drover__Blob *: the metric lines that are stored */
     buffer lines;        /* all of this attempt's */
     size_t stored_bytes; /* of `lines`, which the last pieces hold */
+    struct checkpoint_sealing *sealing; /* the checkpoint that has yet to be sent, if any */
     bool mixed_numerics; /* it was resumed from another version's checkpoint */
     Drover__Pause *pause;
 
@@ -55,6 +56,10 @@ void executor_unload(executor *host);
 
 /* Sends the last progress, unless some was sent a moment ago. */
 void job_flush_progress(job_context *job);
+/* Makes blobs of the metric lines that are not yet in `pieces`. */
+drover_status job_store_lines(job_context *job, drover_error *err);
+/* Sends the last checkpoint to the worker if it has been sealed; with `wait`, once it has. */
+void job_send_checkpoint(job_context *job, bool wait);
 /* Makes the result, in the job's memory, of all that the runner added. */
 drover_status job_make_result(job_context *job, Drover__Result **result, drover_error *err);
 void job_free(job_context *job);

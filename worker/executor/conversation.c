@@ -51,6 +51,7 @@ static void listen_to_worker(job_context *job, int timeout_ms) {
         take_messages(job);
     job->stopping |= link->broken || *job->host->signalled;
     job->listened_ms = clock_now_ms();
+    job_send_checkpoint(job, false);
     job_flush_progress(job);
 }
 

@@ -123,3 +123,21 @@ TEST(collecting_spares_what_running_work_may_be_about_to_name) {
     ck_assert_uint_eq(collect(0, 0, false)->gc_reply->blobs_deleted, 2);
     ck_assert(has("checkpoint") && !has("just uploaded"));
 }
+
+TEST(collecting_spares_the_uploads_of_a_submission_for_as_long_as_it_goes_on) {
+    boot(false);
+    Drover__Submission *submission = chain("x");
+    submission->resolved_config = name_blob("config", 6);
+    submit_with(submission, 5, false);
+    put(submission->resolved_config, 0, "config", 6);
+    Drover__BlobPut another = DROVER__BLOB_PUT__INIT;
+another.blob = name_blob("a long upload", 13);
+for (int i = 0; i < 4; i++) { pass_time(1800000);
+        send_as(CLIENT, ENVELOPE(BLOB_PUT, blob_put, &another));
+    }
+    collect(0, 0, false);
+    ck_assert(has("config"));
+    pass_time(7200000);
+    collect(0, 0, false);
+    ck_assert(!has("config"));
+}
