@@ -118,6 +118,18 @@ void placement_start(core_state *core, size_t position, core_run *run, uint32_t 
         core->free_workers[position] = core->free_workers[--core->free_count];
 }
 
+/* A job gathers its GPUs, then its memory, then the rest. While it waits for one of the first two, others may
+ * use what comes later; its slot is that of the job for which it waits. */
+static core_load load_to_keep(const core_worker *worker, const core_needs *needs) {
+    core_load load = worker_load_of(worker, needs);
+    core_usage usage = worker_usage(worker, WITH(LOAD_RESERVED));
+switch (worker_short_of(worker, needs, &usage)) {
+    case SHORT_OF_GPUS: return (core_load){.gpus = load.gpus};
+    case SHORT_OF_MEMORY: return (core_load){.gpus = load.gpus, .memory_bytes = load.memory_bytes};
+    default: return load;
+    }
+}
+
 /* It is this run's turn, and no free slot has room for its job. Unless what the job needs is kept from new
  * work, smaller jobs could hold it for ever. The least busy worker is chosen, so successive passes agree. */
 static void reserve(core_state *core, const core_run *run, core_queue *queue) {
@@ -133,7 +145,7 @@ static void reserve(core_state *core, const core_run *run, core_queue *queue) {
         }
     }
     if (best) {
-        core_load load = worker_load_of(best, &queue->needs);
+        core_load load = load_to_keep(best, &queue->needs);
         worker_add_load(best, LOAD_RESERVED, &load, 1);
         queue->reserved = best->session;
     }
@@ -153,9 +165,11 @@ void placement_fill_free_slots(core_state *core) {
     core->free_count = 0;
     for (size_t i = 0; i < core->workers.count; i++) {
         core_worker *worker = worker_at(core, i);
-        for (int kind = LOAD_RESERVED; kind <= LOAD_PROMISED; kind++)
-            if (worker->host->loads[kind].slots > 0 || worker->loads[kind].slots > 0)
+        for (int kind = LOAD_RESERVED; kind <= LOAD_PROMISED; kind++) {
+            const core_load *kept = &worker->loads[kind];
+            if (kept->slots || kept->gpus || kept->memory_bytes)
                 worker->loads[kind] = worker->host->loads[kind] = (core_load){0};
+        }
         if (worker_takes_work(worker) && worker->loads[LOAD_JOBS].slots < worker->slot_count)
             core->free_workers[core->free_count++] = worker;
     }

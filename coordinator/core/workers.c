@@ -43,6 +43,8 @@ void worker_free(core_state *core, core_worker *worker) {
             free(attempt);
         }
     }
+    for (int kind = LOAD_RESERVED; worker->host && kind <= LOAD_PROMISED; kind++)
+        load_add(&worker->host->loads[kind], &worker->loads[kind], -1);
     host_leave(core, worker->host);
     free(worker->slots);
     free((void *)worker->offer.name);
