@@ -1,10 +1,12 @@
 #include <inttypes.h>
+#include <string.h>
 
 #include "cli/amounts.h"
 #include "cli/commands/commands.h"
 #include "cli/experiment.h"
 #include "cli/output/output.h"
 #include "common/clock.h"
+#include "common/log.h"
 #include "common/random.h"
 #include "common/text.h"
 #include "coordinator/server/garbage.h"
@@ -44,7 +46,26 @@ static json_t *reply_json(const Drover__GcReply *reply, bool dry_run) {
                      (json_int_t)reply->bytes_freed, "dry_run", dry_run, "forgotten", runs);
 }
 
-static drover_status print_reply(const cli_args *args, const Drover__GcReply *reply, drover_error *err) {
+static void warn_of_idle_options(const Drover__GcRequest *request, const Drover__GcReply *reply) {
+    for (size_t i = 0; i < request->n_forget; i++) {
+        size_t at = 0;
+        while (at < reply->n_forgotten && reply->forgotten[at]->run != request->forget[i])
+            at++;
+        if (at == reply->n_forgotten)
+            log_warning("there is no run %" PRIu64, request->forget[i]);
+    }
+    for (size_t i = 0; i < request->n_names; i++) {
+        size_t at = 0;
+        while (at < reply->n_forgotten && strcmp(reply->forgotten[at]->name, request->names[i]) != 0)
+            at++;
+        if (at == reply->n_forgotten)
+            log_info("no run named '%s' is to be forgotten", request->names[i]);
+    }
+}
+
+static drover_status print_reply(const cli_args *args, const Drover__GcRequest *request,
+                                 const Drover__GcReply *reply, drover_error *err) {
+    warn_of_idle_options(request, reply);
     bool dry_run = args_has(args, "dry-run");
     if (args_has(args, "json"))
         return output_json(reply_json(reply, dry_run), err);
@@ -70,7 +91,7 @@ static drover_status collect_online(const cli_args *args, session *s, arena *mem
     Drover__GcRequest request;
     TRY(read_request(args, memory, &request, err));
     const Drover__GcReply *reply = SESSION_CALL(s, &request, gc_reply, memory, err);
-    return reply ? print_reply(args, reply, err) : error_status(err);
+    return reply ? print_reply(args, &request, reply, err) : error_status(err);
 }
 
 static drover_status collect_offline(const cli_args *args, arena *memory, drover_error *err) {
@@ -84,7 +105,7 @@ static drover_status collect_offline(const cli_args *args, arena *memory, drover
     TRY(read_request(args, memory, &request, err));
     TRY(path_join(inner, folder, ".drover", err));
     TRY(garbage_collect_offline(file_is_folder(inner) ? inner : folder, &request, memory, &reply, err));
-    return print_reply(args, &reply, err);
+    return print_reply(args, &request, &reply, err);
 }
 
 static drover_status collect(const cli_args *args, drover_error *err) {

@@ -123,7 +123,7 @@ void placement_start(core_state *core, size_t position, core_run *run, uint32_t 
 static core_load load_to_keep(const core_worker *worker, const core_needs *needs) {
     core_load load = worker_load_of(worker, needs);
     core_usage usage = worker_usage(worker, WITH(LOAD_RESERVED));
-switch (worker_short_of(worker, needs, &usage)) {
+    switch (worker_short_of(worker, needs, &usage)) {
     case SHORT_OF_GPUS: return (core_load){.gpus = load.gpus};
     case SHORT_OF_MEMORY: return (core_load){.gpus = load.gpus, .memory_bytes = load.memory_bytes};
     default: return load;

@@ -94,8 +94,6 @@ static void fail(service *self, const drover_error *cause) {
     backup_free(self);
 }
 
-
-
 static void finish_sealing(service *self, service_task *task) {
     struct backup *work = self->backup;
     Drover__BackupReply *reply = &((sealing *)task)->reply;
@@ -105,8 +103,7 @@ static void finish_sealing(service *self, service_task *task) {
     /* Nothing uses the two, so they go when the backup ends. */
     gc_offer(self, reply->database);
     gc_offer(self, reply->manifest);
-    if (task->status != DROVER_OK ||
-        !(work->reply = codec_clone(&reply->base, &work->memory, &task->error)))
+    if (task->status != DROVER_OK || !(work->reply = codec_clone(&reply->base, &work->memory, &task->error)))
         fail(self, &task->error);
     else
         service_send(self, &work->waiter, ENVELOPE(BACKUP_REPLY, backup_reply, work->reply));

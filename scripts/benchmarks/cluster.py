@@ -1,17 +1,19 @@
-"""What a job costs the cluster: `rate` beside Dask distributed, and `scale` with a thousand workers."""
+"""What a job costs the cluster: `rate` beside Dask distributed, `distance` over a long link, and `scale`."""
 
 import argparse
 import contextlib
 import json
+import shutil
 import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import rounds
+from slow_link import slow_link
 
 WORKERS = 2
 
@@ -79,6 +81,47 @@ def rate(build: Path, jobs: int, round_count: int) -> None:
         print(f"  {name}: {jobs / statistics.median(record.seconds):,.0f} jobs a second")
 
 
+def distance(build: Path, jobs: int, round_count: int) -> None:
+    """Each side is timed from the start of `submit --wait` until it has written the output folder."""
+    command = {
+        "argv": ["sh", "-c", "echo $0 > n", "{n}"],
+        "parameters": {"n": list(range(jobs))},
+        "outputs": ["n"],
+    }
+
+    def side(stack: contextlib.ExitStack, round_trip_s: float) -> Callable[[], tuple[float, rounds.Outputs]]:
+        state, _ = stack.enter_context(coordinator(build))
+        joins = {role: state / f"{role}.join" for role in ("worker", "client")}
+        for role, join in joins.items() if round_trip_s else ():
+            joins[role] = state / f"far-{role}.join"
+            stack.enter_context(slow_link(join, joins[role], round_trip_s))
+        options = ["--join", joins["worker"], "--threads", 1, "--cache", state / "cache", "--allow-commands"]
+        stack.enter_context(started(build / "drover", "worker", *options))
+        config = {
+            "experiment": {"output_dir": str(state / "out")},
+            "precision_sweep": {"workloads": ["command"], "command": command},
+        }
+        (state / "run.yaml").write_text(json.dumps(config))
+        submit = [
+            str(part)
+            for part in (build / "drover", "submit", state / "run.yaml", "--wait", "--join", joins["client"])
+        ]
+
+        def run() -> tuple[float, rounds.Outputs]:
+            shutil.rmtree(state / "out", ignore_errors=True)
+            start = time.perf_counter()
+            subprocess.run(submit, check=True, capture_output=True)
+            seconds = time.perf_counter() - start
+            assert len(list(state.glob("out/commands/*/n"))) == jobs
+            return seconds, []
+
+        return run
+
+    with contextlib.ExitStack() as stack:
+        records = rounds.interleave({"loopback": side(stack, 0), "50 ms": side(stack, 0.05)}, round_count)
+    rounds.report(f"{jobs:,} short commands on one worker, fetching included", records, "loopback", "50 ms")
+
+
 def cpu_seconds(pid: int) -> float:
     return (
         sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
@@ -115,15 +158,19 @@ def scale(build: Path, jobs: int, workers: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["rate", "scale"], help="default: both")
+    parser.add_argument("part", nargs="?", choices=["rate", "distance", "scale"], help="default: all")
     parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[2] / "build")
-    parser.add_argument("--jobs", type=int, help="default: 10,000 for rate and 100,000 for scale")
+    parser.add_argument(
+        "--jobs", type=int, help="default: 10,000 for rate, 1,000 for distance and 100,000 for scale"
+    )
     parser.add_argument("--workers", type=int, default=1000, help="for scale")
-    parser.add_argument("--rounds", type=int, default=5, help="for rate")
+    parser.add_argument("--rounds", type=int, default=5, help="for rate and distance")
     args = parser.parse_args()
-    if args.part != "scale":
+    if args.part in (None, "rate"):
         rate(args.build, args.jobs or 10_000, args.rounds)
-    if args.part != "rate":
+    if args.part in (None, "distance"):
+        distance(args.build, args.jobs or 1000, args.rounds)
+    if args.part in (None, "scale"):
         scale(args.build, args.jobs or 100_000, args.workers)
 
 

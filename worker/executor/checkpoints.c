@@ -1,5 +1,5 @@
-/* A job's checkpoints. The runner only writes the state: a thread hashes and flushes it while the job goes on.
- * One is sealed at a time, so that they cannot pile up behind a slow disk. */
+/* A job's checkpoints. The runner only writes the state: a thread hashes and flushes it while the job goes
+ * on. One is sealed at a time, so that they cannot pile up behind a slow disk. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -19,7 +19,8 @@ struct checkpoint_sealing {
     drover_error err;
 };
 
-/* The job's folder is beside the store, so a rename makes the file a blob. It is also cleared after a crash. */
+/* The job's folder is beside the store, so a rename makes the file a blob. It is also cleared after a crash.
+ */
 drover_status job_begin_state(job_context *job, file_writer *state, drover_error *err) {
     const char *folder;
     char path[PATH_MAX];
@@ -29,7 +30,8 @@ drover_status job_begin_state(job_context *job, file_writer *state, drover_error
 }
 
 /* All of a checkpoint but its state. */
-static drover_status describe(job_context *job, uint64_t step, arena *memory, Drover__Checkpoint **made, drover_error *err) {
+static drover_status describe(job_context *job, uint64_t step, arena *memory, Drover__Checkpoint **made,
+                              drover_error *err) {
     TRY(job_store_lines(job, err));
     Drover__Checkpoint checkpoint = DROVER__CHECKPOINT__INIT;
     checkpoint.step = step;
@@ -40,7 +42,8 @@ static drover_status describe(job_context *job, uint64_t step, arena *memory, Dr
     return *made ? DROVER_OK : error_status(err);
 }
 
-static drover_status store_state(const blob_store *store, file_writer *state, arena *memory, Drover__Blob **blob, drover_error *err) {
+static drover_status store_state(const blob_store *store, file_writer *state, arena *memory,
+                                 Drover__Blob **blob, drover_error *err) {
     hash256 hash;
     uint64_t size;
     TRY(hash_file(state->temporary, &hash, &size, err));
@@ -52,7 +55,8 @@ static drover_status store_state(const blob_store *store, file_writer *state, ar
 
 static void *seal(void *user) {
     struct checkpoint_sealing *work = user;
-    work->status = store_state(work->store, &work->state, &work->memory, &work->checkpoint->state, &work->err);
+    work->status =
+        store_state(work->store, &work->state, &work->memory, &work->checkpoint->state, &work->err);
     file_abandon(&work->state);
     atomic_store(&work->done, true);
     return NULL;
@@ -75,7 +79,8 @@ void job_send_checkpoint(job_context *job, bool wait) {
     free(work);
 }
 
-static drover_status begin_sealing(job_context *job, uint64_t step, struct checkpoint_sealing *work, drover_error *err) {
+static drover_status begin_sealing(job_context *job, uint64_t step, struct checkpoint_sealing *work,
+                                   drover_error *err) {
     TRY(describe(job, step, &work->memory, &work->checkpoint, err));
     if (pthread_create(&work->thread, NULL, seal, work) != 0)
         return error_set(err, DROVER_ERROR_IO, "cannot start a thread");

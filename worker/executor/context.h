@@ -31,13 +31,13 @@ struct job_context {
     arena memory;
     bool has_folder;
 
-    buffer files;        /* Drover__File * */
-    buffer notes;        /* char * */
-    buffer pieces;       /* Drover__Blob *: the metric lines that are stored */
-    buffer lines;        /* all of this attempt's */
-    size_t stored_bytes; /* of `lines`, which the last pieces hold */
+    buffer files;                       /* Drover__File * */
+    buffer notes;                       /* char * */
+    buffer pieces;                      /* Drover__Blob *: the metric lines that are stored */
+    buffer lines;                       /* all of this attempt's */
+    size_t stored_bytes;                /* of `lines`, which the last pieces hold */
     struct checkpoint_sealing *sealing; /* the checkpoint that has yet to be sent, if any */
-    bool mixed_numerics; /* it was resumed from another version's checkpoint */
+    bool mixed_numerics;                /* it was resumed from another version's checkpoint */
     Drover__Pause *pause;
 
     Drover__Progress *progress;

@@ -5,13 +5,15 @@
 
 enum { JOBS = 30 };
 
-/* Worker 'a' rejects at once. 'b' takes a second, and rejects too unless `sound`. Returns the run's counts. */
+/* Worker 'a' rejects at once. 'b' takes a second, and rejects too unless `sound`. Returns the run's counts.
+ */
 static core_counts play(uint32_t retries, bool sound, size_t *executions) {
     join_with('a', (core_offer){.commands = true});
     join_with('b', (core_offer){.commands = true});
     add_alike(1, (core_job_spec){.needs = {.commands = true, .retries = retries}}, JOBS);
     core_counts counts;
-    for (*executions = 0; core_view_counts(traced_core(), 1, &counts) && !strstr(tick(), "1 over"); ++*executions) {
+    for (*executions = 0; core_view_counts(traced_core(), 1, &counts) && !strstr(tick(), "1 over");
+         ++*executions) {
         core_attempt_view attempt;
         if (core_view_slot(traced_core(), 'a', 0, &attempt)) {
             outcome('a', attempt.id, CORE_END_REJECTED);
@@ -37,8 +39,8 @@ TEST(commands_that_fail_everywhere_end_promptly_and_set_nobody_aside) {
     ck_assert_uint_eq(play(0, false, &executions).in_state[CORE_JOB_FAILED], JOBS);
     ck_assert_uint_le(executions, JOBS + CORE_STRIKES);
     core_worker_view worker;
-    for (char name = 'a'; name <= 'b'; name++)
-        ck_assert(core_view_worker(traced_core(), (uint64_t)name, &worker) && !worker.set_aside);
+    for (uint64_t name = 'a'; name <= 'b'; name++)
+        ck_assert(core_view_worker(traced_core(), name, &worker) && !worker.set_aside);
 }
 
 TEST(one_failure_on_a_worker_that_has_succeeded_is_the_commands_own) {
@@ -79,7 +81,8 @@ TEST(a_report_under_another_jobs_seal_does_not_count) {
     join('a');
     RUN(1, PLAIN);
     tick();
-    EXPECT(step((core_event){.kind = CORE_OUTCOME, .session = 'a', .attempt = 1, .seal = 77, .ending = CORE_END_SUCCEEDED}),
+    EXPECT(step((core_event){
+               .kind = CORE_OUTCOME, .session = 'a', .attempt = 1, .seal = 77, .ending = CORE_END_SUCCEEDED}),
            "a #1 revoked");
     EXPECT(tick(), "a begins 1/0 #2");
 }

@@ -1,4 +1,5 @@
-/* A cluster that many share: slots, labels, GPUs, owners, priorities and drains, and the reason for each wait. */
+/* A cluster that many share: slots, labels, GPUs, owners, priorities and drains, and the reason for each
+ * wait. */
 #include "tests/coordinator/core/trace.h"
 
 static const core_job_spec plain = PLAIN, stage = {.may_displace = true};
@@ -65,7 +66,7 @@ TEST(small_jobs_cannot_starve_a_large_one_and_are_told_of_its_reservation) {
     succeed('a', 1);
     EXPECT(tick(), "");
     EXPECT(waits(1), "7 jobs: the worker 'a' is reserved for a larger job of run 2");
-pass_time(1000, "a");
+    pass_time(1000, "a");
     succeed('a', 2);
     EXPECT(tick(), "a begins 2/0 #3");
 }
@@ -159,8 +160,8 @@ TEST(a_draining_worker_finishes_its_job_and_gets_no_other) {
 
 TEST(a_job_is_given_up_once_its_worker_has_stayed_away) {
     join('a');
-    RUN(1, {.needs = {.worker = "b", .absent_timeout_s = 5}}, {.needs = {.worker = "c", .absent_timeout_s = 5}},
-        {.needs.worker = "d"});
+    RUN(1, {.needs = {.worker = "b", .absent_timeout_s = 5}},
+        {.needs = {.worker = "c", .absent_timeout_s = 5}}, {.needs.worker = "d"});
     tick();
     pass_time(4999, "a");
     join('c');

@@ -131,8 +131,9 @@ TEST(collecting_spares_the_uploads_of_a_submission_for_as_long_as_it_goes_on) {
     submit_with(submission, 5, false);
     put(submission->resolved_config, 0, "config", 6);
     Drover__BlobPut another = DROVER__BLOB_PUT__INIT;
-another.blob = name_blob("a long upload", 13);
-for (int i = 0; i < 4; i++) { pass_time(1800000);
+    another.blob = name_blob("a long upload", 13);
+    for (int i = 0; i < 4; i++) {
+        pass_time(1800000);
         send_as(CLIENT, ENVELOPE(BLOB_PUT, blob_put, &another));
     }
     collect(0, 0, false);

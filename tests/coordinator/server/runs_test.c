@@ -130,8 +130,8 @@ TEST(only_the_latest_checkpoint_is_kept_and_only_from_the_live_attempt) {
     const Drover__Orders *orders = save('a', first, 4, put_blob("stale"))->orders;
     ck_assert_uint_eq(orders->n_saved, 0);
     ck_assert_uint_eq(orders->release[0], first->attempt);
-ck_assert(!blob_store_has(&rig.blobs, name_blob("stale", 5)));
-finish('a', second, NULL);
+    ck_assert(!blob_store_has(&rig.blobs, name_blob("stale", 5)));
+    finish('a', second, NULL);
     ck_assert(!blob_store_has(&rig.blobs, late));
     ASSERT_CONTAINS(log_of(1), "lost: the worker 'a' fell silent");
 }

@@ -6,8 +6,10 @@ import sqlite3
 import subprocess
 from pathlib import Path
 
+import pytest
 from cluster import long_config, send, undisturbed
-from support import result_bytes, until
+from support import drover, result_bytes, until
+from test_cluster_blobs import MIB, checksum_config, run_and_log
 
 
 def small_disk(folder):
@@ -58,3 +60,18 @@ def test_a_full_disk_under_a_worker_corrupts_nothing(cluster):
     cluster.worker("a")
     cluster.finish(run)
     assert result_bytes() == expected
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_gc_works_on_a_full_disk(cluster, offline):
+    small_disk("state")
+    cluster.start().worker("a", "--allow-commands")
+    run_and_log(cluster, checksum_config(0, 8 * MIB)[0])
+    fill("state")
+    cluster.coordinator.end()
+    if offline:
+        drover("gc", "--state", "state", "--keep", 0)
+        cluster.start()
+    else:
+        cluster.start().call("gc", "--keep", 0)
+    run_and_log(cluster, checksum_config(1, 4 * MIB)[0])
