@@ -8,7 +8,8 @@
 
 #define RECORD_NAME ".drover-outputs.json"
 enum { RECORD_FORMAT = 1, RECORD_MAX_BYTES = 64 << 20 };
-enum { SUMMARY_FORMAT = 1, SUMMARY_MAX_BYTES = 256 << 20 };
+enum { SUMMARY_FORMAT = 1 };
+#define SUMMARY_MAX_BYTES ((size_t)2 << 30) /* The largest sweeps have 100,000 rows of some kilobytes. */
 
 drover_status outputs_read_summary(const char *folder, json_t **summary, drover_error *err) {
     char path[PATH_MAX];
