@@ -112,7 +112,6 @@ static bool is_one_field(const examples_template *template) {
 static drover_status recognise(task *t, const data_value *row) {
     const classify_labels *head = t->b->options->head;
     bool remembered = head && head->text;
-    t->b->names_unused = !t->b->options->prompts_only;
     if (remembered) {
         TRY(parse_templates(t, (const char *[]){head->text, head->text_pair}));
         if (has_fields(t, row) || !is_one_field(t->templates[0]) || !is_one_field(t->templates[1]))
@@ -134,6 +133,7 @@ static drover_status recognise(task *t, const data_value *row) {
 
 /* The second text is of kind DATA_NULL if there is none. */
 static drover_status read_texts(task *t, const data_value *row, data_value texts[2]) {
+    t->b->names_unused |= (t->is_mnli || !t->templates[0]) && !t->b->options->prompts_only;
     if (!t->is_mnli && !t->templates[0])
         TRY(recognise(t, row));
     for (int i = 0; i < 2; i++) {

@@ -270,3 +270,13 @@ def test_a_head_with_two_labels_is_refused():
     names = {"id2label": {0: "no", 1: "yes"}, "architectures": ["GPT2ForSequenceClassification"]}
     refusal = validate(mnli_rows(3), targets=[edited_gpt2("two", add_head, **names)], status=2).stderr
     assert "its head has 2 labels" in refusal
+
+
+def test_a_column_of_mnli_that_nothing_uses_is_named_once():
+    rows = [{**row, "genre": "travel", "weight": 2} for row in mnli_rows(3)]
+    config = {
+        "experiment": {"base_model": GPT2, "output_dir": "out"},
+        "mnli_validation": {"splits": {"dev": write_jsonl("dev.jsonl", rows)}},
+    }
+    assert drover("run", write_config(config), "--threads", 1).stderr.count("not used: 'weight'\n") == 1
+    assert [warning for warning in summary()["warnings"] if warning.endswith("not used: 'weight'")]
