@@ -62,7 +62,7 @@ static drover_status print_importance(const json_t *keys, drover_error *err) {
         output_table_cell(&table, "%s", json_get_text(row, "key", "-"));
         output_table_number(&table, json_object_get(row, "share"), 100, "%.0f%%");
         output_table_number(&table, json_object_get(row, "p"), 1, "%.2g");
-        output_table_cell(&table, "%.100s", buffer_text(&best));
+        output_table_cell(&table, "%.100s", json_is_null(from) ? "-" : buffer_text(&best));
         buffer_free(&best);
     }
     output_printf("\n");

@@ -182,15 +182,14 @@ function placeName(name, x, y, plot, taken) {
 }
 
 /* A point is {x, y, low, high, name, colour, hollow}. x is 0 or more, on a log scale. */
-function scatterChart(points, { xTitle, yTitle, zero = true, height = 240 }) {
+function scatterChart(points, { xTitle, yTitle, height = 240 }) {
   return chart(`${yTitle} against ${xTitle}`, (width) => {
     const xAxis = logAxis(
       points.map((point) => point.x),
       width / 90,
       { zero: true },
     );
-    const ys = points.map((point) => point.high);
-    const yAxis = linearAxis(extent(zero ? [0, ...ys] : ys), 4, { round: true });
+    const yAxis = linearAxis(extent([0, ...points.map((point) => point.high)]), 4, { round: true });
     const plot = frame(width, height, xAxis, yAxis, xTitle, yTitle);
     const taken = points.map((point) => ({
       left: plot.x(point.x) - 6,

@@ -195,6 +195,15 @@ drover_status plan_continue(const plan_input *input, job_plan *plan, drover_erro
 
 drover_status plan_make(const Drover__Submission *submission, const Drover__WorkerInfo *const *workers,
                         size_t worker_count, job_plan *plan, drover_error *err) {
+    /* What is wrong with the last round should not wait for it. */
+    for (size_t i = 0; submission->search && submission->search->rungs && i < submission->n_variants; i++) {
+        Drover__Submission alone = *submission;
+        alone.search = NULL;
+        alone.variants += i;
+        alone.n_variants = 1;
+        TRY(plan_make(&alone, workers, worker_count, plan, err));
+        plan_free(plan);
+    }
     return plan_continue(
         &(plan_input){.submission = submission, .workers = workers, .worker_count = worker_count}, plan, err);
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from cluster import command_config
 from support import (
     GPT2,
     drover,
@@ -213,6 +214,15 @@ def test_halving_needs_held_out_rows_and_a_space_excludes_a_grid():
     assert "not both" in run({**made, "grid": {"experiment.seed": [1, 2]}}, status=2).stderr
     del made["progressive_stages"][0]["eval_dataset"]
     assert "give that stage an eval_dataset" in run(made, status=2).stderr
+
+
+def test_what_only_the_winner_would_run_is_checked_at_submission(cluster):
+    cluster.start().worker("w")
+    made = config() | {
+        "precision_sweep": command_config("true")["precision_sweep"] | {"placement": "every_worker"}
+    }
+    assert "--allow-commands" in cluster.call("submit", write_config(made), status=2).stderr
+    assert cluster.ask("status")["runs"] == []
 
 
 def test_a_released_config_may_keep_its_anchors_under_search():

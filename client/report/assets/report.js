@@ -37,6 +37,7 @@ function rankingSection({ summary }, variants) {
               return withInterval(metric, row[summary.ranked_by], row.ranked_ci95);
             },
           ],
+          ["Stopped at", (row) => count(row.stopped_at_step)],
           ["Validation accuracy", (row) => percent(row.validation_accuracy)],
           ["Exact match", (row) => percent(row.exact_match)],
           ["Evaluation accuracy", (row) => percent(row.eval_accuracy)],

@@ -16,18 +16,18 @@ function rungChart(rows) {
     };
   });
   series.sort((a, b) => b.faint - a.faint);
-  return lineChart(series, { xTitle: "Update", yTitle: "Held-out loss at each rung" });
+  return lineChart(series, { xTitle: "Update", yTitle: "Held-out loss at each rung", log: true });
 }
 
-/* The figure that the keys were judged by, against one key's value. */
-function keyChart(rows, key, scoreOf, yTitle) {
+/* The variants' places, as the keys were judged by them, against one key's value. */
+function keyChart(rows, key, placeOf, yTitle) {
   const points = rows
-    .map((row) => ({ x: row.grid[key], y: scoreOf(row), name: "", colour: 0, hollow: row.stopped_at_step !== null }))
+    .map((row) => ({ x: row.grid[key], y: placeOf(row), name: "", colour: 0, hollow: row.stopped_at_step !== null }))
     .filter(({ y }) => isNumber(y));
   if (!points.length || points.some(({ x }) => !isNumber(x) || x < 0)) return null;
   return scatterChart(
     points.map((point) => ({ ...point, low: point.y, high: point.y })),
-    { xTitle: key.split(".").at(-1), yTitle, zero: false },
+    { xTitle: key.split(".").at(-1), yTitle },
   );
 }
 
@@ -35,9 +35,12 @@ function searchSection({ summary }) {
   if (!summary.search) return null;
   const { halving, importance, best_config: best } = summary.search,
     rows = summary.variants;
-  const scoreOf = (row) => (halving ? row.rungs[0]?.eval_loss : row[summary.ranked_by]),
-    yTitle = halving ? "Held-out loss at the first rung" : summary.ranked_by;
-  const bestValues = ({ best_from: from, best_to: to }) => unique([asText(from), asText(to)]).join(" to ");
+  const firstLoss = (row) => (row.rungs[0] ? (row.rungs[0].eval_loss ?? Infinity) : NaN);
+  const placeOf = (row) =>
+    halving ? row.rungs[0] && 1 + rows.filter((other) => firstLoss(other) < firstLoss(row)).length : row.rank;
+  const yTitle = halving ? "Place at the first rung, 1 being best" : "Rank";
+  const bestValues = ({ best_from: from, best_to: to }) =>
+    from !== null && unique([asText(from), asText(to)]).join(" to ");
   return [
     best && note(`${best} is the best variant's config, for a run of its own.`),
     halving && [
@@ -55,6 +58,6 @@ function searchSection({ summary }) {
       ["p", (row) => figure(row.p)],
       ["Best", bestValues, ""],
     ]),
-    importance.slice(0, MOST_KEYS_DRAWN).map(({ key }) => keyChart(rows, key, scoreOf, yTitle)),
+    importance.slice(0, MOST_KEYS_DRAWN).map(({ key }) => keyChart(rows, key, placeOf, yTitle)),
   ];
 }

@@ -65,9 +65,10 @@ static json_t *analyse(sample *all, size_t count, const char *key) {
         p = statistics_f_p(between / (double)(groups - 1) / (within / freedom), (double)(groups - 1),
                            freedom);
     }
+    bool tells = p < STATISTICS_ALPHA;
     return json_pack("{so so so sO? sO?}", "key", json_from_text(key), "share", json_from_double(share), "p",
-                     json_from_double(p), "best_from", all[best_start].value, "best_to",
-                     all[best_end - 1].value);
+                     json_from_double(p), "best_from", tells ? all[best_start].value : NULL, "best_to",
+                     tells ? all[best_end - 1].value : NULL);
 }
 
 json_t *search_importance(const json_t *entries, const double *scores, arena *memory) {

@@ -21,7 +21,7 @@ TEST(a_best_in_the_middle_of_a_range_matters_and_a_key_without_effect_does_not) 
     ck_assert(figures_get(rate, "best_from") == 4 && figures_get(rate, "best_to") == 6);
     ck_assert_double_eq(figures_get(kind, "share"), 0);
     ck_assert_double_eq_tol(figures_get(kind, "p"), 0.9916201555043943, 1e-12);
-    ck_assert_str_eq(figures_text(kind, "best_from"), "c");
+    ck_assert(json_is_null(json_object_get(kind, "best_from")));
     ck_assert(json_is_null(json_object_get(same, "share")));
     json_decref(keys);
     json_decref(entries);
