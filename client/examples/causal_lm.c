@@ -355,7 +355,7 @@ static drover_status warn_of_unused(task *t) {
                                            : "chat_template_kwargs");
     if (b->set->pairs)
         b->set->shape = b->set->chat ? "pairs of chats" : "pairs of replies";
-    if (b->set->chat)
+    if (b->set->chat && !d->chat) /* The rows held turns, which no template made. */
         b->set->prompt_template = b->set->prompt_template_with_input = NULL;
     chat_note_unused(&t->chat);
     b->names_unused = true;

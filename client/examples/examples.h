@@ -74,8 +74,8 @@ typedef struct examples {
      * generate a reply from. 0 for plain text, which has no prompt. */
     uint32_t *prompt_lengths;
 
-    /* causal_lm only: the rows were chats, or else had this prompt (NULL for plain text). Alpaca has a
-     * second, for rows with an input. */
+    /* causal_lm only: whether the rows were chats, and their prompt (NULL for plain text and for turns).
+     * Alpaca has a second, for rows with an input. */
     bool chat;
     const char *prompt_template, *prompt_template_with_input;
 

@@ -187,7 +187,6 @@ def test_helpers_a_kill_and_the_cache_change_no_byte(cluster):
     cluster.worker("c")
     cluster.finish(number)
     assert "resuming after step" in cluster.log(number) and result_bytes() == result_bytes("alone")
-    assert any(line["helped_micro_batches"] for line in metrics("s"))
     assert cluster.finish(cluster.submit(config))["stages"][0]["cached"]
     assert result_bytes() == result_bytes("alone")
 

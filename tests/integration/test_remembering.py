@@ -49,6 +49,16 @@ def test_the_chat_template_and_its_variables_outlast_the_run():
     assert lines[0]["reply"] == expected["text"]
 
 
+def test_a_prompt_template_inside_a_chat_outlasts_the_run():
+    Path("qa.jinja").write_text(JINJA)
+    dataset = {"prompt": "Q: {q}", "completion": "{a}", "chat": True, "chat_template_kwargs": {"mark": "?"}}
+    run(stage("s", [{"q": "the cat", "a": "a dog"}], dataset=dataset), chat_template="qa.jinja")
+    expected = generate("--raw", "--prompt", "u?Q: the dog\na?")
+    assert generate("--prompt", "the dog") == expected != generate("--raw", "--prompt", "u?the dog\na?")
+    lines = predict([{"q": "the dog"}], "--adapter", ADAPTER, "--max-new-tokens", 8)
+    assert lines[0]["reply"] == expected["text"]
+
+
 def test_the_prompt_template_and_the_stop_token_outlast_the_run():
     rows = [{"pet": "cat", "verb": " sat"}, {"pet": "dog", "verb": " is"}]
     dataset = {"prompt": "the {pet}:", "completion": "{verb}", "stop_token": "?"}

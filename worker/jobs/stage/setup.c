@@ -212,6 +212,12 @@ drover_status stage_setup_gradient(stage_setup *stage, size_t micro_batch, float
                                    loss_sum, err);
 }
 
+drover_status stage_setup_add(stage_setup *stage, size_t micro_batch, drover_error *err) {
+    size_t count;
+    const drover_example *rows = stage_batches_micro(&stage->batches, micro_batch, &count);
+    return drover_trainer_add(stage->trainer, rows, count, stage->batches.targets, err);
+}
+
 /* The base's name is left for the aggregator to fill in, since a result holds no names. */
 static drover_status add_folder(job_context *job, const drover_adapter *adapter, const char *prefix,
                                 drover_error *err) {

@@ -36,6 +36,9 @@ void stage_setup_free(stage_setup *stage);
 drover_status stage_setup_gradient(stage_setup *stage, size_t micro_batch, float *gradient, double *loss_sum,
                                    drover_error *err);
 
+/* The same, straight into the trainer's pending update. */
+drover_status stage_setup_add(stage_setup *stage, size_t micro_batch, drover_error *err);
+
 /* Adds the stage's folders to the job's result. */
 drover_status stage_setup_save(const stage_setup *stage, drover_error *err);
 

@@ -140,6 +140,7 @@ static void learn_speed(stage_team *t, member *m, bool had_share) {
 
 /* ---- Gradients ---- */
 
+/* `gradient` is NULL if the trainer has added it already. */
 static drover_status take_gradient(stage_team *t, size_t index, const float *gradient, double loss_sum,
                                    drover_error *err) {
     micro_batch *part = &t->parts[index];
@@ -149,7 +150,8 @@ static drover_status take_gradient(stage_team *t, size_t index, const float *gra
         part->loss_sum = loss_sum;
         return stage_waiting_put(&t->waiting, index, gradient, err);
     }
-    drover_trainer_accumulate(t->stage->trainer, gradient, loss_sum);
+    if (gradient)
+        drover_trainer_accumulate(t->stage->trainer, gradient, loss_sum);
     for (t->summed++; t->summed < t->count && t->parts[t->summed].done; t->summed++) {
         TRY(stage_waiting_take(&t->waiting, t->summed, t->scratch, &gradient, err));
         drover_trainer_accumulate(t->stage->trainer, gradient, t->parts[t->summed].loss_sum);
@@ -158,14 +160,16 @@ static drover_status take_gradient(stage_team *t, size_t index, const float *gra
 }
 
 static drover_status compute(stage_team *t, size_t index, drover_error *err) {
-    double start_s = clock_now_s(), loss_sum;
-    TRY(stage_setup_gradient(t->stage, index, t->scratch, &loss_sum, err));
+    double start_s = clock_now_s(), loss_sum = 0;
+    float *gradient = index == t->summed ? NULL : t->scratch; /* In its turn it needs no copy. */
+    TRY(gradient ? stage_setup_gradient(t->stage, index, gradient, &loss_sum, err)
+                 : stage_setup_add(t->stage, index, err));
     member *leader = &t->members[LEADER];
     leader->busy_s += clock_now_s() - start_s;
     leader->delivered_tokens += t->tokens[index];
     if (leader->tokens_per_s == 0)
         learn_speed(t, leader, true);
-    return take_gradient(t, index, t->scratch, loss_sum, err);
+    return take_gradient(t, index, gradient, loss_sum, err);
 }
 
 static drover_status take_message(stage_team *t, const job_message *message, bool waited, drover_error *err) {
