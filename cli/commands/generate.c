@@ -106,6 +106,10 @@ static bool stream_token(void *user, size_t row, int32_t token) {
     drover_error ignored;
     (void)row;
     s->reply[s->reply_length++] = token;
+    /* A run of byte tokens, such as <0xE7>, is decoded as one, so its text is known only once it ends. */
+    const char *spelling = drover_tokenizer_token(s->usage.tokenizer, token);
+    if (spelling && text_starts_with(spelling, "<0x"))
+        return true;
     return print_new_text(s, false, &ignored) == DROVER_OK && !ferror(stdout);
 }
 

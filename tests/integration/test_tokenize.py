@@ -42,6 +42,21 @@ def test_each_line_gets_the_reference_ids():
     assert tokenize(rows) == [{"ids": ids} for ids in [*case["ids"], case["pair"]]]
 
 
+def byte_fallback_model():
+    for name in "config.json", "model.safetensors":
+        shutil.copy(FIXTURES / "models/llama" / name, "model")
+    shutil.copy(FIXTURES / "tokenizers/byte_fallback.json", "model/tokenizer.json")
+    Path("model/tokenizer_config.json").write_text('{"eos_token": "</s>"}')
+
+
+def test_a_streamed_reply_waits_for_the_end_of_each_run_of_bytes():
+    byte_fallback_model()
+    command = ["generate", "--model", "model", "--prompt", "1", "--temperature", 100, "--max-new-tokens", 200]
+    whole = json.loads(drover(*command, "--json").stdout)["text"]
+    assert whole.count("\ufffd") > 20
+    assert drover(*command).stdout.count("\ufffd") == whole.count("\ufffd")
+
+
 def test_a_file_saved_on_windows_reads_the_same_and_lost_bytes_are_reported():
     done = drover("tokenize", "--model", "model", input='\ufeff{"text": "a"}\r\n\r\n{"text": "a\\u0004"}')
     assert [json.loads(line) for line in done.stdout.splitlines()] == tokenize([{"text": "a"}]) * 2
