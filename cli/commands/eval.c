@@ -1,6 +1,7 @@
 /* `drover eval` writes the config that its options stand for, and runs it. */
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cli/commands/commands.h"
 #include "cli/commands/eval_list.h"
@@ -91,6 +92,11 @@ static void write_dataset(writer *w, const char *key, const char *option, const 
     buffer_append_text(&w->text, "}, ");
 }
 
+static bool is_task_file(const char *task) {
+    const char *ending = strrchr(task, '.');
+    return ending && (strcasecmp(ending, ".yaml") == 0 || strcasecmp(ending, ".yml") == 0);
+}
+
 static drover_status write_tasks(writer *w, drover_error *err) {
     bool any_labelled = false;
     buffer_append_text(&w->text, "tasks: [");
@@ -99,7 +105,7 @@ static drover_status write_tasks(writer *w, drover_error *err) {
         bool labelled = !strcmp(task, "classify") || !strcmp(task, "regress");
         any_labelled |= labelled;
         buffer_append_text(&w->text, "{");
-        write_text(w, text_ends_with(task, ".yaml") || text_ends_with(task, ".yml") ? "include" : "task",
+        write_text(w, is_task_file(task) ? "include" : "task",
                    task);
         write_text(w, "output_type", labelled ? task : NULL);
         write_dataset(w, "dataset", "dataset", task, labelled);

@@ -23,6 +23,19 @@ void task_field_close(task_field *field) {
     *field = (task_field){0};
 }
 
+static drover_status refuse_row(const task_field *field, const task_document *document, drover_error *err) {
+    buffer columns = {0};
+    const char *name;
+    json_t *value;
+    json_object_foreach(document->values, name, value)
+        buffer_printf(&columns, "%s'%.60s'", columns.size ? ", " : "", name);
+    drover_error cause = *err;
+    error_write(err, cause.status, "%s (%s): %s; the row has %s", field->key, field->node->where, cause.message,
+                columns.size ? buffer_text(&columns) : "no column");
+    buffer_free(&columns);
+    return error_status(err);
+}
+
 drover_status task_field_value(const task_field *field, const task_document *document, json_t **value,
                                bool *rendered, drover_error *err) {
     *value =
@@ -34,7 +47,7 @@ drover_status task_field_value(const task_field *field, const task_document *doc
     size_t length;
     if (drover_template_render(field->compiled, document->json, strlen(document->json), &text, &length,
                                err) != DROVER_OK)
-        return error_wrap(err, "%s (%s)", field->key, field->node->where);
+        return refuse_row(field, document, err);
     *value = json_stringn(text, length);
     free(text);
     return *value ? DROVER_OK : error_memory(err);

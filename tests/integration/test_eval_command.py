@@ -100,7 +100,7 @@ def test_one_list_of_targets_serves_both_kinds_of_task():
         (["--tasks", "piqa", "--limit", "0"], "limit must be at least 1"),
         (["--tasks", "piqa", "--label", "y"], "are for --tasks classify or regress"),
         (["--tasks", "classify"], "needs a dataset"),
-        (["--tasks", "nowhere.yaml"], "nowhere.yaml"),
+        (["--tasks", "nowhere.YAML"], "nowhere.YAML: No such file"),
     ],
 )
 def test_a_slip_is_explained(options, words):
