@@ -96,6 +96,14 @@ def test_the_reference_is_the_model_as_the_stage_found_it(before, keys):
         assert [figures[key] for key in REWARDS] == pytest.approx([0, 0, 0], abs=1e-4)
 
 
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_the_reference_rounds_as_training_does(precision):
+    stage = dpo_stage(max_steps=1)
+    del stage["eval_dataset"]
+    run([stage], "--set", f"experiment.precision={precision}")
+    assert [updates()[0][key] for key in REWARDS] == [0, 0, 0]
+
+
 def test_later_stages_are_held_against_the_same_reference():
     shown = run([dpo_stage(), talk_stage()]).stdout
     base, own, later = summary()["forgetting"]
