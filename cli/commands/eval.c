@@ -105,8 +105,7 @@ static drover_status write_tasks(writer *w, drover_error *err) {
         bool labelled = !strcmp(task, "classify") || !strcmp(task, "regress");
         any_labelled |= labelled;
         buffer_append_text(&w->text, "{");
-        write_text(w, is_task_file(task) ? "include" : "task",
-                   task);
+        write_text(w, is_task_file(task) ? "include" : "task", task);
         write_text(w, "output_type", labelled ? task : NULL);
         write_dataset(w, "dataset", "dataset", task, labelled);
         write_dataset(w, "fewshot_dataset", "fewshot-dataset", task, false);

@@ -30,8 +30,8 @@ static drover_status refuse_row(const task_field *field, const task_document *do
     json_object_foreach(document->values, name, value)
         buffer_printf(&columns, "%s'%.60s'", columns.size ? ", " : "", name);
     drover_error cause = *err;
-    error_write(err, cause.status, "%s (%s): %s; the row has %s", field->key, field->node->where, cause.message,
-                columns.size ? buffer_text(&columns) : "no column");
+    error_write(err, cause.status, "%s (%s): %s; the row has %s", field->key, field->node->where,
+                cause.message, columns.size ? buffer_text(&columns) : "no column");
     buffer_free(&columns);
     return error_status(err);
 }

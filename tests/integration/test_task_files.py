@@ -148,7 +148,10 @@ QUIZ |= {"doc_to_choice": ["a", "b"], "dataset": "rows.jsonl"}
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"doc_to_text": "{{ txet }}"}, ["rows.jsonl:1", "doc_to_text", "run.yaml:", "txet", "has 'text', 'label'"]),
+        (
+            {"doc_to_text": "{{ txet }}"},
+            ["rows.jsonl:1", "doc_to_text", "run.yaml:", "txet", "has 'text', 'label'"],
+        ),
         ({"doc_to_target": "lable"}, ["rows.jsonl:1", "every row"]),
         ({"doc_to_choice": "{{ text }}"}, ["rows.jsonl:1", "neither a column nor a list"]),
         ({"doc_to_choice": "{{ [text, other] }}"}, ["rows.jsonl:1", "a column that the row lacks"]),
