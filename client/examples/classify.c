@@ -111,7 +111,7 @@ static bool is_one_field(const examples_template *template) {
 /* The head's own templates come first. Other columns may stand in only where those add no words. */
 static drover_status recognise(task *t, const data_value *row) {
     const classify_labels *head = t->b->options->head;
-    bool remembered = head && head->text;
+    bool remembered = head && head->text && !t->b->options->own_layout;
     if (remembered) {
         TRY(parse_templates(t, (const char *[]){head->text, head->text_pair}));
         if (has_fields(t, row) || !is_one_field(t->templates[0]) || !is_one_field(t->templates[1]))
@@ -287,7 +287,9 @@ static drover_status open_labels(task *t) {
     t->reads_nli = t->is_mnli || (head && mnli_find_labels(head, t->places));
     for (uint32_t i = 0; t->is_mnli && i < MNLI_LABELS; i++)
         t->places[i] = i;
-    t->found[LABEL] = head && head->column ? head->column : labels_are_scores(&t->labels) ? "score" : NULL;
+    t->found[LABEL] = head && head->column && !b->options->own_layout ? head->column
+                      : labels_are_scores(&t->labels)                 ? "score"
+                                                                      : NULL;
     if (t->found[LABEL])
         TRY(examples_want(b, t->found[LABEL]));
     for (int role = t->is_mnli ? PREMISE : LABEL; role < ROLES; role++) {

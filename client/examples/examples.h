@@ -47,6 +47,7 @@ typedef struct {
     /* Labels are not read. Rows need no reply, and one that is there is left off: each example is what a
      * reply would follow, with nothing graded. None is dropped; one over max_length is an error. */
     bool prompts_only;
+    bool own_layout; /* Columns are found as in training, not by the templates that `head` remembers. */
     /* Or NULL. It gets each `flush_rows` examples and then the last, and the set is left without any. Counts
      * of rows and warnings are whole only in the end. */
     drover_status (*flush)(void *user, const struct examples *set, drover_error *err);
@@ -110,6 +111,7 @@ typedef struct examples {
     const examples_part *parts; /* [part_count], at least one. */
     size_t part_count;
     bool mixed; /* By mix or replay. `warnings` then has all that each part gave, counts included. */
+    const config_dataset *largest; /* If mixed: the part that says how the adapter is to be prompted. */
 
     struct examples_memory *memory;
 } examples;

@@ -1,5 +1,6 @@
 """holdout, sample, mix and replay, through the program. tests/client/examples/mix_test.c has the draws."""
 
+import json
 import re
 from pathlib import Path
 
@@ -136,6 +137,25 @@ def test_keys_beside_a_mix_hold_for_its_parts_and_warnings_name_the_part():
     done = drover("run", config_of({"dataset": dataset}), "--dry-run")
     assert "cat[[ dog" in done.stdout and "1 truncated" in done.stdout
     assert done.stderr.count("cut to max_length") == done.stderr.count("b.jsonl: 1 of 1 rows was cut") == 1
+
+
+def test_stages_that_hold_out_different_rows_of_one_file_are_warned_of():
+    dataset = {"path": write_jsonl("rows.jsonl", labelled("ab")), "holdout": 4}
+    talk, judge = {"dataset": dataset}, {"task": "classify", "dataset": dataset}
+    assert "does not hold out the same rows" not in drover("run", config_of(judge, judge), "--dry-run").stderr
+    assert "stage b: stage a does not hold out" in drover("run", config_of(talk, judge), "--dry-run").stderr
+
+
+def test_each_part_is_held_out_as_it_trains_and_the_largest_is_remembered():
+    reviews = [{"review": row["text"], "label": row["label"]} for row in labelled("ab")[:10]]
+    small = {"path": write_jsonl("small.jsonl", reviews), "text": "Review: {review}"}
+    dataset = {"holdout": 0.2, "mix": [small, write_jsonl("large.jsonl", labelled("ab"))]}
+    chats = [{"path": write_jsonl("qa.jsonl", qa_rows(4)), "chat": True, "system": "the cat"}]
+    Path("chat.jinja").write_text("{% for m in messages %}{{ m.content }}{{ eos_token }}{% endfor %}")
+    config = config_of({"task": "classify", "dataset": dataset}, {"dataset": {"mix": chats}})
+    drover("run", config, "--set", "experiment.chat_template=chat.jinja")
+    judge, talk = (json.loads(Path("out/adapters", name, "drover_config.json").read_text()) for name in "ab")
+    assert (judge["text"], talk["system"]) == ("{text}", "the cat")
 
 
 def test_pairs_are_held_out_mixed_and_replayed_whole():

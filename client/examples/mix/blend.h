@@ -17,7 +17,8 @@ typedef struct {
     const examples_options *options;
     ingredient *items;
     size_t count;
-    bool in_turn; /* One after another. Otherwise each is spread evenly over the whole. */
+    const ingredient *largest; /* Of the stage's own parts; else the first. */
+    bool in_turn;              /* One after another. Otherwise each is spread evenly over the whole. */
     examples *out;
     arena memory;
     drover_error *err;

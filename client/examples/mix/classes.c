@@ -65,7 +65,7 @@ static drover_status copy_names(blend *b, classify_labels *classes) {
 
 drover_status blend_labels(blend *b) {
     classify_labels *classes = &b->out->labelling.classes;
-    *classes = b->items->set.labelling.classes;
+    *classes = b->largest->set.labelling.classes;
     const char **texts[] = {&classes->text, &classes->text_pair, &classes->column};
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
         *texts[i] = *texts[i] ? arena_strdup(&b->out->memory->text, *texts[i]) : NULL;

@@ -110,7 +110,9 @@ static drover_status finish(blend *b) {
                        "%s ends its replies with another token than %s, whose token is taken as the stage's; "
                        "stop_token beside mix gives both the same",
                        path_name(in->dataset->path), path_name(largest->dataset->path));
+    b->largest = largest;
     out->mixed = true;
+    out->largest = largest->dataset;
     out->shape = b->dataset->mix.count ? "a mix" : largest->set.shape;
     out->chat = largest->set.chat;
     out->stop_token = largest->set.stop_token;
@@ -153,12 +155,14 @@ static drover_status load(const config_dataset *dataset, const examples_options 
                           examples *out, drover_error *err) {
     bool held_out = dataset->held_from != NULL;
     const config_dataset *source = held_out ? dataset->held_from : dataset;
+    examples_options own = *options;
+    own.own_layout |= held_out || replays || (source->mix.count && !dataset->evaluates);
     if (!source->mix.count && !replays) {
         config_dataset side = *source;
         side.takes_held_out = held_out;
-        return examples_load_files(&side, options, out, err);
+        return examples_load_files(&side, &own, out, err);
     }
-    blend b = {.dataset = source, .options = options, .in_turn = dataset->evaluates, .out = out, .err = err};
+    blend b = {.dataset = source, .options = &own, .in_turn = dataset->evaluates, .out = out, .err = err};
     return end(&b, gather(&b, held_out, replays));
 }
 

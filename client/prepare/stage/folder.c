@@ -135,7 +135,7 @@ static const char *keep_text(arena *memory, const char *text) {
 }
 
 static void remember_prompt(stage_draft *draft, const examples *set) {
-    const config_dataset *dataset = draft->config->dataset;
+    const config_dataset *dataset = set->mixed ? set->largest : draft->config->dataset;
     model_usage *usage = draft->usage;
     usage->prompt = keep_text(draft->p->memory, set->prompt_template);
     usage->prompt_with_input = keep_text(draft->p->memory, set->prompt_template_with_input);

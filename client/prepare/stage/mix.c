@@ -1,6 +1,7 @@
 #include "client/prepare/stage/mix.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "common/file.h"
 #include "common/text.h"
@@ -18,10 +19,44 @@ static void warn_of_unreplayed(stage_draft *draft) {
     }
 }
 
+/* NULL past the last. */
+static const config_dataset *part_of(const config_stage *stage, size_t index) {
+    const config_dataset *d = stage->dataset;
+    return d->mix.count ? index < d->mix.count ? &d->mix.items[index] : NULL : index ? NULL : d;
+}
+
+static bool draws_by_class(const config_stage *stage) {
+    return stage->task == CONFIG_TASK_MNLI || stage->task == CONFIG_TASK_CLASSIFY;
+}
+
+/* Under other templates the rows have other tokens, so the count of rows that occur in training misses this.
+ */
+static void warn_of_other_holdouts(stage_draft *draft, const config_dataset *own) {
+    const config_stages *stages = &draft->p->config->stages;
+    for (const config_stage *stage = stages->items; stage < stages->items + stages->count; stage++) {
+        const config_dataset *other;
+        for (size_t i = 0; stage != draft->config && (other = part_of(stage, i)); i++) {
+            bool same_rows =
+                !strcmp(own->path, other->path) && own->offset == other->offset && own->limit == other->limit;
+            if (same_rows && (own->holdout != other->holdout || own->draw_seed != other->draw_seed ||
+                              draws_by_class(draft->config) != draws_by_class(stage)))
+                stage_draft_warn(
+                    draft,
+                    "stage %s does not hold out the same rows of %s, so it trains on some that are held out "
+                    "here; the same holdout and seed would, unless just one of the two draws by class",
+                    stage->name, path_name(own->path));
+        }
+    }
+}
+
 drover_status stage_draft_note_parts(stage_draft *draft, const examples *set, drover_error *err) {
     arena *memory = draft->p->memory;
     Drover__StageSpec *spec = draft->spec;
     warn_of_unreplayed(draft);
+    const config_dataset *own;
+    for (size_t i = 0; (own = part_of(draft->config, i)); i++)
+        if (own->holdout > 0)
+            warn_of_other_holdouts(draft, own);
     if (!set->mixed && !draft->config->dataset->sample && draft->config->dataset->holdout == 0)
         return DROVER_OK;
     spec->parts = ARENA_NEW(memory, Drover__StagePart *, set->part_count);
