@@ -277,6 +277,18 @@ def test_rows_that_were_trained_on_are_counted_and_not_called_held_out():
     assert "held-out" not in Path("out/adapters/a/README.md").read_text().lower()
 
 
+def test_a_head_with_more_labels_is_scored_on_an_earlier_stages():
+    first, second = (
+        [{"text": f"it is {label}", "label": label} for label in pair * 4] for pair in ["ab", "cd"]
+    )
+    run_stages(
+        stage("s", first, scored=first, task="classify"), stage("t", second, task="classify", replay=0.5)
+    )
+    lines = read_jsonl(f"out/{cell('t', 's')['predictions']}")
+    assert list(lines[0]["logits"]) == list("abcd")
+    assert cell("t", "s")["accuracy"] == sum(line["prediction"] == line["label"] for line in lines) / 8
+
+
 def test_cut_replies_are_counted_and_the_dry_run_warns_of_long_references():
     rows = [{"prompt": "the cat", "completion": " a dog" * words} for words in [1, 9, 9]]
     tuned = stage("s", scored=rows, eval_dataset={"exact_match": True, "max_new_tokens": 4})

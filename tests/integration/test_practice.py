@@ -139,6 +139,20 @@ def test_a_teacher_with_another_tokenizer_writes_for_prompts_alone():
     assert summary()["stages"][0]["sampling"]["from"] == "llama"
 
 
+def test_a_teacher_does_not_need_the_stop_token_that_a_mix_gives_the_stage():
+    made = unjudged(sampling={"from": str(MODELS / "llama")}, add_tokens=["<end>"])
+    made["dataset"] = {"mix": [made["dataset"]], "stop_token": "<end>"}
+    assert "no training row" not in run(made).stderr and len(replies()) == 12
+
+
+def test_a_holdout_that_cannot_be_scored_is_refused_by_name():
+    alone = unjudged([{"prompt": row["prompt"]} for row in PROMPTS], dataset={"holdout": 2})
+    assert "holdout needs rows with replies" in run(alone, status=2).stderr
+    pairs = practice(task="dpo")
+    pairs["dataset"] = {"mix": [pairs["dataset"] | {"holdout": 2}]}
+    assert "task: dpo is evaluated on pairs" in run(pairs, status=2).stderr
+
+
 def test_a_chat_of_prompts_alone_ends_its_replies_as_its_template_does():
     model = Path(shutil.copytree(GPT2, "model")).resolve()
     (model / "chat_template.jinja").write_text(

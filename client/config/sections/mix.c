@@ -72,7 +72,7 @@ drover_status config_finish_mix(config_loader *l, config_dataset *d, config_task
 
 /* ---- A stage ---- */
 
-static bool holds_out(const config_dataset *d) {
+bool config_holds_out(const config_dataset *d) {
     for (size_t i = 0; i < d->mix.count; i++)
         if (d->mix.items[i].holdout > 0)
             return true;
@@ -122,7 +122,7 @@ static drover_status finish_replay(config_loader *l, config_stage *stage, size_t
 
 drover_status config_finish_stage_rows(config_loader *l, size_t index) {
     config_stage *stage = &l->variant->stages.items[index];
-    if (stage->dataset && holds_out(stage->dataset))
+    if (stage->dataset && config_holds_out(stage->dataset))
         TRY(finish_holdout(l, stage));
     return stage->dataset && stage->replay > 0 ? finish_replay(l, stage, index) : DROVER_OK;
 }

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "client/config/sections/mix.h"
 #include "client/config/sections/section.h"
 #include "common/log.h"
 #include "proto/replies/practice.h"
@@ -49,7 +50,7 @@ drover_status config_finish_sampling(config_loader *l, size_t index) {
     if (pairs && (s->replies < 2 || s->temperature == 0))
         return REFUSE(l, s->replies < 2 ? (void *)&s->replies : &s->temperature,
                       "a pair needs two replies that differ: at least 2 replies, and a temperature above 0");
-    if (pairs && stage->dataset && stage->dataset->holdout > 0)
+    if (pairs && stage->dataset && config_holds_out(stage->dataset))
         return REFUSE(
             l, &stage->dataset->holdout,
             "task: dpo is evaluated on pairs, and these rows are prompts; give the stage an eval_dataset "

@@ -16,11 +16,12 @@ static bool has_label(const classify_labels *head, const char *name) {
     return false;
 }
 
-static bool same_labels(const classify_labels *a, const classify_labels *b) {
-    bool same = a->kind == b->kind && a->count == b->count;
-    for (size_t i = 0; same && a->kind != CLASSIFY_SCORE && i < a->count; i++)
-        same = has_label(b, a->names[i]);
-    return same;
+/* A later head may have more labels, as under replay. */
+static bool can_answer(const classify_labels *head, const classify_labels *task) {
+    bool can = head->kind == task->kind && head->count >= task->count;
+    for (size_t i = 0; can && task->kind != CLASSIFY_SCORE && i < task->count; i++)
+        can = has_label(head, task->names[i]);
+    return can;
 }
 
 static drover_status keep_fitting_scorings(preparer *p, Drover__TasksSpec *spec, drover_error *err) {
@@ -35,7 +36,7 @@ static drover_status keep_fitting_scorings(preparer *p, Drover__TasksSpec *spec,
             const model_usage *usage;
             TRY(preparer_model(p, &p->config->experiment.base_model, &base, err));
             TRY(preparer_usage(p, base, NULL, (int)spec->targets[scoring->target]->stage - 1, &usage, err));
-            fits = same_labels(&p->stage_usages[task->stage].head, &usage->head);
+            fits = can_answer(&usage->head, &p->stage_usages[task->stage].head);
             if (!fits && usage->head.count > 0)
                 scoring->requests->classifier_first = false;
         }

@@ -306,7 +306,14 @@ static drover_status add_pairs(stage_draft *draft, const examples *set, arena *s
 
 static drover_status prepare_evaluation(stage_draft *draft, examples *set, drover_error *err) {
     const config_stage *stage = draft->config;
-    TRY(stage_draft_load(draft, stage->eval_dataset, true, set, err));
+    if (stage_draft_load(draft, stage->eval_dataset, true, set, err) != DROVER_OK) {
+        return stage->sampling && stage->eval_dataset->held_from
+                   ? error_wrap(
+                         err,
+                         "%s: holdout needs rows with replies of their own to score, even under sampling",
+                         stage->dataset->where)
+                   : error_status(err);
+    }
     TRY(stage_draft_add_targets(draft, err));
     if (set->pairs) {
         arena scratch = {0};

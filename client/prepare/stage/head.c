@@ -4,6 +4,7 @@
 
 #include "client/examples/mnli.h"
 #include "client/prepare/stage/draft.h"
+#include "client/prepare/stage/practice.h"
 
 enum { MOST_NAMED = 5 };
 
@@ -170,7 +171,8 @@ drover_status stage_draft_read_training(stage_draft *draft, examples *set, drove
             draft->usage->head = draft->tuned->head;
         else if (draft->adapter)
             TRY(usage_read_head(draft->base->info, NULL, draft->p->memory, draft->usage, err));
-        return stage_draft_load(draft, stage->dataset, false, set, err);
+        return stage->sampling ? stage_practice_read(draft, set, err)
+                               : stage_draft_load(draft, stage->dataset, false, set, err);
     }
     TRY(refuse_lm_head(draft, err));
     if (stage->task == CONFIG_TASK_MNLI) {

@@ -61,7 +61,6 @@ static drover_status read_prompts(const config_sampling *sampling, const config_
 
 drover_status stage_practice_read(stage_draft *draft, examples *set, drover_error *err) {
     const config_stage *stage = draft->config;
-    TRY(usage_read_head(draft->base->info, NULL, draft->p->memory, draft->usage, err));
     TRY(read_prompts(stage->sampling, stage->dataset, draft->usage->tokenizer, set, err));
     if (set->stop_token < 0)
         return error_input(
@@ -98,6 +97,11 @@ static drover_status read_for_writer(practice *x) {
         return DROVER_OK;
     config_dataset dataset = *x->draft->config->dataset;
     dataset.chat_template = dataset.stop_token = NULL;
+    if (dataset.mix.count)
+        dataset.mix.items = arena_copy(&x->scratch, dataset.mix.items, dataset.mix.count * sizeof dataset);
+    TRY(arena_status(&x->scratch, x->err));
+    for (size_t i = 0; i < dataset.mix.count; i++)
+        dataset.mix.items[i].chat_template = dataset.mix.items[i].stop_token = NULL;
     x->written = &x->other;
     if (read_prompts(x->config, &dataset, x->writer.usage->tokenizer, &x->other, x->err) != DROVER_OK)
         return error_wrap(x->err, "for %s", x->writer.name);

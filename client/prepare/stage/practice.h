@@ -5,7 +5,7 @@
 
 #include "client/prepare/stage/draft.h"
 
-/* In place of stage_draft_read_training. No row is cut, so that a teacher's tokenizer reads the same ones. */
+/* In place of stage_draft_load. No row is cut, so that a teacher's tokenizer reads the same ones. */
 drover_status stage_practice_read(stage_draft *draft, examples *set, drover_error *err);
 
 /* After stage_draft_remember: asks for the replies, and says which to keep. `most` gets the count and

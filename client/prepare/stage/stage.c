@@ -219,14 +219,13 @@ static drover_status set_needs(stage_draft *draft, const examples *set, drover_e
 
 static drover_status prepare_training(stage_draft *draft, examples *set, drover_error *err) {
     Drover__StageSpec *spec = draft->spec;
-    bool samples = draft->config->sampling != NULL;
-    TRY((samples ? stage_practice_read : stage_draft_read_training)(draft, set, err));
+    TRY(stage_draft_read_training(draft, set, err));
     TRY(stage_draft_note_parts(draft, set, err));
     TRY(stage_draft_remember(draft, set, err));
     TRY(preparer_add_examples(draft->p, set, &spec->job->examples, err));
     TRY(stage_draft_check_tokens(draft, set, err));
     examples most = *set; /* For counts and lengths. */
-    if (samples)
+    if (draft->config->sampling)
         TRY(stage_practice_prepare(draft, set, &most, err));
     spec->rows = (uint32_t)examples_rows(&most);
     spec->truncated = (uint32_t)set->truncated;

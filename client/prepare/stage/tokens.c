@@ -74,6 +74,8 @@ static drover_status check_added_occur(stage_draft *draft, const examples *set, 
     for (size_t i = 0; i < set->token_count; i++)
         if ((size_t)set->tokens[i] < size)
             occurs[set->tokens[i]] = true;
+    if (draft->config->sampling && (size_t)set->stop_token < size) /* It will end the replies. */
+        occurs[set->stop_token] = true;
     for (size_t i = 0; i < job->n_added_tokens; i++)
         if (!occurs[job->added_tokens[i]] && absent++ == 0)
             first = i;
