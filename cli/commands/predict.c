@@ -9,6 +9,7 @@
 #include "cli/interrupt.h"
 #include "cli/local_run.h"
 #include "client/config/sections/section.h"
+#include "client/dataset/files.h"
 #include "client/predictions.h"
 #include "client/prepare/predict.h"
 #include "common/clock.h"
@@ -215,6 +216,19 @@ static bool is_same_file(const char *a, const char *b) {
            first.st_ino == second.st_ino;
 }
 
+/* The input may be a glob or a folder. */
+static drover_status spare_inputs(const config_dataset *input, const char *output, drover_error *err) {
+    if (!file_exists(output))
+        return DROVER_OK;
+    dataset_files files = {0};
+    drover_status status = dataset_find_files(input, &files, err);
+    for (size_t i = 0; status == DROVER_OK && i < files.count; i++)
+        if (is_same_file(files.items[i].path, output))
+            status = error_input(err, "%s: the output would replace the input", output);
+    dataset_files_free(&files);
+    return status;
+}
+
 static drover_status predict(const cli_args *args, const char *output, job *j, drover_error *err) {
     char state[PATH_MAX], count[TEXT_NUMBER_BYTES];
     drover_error ignored;
@@ -238,8 +252,7 @@ static drover_status run(const cli_args *args, drover_error *err) {
     predict_options options;
     TRY(read_options(args, columns, &options, err));
     TRY(args_require(args, "output", &output, err));
-    if (is_same_file(options.input.path, output))
-        return error_input(err, "%s: the output would replace the input", output);
+    TRY(spare_inputs(&options.input, output, err));
     job j = {.output = {.journal_fd = -1, .lines_fd = -1},
              .local = !args_has(args, "join"),
              .terminal = isatty(STDERR_FILENO)};

@@ -29,6 +29,18 @@ drover_status preparer_open_tokenizer(preparer *p, const drover_files *files, dr
     return DROVER_OK;
 }
 
+/* An adapter that was trained on text makes a language model of a decoder, even if that has a classifier. */
+static drover_status drop_idle_head(const prepared_model *base, const prepared_model *folder,
+                                    model_usage *usage, drover_error *err) {
+    json_t *settings;
+    TRY(usage_read_object(&folder->files, DROVER_ADAPTER_CONFIG_FILE, &settings, err));
+    if (base->info->kind == DROVER_MODEL_DECODER &&
+        strcmp(json_get_text(settings, "task_type", ""), "CAUSAL_LM") == 0)
+        usage->head = (classify_labels){0};
+    json_decref(settings);
+    return DROVER_OK;
+}
+
 static drover_status read_adapter(preparer *p, const prepared_model *base, const prepared_model *folder,
                                   drover_files *files, model_usage *usage, drover_error *err) {
     drover_adapter *adapter;
@@ -36,6 +48,8 @@ static drover_status read_adapter(preparer *p, const prepared_model *base, const
     drover_status status = usage_read_head(base->info, adapter, p->memory, usage, err);
     usage->labels_assumed = drover_adapter_label_count(adapter) > 0 &&
                             !drover_files_find(&folder->files, DROVER_ADAPTER_LABELS_FILE);
+    if (status == DROVER_OK && drover_adapter_label_count(adapter) == 0)
+        status = drop_idle_head(base, folder, usage, err);
     drover_adapter_free(adapter);
     TRY(status);
     base_revision_check(&folder->files, &base->files);

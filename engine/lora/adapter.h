@@ -71,6 +71,7 @@ struct drover_adapter {
     /* PEFT saves the frozen output head beside an adapter on it. This is adapter_row_mark of each of its
      * rows, by which attaching tells whether it is the model's. Or NULL. */
     float *lm_head_marks;
+    bool causal; /* It was loaded with task_type CAUSAL_LM, so a classifier of the base is not for it. */
 };
 
 static inline adapter_module *adapter_modules(const drover_adapter *adapter) {

@@ -273,6 +273,7 @@ static drover_status read_config(loader *l, json_t *json) {
     const char *base_name = json_get_text(json, "base_model_name_or_path", "");
     adapter->base_name = *base_name ? arena_strdup(&adapter->memory, base_name) : NULL;
     adapter->dropout = (float)l->config.dropout;
+    adapter->causal = strcmp(json_get_text(json, "task_type", ""), "CAUSAL_LM") == 0;
     adapter->config = lora_config_essentials(&l->config);
     return adapter->config ? arena_status(&adapter->memory, l->err) : error_memory(l->err);
 }

@@ -117,6 +117,15 @@ def test_a_full_classifier_passes_its_head_on(model):
     )
 
 
+def test_a_causal_adapter_over_a_full_classifier_is_a_language_model():
+    run(classifier("all", **FULL), stage("talk"))
+    rows, short = [{"prompt": "the cat"}], ("--max-new-tokens", 4)
+    lines = predict(rows, "--adapter", "out/adapters/talk", *short)
+    drover("adapter", "merge", "out/adapters/talk", "--output", "merged")
+    assert json.loads(Path("merged/config.json").read_text())["architectures"] == ["GPT2LMHeadModel"]
+    assert "reply" in lines[0] and lines == predict(rows, "--model", "merged", *short)
+
+
 def test_an_mnli_head_trains_in_full_and_is_validated():
     rows = mnli_rows(12)
     nli = {"task": "mnli", "rows": rows}

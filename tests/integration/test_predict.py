@@ -95,6 +95,7 @@ def test_rows_that_are_cut_are_counted(rows):
     ("args", "names", "message"),
     [
         ([], {"output": "in.jsonl"}, "the output would replace the input"),
+        ([], {"source": "i*.jsonl", "output": "in.jsonl"}, "the output would replace the input"),
         ([], {"output": "reader"}, "the output must be a plain file"),
         ([], {"source": "absent.csv"}, "absent.csv"),
         (["--chat"], {}, "the model is a classifier"),

@@ -166,10 +166,7 @@ drover_status stage_draft_read_training(stage_draft *draft, examples *set, drove
         if (stage->init_adapter.name && draft->offered.count && draft->offered_is_own)
             stage_draft_warn(draft, "the head of %s is left out, as a %s stage has none",
                              stage->init_adapter.name, config_task_name(stage->task));
-        /* The model's own classifier stays beneath an adapter, but a full stage leaves it behind. */
-        if (draft->adapter && draft->tuned)
-            draft->usage->head = draft->tuned->head;
-        else if (draft->adapter)
+        if (draft->adapter && !draft->tuned) /* Otherwise the base's classifier has been left behind. */
             TRY(usage_read_head(draft->base->info, NULL, draft->p->memory, draft->usage, err));
         return stage->sampling ? stage_practice_read(draft, set, err)
                                : stage_draft_load(draft, stage->dataset, false, set, err);

@@ -253,7 +253,8 @@ static drover_status find_shape(merger *m, drover_error *err) {
         .untied = spec_is_tied(spec) &&
                   (adapter_find_module(adapter, "lm_head") || (in != out && (in->name || out->name))),
         /* A decoder that was trained in full as a language model leaves its old classifier behind. */
-        .drop_classifier = m->trained && spec->lm_head && spec->classifier.out && !adapter->head.out.name};
+        .drop_classifier = (m->trained || adapter->causal) && spec->lm_head && spec->classifier.out &&
+                           !adapter->head.out.name};
     bool predicts = spec->lm_head && (!adapter->head.out.name || adapter_find_module(adapter, "lm_head"));
     if (predicts && embedding_height(out, size) != m->shape.vocab_size)
         return error_input(err, "with the adapter the model embeds %zu tokens, and its lm_head has %zu",

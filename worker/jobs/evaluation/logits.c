@@ -16,7 +16,8 @@ static drover_status name_logits(request_shard *s, bool *by_tokens, drover_error
     const Drover__Requests *requests = s->spec->requests;
     Drover__Answers *answers = &s->answers;
     bool adapters = s->adapter && drover_adapter_label_count(s->adapter) > 0;
-    bool tuned = inputs_has_model(job_parent(s->job, 0)) && drover_model_label_count(s->model) > 0;
+    bool tuned =
+        !s->adapter && inputs_has_model(job_parent(s->job, 0)) && drover_model_label_count(s->model) > 0;
     answers->adapters_classifier = requests->classifier_first && (adapters || tuned);
     *by_tokens = requests->n_answer_tokens > 0 && !answers->adapters_classifier;
     size_t count = *by_tokens ? requests->n_answer_tokens : drover_model_label_count(s->model);
