@@ -202,10 +202,7 @@ static drover_status serve(bench *b, drover_error *err) {
         json_decref(answer);
     }
     const char *folder = json_get_text(b->job, "save", NULL);
-    if (status != DROVER_OK || !folder)
-        return status;
-    return b->full ? drover_full_model_save(b->full, &b->files, folder, err)
-                   : drover_adapter_save(b->adapter, NULL, folder, err);
+    return status == DROVER_OK && folder ? drover_adapter_save(b->adapter, NULL, folder, err) : status;
 }
 
 int main(int argc, char **argv) {

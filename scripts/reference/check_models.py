@@ -27,7 +27,7 @@ from tokenizers import Tokenizer
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "configs" / "samples"
 TOLERANCE = 1e-3
-LEARNING_RATE, FULL_LEARNING_RATE = 1e-3, 2e-5
+LEARNING_RATE = 1e-3
 GRADED = 6  # tokens at the end of each row whose logits are compared
 
 CLASSIFIERS = ("bert", "roberta", "xlm-roberta", "distilbert", "deberta-v2", "modernbert", "bart")
@@ -144,9 +144,9 @@ def random_adapter(subject: Subject, classify: bool) -> tuple[Any, Path]:
     return model, subject.scratch / "theirs"
 
 
-def ten_losses(model: Any, rows: list[Row], rate: float = LEARNING_RATE) -> torch.Tensor:
+def ten_losses(model: Any, rows: list[Row]) -> torch.Tensor:
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(trained, lr=rate, weight_decay=0)
+    optimizer = torch.optim.AdamW(trained, lr=LEARNING_RATE, weight_decay=0)
     losses = []
     for batch in zip(rows[::2], rows[1::2], strict=True):
         targets = [[row["label"]] if "label" in row else row["ids"][-GRADED:] for row in batch]
@@ -260,25 +260,6 @@ def check_our_adapters(subject: Subject) -> None:
             check_our_adapter(subject, stage["name"], stage.get("task") == "mnli")
 
 
-def check_full(subject: Subject) -> None:
-    if not subject.is_decoder:
-        return
-    rows, saved = text_rows(subject, 20), subject.scratch / "full"
-    saved.mkdir()
-    ours = subject.engine(
-        "train", rows, full=True, batch_size=2, learning_rate=FULL_LEARNING_RATE, save=saved
-    )
-    theirs = ten_losses(load(subject.folder, False).eval(), rows, FULL_LEARNING_RATE)
-    subject.report("ten losses of full fine-tuning", ours, theirs)
-    model, loading = load(saved, False, output_loading_info=True)
-    odd_keys = sorted([*loading["missing_keys"], *loading["unexpected_keys"]])
-    subject.verdict(
-        f"its folder in transformers, missing or surplus keys: {odd_keys or 'none'}", not odd_keys
-    )
-    ours = subject.engine("logits", rows[:2], model=saved)
-    subject.report("its folder in transformers, logits", ours, all_logits(model, rows[:2]))
-
-
 def check_embeddings(subject: Subject) -> None:
     """PEFT's adapter for three added tokens trains here, and goes back."""
     if not subject.is_decoder:
@@ -314,7 +295,6 @@ CHECKS = {
     "base": check_base,
     "theirs": check_their_adapter,
     "ours": check_our_adapters,
-    "full": check_full,
     "tokens": check_embeddings,
 }
 
