@@ -44,7 +44,15 @@ CASES = [
     Case("gsm8k", "gsm8k/test.jsonl", 20, "gsm8k/train.jsonl", "HuggingFaceTB/SmolLM2-135M-Instruct"),
 ]
 
-load_model = cache(harness.load_model)
+
+@cache
+def load_model(name: str, batch_size: int) -> Any:
+    if "SmolLM2" not in name:
+        return harness.load_model(name, batch_size)
+    from transformers import PreTrainedTokenizerFast
+
+    # AutoTokenizer of transformers 5 drops this tokenizer.json's split of digits, which the model learnt by.
+    return harness.load_model(name, batch_size, tokenizer=PreTrainedTokenizerFast.from_pretrained(name))
 
 
 def reference(case: Case, data: Path, saved: Path) -> Any:
