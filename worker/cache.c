@@ -45,6 +45,7 @@ typedef struct {
     buffer dated; /* dated_entry, oldest first, as of the last scan */
     size_t next;  /* the first of those that has not been offered for eviction */
     int64_t rescan_ms;
+    bool jammed; /* the last scan found too little that could be evicted */
     checked_blob checked[MAX_CHECKED];
     size_t checked_total;
 } ledger;
@@ -175,9 +176,10 @@ bool cache_make_room(cache *self, uint64_t bytes) {
     bool small = BUFFER_COUNT(&known->dated, dated_entry) < SMALL_FOLDER_ENTRIES;
     bool fits = clock_now_ms() < known->rescan_ms &&
                 (small ? known->used_bytes + bytes <= capacity(self) : evict_until(self, bytes));
-    if (!fits) {
+    if (!fits && (small || !known->jammed || clock_now_ms() >= known->rescan_ms)) {
         scan(self);
         fits = evict_until(self, bytes);
+        known->jammed = !fits;
     }
     known->used_bytes += bytes;
     pthread_mutex_unlock(&known->lock);

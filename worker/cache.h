@@ -38,7 +38,8 @@ typedef enum {
 
 /* Counts as a use. A large blob is hashed once in a process, and again whenever its file changes. */
 cache_state cache_check(cache *self, const Drover__Blob *blob);
-/* Takes the caller's word for a blob that it has just downloaded and hashed. */
+/* Takes the caller's word for a blob that it has just moved, which is then no longer a running job's output.
+ */
 void cache_trust(cache *self, const Drover__Blob *blob);
 /* Forgets every check, as after a failure that a bad disk could explain. */
 void cache_distrust(cache *self);

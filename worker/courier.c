@@ -182,6 +182,11 @@ static drover_status finish(courier *self, const Drover__AttemptOutcome *outcome
     bool little = self->report.moved_bytes <= CARRIED_BYTES && count <= CARRIED_BLOBS;
     if (status == DROVER_OK)
         status = little ? read_listed(self, err) : transfer(self, blob_client_upload_all, err);
+    /* Or a long job in another slot would keep them all. A small one is too often that job's output as well.
+     */
+    for (size_t i = 0; i < count; i++)
+        if (BUFFER_ITEMS(&self->items, blob_item)[i].blob->size > CARRIED_BYTES)
+            cache_trust(self->blobs, BUFFER_ITEMS(&self->items, blob_item)[i].blob);
     if (outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__FAILED ||
         outcome->kind == DROVER__ATTEMPT_OUTCOME__KIND__REJECTED)
         cache_distrust(self->blobs);

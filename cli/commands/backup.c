@@ -15,10 +15,14 @@
 #include "coordinator/server/state_folder.h"
 #include "coordinator/store/snapshot.h"
 
+enum { MARK_BYTES = 256 };
+
 typedef struct {
     const char *folder;
     blob_store blobs;
+    const Drover__BackupReply *reply;
     const Drover__BundleGet *manifest;
+    size_t lost; /* blobs that neither the coordinator nor this folder has */
     uint64_t bytes, copied_bytes;
     bool has_keys;
 } backup;
@@ -35,15 +39,25 @@ static bool is_empty(const char *path) {
     return empty;
 }
 
-static drover_status open_folder(backup *b, int *lock_fd, drover_error *err) {
-    static const char MARK[] = "{\"format\": 1}\n";
-    char path[PATH_MAX];
+static drover_status check_mark(const backup *b, const char *path, const char *mark, drover_error *err) {
+    buffer found = {0};
+    drover_status status = file_read(path, MARK_BYTES, &found, err);
+    if (status == DROVER_OK && strcmp(buffer_text(&found), mark) != 0)
+        status = error_input(err, "%s is another cluster's backup; choose another folder", b->folder);
+    buffer_free(&found);
+    return status;
+}
+
+static drover_status open_folder(backup *b, const session *s, int *lock_fd, drover_error *err) {
+    char path[PATH_MAX], key[KEY_TEXT_BYTES], mark[MARK_BYTES];
+    key_to_text(&session_join(s)->server_key, key);
+    snprintf(mark, sizeof mark, "{\"format\": 1, \"server_key\": \"%s\"}\n", key);
     TRY(path_join(path, b->folder, STATE_FOLDER_BACKUP_MARK, err));
     if (!file_exists(path) && !is_empty(b->folder))
         return error_input(err, "%s is neither empty nor a backup on which no coordinator has started",
                            b->folder);
     TRY(file_make_folders(b->folder, err));
-    TRY(file_write(path, MARK, sizeof MARK - 1, 0666, err));
+    TRY(file_exists(path) ? check_mark(b, path, mark, err) : file_write(path, mark, strlen(mark), 0666, err));
     TRY(state_folder_lock(b->folder, lock_fd, err));
     TRY(path_join(path, b->folder, "blobs", err));
     return blob_store_open(&b->blobs, path, err);
@@ -84,7 +98,7 @@ static drover_status copy_secrets(backup *b, const session *s, const char *state
 
 static drover_status copy_state(backup *b, session *s, const Drover__BackupRequest *request, arena *memory,
                                 drover_error *err) {
-    const Drover__BackupReply *reply = SESSION_CALL(s, request, backup_reply, memory, err);
+    const Drover__BackupReply *reply = b->reply = SESSION_CALL(s, request, backup_reply, memory, err);
     if (!reply)
         return error_status(err);
     if (!reply->database || !reply->manifest)
@@ -104,13 +118,21 @@ static drover_status copy_state(backup *b, session *s, const Drover__BackupReque
 }
 
 /* What an earlier backup in this folder needed, and this one does not. */
-static drover_status prune(const backup *b, drover_error *err) {
+static drover_status prune(backup *b, drover_error *err) {
     text_table needed = {0};
     buffer listing = {0};
     drover_status status = blob_store_list(&b->blobs, &listing, err);
     for (size_t i = 0; i < b->manifest->n_blobs && status == DROVER_OK; i++)
         if (text_table_add(&needed, b->manifest->blobs[i]->hash.data, HASH_BYTES) == TABLE_NONE)
             status = error_memory(err);
+    /* This folder may have the last copy of one that the coordinator has lost. */
+    for (size_t i = 0; i < b->reply->n_lost && status == DROVER_OK; i++) {
+        char path[PATH_MAX];
+        hash256 hash = codec_blob_hash(b->reply->lost[i]);
+        b->lost += !file_exists(blob_store_path(&b->blobs, &hash, path));
+        if (text_table_add(&needed, &hash, HASH_BYTES) == TABLE_NONE)
+            status = error_memory(err);
+    }
     for (size_t i = 0; i < BUFFER_COUNT(&listing, blob_store_entry) && status == DROVER_OK; i++) {
         const blob_store_entry *entry = &BUFFER_ITEMS(&listing, blob_store_entry)[i];
         if (text_table_find(&needed, &entry->hash, HASH_BYTES) == TABLE_NONE)
@@ -122,6 +144,10 @@ static drover_status prune(const backup *b, drover_error *err) {
 }
 
 static drover_status report(const cli_args *args, const backup *b, drover_error *err) {
+    if (b->reply->n_lost > 0)
+        log_warning("the coordinator has lost %zu of the blobs that its runs need, and this backup lacks %zu "
+                    "of those",
+                    b->reply->n_lost, b->lost);
     if (args_has(args, "json"))
         return output_json(json_pack("{so sI sI sI sb}", "output", json_from_text(b->folder), "blobs",
                                      (json_int_t)b->manifest->n_blobs, "bytes", (json_int_t)b->bytes,
@@ -145,7 +171,7 @@ static drover_status back_up(const cli_args *args, session *s, arena *memory, dr
     Drover__BackupRequest request = DROVER__BACKUP_REQUEST__INIT;
     random_secret(&request.token, sizeof request.token);
     request.token |= 1;
-    drover_status status = open_folder(&b, &lock_fd, err);
+    drover_status status = open_folder(&b, s, &lock_fd, err);
     if (status == DROVER_OK) {
         status = copy_state(&b, s, &request, memory, err);
         drover_error ignored; /* The coordinator also ends a backup whose client has gone. */

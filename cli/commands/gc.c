@@ -79,7 +79,7 @@ static drover_status print_reply(const cli_args *args, const Drover__GcRequest *
         if (status_has_ended(run))
             output_printf(", %s %s ago", status_run_state(run->state),
                           text_from_duration(age_s > 0 ? age_s : 0, text));
-        output_printf("\n");
+        output_printf("%s\n", status_has_ended(run) ? "" : ", unfinished");
     }
     output_printf("%s %s in %" PRIu64 " blobs. Runs forgotten: %u; kept: %u.\n",
                   dry_run ? "Would free" : "Freed", text_from_bytes(reply->bytes_freed, text),
@@ -121,9 +121,10 @@ const cli_command cli_gc = {
     .name = "gc",
     .operands = "",
     .summary = "Free the blobs that no kept run needs",
-    .details = "Every run is kept unless an option says otherwise, and an unfinished one always is. Given\n"
-               "together, --keep, --older-than and --name forget only what each of them would.\n"
-               "A forgotten run can no longer be fetched, and its jobs leave the cache.",
+    .details =
+        "Every run is kept unless an option says otherwise, and only --forget takes an unfinished one.\n"
+        "Given together, --keep, --older-than and --name forget only what each of them would.\n"
+        "A forgotten run can no longer be fetched, and its jobs leave the cache.",
     .example = "drover gc --keep 10 --older-than 30d --join client.join",
     .options =
         (const cli_option[]){
@@ -132,7 +133,7 @@ const cli_command cli_gc = {
             {"keep", "N", "Forget all finished runs but the N that ended last"},
             {"older-than", "TIME", "Forget the runs that ended longer ago than this, such as 30d"},
             {"name", "NAME", "Forget the finished runs of this experiment; repeatable"},
-            {"forget", "RUN", "Forget this run; repeatable"},
+            {"forget", "RUN", "Forget this run, with --state even if it is unfinished; repeatable"},
             {"dry-run", NULL, "Say what would go, and delete nothing"},
             OPTION_JSON,
             {0}},

@@ -33,6 +33,8 @@ static drover_status drain(const cli_args *args, session *s, arena *memory, drov
         TRY(output_json(json_pack("{so si si}", "worker", json_from_text(request.worker), "workers",
                                   reply->workers, "running", reply->running),
                         err));
+    else if (reply->running == 0)
+        output_printf("%s is idle, and leaves now.\n", request.worker);
     else
         output_printf("%s takes no more jobs, and leaves when the %u that it is running %s ended.\n",
                       request.worker, reply->running, reply->running == 1 ? "has" : "have");

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 #define MAX_REPRIEVES 3
-/* How long commands that have succeeded nowhere wait for another worker to be free to try them. */
+/* How long reprieved commands wait for another worker to be free to try them. */
 #define DOUBT_MS 60000
 
 static void set_aside(core_state *core, core_worker *worker, const core_run *run, uint32_t job) {
@@ -66,6 +66,22 @@ static bool another_could_take(const core_state *core, const core_run *run, cons
     return false;
 }
 
+/* Whether another worker has room for such a job, or is at work on this run and so will soon come for one. */
+static bool another_is_at_hand(const core_state *core, const core_run *run, const core_queue *queue,
+                               const core_worker *own) {
+    for (size_t i = 0; i < core->workers.count; i++) {
+        const core_worker *other = worker_at(core, i);
+        if (other == own || worker_is_set_aside(core, other) || !worker_suits(other, &queue->needs))
+            continue;
+        if (worker_has_room(other, run, &queue->needs, 0))
+            return true;
+        for (const core_slot *slot = other->slots; slot < other->slots + other->slot_count; slot++)
+            if (slot->first && slot->first->run == run)
+                return true;
+    }
+    return false;
+}
+
 static void reprieve(core_state *core, core_run *run, uint64_t session, core_standing *standing,
                      bool proven) {
     while (standing->doubtful != NO_JOB) {
@@ -112,6 +128,7 @@ static bool weigh_earlier_failure(core_state *core, const core_attempt *attempt,
         job->record.rejections -= own->proven && !earlier->proven && earlier->streak >= CORE_STRIKES;
     } else if (job->reprieves > 0 && attempt->run->proven) {
         clear_worker(core, session, earlier);
+        attempt->run->doubt_until_ms = 0;
     } else if (job->reprieves > 0) {
         give_up_hope(core, attempt->run);
     }
@@ -132,13 +149,14 @@ static void take_failed_command(core_state *core, core_attempt *attempt, core_st
         standing->doubtful = index;
     }
     if (!counts || standing->streak < CORE_STRIKES || run->hopeless ||
-        !another_could_take(core, run, job->queue, worker->session, false))
+        !another_could_take(core, run, job->queue, worker->session, false) ||
+        (standing->proven && !another_is_at_hand(core, run, job->queue, worker)))
         return;
     set_aside(core, worker, run, index);
     for (uint32_t i = 0; i < worker->slot_count; i++)
         slot_revoke_leases_ahead(core, &worker->slots[i]);
     reprieve(core, run, worker->session, standing, false);
-    if (!run->proven && !run->doubt_until_ms)
+    if (!run->doubt_until_ms)
         run->doubt_until_ms = core->now_ms + DOUBT_MS;
 }
 

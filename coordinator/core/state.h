@@ -101,7 +101,7 @@ typedef struct {
 
     id_map standings;       /* by session */
     bool proven;            /* some worker is */
-    bool hopeless;          /* none is, and its commands seem to fail everywhere */
+    bool hopeless;          /* its commands seem to fail everywhere, until one succeeds */
     int64_t doubt_until_ms; /* when to stop waiting for another worker's word; 0 if it is not */
 } core_run;
 

@@ -46,18 +46,20 @@ void backup_free(service *self) {
     self->backup = NULL;
 }
 
-/* A blob that the coordinator itself has lost is left out. */
 static drover_status write_manifest(sealing *work, const buffer *hashes, drover_error *err) {
     const blob_store *blobs = work->task.options->blobs;
     arena *memory = &work->task.memory;
     Drover__BundleGet manifest = DROVER__BUNDLE_GET__INIT;
     manifest.blobs = ARENA_NEW(memory, Drover__Blob *, BUFFER_COUNT(hashes, hash256));
+    work->reply.lost = ARENA_NEW(memory, Drover__Blob *, BUFFER_COUNT(hashes, hash256));
     for (size_t i = 0; !memory->failed && i < BUFFER_COUNT(hashes, hash256); i++) {
         char path[PATH_MAX];
         struct stat info;
         const hash256 *hash = &BUFFER_ITEMS(hashes, hash256)[i];
         if (stat(blob_store_path(blobs, hash, path), &info) == 0)
             manifest.blobs[manifest.n_blobs++] = codec_new_blob(memory, hash, (uint64_t)info.st_size);
+        else
+            work->reply.lost[work->reply.n_lost++] = codec_new_blob(memory, hash, 0);
     }
     TRY(arena_status(memory, err));
     buffer bytes = {0};

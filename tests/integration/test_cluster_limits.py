@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from cluster import command_config
+from cluster import Gate, command_config
 from support import ROOT, drover
 from test_live import fetch, page_url
 
@@ -43,3 +43,14 @@ def test_slow_http_clients_do_not_shut_out_a_health_check(cluster):
         assert fetch(url, "healthz") == (200, "ok\n")
         slow[-1].sendall(f"GET /healthz?{urlsplit(url).query} HTTP/1.0\r\n\r\n".encode())
         assert b"200" in slow[-1].recv(100), "it answered only once the slow ones had timed out"
+
+
+def test_a_long_job_does_not_keep_other_slots_outputs_in_the_cache(cluster):
+    gate = Gate()
+    cluster.start().worker("a", "--allow-commands", "--slots", 2, "--cache-size", "2M")
+    cluster.submit(gate.config)
+    gate.starts(1)
+    script = "head -c 1000000 /dev/urandom > big"
+    config = command_config("sh", "-c", script, "{n}", parameters={"n": list(range(5))}, outputs=["big"])
+    cluster.call("wait", cluster.submit(config))
+    assert sum(path.stat().st_size for path in Path("a-cache/blobs").iterdir()) <= 2 << 20

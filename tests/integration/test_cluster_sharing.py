@@ -153,3 +153,12 @@ def test_a_drained_worker_finishes_takes_no_more_and_exits_even_across_a_restart
 )
 def test_bad_options_are_explained(args, message):
     assert message in drover(*args, "--join", "w", status=2).stderr
+
+
+@pytest.mark.parametrize(("slots", "seen"), [(1, "4,5"), (2, "")])
+def test_a_command_that_asks_for_no_gpu_sees_them_only_if_it_has_the_worker_to_itself(cluster, slots, seen):
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "4,5"}
+    cluster.start().worker("a", "--allow-commands", "--slots", slots, "--gpus", "4,5", env=environment)
+    cluster.call(
+        "wait", cluster.submit(command_config("sh", "-c", '[ "$CUDA_VISIBLE_DEVICES" = "$0" ]', seen))
+    )

@@ -156,6 +156,8 @@ def test_gc_works_on_a_stopped_cluster_and_on_the_state_of_drover_run(cluster):
         assert json.loads(drover("gc", "--state", folder, "--keep", 0, "--json").stdout)["bytes_freed"] >= MIB
         assert not Path(blobs, digest).exists()
     assert run_ids(cluster.start()) == [unfinished]
+    cluster.coordinator.end()
+    assert ", unfinished" in drover("gc", "--state", "state", "--forget", unfinished).stdout
     assert "not a state folder" in drover("gc", "--state", ".", status=2).stderr
 
 
@@ -241,3 +243,17 @@ def test_a_backup_into_an_earlier_one_copies_what_is_new_and_never_overwrites_a_
         assert run_ids(restored.start()) == [2]
     for folder in ("copy", "state"):
         assert "neither empty nor a backup" in cluster.call("backup", "--output", folder, status=2).stderr
+
+
+def test_a_backup_keeps_what_the_coordinator_has_lost_and_is_not_replaced_by_another_clusters(cluster):
+    config, digest = checksum_config(0, 100)
+    cluster.start().submit(config)
+    cluster.call("backup", "--output", "copy")
+    (cluster.state / "blobs" / digest).unlink()
+    assert "this backup lacks 0" in cluster.call("backup", "--output", "copy").stderr
+    assert Path("copy/blobs", digest).exists()
+    assert "this backup lacks 1" in cluster.call("backup", "--output", "new").stderr
+    before = contents("copy")
+    with Cluster("other") as other:
+        assert "another cluster's" in other.start().call("backup", "--output", "copy", status=2).stderr
+    assert contents("copy") == before

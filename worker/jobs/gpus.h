@@ -5,7 +5,7 @@
 #include "worker/jobs/job.h"
 
 /* The value for its CUDA_VISIBLE_DEVICES, which is empty if it asked for none. NULL on a worker without
- * --gpus, which leaves the variable alone. */
+ * --gpus, or for a job that asked for none on a worker of one slot, which leaves the variable alone. */
 const char *job_gpus(const job_context *job);
 
 #endif

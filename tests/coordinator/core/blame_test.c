@@ -67,6 +67,27 @@ TEST(a_failure_on_a_worker_that_has_never_succeeded_is_tried_on_one_that_has) {
     EXPECT(tick(), "1 over");
 }
 
+TEST_LOOP(failures_do_not_wait_for_ever_for_a_worker_that_is_busy_with_another_run, 2) {
+    join_with('b', (core_offer){.commands = true});
+    RUN(1, PLAIN);
+    tick();
+    join_with('a', (core_offer){.commands = true});
+    add_alike(2, (core_job_spec){.needs.commands = true}, 5);
+    int waited_s = 0;
+    for (core_attempt_view attempt; !strstr(tick(), "2 over") && waited_s < 300;) {
+        if (!core_view_slot(traced_core(), 'a', 0, &attempt)) {
+            pass_time(1000, "ab");
+            waited_s++;
+        } else if (_i == 0 && attempt.job == 0) {
+            succeed('a', attempt.id);
+        } else {
+            outcome('a', attempt.id, CORE_END_REJECTED);
+        }
+    }
+    /* Not at all if this worker has shown that it can run them. */
+    ck_assert_int_eq(waited_s, _i == 0 ? 0 : 60);
+}
+
 TEST(a_command_is_tried_as_often_as_its_retries_allow) {
     join_with('a', (core_offer){.commands = true});
     RUN(1, {.needs = {.commands = true, .retries = 2}});
