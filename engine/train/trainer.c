@@ -22,8 +22,6 @@ static drover_status check_options(const drover_model *model, const drover_train
     for (size_t i = 0; i < ARRAY_COUNT(settings); i++)
         if (!isfinite(settings[i]) || settings[i] < 0)
             return error_input(err, "the learning rate, weight decay and gradient norm must be 0 or more");
-    if (options->task == DROVER_TASK_DPO && !(isfinite(options->beta) && options->beta > 0))
-        return error_input(err, "DPO's beta must be above 0");
     if (!objective_for(options->task))
         return error_input(err, "there is no task %d", (int)options->task);
     return objective_for(options->task)->check_model(model, err);
@@ -37,7 +35,7 @@ drover_status drover_trainer_create(drover_model *model, const drover_train_opti
     drover_trainer *made = malloc(sizeof *made);
     if (!made)
         return error_memory(err);
-    *made = (drover_trainer){model, *options, .objective = objective_for(options->task)};
+    *made = (drover_trainer){model, *options, .objective = objective_for(options->task), .beta = 0.1};
     made->micro_batch_gradient = pages_alloc((set->count + OBJECTIVE_SUMS) * sizeof(float));
     if (!optimizer_init(&made->optimizer, set) || !made->micro_batch_gradient) {
         drover_trainer_free(made);
@@ -57,6 +55,17 @@ void drover_trainer_free(drover_trainer *trainer) {
 
 void drover_trainer_set_targets(drover_trainer *trainer, const float *values, size_t rows) {
     trainer->targets = (objective_targets){values, rows};
+}
+
+drover_status drover_trainer_set_beta(drover_trainer *trainer, double beta, drover_error *err) {
+    if (!isfinite(beta) || beta <= 0)
+        return error_input(err, "DPO's beta must be above 0");
+    trainer->beta = beta;
+    return DROVER_OK;
+}
+
+drover_rewards drover_trainer_rewards(const drover_trainer *trainer) {
+    return trainer->rewards;
 }
 
 size_t drover_trainer_parameter_count(const drover_trainer *trainer) {
@@ -129,11 +138,8 @@ drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_tar
     double targets = update_targets ? (double)update_targets : INFINITY;
     *report = (drover_update_report){.step = step,
                                      .loss = trainer->pending_loss / targets,
-                                     .learning_rate = drover_learning_rate(&trainer->options, step),
-                                     .chosen_reward = sums[OBJECTIVE_CHOSEN_REWARD] / targets,
-                                     .rejected_reward = sums[OBJECTIVE_REJECTED_REWARD] / targets,
-                                     .accuracy = sums[OBJECTIVE_CORRECT] / targets};
-    report->margin = report->chosen_reward - report->rejected_reward;
+                                     .learning_rate = drover_learning_rate(&trainer->options, step)};
+    trainer->rewards = (drover_rewards){sums[OBJECTIVE_CHOSEN_REWARD] / targets, sums[OBJECTIVE_REJECTED_REWARD] / targets, sums[OBJECTIVE_CORRECT] / targets};
     optimizer_args args = {report->learning_rate, trainer->options.weight_decay,
                            trainer->options.max_grad_norm, 1,
                            .skip = update_targets == 0 || !isfinite(report->loss)};

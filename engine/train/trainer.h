@@ -10,6 +10,8 @@ struct drover_trainer {
     drover_train_options options;
     const objective *objective;
     objective_targets targets;
+    double beta;
+    drover_rewards rewards;
     optimizer optimizer; /* its gradient is the sum of this update's so far */
     double pending_loss;
     bool pending; /* if not, that gradient is zeros */

@@ -86,11 +86,11 @@ static drover_status start_trainer(bench *b, drover_error *err) {
                                     .learning_rate = json_get_double(b->job, "learning_rate", 0),
                                     .schedule = DROVER_SCHEDULE_CONSTANT,
                                     .total_steps = UINT32_MAX,
-                                    .max_grad_norm = 1,
-                                    .beta = beta};
+                                    .max_grad_norm = 1};
     TRY(drover_trainer_create(b->model, &options, &b->trainer, err));
     if (options.task != DROVER_TASK_DPO)
         return DROVER_OK;
+    TRY(drover_trainer_set_beta(b->trainer, beta, err));
     float *reference = ARENA_NEW(&b->memory, float, 2 * b->row_count);
     TRY(arena_status(&b->memory, err));
     drover_trainer_set_targets(b->trainer, reference, b->row_count);

@@ -38,7 +38,6 @@ typedef struct {
     uint64_t warmup_steps; /* if not 0, the first update has a learning rate of 0 */
     double weight_decay;   /* never applied to a bias */
     double max_grad_norm;  /* 0 turns clipping off */
-    double beta;           /* DPO's; above 0 */
 } drover_train_options;
 
 typedef struct {
@@ -46,8 +45,6 @@ typedef struct {
     double loss;   /* the mean over the update's targets, taken before it */
     double learning_rate;
     double grad_norm; /* before clipping */
-    /* DPO: means over the update's pairs, as in drover_preference. Otherwise 0. */
-    double chosen_reward, rejected_reward, margin, accuracy;
 } drover_update_report;
 
 drover_status drover_trainer_create(drover_model *model, const drover_train_options *options,
@@ -58,6 +55,17 @@ void drover_trainer_free(drover_trainer *trainer);
  * its row there. Borrowed until the next call. Multi-label values are from 0 to 1. For DPO they
  * are [rows, 2]: what drover_eval_pairs gave with the reference model. */
 void drover_trainer_set_targets(drover_trainer *trainer, const float *values, size_t rows);
+
+/* DPO's beta, which is 0.1 until this is called. */
+drover_status drover_trainer_set_beta(drover_trainer *trainer, double beta, drover_error *err);
+
+typedef struct {
+    double chosen, rejected; /* as in drover_preference */
+    double accuracy;         /* the share of pairs whose chosen row has the higher */
+} drover_rewards;
+
+/* Means over the pairs of the last update. Zeros but under DPO. */
+drover_rewards drover_trainer_rewards(const drover_trainer *trainer);
 
 /* The targets that a loss is averaged over: graded tokens, or rows for a head and for DPO. */
 uint64_t drover_count_targets(drover_task task, const drover_example *rows, size_t count);

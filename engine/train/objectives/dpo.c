@@ -38,7 +38,7 @@ static void weigh(void *user, const float *token_losses, float *slopes) {
                 score -= *token_losses++;
             scores[half] = (float)score;
         }
-        double beta = pass->options->beta;
+        double beta = pass->beta;
         drover_preference result =
             drover_preference_of(beta, scores, pass->targets.values + 2 * (size_t)rows->example->label);
         job->losses[pair] = (float)result.loss;

@@ -43,10 +43,11 @@ static float *scores_of(drover_model *model, const drover_example *pairs, size_t
     return scores;
 }
 
-static drover_train_options dpo_options(void) {
-    drover_train_options options = reference_options(DROVER_TASK_DPO);
-    options.beta = 0.2;
-    return options;
+#define BETA 0.2
+
+static drover_trainer *with_beta(drover_trainer *trainer) {
+    ASSERT_OK(drover_trainer_set_beta(trainer, BETA, &test_err));
+    return trainer;
 }
 
 static const char *const cases[][2] = {{"gpt2", "causal_lm"},
@@ -61,10 +62,10 @@ TEST_LOOP(ten_steps_have_trls_losses_norms_and_rewards, ARRAY_COUNT(cases)) {
     drover_model *model =
         full ? drover_full_model_get(open_full(family, DROVER_PRECISION_FP32, (drover_full_config){0}))
              : open_model(family);
-    drover_train_options options = dpo_options();
+    drover_train_options options = reference_options(DROVER_TASK_DPO);
     options.learning_rate /= full ? 10 : 1;
     drover_trainer *trainer =
-        new_trainer(model, full ? NULL : reference_adapter(model, family, kind), options);
+        with_beta(new_trainer(model, full ? NULL : reference_adapter(model, family, kind), options));
     const drover_example *pairs = reference_pairs(family);
     const float *reference = scores_of(model, pairs, ROWS);
     drover_trainer_set_targets(trainer, reference, ROWS);
@@ -75,19 +76,20 @@ TEST_LOOP(ten_steps_have_trls_losses_norms_and_rewards, ARRAY_COUNT(cases)) {
         const float *scores = scores_of(model, pairs, ROWS);
         for (size_t i = 0; i < ROWS; i++)
             held_out_loss +=
-                drover_preference_of(options.beta, scores + 2 * i, reference + 2 * i).loss / ROWS;
+                drover_preference_of(BETA, scores + 2 * i, reference + 2 * i).loss / ROWS;
         drover_update_report report;
         ASSERT_OK(drover_trainer_step(trainer, pairs, ROWS, 2, &report, &test_err));
         ck_assert_double_eq_tol(report.loss, held_out_loss, 1e-7);
         ck_assert_double_eq_tol(report.loss, wanted[0], 1e-4 * wanted[0]);
         ck_assert_double_eq_tol(report.grad_norm, wanted[1], 1e-4 * wanted[1]);
-        ck_assert_double_eq_tol(report.chosen_reward, wanted[2], 1e-4);
-        ck_assert_double_eq_tol(report.rejected_reward, wanted[3], 1e-4);
-        ck_assert_double_eq_tol(report.margin, wanted[4], 1e-4);
+        drover_rewards rewards = drover_trainer_rewards(trainer);
+        ck_assert_double_eq_tol(rewards.chosen, wanted[2], 1e-4);
+        ck_assert_double_eq_tol(rewards.rejected, wanted[3], 1e-4);
+        ck_assert_double_eq_tol(rewards.chosen - rewards.rejected, wanted[4], 1e-4);
         if (step < 2) /* nothing has changed yet: the first update has a learning rate of 0 */
-            ck_assert(report.margin == 0 && report.accuracy == 0);
+            ck_assert(rewards.chosen == rewards.rejected && rewards.accuracy == 0);
         else
-            ck_assert_double_eq_tol(report.accuracy, wanted[5], 1e-6);
+            ck_assert_double_eq_tol(rewards.accuracy, wanted[5], 1e-6);
     }
 }
 
@@ -108,7 +110,7 @@ TEST_LOOP(a_shared_prompt_gives_the_gradient_of_two_rows, 3) {
         trainer, &(drover_example){pair.tokens + 170, 23, .graded = pair.graded + 170}, 1, 1, NULL);
     for (size_t i = 0; i < count; i++)
         wanted[i] = 0.1F * (wanted[i] - rejected[i]);
-    trainer = new_trainer(model, adapter, dpo_options());
+    trainer = with_beta(new_trainer(model, adapter, reference_options(DROVER_TASK_DPO)));
     drover_trainer_set_targets(trainer, scores_of(model, &pair, 1), 1);
     ASSERT_CLOSE(gradient_of(trainer, &pair, 1, 1, NULL), wanted, count, 1e-5);
 }
@@ -122,7 +124,7 @@ TEST(threads_change_no_byte_of_a_gradient_or_its_rewards) {
                                         (drover_context_options){.threads = 1 + 4 * i});
         const float *reference = scores_of(model, pairs, ROWS);
         drover_trainer *trainer =
-            new_trainer(model, reference_adapter(model, "llama", "causal_lm"), dpo_options());
+            with_beta(new_trainer(model, reference_adapter(model, "llama", "causal_lm"), reference_options(DROVER_TASK_DPO)));
         drover_trainer_set_targets(trainer, reference, ROWS);
         gradients[i] = gradient_of(trainer, pairs, ROWS, 1, NULL);
         count = drover_trainer_parameter_count(trainer);
@@ -140,7 +142,7 @@ TEST(a_wide_margin_does_not_overflow) {
 TEST(what_is_not_a_pair_is_refused) {
     drover_model *model = open_model("gpt2");
     drover_adapter *adapter = new_adapter(model, "{}", 0);
-    drover_trainer *trainer = new_trainer(model, adapter, dpo_options());
+    drover_trainer *trainer = with_beta(new_trainer(model, adapter, reference_options(DROVER_TASK_DPO)));
     drover_example prompt = random_row(0, 500), reply = random_row(1, 13), plain = random_row(0, 9);
     drover_example fits = pair_of(&prompt, 500, reply.tokens, 12, reply.tokens + 1, 12);
     drover_example too_long = pair_of(&prompt, 500, reply.tokens, 12, reply.tokens, 13);
@@ -156,7 +158,6 @@ TEST(what_is_not_a_pair_is_refused) {
                  "the chosen row has no graded token");
     ASSERT_ERROR(drover_trainer_step(trainer, &plain, 1, 1, &report, &test_err), DROVER_ERROR_INPUT,
                  "second_start");
-    drover_train_options options = reference_options(DROVER_TASK_DPO);
-    ASSERT_ERROR(drover_trainer_create(model, &options, &trainer, &test_err), DROVER_ERROR_INPUT,
+    ASSERT_ERROR(drover_trainer_set_beta(trainer, 0, &test_err), DROVER_ERROR_INPUT,
                  "beta must be above 0");
 }

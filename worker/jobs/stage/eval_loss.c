@@ -8,7 +8,7 @@ enum { PIECE_TOKENS = 1024 };
 
 typedef struct {
     double loss, targets;
-    stage_rewards rewards;
+    drover_rewards rewards;
 } totals;
 
 /* Overwrites the logits. The engine's log_softmax has the same bytes on every machine, as libm has not. */
@@ -65,7 +65,7 @@ static drover_status add_by_pairs(const stage_setup *stage, const drover_example
     return stage_preference_evaluate(stage, rows, count, &sum->loss, &sum->rewards, err);
 }
 
-drover_status stage_eval_loss(const stage_setup *stage, double *loss, stage_rewards *rewards,
+drover_status stage_eval_loss(const stage_setup *stage, double *loss, drover_rewards *rewards,
                               drover_error *err) {
     const stage_rows *rows = &stage->eval_rows;
     bool by_head = stage_task(stage->spec->task) != DROVER_TASK_CAUSAL_LM;
@@ -80,7 +80,7 @@ drover_status stage_eval_loss(const stage_setup *stage, double *loss, stage_rewa
                                      : add_by_tokens)(stage, rows->items + start, end - start, &sum, err));
     }
     *loss = sum.loss / sum.targets;
-    *rewards = (stage_rewards){sum.rewards.chosen / sum.targets, sum.rewards.rejected / sum.targets,
+    *rewards = (drover_rewards){sum.rewards.chosen / sum.targets, sum.rewards.rejected / sum.targets,
                                sum.rewards.accuracy / sum.targets};
     return DROVER_OK;
 }

@@ -6,7 +6,7 @@
 
 /* The training loss's mean, without dropout, summed in the rows' order. DROVER_ERROR_INTERRUPTED if the job
  * is stopped on the way. */
-drover_status stage_eval_loss(const stage_setup *stage, double *loss, stage_rewards *rewards,
+drover_status stage_eval_loss(const stage_setup *stage, double *loss, drover_rewards *rewards,
                               drover_error *err);
 
 #endif

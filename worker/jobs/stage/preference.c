@@ -71,7 +71,7 @@ drover_status stage_preference_pair_up(stage_setup *stage, stage_rows *rows, dro
 }
 
 drover_status stage_preference_evaluate(const stage_setup *stage, const drover_example *pairs, size_t count,
-                                        double *loss, stage_rewards *sums, drover_error *err) {
+                                        double *loss, drover_rewards *sums, drover_error *err) {
     float *scores = calloc(count, 2 * sizeof *scores);
     drover_status status =
         scores ? drover_eval_pairs(stage->model, pairs, count, scores, err) : error_memory(err);
@@ -87,7 +87,7 @@ drover_status stage_preference_evaluate(const stage_setup *stage, const drover_e
     return status;
 }
 
-void stage_preference_append(buffer *line, const char *prefix, const stage_rewards *rewards) {
+void stage_preference_append(buffer *line, const char *prefix, const drover_rewards *rewards) {
     static const char *const NAMES[] = {"chosen", "rejected", "margin", "accuracy"};
     const double values[] = {rewards->chosen, rewards->rejected, rewards->chosen - rewards->rejected,
                              rewards->accuracy};

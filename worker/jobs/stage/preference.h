@@ -5,20 +5,14 @@
 
 #include "worker/jobs/stage/setup.h"
 
-/* A reply's reward is beta * (its log-likelihood - the reference's). */
-typedef struct {
-    double chosen, rejected;
-    double accuracy; /* Of pairs: the chosen reply has the higher reward. */
-} stage_rewards;
-
 /* Joins each two rows into the engine's pair, whose targets are the reference's scores. */
 drover_status stage_preference_pair_up(stage_setup *stage, stage_rows *rows, drover_error *err);
 
 /* Adds the loss of these held-out pairs to `*loss`, and their rewards to `sums`. */
 drover_status stage_preference_evaluate(const stage_setup *stage, const drover_example *pairs, size_t count,
-                                        double *loss, stage_rewards *sums, drover_error *err);
+                                        double *loss, drover_rewards *sums, drover_error *err);
 
 /* Appends them to a metric line, under keys that start with `prefix`. */
-void stage_preference_append(buffer *line, const char *prefix, const stage_rewards *rewards);
+void stage_preference_append(buffer *line, const char *prefix, const drover_rewards *rewards);
 
 #endif

@@ -171,9 +171,10 @@ static drover_status start_trainer(stage_setup *stage, drover_error *err) {
                                           .total_steps = spec->steps,
                                           .warmup_steps = spec->warmup_steps,
                                           .weight_decay = spec->weight_decay,
-                                          .max_grad_norm = spec->max_grad_norm,
-                                          .beta = spec->preference ? spec->preference->beta : 0};
+                                          .max_grad_norm = spec->max_grad_norm};
     TRY(drover_trainer_create(stage->model, &options, &stage->trainer, err));
+    if (spec->preference)
+        TRY(drover_trainer_set_beta(stage->trainer, spec->preference->beta, err));
     if (stage->rows.targets)
         drover_trainer_set_targets(stage->trainer, stage->rows.targets, stage->rows.count);
     stage->parameter_bytes = drover_trainer_parameter_count(stage->trainer) * sizeof(float);

@@ -29,7 +29,7 @@ typedef struct {
     stage_team_report team;
     double reader_s, batch_s;
     double eval_loss; /* NaN if there was no evaluation. */
-    stage_rewards eval_rewards;
+    drover_rewards eval_rewards;
 } update;
 
 static uint64_t steps_done(const training *t) {
@@ -99,10 +99,9 @@ static drover_status add_line(const training *t, const update *u, drover_error *
     append_count(&line, "targets", batches->targets);
     if (!isnan(u->eval_loss))
         append_real(&line, "eval_loss", u->eval_loss);
+    drover_rewards rewards = drover_trainer_rewards(t->stage->trainer);
     if (t->stage->spec->preference)
-        stage_preference_append(
-            &line, "",
-            &(stage_rewards){u->report.chosen_reward, u->report.rejected_reward, u->report.accuracy});
+        stage_preference_append(&line, "", &rewards);
     if (t->stage->spec->preference && !isnan(u->eval_loss))
         stage_preference_append(&line, "eval_", &u->eval_rewards);
     if (job_spec(t->stage->job)->max_helpers) {
@@ -234,7 +233,7 @@ static drover_status train_to_a_rung(training *t, drover_error *err) {
         return job_pause(t->stage->job, steps_done(t), INFINITY, NULL, err);
     }
     TRY(status);
-    TRY(stage_eval_loss(t->stage, &loss, &(stage_rewards){0}, err));
+    TRY(stage_eval_loss(t->stage, &loss, &(drover_rewards){0}, err));
     file_writer state;
     TRY(stage_checkpoint_write(&t->history, t->stage, &state, err));
     return job_pause(t->stage->job, steps_done(t), loss, &state, err);
