@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/prepare/usage.h"
 #include "common/text.h"
 
 #define RECORD_NAME ".drover-outputs.json"
@@ -103,6 +104,8 @@ static bool is_file(const output_folder *out, const char *name, const char *othe
            stat(other_path, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+/* Equal bytes tell which adapter was read, but not where many files have them: a command's output, or the
+ * base's tokenizer in each adapter. */
 void outputs_keep(output_folder *out, const char *input_path, const char *hash_text) {
     const char *name;
     json_t *hash;
@@ -110,7 +113,7 @@ void outputs_keep(output_folder *out, const char *input_path, const char *hash_t
         if (!json_is_string(hash) || strcmp(json_string_value(hash), hash_text) != 0 ||
             json_object_get(out->written, name))
             continue;
-        if (!is_of_a_command(name))
+        if (!is_of_a_command(name) && !usage_is_side_file(path_name(name)))
             keep_subfolder(out, name);
         else if (is_file(out, name, input_path))
             json_object_set(out->written, name, hash);

@@ -87,7 +87,7 @@ static void write_dataset(writer *w, const char *key, const char *option, const 
     if (labelled) {
         write_option(w, "text", "text");
         write_option(w, "text_pair", "text-pair");
-        write_option(w, "label", "label");
+        write_option(w, "label", "label-column");
     }
     buffer_append_text(&w->text, "}, ");
 }
@@ -113,8 +113,8 @@ static drover_status write_tasks(writer *w, drover_error *err) {
     }
     buffer_append_text(&w->text, "], ");
     if (!any_labelled &&
-        (args_has(w->args, "text") || args_has(w->args, "text-pair") || args_has(w->args, "label")))
-        return error_input(err, "--text, --text-pair and --label are for --tasks classify or regress");
+        (args_has(w->args, "text") || args_has(w->args, "text-pair") || args_has(w->args, "label-column")))
+        return error_input(err, "--text, --text-pair and --label-column are for --tasks classify or regress");
     return DROVER_OK;
 }
 
@@ -208,7 +208,7 @@ const cli_command cli_eval = {
             {"max-length", "N", "The most tokens that the model reads at once (default: its positions)"},
             {"text", "TEMPLATE", "For classify and regress: a row's text, as in '{title}: {body}'"},
             {"text-pair", "TEMPLATE", "For classify and regress: its second text"},
-            {"label", "COLUMN", "For classify and regress: its label or score"},
+            {"label-column", "COLUMN", "For classify and regress: its label or score"},
             {"include-path", "DIR", "A folder of task files, whose names --tasks may use; repeatable"},
             {"list", NULL, "List the shipped tasks, or those of --include-path with any reason for refusal"},
             {"output", "DIR", "Where results go (default: runs/eval-MODEL)"},

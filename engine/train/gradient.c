@@ -67,8 +67,8 @@ static drover_status run_pass(micro_batch *m, const drover_example *examples, si
     drover_example *halves = step_alloc(ctx, 2 * count, sizeof *halves);
     for (size_t i = 0; rows && halves && i < count; i++)
         kept += rows_of(trainer, &examples[i], halves + kept, rows + kept);
-    objective_pass pass = {trainer->model, trainer->beta, rows, .targets = trainer->targets, m->weight,
-                           m->sums};
+    objective_pass pass = {trainer->model, trainer->beta, rows, .targets = trainer->targets,
+                           m->weight,      m->sums};
     if (kept > 0 && batch_lay_out(ctx, rows, kept, &pass.batch)) {
         pass.batch.dropout_keys = dropout_keys(m, rows, &pass.batch);
         trainer->objective->loss(&pass, losses);

@@ -139,7 +139,9 @@ drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_tar
     *report = (drover_update_report){.step = step,
                                      .loss = trainer->pending_loss / targets,
                                      .learning_rate = drover_learning_rate(&trainer->options, step)};
-    trainer->rewards = (drover_rewards){sums[OBJECTIVE_CHOSEN_REWARD] / targets, sums[OBJECTIVE_REJECTED_REWARD] / targets, sums[OBJECTIVE_CORRECT] / targets};
+    trainer->rewards =
+        (drover_rewards){sums[OBJECTIVE_CHOSEN_REWARD] / targets, sums[OBJECTIVE_REJECTED_REWARD] / targets,
+                         sums[OBJECTIVE_CORRECT] / targets};
     optimizer_args args = {report->learning_rate, trainer->options.weight_decay,
                            trainer->options.max_grad_norm, 1,
                            .skip = update_targets == 0 || !isfinite(report->loss)};

@@ -106,7 +106,13 @@ def test_an_old_unfinished_run_ends_as_its_own_build_would_end_it(cluster, fixtu
     cluster.start().worker("a")
     found, expected = cluster.finish(2), summary("expected")
     for path in Path("expected").glob("*/*/*"):
-        assert Path("out", path.relative_to("expected")).read_bytes() == path.read_bytes(), path
+        new = Path("out", path.relative_to("expected"))
+        if path.parts[1] == "evaluation":  # A reply's line has gained "terms".
+            assert [
+                {k: v for k, v in line.items() if k != "terms"} for line in read_jsonl(new)
+            ] == read_jsonl(path)
+        else:
+            assert new.read_bytes() == path.read_bytes(), path
     for key in ["validation", "comparisons", "forgetting", "samples"]:
         for entry, wanted in zip(found[key], expected[key], strict=True):
             assert {name: entry[name] for name in wanted} == wanted

@@ -59,7 +59,7 @@ def test_an_adapter_changes_the_scores_and_the_runs_compare():
 def test_a_classifier_is_scored_on_labelled_rows():
     rows = mnli_rows(12)
     data = write_jsonl("dev.jsonl", rows)
-    columns = ["--text", "{premise}", "--text-pair", "{hypothesis}", "--label", "label"]
+    columns = ["--text", "{premise}", "--text-pair", "{hypothesis}", "--label-column", "label"]
     evaluate("--tasks", "classify", "--dataset", data, *columns, "--output", "out", model=BART)
     (entry,) = summary()["evaluation"]
     lines = read_jsonl(f"out/{entry['samples']}")
@@ -98,7 +98,7 @@ def test_one_list_of_targets_serves_both_kinds_of_task():
         (["--tasks", "piqa,boolq", "--dataset", "x.jsonl"], "must start with one of --tasks"),
         (["--tasks", "piqa", "--dataset", "x.jsonl"], "x.jsonl"),
         (["--tasks", "piqa", "--limit", "0"], "limit must be at least 1"),
-        (["--tasks", "piqa", "--label", "y"], "are for --tasks classify or regress"),
+        (["--tasks", "piqa", "--label-column", "y"], "are for --tasks classify or regress"),
         (["--tasks", "classify"], "needs a dataset"),
         (["--tasks", "nowhere.YAML"], "nowhere.YAML: No such file"),
     ],

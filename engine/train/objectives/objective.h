@@ -24,7 +24,7 @@ _Static_assert((int)OBJECTIVE_SUMS <= (int)PARAMETER_SET_SPARE,
 /* One forward pass, of whole rows. */
 typedef struct {
     const drover_model *model;
-    double beta; /* DPO's */
+    double beta;           /* DPO's */
     const batch_row *rows; /* two for each pair */
     model_batch batch;
     objective_targets targets;

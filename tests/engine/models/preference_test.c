@@ -75,8 +75,7 @@ TEST_LOOP(ten_steps_have_trls_losses_norms_and_rewards, ARRAY_COUNT(cases)) {
         double held_out_loss = 0;
         const float *scores = scores_of(model, pairs, ROWS);
         for (size_t i = 0; i < ROWS; i++)
-            held_out_loss +=
-                drover_preference_of(BETA, scores + 2 * i, reference + 2 * i).loss / ROWS;
+            held_out_loss += drover_preference_of(BETA, scores + 2 * i, reference + 2 * i).loss / ROWS;
         drover_update_report report;
         ASSERT_OK(drover_trainer_step(trainer, pairs, ROWS, 2, &report, &test_err));
         ck_assert_double_eq_tol(report.loss, held_out_loss, 1e-7);
@@ -123,8 +122,8 @@ TEST(threads_change_no_byte_of_a_gradient_or_its_rewards) {
         drover_model *model = open_with(fixture("llama"), DROVER_PRECISION_FP32,
                                         (drover_context_options){.threads = 1 + 4 * i});
         const float *reference = scores_of(model, pairs, ROWS);
-        drover_trainer *trainer =
-            with_beta(new_trainer(model, reference_adapter(model, "llama", "causal_lm"), reference_options(DROVER_TASK_DPO)));
+        drover_trainer *trainer = with_beta(new_trainer(model, reference_adapter(model, "llama", "causal_lm"),
+                                                        reference_options(DROVER_TASK_DPO)));
         drover_trainer_set_targets(trainer, reference, ROWS);
         gradients[i] = gradient_of(trainer, pairs, ROWS, 1, NULL);
         count = drover_trainer_parameter_count(trainer);
@@ -158,6 +157,5 @@ TEST(what_is_not_a_pair_is_refused) {
                  "the chosen row has no graded token");
     ASSERT_ERROR(drover_trainer_step(trainer, &plain, 1, 1, &report, &test_err), DROVER_ERROR_INPUT,
                  "second_start");
-    ASSERT_ERROR(drover_trainer_set_beta(trainer, 0, &test_err), DROVER_ERROR_INPUT,
-                 "beta must be above 0");
+    ASSERT_ERROR(drover_trainer_set_beta(trainer, 0, &test_err), DROVER_ERROR_INPUT, "beta must be above 0");
 }

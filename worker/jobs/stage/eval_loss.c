@@ -81,6 +81,6 @@ drover_status stage_eval_loss(const stage_setup *stage, double *loss, drover_rew
     }
     *loss = sum.loss / sum.targets;
     *rewards = (drover_rewards){sum.rewards.chosen / sum.targets, sum.rewards.rejected / sum.targets,
-                               sum.rewards.accuracy / sum.targets};
+                                sum.rewards.accuracy / sum.targets};
     return DROVER_OK;
 }
