@@ -40,8 +40,8 @@ install(FILES LICENSE TYPE DOC RENAME copyright)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The Drover developers")
-set(CPACK_PACKAGE_DESCRIPTION "A job orchestrator and a CPU engine: precision sweeps, staged LoRA fine-tuning and
-MNLI validation, on one machine or a cluster. Includes the engine as a C library.")
+set(CPACK_PACKAGE_DESCRIPTION "A job orchestrator and a CPU engine: staged fine-tuning, benchmarks and
+timing sweeps, on one machine or a cluster. Includes the engine as a C library.")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)

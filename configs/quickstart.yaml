@@ -1,4 +1,4 @@
-# All three kinds of job on distilgpt2. The data is a toy, model-labelled sample: see samples/README.md.
+# A sweep, two stages and a validation on distilgpt2. The data is a toy, model-labelled sample: see samples/README.md.
 experiment:
   base_model: distilbert/distilgpt2
 

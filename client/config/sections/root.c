@@ -24,7 +24,7 @@ static const config_section experiment_section = SECTION(
 static const config_section root_section = SECTION(
     {FIELD(experiment, KEY_SECTION, "What all the work shares."), .section = &experiment_section},
     {RENAMED("precision_sweep", sweep, KEY_SECTION, "Times workloads across precisions; lists are crossed."), .section = &config_sweep_section, .flags = KEY_OPTIONAL},
-    {RENAMED("progressive_stages", stages, KEY_LIST, "LoRA stages, each starting from the one before."), OF(KEY_SECTION, .section = &config_stage_section, .help = "a stage")},
+    {RENAMED("progressive_stages", stages, KEY_LIST, "Fine-tuning stages, each starting from the one before."), OF(KEY_SECTION, .section = &config_stage_section, .help = "a stage")},
     {RENAMED("mnli_validation", validation, KEY_SECTION, "Scores models on MNLI."), .section = &config_validation_section, .flags = KEY_OPTIONAL},
     {FIELD(evaluation, KEY_SECTION, "Scores models on benchmarks and on labelled rows."), .section = &config_evaluation_section, .flags = KEY_OPTIONAL | KEY_MAY_LEND},
     {FIELD(search, KEY_SECTION, "Random trials, and successive halving over them or the grid."), .section = &config_search_section, .flags = KEY_OPTIONAL | KEY_MAY_LEND});

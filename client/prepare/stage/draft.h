@@ -33,6 +33,10 @@ typedef struct {
     bool offered_is_own;
 } stage_draft;
 
+static inline const char *keep_text(arena *memory, const char *text) {
+    return text ? arena_strdup(memory, text) : NULL;
+}
+
 /* Logs it, and keeps it for the summary. The stage's name goes before it. */
 void stage_draft_warn(stage_draft *draft, const char *format, ...) PRINTF_LIKE(2, 3);
 

@@ -130,10 +130,6 @@ static drover_status add_generation_settings(stage_draft *draft, int32_t trained
     return add_json(draft, USAGE_GENERATION_FILE, failed ? NULL : settings, err);
 }
 
-static const char *keep_text(arena *memory, const char *text) {
-    return text ? arena_strdup(memory, text) : NULL;
-}
-
 static void remember_prompt(stage_draft *draft, const examples *set) {
     const config_dataset *dataset = set->mixed ? set->largest : draft->config->dataset;
     model_usage *usage = draft->usage;

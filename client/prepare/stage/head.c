@@ -66,10 +66,6 @@ size_t *stage_count_classes(const examples *set, arena *memory) {
     return counts;
 }
 
-static const char *keep_text(arena *memory, const char *text) {
-    return text ? arena_strdup(memory, text) : NULL;
-}
-
 static drover_status set_head(stage_draft *draft, const classify_labels *labels, const classify_labels *rows,
                               drover_error *err) {
     static const Drover__StageTask TASKS[] = {[CLASSIFY_SINGLE] = DROVER__STAGE_TASK__STAGE_TASK_CLASSIFY,

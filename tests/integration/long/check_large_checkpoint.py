@@ -50,6 +50,10 @@ def adapter_blobs(cluster):
     return {blob.name for blob in (cluster.state / "blobs").iterdir() if 2**29 < blob.stat().st_size < 2**30}
 
 
+def has_large_blob(folder):
+    return any(blob.stat().st_size > 2**31 for blob in Path(folder).rglob("[0-9a-f]" * 64))
+
+
 def saved_step(cluster, run):
     time.sleep(1)
     return cluster.ask("fetch", run, "--output", "partial")["stages"][0]["steps"]
@@ -60,22 +64,23 @@ def test_a_checkpoint_above_2_gib_is_resumed_on_another_worker(cluster):
         "name": "wide",
         "dataset": write_jsonl("qa.jsonl", qa_rows(4)),
         "adapter_config": {"r": RANK, "target_modules": "all-linear"},
-        "training": {"max_steps": 6, "batch_size": 1, "save_steps": 3},
+        "training": {"max_steps": 12, "batch_size": 1, "save_steps": 2},
     }
     config = {"experiment": {"base_model": wide_gpt2("wide")}, "progressive_stages": [stage]}
     first = cluster.start().worker("a")
     run = cluster.submit(config)
-    until(lambda: (cluster.job(run)["progress"] or {"done": 0})["done"] > 3, "step 4")
+    until(lambda: has_large_blob("a-cache"), "a checkpoint")
+    time.sleep(0.5)  # for the executor to tell its agent
     executor = first.executor()
     send(executor, signal.SIGSTOP)
-    until(lambda: saved_step(cluster, run) == 3, "the checkpoint's upload")
-    assert max(blob.stat().st_size for blob in (cluster.state / "blobs").iterdir()) > 2**31
+    step = until(lambda: saved_step(cluster, run), "the checkpoint's upload")
+    assert step < 12 and has_large_blob(cluster.state / "blobs")
     first.end()
     send(executor, signal.SIGKILL)
     shutil.rmtree("a-cache")
     cluster.worker("b")
     cluster.call("wait", run)
-    assert "resuming after step 3" in cluster.log(run)
+    assert f"resuming after step {step}" in cluster.log(run)
     stage["training"]["save_steps"] = 100
     with Cluster("calm") as calm:
         calm.start().worker("c")
