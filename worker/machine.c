@@ -129,6 +129,7 @@ void machine_governor(char name[MACHINE_CPU_NAME_BYTES]) {
     buffer text = {0};
     drover_error ignored = {0};
     file_read("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor", 64, &text, &ignored);
-    snprintf(name, MACHINE_CPU_NAME_BYTES, "%.*s", (int)strcspn(buffer_text(&text), "\n"), buffer_text(&text));
+    snprintf(name, MACHINE_CPU_NAME_BYTES, "%.*s", (int)strcspn(buffer_text(&text), "\n"),
+             buffer_text(&text));
     buffer_free(&text);
 }
