@@ -164,7 +164,8 @@ static void write_split(buffer *out, const json_t *entries, size_t index) {
 static void write_commands(buffer *out, const json_t *rows) {
     size_t count = 0;
     for (size_t i = 0; i < json_array_size(rows); i++)
-        count += strcmp(text_of(json_array_get(rows, i), "workload"), "command") == 0;
+        count += strcmp(text_of(json_array_get(rows, i), "workload"), "command") == 0 &&
+                 !*text_of(json_array_get(rows, i), "error");
     if (count > 0)
         buffer_printf(out, "The sweep has figures for %zu command%s.", count, count == 1 ? "" : "s");
 }

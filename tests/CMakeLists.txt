@@ -37,3 +37,7 @@ include(simulator/planted.cmake)
 add_executable(kernel_digests EXCLUDE_FROM_ALL engine/kernels/cross/main.c engine/kernels/digests.c)
 drover_export_folder(kernel_digests tests)
 target_link_libraries(kernel_digests PRIVATE drover_kernels)
+
+# tests/integration/released.py builds it against the release's headers. This gives the linter its command.
+add_executable(released_program EXCLUDE_FROM_ALL fixtures/released/program.c)
+target_link_libraries(released_program PRIVATE drover_engine)

@@ -136,6 +136,13 @@ def test_builds_take_turns_and_are_reported_as_paired_ratios():
     assert "a metric is worse" in drover("compare", "out", status=1).stdout
 
 
+def test_a_row_without_the_judged_number_is_named_and_a_failure_has_no_figures():
+    script = 'echo "{\\"loss\\": $1}"; test $1 != 9'
+    run(shell(script, "{loss}", parameters={"loss": ["1", "NaN", "9"]}, metrics={"loss": "lower"}), status=1)
+    assert "some rows printed no finite 'loss', and are not judged by it" in summary()["warnings"]
+    assert "The sweep has figures for 2 commands." in summary()["findings"]
+
+
 def test_compare_finds_a_command_that_became_slower_or_fails():
     run(shell("true", parameters={"n": [1, 2, 3]}))
     before = summary()

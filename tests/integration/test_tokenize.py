@@ -107,3 +107,13 @@ def test_templates_render_as_jinja_does(name, line_end):
         assert [row["ids"] for row in rows] == [
             row["ids"] for row in tokenize([{"text": row["text"]} for row in rows])
         ]
+
+
+def test_a_sentencepiece_model_cut_between_two_pieces_is_refused():
+    data, end = (ROOT / "tests/fixtures/tokenizers/unigram.model").read_bytes(), 0
+    for _ in range(20):
+        end += 2 + data[end + 1]  # a piece is a tag, a length and its bytes
+    Path("m").mkdir()
+    Path("m/tokenizer_config.json").write_text('{"tokenizer_class": "XLMRobertaTokenizer"}')
+    Path("m/sentencepiece.bpe.model").write_bytes(data[:end])
+    assert "is truncated" in drover("tokenize", "--model", "m", input='{"text": "a"}\n', status=2).stderr

@@ -66,8 +66,8 @@ static json_t *add_printed(void *user, const char *name, json_t *number) {
 static json_t *add_score(void *user, const char *name, json_t *number) {
     recorder *r = user;
     const json_t *listed = json_object_get(r->row, "lower_is_better");
-    bool lower =
-        !listed && (strstr(name, "perplexity") || strstr(name, "loss") || strstr(name, "bits_per_byte"));
+    bool lower = !listed && (strstr(name, "perplexity") || strstr(name, "loss") ||
+                             strstr(name, "bits_per_byte") || strstr(name, "calibration_error"));
     for (size_t i = 0; i < json_array_size(listed); i++)
         lower |= json_is_string(json_array_get(listed, i)) &&
                  strcmp(json_string_value(json_array_get(listed, i)), name) == 0;

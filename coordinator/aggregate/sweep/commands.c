@@ -241,14 +241,17 @@ static void describe_changes(const gathering *g, const json_t *rows) {
 
 static void warn_of_unprinted(aggregator *a, const json_t *rows, char *const *names, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        bool ran = false, printed = false;
-        for (size_t j = 0; !printed && j < json_array_size(rows); j++) {
+        bool ran = false, printed = false, lacking = false;
+        for (size_t j = 0; j < json_array_size(rows); j++) {
             const json_t *statistics = json_object_get(json_array_get(rows, j), "metric_statistics");
             ran |= json_is_object(statistics);
-            printed = json_object_get(statistics, names[i]);
+            printed |= json_object_get(statistics, names[i]) != NULL;
+            lacking |= json_is_object(statistics) && !json_object_get(statistics, names[i]);
         }
         if (ran && !printed)
             aggregator_warn(a, "metrics names '%s', and the command printed no such number", names[i]);
+        else if (lacking)
+            aggregator_warn(a, "some rows printed no finite '%s', and are not judged by it", names[i]);
     }
 }
 

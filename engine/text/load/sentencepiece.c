@@ -88,9 +88,11 @@ static drover_status read_file(model_file *f, const char *path, drover_error *er
     TRY(tokenizer_refuse_pointer(path, &f->file, err));
     wire w = {buffer_text(&f->file), buffer_text(&f->file) + f->file.size};
     f->model_type = MODEL_UNIGRAM;
+    bool whole = false; /* A file that was cut between two pieces lacks what follows them. */
     /* The fields are 1, pieces; 2, the trainer's settings; and 3, the normalizer's. */
     for (field top, inner;
          read_field(f, &w, &top) && BUFFER_COUNT(&f->pieces, piece) <= VOCABULARY_MAX_IDS;) {
+        whole |= top.number == 3;
         if (top.number == 1)
             read_piece(f, top.bytes);
         while ((top.number == 2 || top.number == 3) && read_field(f, &top.bytes, &inner)) {
@@ -99,7 +101,7 @@ static drover_status read_file(model_file *f, const char *path, drover_error *er
         }
     }
     TRY(buffer_status(&f->pieces, err));
-    if (f->broken || BUFFER_COUNT(&f->pieces, piece) < 4)
+    if (f->broken || !whole || BUFFER_COUNT(&f->pieces, piece) < 4)
         return error_input(err, "%s is truncated, or is not a SentencePiece model", path);
     return DROVER_OK;
 }
