@@ -2,10 +2,10 @@
 experiment:
   base_model: distilbert/distilgpt2
 
-# How fast is each number format on this machine?
+# Which number format should this machine reply in, and train in?
 precision_sweep:
   workloads: [generate, lora_step]
-  precisions: [fp32, bf16, fp16]
+  precisions: [fp32, bf16, int16, int8]
   new_tokens: 16
 
 # Each stage trains a new adapter on top of those before it.

@@ -6,8 +6,8 @@
 
 /* Unpacking has refused any other value. */
 static inline const char *names_precision(Drover__Precision precision) {
-    static const char *const names[] = {"fp32",      "bf16",      "fp16",     "int8",
-                                        "pure_bf16", "pure_fp16", "as_stored"};
+    static const char *const names[] = {"fp32",      "bf16",      "fp16",  "int8", "pure_bf16",
+                                        "pure_fp16", "as_stored", "int16", "int4"};
     return names[precision];
 }
 

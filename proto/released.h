@@ -10,6 +10,12 @@
  * or if memory runs out. */
 const Drover__RequestJob *released_request_job(const Drover__Job *job, arena *memory);
 
+/* The numerics version under which a stored job runs. No worker of version 1 can join any more, so what the
+ * release left unfinished goes on under version 2, and its results are not cached. */
+static inline uint32_t released_numerics(uint32_t stored) {
+    return stored == 1 ? 2 : stored;
+}
+
 /* These leave `examples` unset. */
 Drover__Requests *released_validation_requests(const Drover__ValidationScorer *scorer, bool of_stage,
                                                arena *memory);

@@ -12,7 +12,7 @@ evaluation:
     - base
     # - runs/tuned/adapters/chat      # an adapter folder
     # - distilbert/distilgpt2         # a whole model
-  precisions: [fp32]                  # also bf16, fp16, int8
+  precisions: [fp32]                  # also bf16, fp16, int16, int8, int4
   limit: 200
   tasks:                              # drover eval --list shows the shipped ones
     - arc_easy

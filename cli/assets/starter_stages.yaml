@@ -7,7 +7,7 @@ experiment:
   base_model: HuggingFaceTB/SmolLM2-135M-Instruct   # a folder or a hub id
   # output_dir: runs/my-run                         # default: runs/<this file's name>
   seed: 42
-  precision: fp32                                   # of the frozen base; or bf16, fp16, int8
+  precision: fp32                                   # of the frozen base; int16 and int8 train faster
 
 progressive_stages:
   - name: short

@@ -8,7 +8,7 @@ experiment:
 
 precision_sweep:
   workloads: [generate, lora_step]    # also classify, perplexity, seq2seq, resnet18
-  precisions: [fp32, bf16, fp16, int8]  # also pure_bf16, pure_fp16, as_stored
+  precisions: [fp32, bf16, fp16, int8]  # also int16, int4, pure_bf16, pure_fp16, as_stored
   backends: [native]                  # also blas
   # threads: [1, 2]                   # default: all of the worker's
   batch_size: [1]

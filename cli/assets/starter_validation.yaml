@@ -16,7 +16,7 @@ mnli_validation:
     # - runs/tuned/adapters/nli       # an adapter folder
     # - facebook/bart-large-mnli      # a whole model
   scoring: auto                       # by a target's head if it has one, else by prompt
-  precisions: [fp32]                  # also bf16, fp16, int8
+  precisions: [fp32]                  # also bf16, fp16, int16, int8, int4
   max_length: 512
   limit: 500
   shard_rows: 256                     # rows in one job; changes no result

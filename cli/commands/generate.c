@@ -187,7 +187,7 @@ const cli_command cli_generate = {
             {"chat", NULL, "Make the prompt a user's turn in the model's chat template"},
             {"system", "TEXT", "A system turn before it; implies --chat"},
             {"max-new-tokens", "N", "The longest reply; default: 64"},
-            {"precision", "P", "fp32 (default), bf16, fp16 or int8"},
+            {"precision", "P", "fp32 (default), bf16, fp16, int16, int8 or int4"},
             {"backend", "B", "native (default) or blas"},
             {"threads", "N", "Default: every core"},
             {"temperature", "T", "Sample at this temperature; 0 is greedy"},

@@ -287,7 +287,7 @@ const cli_command cli_predict = {
             {"chat", NULL, "Make the prompt a user's turn"},
             {"system", "TEMPLATE", "A system turn before it; implies --chat"},
             {"max-new-tokens", "N", "The longest reply; default: 64"},
-            {"precision", "P", "fp32 (default), bf16, fp16 or int8"},
+            {"precision", "P", "fp32 (default), bf16, fp16, int16, int8 or int4"},
             {"format", "F", "The input's format, where its name and content do not tell"},
             {"encoding", "NAME", "Its encoding"},
             {"delimiter", "C", "The character between a table's cells"},

@@ -66,6 +66,7 @@ static void add_setting(output_table *table, const json_t *row) {
     add_number(table, row, "speedup_vs_fp32", "%.2fx");
     add_number(table, row, "peak_rss_mb", "%.0f");
     add_number(table, row, "kl_to_fp32", "%.2g");
+    output_table_number(table, json_object_get(row, "gradient_error"), 100, "%.3g%%");
     bool measures_it = strcmp(json_get_text(row, "workload", ""), "perplexity") == 0;
     output_table_number(table, measures_it ? json_object_get(row, "perplexity") : NULL, 1, "%.3f");
     output_table_number(table, json_object_get(row, "accuracy"), 100, "%.1f%%");
@@ -127,7 +128,7 @@ drover_status results_print_sweep(const json_t *summary, drover_error *err) {
     output_table settings, commands;
     output_table_begin(&settings,
                        "workload|model|worker|backend|precision|>threads|>batch|>length|>median|>speed-up|"
-                       ">peak MB|>KL|>perplexity|>accuracy");
+                       ">peak MB|>KL|>gradient error|>perplexity|>accuracy");
     output_table_begin(&commands,
                        "workload|parameters|worker|>median|>min|>max|>CPU|>peak MB|>to baseline|95% interval|"
                        "verdict|output|metrics");

@@ -19,7 +19,7 @@ const config_foreign_key config_foreign_keys[] = {
     {"dtype torch_dtype compute_dtype infer_dtype bf16 fp16 bfloat16 float16 float32 tf32 pure_bf16 *_full_eval *fp32_* *_upcast *_autocast_* nvfp4_*",
      "use `experiment.precision`; adapters and the optimiser are always fp32", "false"},
     {"load_in_?bit quantization* quantize_* double_quantization bnb_* use_bnb_* nf4_* gptq qat fp8* qlora_* model_quantization_*",
-     "`experiment.precision` may be `int8`; there is no 4-bit or 8-bit floating format", "false"},
+     "`experiment.precision` may be `int8` or `int4`; there is no 4-bit or 8-bit floating format", "false"},
     {"trust_remote_code", "no code from a model's folder is ever run", "false"},
     {"model_type tokenizer_* use_fast_tokenizer is_*_derived_model cls_model_config model_init_kwargs rope_scaling pad_token bos_token unk_token",
      "the model's own files decide", NULL},

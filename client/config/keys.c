@@ -75,4 +75,4 @@ size_t config_key_stride(const config_key *key) {
 }
 
 _Static_assert(sizeof(config_task) == sizeof(uint32_t), "a word is stored as a uint32_t");
-_Static_assert(DROVER_PRECISION_INT8 == 3 && DROVER_PRECISION_AS_STORED == 6, "words follow their enum");
+_Static_assert(DROVER_PRECISION_INT8 == 3 && DROVER_PRECISION_INT4 == 8, "words follow their enum");

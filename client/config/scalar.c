@@ -93,14 +93,16 @@ static drover_status bind_word(config_loader *l, const config_key *key, const ch
     if (strcmp(key->words[0], "true") == 0 && config_parse_bool(text) == 1)
         text = "true";
     for (uint32_t i = 0; key->words[i]; i++) {
-        if (strcasecmp(text, key->words[i]) == 0) {
+        if (*text && strcasecmp(text, key->words[i]) == 0) {
             *field = i;
             return DROVER_OK;
         }
     }
     const char *known = key->words[0];
     for (size_t i = 1; known && key->words[i]; i++)
-        known = arena_printf(l->memory, "%s%s%s", known, key->words[i + 1] ? ", " : " or ", key->words[i]);
+        if (*key->words[i])
+            known =
+                arena_printf(l->memory, "%s%s%s", known, key->words[i + 1] ? ", " : " or ", key->words[i]);
     if (!known)
         return error_memory(l->err);
     return error_input(l->err, "%s: %s must be %s, not '%.100s'", node->where, name, known, node->text);

@@ -104,7 +104,7 @@ static json_t *describe(const config_key *key) {
     case KEY_WORD:
         schema = json_array();
         for (const char *const *text = key->words; *text; text++)
-            schema = append(schema, word(*text));
+            schema = **text ? append(schema, word(*text)) : schema;
         return json_pack("{so}", "enum", schema);
     case KEY_NAME: return json_pack("{s[ss] ss}", "type", "string", "number", "pattern", NAME_PATTERN);
     case KEY_TEXT:

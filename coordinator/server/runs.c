@@ -3,6 +3,7 @@
 
 #include "common/log.h"
 #include "common/random.h"
+#include "proto/released.h"
 
 #define JOBS_PER_PAGE 512
 #define LOG_ENTRIES_PER_REPLY 500
@@ -22,7 +23,7 @@ static void add_job(service *self, const store_job *row, arena *memory) {
                   .exclusive = needs->exclusive,
                   .worker = needs->worker,
                   .cpu_model = needs->cpu,
-                  .numerics = needs->numerics,
+                  .numerics = released_numerics(needs->numerics),
                   .labels = labels_text(self, needs->labels, needs->n_labels, memory),
                   .gpus = needs->gpus,
                   .retries = needs->retries,

@@ -1,6 +1,6 @@
 # Only the file of an instruction set is built with its flags; select.c decides at run time which may be called.
-set(x86_sources avx2.c avx512.c avx512_vnni.c avx512_bf16.c)
-set(arm_sources neon.c neon_dot.c)
+set(x86_sources avx2.c avx_vnni.c avx512.c avx512_vnni.c avx512_bf16.c)
+set(arm_sources neon.c neon_dot.c neon_i8mm.c)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(foreign ${arm_sources})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
@@ -15,7 +15,11 @@ target_compile_options(drover_kernels PRIVATE -O3 -fopenmp-simd -fno-trapping-ma
 set(avx2 -mavx2 -mfma -mf16c)
 set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
 set_property(SOURCE avx2.c PROPERTY COMPILE_OPTIONS ${avx2})
+set_property(SOURCE avx_vnni.c PROPERTY COMPILE_OPTIONS ${avx2} -mavxvnni)
 set_property(SOURCE avx512.c PROPERTY COMPILE_OPTIONS ${avx512})
 set_property(SOURCE avx512_vnni.c PROPERTY COMPILE_OPTIONS ${avx512} -mavx512vnni)
 set_property(SOURCE avx512_bf16.c PROPERTY COMPILE_OPTIONS ${avx512} -mavx512bf16)
 set_property(SOURCE neon_dot.c PROPERTY COMPILE_OPTIONS -march=armv8.2-a+dotprod)
+set_property(SOURCE neon_i8mm.c PROPERTY COMPILE_OPTIONS -march=armv8.2-a+i8mm)
+# gcc's first scheduling pass hoists a tile's loads, and then spills its sums.
+set_property(SOURCE ${arm_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)

@@ -9,20 +9,26 @@ KERNEL_INLINE void vec_store_fp16(void *to, vec value) {
     _mm256_storeu_si256(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
-KERNEL_INLINE ivec vec_top_byte(uvec bytes, size_t i) {
-    return vec_shift_to_top(bytes, i);
+#define BYTE_SUMS SUMS_HALVES
+
+KERNEL_INLINE ivec vec_dot2(ivec sum, ivec w, ivec a) {
+    return in_order((ivec)_mm512_add_epi32((__m512i)sum, _mm512_madd_epi16((__m512i)w, (__m512i)a)));
 }
 
-KERNEL_INLINE ivec vec_dot4(ivec sum, ivec a, ivec w) {
-    return sum + (ivec)_mm512_madd_epi16(_mm512_maddubs_epi16((__m512i)a, (__m512i)w), _mm512_set1_epi16(1));
+KERNEL_INLINE ivec vec_dot4(ivec sum, ivec w, ivec a) {
+    return in_order((ivec)_mm512_add_epi16((__m512i)sum, _mm512_maddubs_epi16((__m512i)w, (__m512i)a)));
+}
+
+KERNEL_INLINE ivec vec_whole_sums(ivec halves) {
+    return (ivec)_mm512_madd_epi16((__m512i)halves, _mm512_set1_epi16(1));
 }
 
 #include "engine/kernels/vector/x86_transpose.h"
 
+#include "engine/kernels/vector/integer.h"
 #include "engine/kernels/vector/product.h"
-#include "engine/kernels/vector/quantized.h"
 #include "engine/kernels/vector/unpack.h"
 
 #include "engine/kernels/plain/table.h"
 
-const kernel_set kernel_set_avx512 = KERNEL_TABLE("avx512", "vpmaddubsw");
+const kernel_set kernel_set_avx512 = KERNEL_TABLE("avx512", "vpmaddubsw", "vpmaddwd");

@@ -25,5 +25,5 @@ static size_t tile_streamed(size_t rows, size_t left, const kernel_product *p, t
 void kernel_avx512_bf16_multiply(const kernel_product *product) {
     kernel_product pairs = *product;
     pairs.k /= 2;
-    tile_walk(pairs.m > KERNEL_TILE_ROWS ? tile_blocked : tile_streamed, &pairs);
+    tile_walk(pairs.m > KERNEL_TILE_ROWS ? tile_blocked : tile_streamed, KERNEL_TILE_ROWS, &pairs);
 }

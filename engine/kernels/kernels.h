@@ -12,9 +12,13 @@
  *  - F32:  a line is one k.
  *  - F16:  half a line is one k.
  *  - BF16: a line is two k; a column's 32 bits have the even one low. Values under 2^-56 are zero.
+ *  - INT16: the first line has each column's fp32 scale. Each further line is two k.
  *  - INT8: the first line has each column's two bf16 scales, one for each block of KERNEL_BLOCK, the
- *          first low. Each further line is four k, a byte each. The weights at 2i and 2i + 1 sum to at
- *          most 128 in magnitude, so that x86's multiply of unsigned by signed bytes cannot saturate.
+ *          first low. Each further line is four k, a byte each, biased by 128.
+ *  - INT4: the same scales. Each further line is eight k, biased by 8: the first four in the low nibbles.
+ *
+ * An integer product adds blocks in order, as c = fma(the exact sum, a's scale * b's scale, c). The scales
+ * bound both operands' norms, and so each sum (plain/quantize.h).
  */
 #ifndef DROVER_ENGINE_KERNELS_KERNELS_H
 #define DROVER_ENGINE_KERNELS_KERNELS_H
@@ -29,11 +33,33 @@ enum {
     KERNEL_PANEL = 16,
     KERNEL_GROUP = 64,
     KERNEL_BLOCK = 32,
-    KERNEL_TILE_ROWS = 6,         /* up to this many rows, a product reads each weight once */
-    KERNEL_QUANTIZED_MAX_K = 2048 /* in one call of multiply_quantized */
+    KERNEL_TILE_ROWS = 6 /* up to this many rows, a product reads each weight once */
 };
 
-typedef enum { KERNEL_F32, KERNEL_BF16, KERNEL_F16, KERNEL_INT8, KERNEL_FORMS } kernel_form;
+typedef enum {
+    KERNEL_F32,
+    KERNEL_BF16,
+    KERNEL_F16,
+    KERNEL_INT16,
+    KERNEL_INT8,
+    KERNEL_INT8_FINE, /* INT8's layout, for an input with outliers: a second block holds what the first lost
+                       */
+    KERNEL_INT4,
+    KERNEL_FORMS
+} kernel_form;
+
+/* A row of an integer product's left operand is a run of one of these. */
+typedef struct {
+    int16_t values[KERNEL_GROUP];
+    float scale;
+} kernel_word_block;
+
+typedef struct {
+    int8_t values[KERNEL_BLOCK];
+    float scale;
+    int32_t start; /* minus the weights' bias times the sum of the values, which cancels that bias */
+    uint16_t half_starts[2]; /* the same, modulo 2^16, of the values with k % 4 < 2 and of the others */
+} kernel_byte_block;
 
 typedef enum {
     KERNEL_IDENTITY,
@@ -53,10 +79,25 @@ static inline size_t kernel_min(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
+static inline bool kernel_is_integer(kernel_form form) {
+    return form >= KERNEL_INT16;
+}
+
 /* The bytes of a panel's first `k` values, where k is a multiple of KERNEL_GROUP. */
 static inline size_t kernel_panel_bytes(kernel_form form, size_t k) {
-    size_t lines = form == KERNEL_F32 ? 64 : form == KERNEL_INT8 ? 17 : 32;
-    return k / KERNEL_GROUP * lines * KERNEL_LINE;
+    static const size_t lines[KERNEL_FORMS] = {64, 32, 32, 33, 17, 17, 9};
+    return k / KERNEL_GROUP * lines[form] * KERNEL_LINE;
+}
+
+/* Of an integer form: the values of k in a block, and the left operand's bytes for `k` of whole blocks. */
+static inline size_t kernel_block_depth(kernel_form form) {
+    return form == KERNEL_INT16 ? KERNEL_GROUP : KERNEL_BLOCK;
+}
+
+static inline size_t kernel_left_bytes(kernel_form form, size_t k) {
+    if (form == KERNEL_INT16)
+        return k / KERNEL_GROUP * sizeof(kernel_word_block);
+    return k / KERNEL_BLOCK * (form == KERNEL_INT8_FINE ? 2 : 1) * sizeof(kernel_byte_block);
 }
 
 /* Memory that the next product will read, which this one fetches while it computes: runs of
@@ -70,15 +111,15 @@ typedef struct {
 typedef struct {
     size_t m, n, k;
     const void *a;
-    size_t a_row, a_step;  /* elements from one row, and from one k, to the next */
-    const float *a_scales; /* multiply_quantized: a_row / KERNEL_BLOCK a row */
-    const void *b;         /* the last panel is readable in full, whatever n is */
-    size_t b_panel;        /* bytes from one panel to the next */
-    size_t b_step;         /* F32: bytes from one k to the next */
+    size_t a_row, a_step; /* words of four bytes from one row, and from one k, to the next */
+    const void *b;        /* the last panel is readable in full, whatever n is */
+    size_t b_panel;       /* bytes from one panel to the next */
+    size_t b_step;        /* F32: bytes from one k to the next */
     float *c;
     size_t c_row;
     bool accumulate;
     kernel_prefetch prefetch;
+    kernel_form form; /* of b, for multiply_bytes */
 } kernel_product;
 
 typedef void kernel_product_fn(const kernel_product *product);
@@ -109,13 +150,13 @@ typedef struct {
 /* Unless noted, an output may be the very array that an input is, and may not overlap it otherwise. */
 typedef struct {
     const char *name;
-    const char *quantized_instruction;
+    const char *byte_instruction, *word_instruction; /* of the two integer products */
 
     /* a is fp32 and b is widened. For BF16, a comes from bf16_operand and k is even. */
-    kernel_product_fn *multiply[KERNEL_FORMS];
-    /* a comes from `quantize`, b is INT8 and k is whole blocks. For each block in turn,
-     * c = fma(the exact integer sum, a's scale * b's scale, c). */
-    kernel_product_fn *multiply_quantized;
+    kernel_product_fn *multiply[KERNEL_F16 + 1];
+    /* a comes from `quantize`, and k is whole blocks. b is INT16 for the second, and narrower for the first.
+     */
+    kernel_product_fn *multiply_bytes, *multiply_words;
     /* NULL without a bf16 instruction. Equals multiply[KERNEL_BF16], with a from bf16_pairs; a_row and
      * a_step count pairs. */
     kernel_product_fn *multiply_pairs;
@@ -123,12 +164,10 @@ typedef struct {
     /* Left operands. Each pads with zeros: to an even count, or to whole blocks. Not in place. */
     void (*bf16_operand)(const float *x, float *y, size_t n); /* rounded, and swapped in pairs */
     void (*bf16_pairs)(const float *x, uint32_t *y, size_t n);
-    void (*quantize)(const float *x, uint8_t *y, float *scales, size_t n); /* biased by 128 */
+    void (*quantize)(kernel_form form, const float *x, void *blocks, size_t n);
 
     /* One group of one panel, from KERNEL_GROUP rows of KERNEL_PANEL values. */
     void (*pack)(kernel_form form, const float *values, size_t stride, void *group);
-    /* INT8 for a matrix whose input is never quantised: finer, because pairs have no limit. */
-    void (*pack_head)(const float *values, size_t stride, void *group);
     /* To `count` rows of KERNEL_PANEL values. */
     void (*unpack)(const kernel_piece *piece, float *rows, size_t stride);
     /* The panel's 16 columns become 16 lines in each of count / 16 fp32 panels, `stride` values apart. */
@@ -177,7 +216,7 @@ typedef struct {
 bool kernel_set_find(const char *name, kernel_set *set);
 
 /* Each distinct set that this CPU can run, from the scalar one up to the best. Returns how many. */
-enum { KERNEL_MAX_SETS = 5 };
+enum { KERNEL_MAX_SETS = 6 };
 size_t kernel_set_list(kernel_set sets[KERNEL_MAX_SETS]);
 
 #endif

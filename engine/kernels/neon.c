@@ -9,14 +9,11 @@ KERNEL_INLINE void vec_store_fp16(void *to, vec value) {
     vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32((float32x4_t)value)));
 }
 
-KERNEL_INLINE ivec vec_top_byte(uvec bytes, size_t i) {
-    return vec_shift_to_top(bytes, i);
-}
+enum { INTEGER_ROWS = 5 };
 
-KERNEL_INLINE ivec vec_dot4(ivec sum, ivec a, ivec w) {
-    int8x16_t left = vec_unbias(a);
-    int16x8_t low = vmull_s8(vget_low_s8(left), vget_low_s8((int8x16_t)w));
-    int16x8_t high = vmull_high_s8(left, (int8x16_t)w);
+KERNEL_INLINE ivec vec_dot4(ivec sum, ivec w, ivec a) {
+    int16x8_t low = vmull_s8(vget_low_s8((int8x16_t)a), vget_low_s8((int8x16_t)w));
+    int16x8_t high = vmull_high_s8((int8x16_t)a, (int8x16_t)w);
     return (ivec)vpadalq_s16((int32x4_t)sum, vpaddq_s16(low, high));
 }
 
@@ -31,10 +28,10 @@ KERNEL_INLINE void transpose_square(const float *const from[SQUARE], float *cons
     }
 }
 
+#include "engine/kernels/vector/integer.h"
 #include "engine/kernels/vector/product.h"
-#include "engine/kernels/vector/quantized.h"
 #include "engine/kernels/vector/unpack.h"
 
 #include "engine/kernels/plain/table.h"
 
-const kernel_set kernel_set_neon = KERNEL_TABLE("neon", "smull");
+const kernel_set kernel_set_neon = KERNEL_TABLE("neon", "smull", "smlal");

@@ -1,12 +1,12 @@
-/* The int8 product with NEON's dot-product extension. */
+/* The products of bytes with NEON's dot-product extension. */
 #include "engine/kernels/vector/neon.h"
 
-KERNEL_INLINE ivec vec_dot4(ivec sum, ivec a, ivec w) {
-    return (ivec)vdotq_s32((int32x4_t)sum, vec_unbias(a), (int8x16_t)w);
+enum { INTEGER_ROWS = 6 };
+
+KERNEL_INLINE ivec vec_dot4(ivec sum, ivec w, ivec a) {
+    return (ivec)vdotq_s32((int32x4_t)sum, (int8x16_t)w, (int8x16_t)a);
 }
 
-#include "engine/kernels/vector/quantized.h"
+#include "engine/kernels/vector/integer.h"
 
-void kernel_neon_dot_multiply(const kernel_product *product) {
-    multiply_quantized(product);
-}
+const kernel_extension kernel_neon_dot = {multiply_bytes, "sdot", NULL, NULL};

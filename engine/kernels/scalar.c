@@ -36,26 +36,41 @@ static void multiply_f16(const kernel_product *p) {
     multiply(KERNEL_F16, p);
 }
 
-static void multiply_int8(const kernel_product *p) {
-    multiply(KERNEL_INT8, p);
+/* Adds the block of b that starts at `first`, times the left operand's block `a`. */
+static float add_block(kernel_form form, const void *a, const char *panel, size_t first, size_t column,
+                       float sum) {
+    const kernel_word_block *words = a;
+    const kernel_byte_block *bytes = a;
+    int32_t exact = 0;
+    for (size_t k = 0; k < kernel_block_depth(form); k++)
+        exact += (form == KERNEL_INT16 ? words->values[k] : bytes->values[k]) *
+                 weight_integer(form, panel, first + k, column);
+    float scale = form == KERNEL_INT16 ? words->scale : bytes->scale;
+    return fmaf((float)exact, scale * weight_scale(form, panel, first, column), sum);
 }
 
-static void multiply_quantized(const kernel_product *p) {
+static void multiply_integers(kernel_form form, const kernel_product *p) {
     for (size_t i = 0; i < p->m; i++) {
-        const uint8_t *a = (const uint8_t *)p->a + i * p->a_row;
         for (size_t j = 0; j < p->n; j++) {
-            const char *panel = panel_of(p, j);
             float sum = p->accumulate ? p->c[i * p->c_row + j] : 0;
-            for (size_t block = 0; block < p->k; block += KERNEL_BLOCK) {
-                int32_t exact = 0;
-                for (size_t k = block; k < block + KERNEL_BLOCK; k++)
-                    exact += (a[k] - 128) * weight_integer(panel, k, j % KERNEL_PANEL);
-                float a_scale = p->a_scales[(i * p->a_row + block) / KERNEL_BLOCK];
-                sum = fmaf((float)exact, a_scale * weight_scale(panel, block, j % KERNEL_PANEL), sum);
+            for (size_t k = 0; k < p->k; k += kernel_block_depth(form)) {
+                const char *a = (const char *)p->a + i * p->a_row * 4 + kernel_left_bytes(form, k);
+                sum = add_block(form, a, panel_of(p, j), k, j % KERNEL_PANEL, sum);
+                if (form == KERNEL_INT8_FINE)
+                    sum = add_block(form, a + sizeof(kernel_byte_block), panel_of(p, j), k, j % KERNEL_PANEL,
+                                    sum);
             }
             p->c[i * p->c_row + j] = sum;
         }
     }
+}
+
+static void multiply_bytes(const kernel_product *p) {
+    multiply_integers(p->form, p);
+}
+
+static void multiply_words(const kernel_product *p) {
+    multiply_integers(KERNEL_INT16, p);
 }
 
 static void unpack(const kernel_piece *piece, float *rows, size_t stride) {
@@ -90,4 +105,4 @@ static void widen_fp16(const uint16_t *x, float *y, size_t n) {
 
 #include "engine/kernels/plain/table.h"
 
-const kernel_set kernel_set_scalar = KERNEL_TABLE("scalar", "integer");
+const kernel_set kernel_set_scalar = KERNEL_TABLE("scalar", "integer", "integer");

@@ -6,31 +6,34 @@
 #if defined(__x86_64__)
 #include <cpuid.h>
 
-/* Not every compiler's __builtin_cpu_supports knows F16C. */
-static bool has_f16c(void) {
-    unsigned a = 0;
-    unsigned b = 0;
-    unsigned c = 0;
-    unsigned d = 0;
-    return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+typedef struct {
+    unsigned eax, ebx, ecx, edx;
+} cpuid_leaf;
+
+/* For the features that not every compiler's __builtin_cpu_supports knows. Zeros if there is no such leaf. */
+static cpuid_leaf read_cpuid(unsigned leaf, unsigned subleaf) {
+    cpuid_leaf r = {0};
+    __get_cpuid_count(leaf, subleaf, &r.eax, &r.ebx, &r.ecx, &r.edx);
+    return r;
 }
 
 static size_t list_vector_sets(kernel_set *sets) {
     size_t count = 0;
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !has_f16c())
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+        !(read_cpuid(1, 0).ecx & bit_F16C))
         return count;
     sets[count++] = kernel_set_avx2;
+    if (read_cpuid(7, 1).eax & bit_AVXVNNI)
+        sets[count++] = kernel_set_extend(kernel_set_avx2, &kernel_avx_vnni);
     if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512bw") ||
         !__builtin_cpu_supports("avx512dq") || !__builtin_cpu_supports("avx512vl"))
         return count;
     kernel_set set = kernel_set_avx512;
     sets[count++] = set;
-    if (__builtin_cpu_supports("avx512vnni")) {
-        set.multiply_quantized = kernel_avx512_vnni_multiply;
-        set.quantized_instruction = "vpdpbusd";
-        sets[count++] = set;
-    }
-    if (__builtin_cpu_supports("avx512bf16")) {
+    if (__builtin_cpu_supports("avx512vnni"))
+        sets[count++] = set = kernel_set_extend(set, &kernel_avx512_vnni);
+    /* On Intel's CPUs VDPBF16PS is slower than the two FMAs that give the same bytes. */
+    if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) {
         set.multiply_pairs = kernel_avx512_bf16_multiply;
         sets[count++] = set;
     }
@@ -44,10 +47,11 @@ static size_t list_vector_sets(kernel_set *sets) {
     sets[0] = kernel_set_neon;
     if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP))
         return 1;
-    sets[1] = kernel_set_neon;
-    sets[1].multiply_quantized = kernel_neon_dot_multiply;
-    sets[1].quantized_instruction = "sdot";
-    return 2;
+    sets[1] = kernel_set_extend(kernel_set_neon, &kernel_neon_dot);
+    if (!(getauxval(AT_HWCAP2) & HWCAP2_I8MM))
+        return 2;
+    sets[2] = kernel_set_extend(kernel_set_neon, &kernel_neon_i8mm);
+    return 3;
 }
 
 #else

@@ -139,6 +139,8 @@ drover_status drover_model_attach(drover_model *model, const drover_adapter *con
     if (model->base.values)
         return error_input(err, "a model whose own weights train takes no adapter");
     model_detach(model);
+    for (size_t i = 0; !trainable && i < model->spec->parameter_count; i++)
+        packed_drop_transposed(model->spec->parameters[i].packed);
     drover_status status = attach(model, frozen, frozen_count, trainable, err);
     if (status != DROVER_OK)
         model_detach(model);

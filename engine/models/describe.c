@@ -48,8 +48,12 @@ uint64_t drover_model_memory_bytes(const drover_model_info *info, drover_precisi
     const model_spec *spec = spec_of(info);
     precision = drover_precision_resolve(precision, info->stored_dtype);
     uint64_t bytes = OVERHEAD_BYTES;
-    for (const parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++)
+    for (const parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++) {
         bytes += p->is_vector ? p->cols * sizeof(float) : packed_bytes(p->rows, p->cols, precision, p->role);
+        bool multiplies = p->role == PACKED_LAYER || (spec->lm_head && p == spec->lm_head->weight);
+        if (training && !p->is_vector && multiplies)
+            bytes += packed_transposed_bytes(p->rows, p->cols, precision, p->role);
+    }
 
     uint64_t values;
     if (training)

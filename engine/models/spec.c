@@ -58,7 +58,7 @@ static drover_status find_family(const json_t *config, const char *label, const 
         return error_input(
             err,
             "%s: config.json: quantization_config is not supported; use the unquantised model, "
-            "with the precision int8 to save memory",
+            "with the precision int8 or int4 to save memory",
             label);
     const char *type = json_get_text(config, "model_type", NULL);
     if (!type)

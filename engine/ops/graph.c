@@ -17,7 +17,7 @@ drover_status drover_graph_status(const drover_context *context, drover_error *e
 drover_tensor *drover_tensor_from(drover_context *context, drover_dtype dtype, const void *values,
                                   size_t rows, size_t cols) {
     size_t size = drover_dtype_size(dtype);
-    if (size == 0 || rows == 0 || cols == 0 || cols > SIZE_MAX / sizeof(float))
+    if ((size_t)dtype > DROVER_DTYPE_INT32 || rows == 0 || cols == 0 || cols > SIZE_MAX / sizeof(float))
         return GRAPH_REFUSE(context, "there is no tensor of %zu by %zu in %s", rows, cols,
                             drover_dtype_name(dtype));
     tensor *t = tensor_new(context, dtype, rows, cols);

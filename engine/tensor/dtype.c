@@ -15,16 +15,21 @@ static const struct {
     [DROVER_DTYPE_FP32] = {"fp32", 4, true},    [DROVER_DTYPE_BF16] = {"bf16", 2, true},
     [DROVER_DTYPE_FP16] = {"fp16", 2, true},    [DROVER_DTYPE_INT8] = {"int8", 1, false},
     [DROVER_DTYPE_UINT8] = {"uint8", 1, false}, [DROVER_DTYPE_INT32] = {"int32", 4, false},
+    [DROVER_DTYPE_INT16] = {"int16", 2, false}, [DROVER_DTYPE_INT4] = {"int4", 0, false},
 };
 
-enum { FP32, BF16, FP16, INT8, INT8_FINE };
+enum { FP32, BF16, FP16, INT16, INT8, INT8_HEAD, INT4, INT4_HEAD };
 
+/* An lm_head's gradient nearly cancels over the vocabulary, and 8 bits would lose what is left. */
 static const weight_format formats[] = {
-    [FP32] = {DROVER_DTYPE_FP32, KERNEL_F32, LEFT_FLOAT, LEFT_FLOAT, 4, false},
-    [BF16] = {DROVER_DTYPE_BF16, KERNEL_BF16, LEFT_BF16, LEFT_BF16, 4, false},
-    [FP16] = {DROVER_DTYPE_FP16, KERNEL_F16, LEFT_FLOAT, LEFT_FLOAT, 2, false},
-    [INT8] = {DROVER_DTYPE_INT8, KERNEL_INT8, LEFT_QUANTIZED, LEFT_FLOAT, 4, false},
-    [INT8_FINE] = {DROVER_DTYPE_INT8, KERNEL_INT8, LEFT_FLOAT, LEFT_FLOAT, 4, true},
+    [FP32] = {DROVER_DTYPE_FP32, KERNEL_F32, 4, NULL},
+    [BF16] = {DROVER_DTYPE_BF16, KERNEL_BF16, 4, NULL},
+    [FP16] = {DROVER_DTYPE_FP16, KERNEL_F16, 2, NULL},
+    [INT16] = {DROVER_DTYPE_INT16, KERNEL_INT16, 4, &formats[INT16]},
+    [INT8] = {DROVER_DTYPE_INT8, KERNEL_INT8, 4, &formats[INT8]},
+    [INT8_HEAD] = {DROVER_DTYPE_INT8, KERNEL_INT8_FINE, 4, &formats[INT16]},
+    [INT4] = {DROVER_DTYPE_INT4, KERNEL_INT4, 4, NULL},
+    [INT4_HEAD] = {DROVER_DTYPE_INT8, KERNEL_INT8_FINE, 4, NULL},
 };
 
 static const struct {
@@ -35,10 +40,12 @@ static const struct {
     [DROVER_PRECISION_FP32] = {"fp32", {FP32, FP32, FP32}, DROVER_DTYPE_FP32},
     [DROVER_PRECISION_BF16] = {"bf16", {BF16, BF16, FP32}, DROVER_DTYPE_FP32},
     [DROVER_PRECISION_FP16] = {"fp16", {FP16, FP16, FP32}, DROVER_DTYPE_FP32},
-    [DROVER_PRECISION_INT8] = {"int8", {INT8, INT8_FINE, FP32}, DROVER_DTYPE_FP32},
+    [DROVER_PRECISION_INT8] = {"int8", {INT8, INT8_HEAD, FP32}, DROVER_DTYPE_FP32},
     [DROVER_PRECISION_PURE_BF16] = {"pure_bf16", {BF16, BF16, BF16}, DROVER_DTYPE_BF16},
     [DROVER_PRECISION_PURE_FP16] = {"pure_fp16", {FP16, FP16, FP16}, DROVER_DTYPE_FP16},
     [DROVER_PRECISION_AS_STORED] = {.name = "as_stored"},
+    [DROVER_PRECISION_INT16] = {"int16", {INT16, INT16, FP32}, DROVER_DTYPE_FP32},
+    [DROVER_PRECISION_INT4] = {"int4", {INT4, INT4_HEAD, FP32}, DROVER_DTYPE_FP32},
 };
 
 const char *drover_dtype_name(drover_dtype dtype) {
@@ -83,7 +90,7 @@ drover_precision drover_precision_resolve(drover_precision precision, drover_dty
 }
 
 const weight_format *precision_format(drover_precision precision, packed_role role) {
-    assert(precision != DROVER_PRECISION_AS_STORED);
+    assert(precision != DROVER_PRECISION_AS_STORED && precision < ARRAY_COUNT(precisions));
     return &formats[precisions[precision].formats[role]];
 }
 
@@ -93,7 +100,8 @@ drover_dtype precision_activations(drover_precision precision) {
 }
 
 bool precision_trains(drover_precision precision) {
-    return dtypes[precision_format(precision, PACKED_LAYER)->storage].floating;
+    return precision < ARRAY_COUNT(precisions) &&
+           dtypes[precision_format(precision, PACKED_LAYER)->storage].floating;
 }
 
 const char *drover_backend_name(drover_backend backend) {
@@ -118,11 +126,12 @@ drover_arithmetic drover_context_arithmetic(const drover_context *context, drove
         return result;
     }
     const char *instruction = "fma";
-    if (format->forward == LEFT_QUANTIZED) {
-        instruction = context->kernels.quantized_instruction;
-        result.arithmetic = DROVER_DTYPE_INT8;
+    if (kernel_is_integer(format->form)) {
+        bool words = format->form == KERNEL_INT16;
+        instruction = words ? context->kernels.word_instruction : context->kernels.byte_instruction;
+        result.arithmetic = words ? DROVER_DTYPE_INT16 : DROVER_DTYPE_INT8;
         result.accumulator = DROVER_DTYPE_INT32;
-    } else if (format->forward == LEFT_BF16 && context->kernels.multiply_pairs) {
+    } else if (format->form == KERNEL_BF16 && context->kernels.multiply_pairs) {
         instruction = "vdpbf16ps";
         result.arithmetic = DROVER_DTYPE_BF16;
     }

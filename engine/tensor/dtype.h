@@ -15,20 +15,18 @@ static inline kernel_form dtype_form(drover_dtype dtype) {
     return dtype == DROVER_DTYPE_BF16 ? KERNEL_BF16 : KERNEL_F16;
 }
 
-/* What a product's left operand is turned into. LEFT_PAIRS is LEFT_BF16 for a CPU that multiplies bf16. */
-typedef enum { LEFT_FLOAT, LEFT_BF16, LEFT_PAIRS, LEFT_QUANTIZED } left_form;
-
-typedef struct {
+typedef struct weight_format {
     drover_dtype storage;
     kernel_form form;
-    left_form forward, backward; /* of the input, and of the output's gradient */
-    size_t cell;                 /* the bytes that one output has in a row of a panel */
-    bool fine;                   /* packed by pack_head */
+    size_t cell; /* the bytes that one output has in a row of a panel */
+    /* An integer sum runs along a block, so the backward product needs a transposed copy, in this format.
+     * Without one it widens the weights. */
+    const struct weight_format *transposed;
 } weight_format;
 
 typedef enum {
     PACKED_LAYER,
-    PACKED_HEAD, /* the lm_head, and token embeddings, tied or not: int8 leaves its input in fp32 */
+    PACKED_HEAD, /* the lm_head, and token embeddings, tied or not: int8 and int4 hold it more finely */
     PACKED_TABLE /* position and type embeddings: small, so fp32 in all but the pure precisions */
 } packed_role;
 

@@ -10,13 +10,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-static size_t panel_bytes(const weight_format *format, size_t in) {
-    return kernel_panel_bytes(format->form, kernel_round_up(in, KERNEL_GROUP));
+static packed describe(size_t out, size_t in, const weight_format *format) {
+    return (packed){out, in, format,
+                    .panel_bytes = kernel_panel_bytes(format->form, kernel_round_up(in, KERNEL_GROUP))};
+}
+
+static uint64_t total_bytes(packed matrix) {
+    return kernel_round_up(matrix.out, KERNEL_PANEL) / KERNEL_PANEL * matrix.panel_bytes;
 }
 
 uint64_t packed_bytes(size_t out, size_t in, drover_precision precision, packed_role role) {
-    return kernel_round_up(out, KERNEL_PANEL) / KERNEL_PANEL *
-           panel_bytes(precision_format(precision, role), in);
+    return total_bytes(describe(out, in, precision_format(precision, role)));
+}
+
+uint64_t packed_transposed_bytes(size_t out, size_t in, drover_precision precision, packed_role role) {
+    const weight_format *format = precision_format(precision, role)->transposed;
+    return format ? total_bytes(describe(in, out, format)) : 0;
 }
 
 drover_status packed_create(size_t out, size_t in, drover_precision precision, packed_role role,
@@ -24,19 +33,24 @@ drover_status packed_create(size_t out, size_t in, drover_precision precision, p
     *matrix = NULL;
     if (out == 0 || in == 0 || out > INT32_MAX / 2 || in > INT32_MAX / 2)
         return error_input(err, "a weight matrix cannot be %zu by %zu", out, in);
-    packed *m = malloc(sizeof *m);
+    packed *m = malloc(2 * sizeof *m);
     char *panels = m ? pages_alloc(packed_bytes(out, in, precision, role)) : NULL;
     if (!panels) {
         free(m);
         return error_memory(err);
     }
-    const weight_format *format = precision_format(precision, role);
-    *m = (packed){out, in, format, panel_bytes(format, in), panels};
+    m[0] = describe(out, in, precision_format(precision, role));
+    m->panels = panels;
+    if (m->format->transposed) {
+        m[1] = describe(in, out, m->format->transposed);
+        m->transposed = &m[1];
+    }
     *matrix = m;
     return DROVER_OK;
 }
 
 void packed_free(packed *matrix) {
+    packed_drop_transposed(matrix);
     if (matrix)
         pages_free(matrix->panels);
     free(matrix);
@@ -63,7 +77,7 @@ packed *packed_select_outputs(drover_context *ctx, const packed *matrix, const i
     char *panels = step_alloc(ctx, bytes, 1);
     if (!panels)
         return NULL;
-    *m = (packed){count, matrix->in, matrix->format, matrix->panel_bytes, memset(panels, 0, bytes)};
+    *m = (packed){count, matrix->in, matrix->format, matrix->panel_bytes, memset(panels, 0, bytes), NULL};
     /* In every form, a panel is a run of rows that hold one cell for each of its outputs. */
     size_t cell = matrix->format->cell;
     for (size_t i = 0; i < count; i++) {
@@ -86,10 +100,7 @@ static void check_piece(size_t first, size_t count, size_t total) {
 static void pack_group(const kernel_set *kernels, packed *matrix, size_t output, size_t input,
                        const float *values, size_t stride) {
     void *group = packed_panel(matrix, output) + kernel_panel_bytes(matrix->format->form, input);
-    if (matrix->format->fine)
-        kernels->pack_head(values, stride, group);
-    else
-        kernels->pack(matrix->format->form, values, stride, group);
+    kernels->pack(matrix->format->form, values, stride, group);
 }
 
 void packed_set_outputs(drover_context *ctx, packed *matrix, size_t first, size_t count,
@@ -192,4 +203,56 @@ drover_status packed_load(drover_context *ctx, packed *matrix, bool conv1d, pack
         return DROVER_OK;
     *err = job.error;
     return error_status(err);
+}
+
+/* ---- The transposed copy ---- */
+
+typedef struct {
+    const kernel_set *kernels;
+    const packed *matrix;
+} transpose_job;
+
+/* Each KERNEL_GROUP inputs become four panels of the copy, whose groups are KERNEL_GROUP outputs. */
+static void transpose_bands(void *user, size_t first, size_t end) {
+    enum { SQUARE = KERNEL_GROUP * KERNEL_PANEL };
+    const transpose_job *job = user;
+    const packed *matrix = job->matrix;
+    for (size_t input = first * KERNEL_GROUP; input < end * KERNEL_GROUP; input += KERNEL_GROUP) {
+        for (size_t output = 0; output < matrix->out; output += KERNEL_GROUP) {
+            _Alignas(KERNEL_LINE) float groups[KERNEL_GROUP / KERNEL_PANEL][SQUARE];
+            size_t outputs = kernel_min(matrix->out - output, KERNEL_GROUP);
+            if (outputs < KERNEL_GROUP)
+                memset(groups, 0, sizeof groups);
+            for (size_t j = 0; j < outputs; j += KERNEL_PANEL) {
+                kernel_piece piece = {matrix->format->form, packed_panel(matrix, output + j), input,
+                                      KERNEL_GROUP, false};
+                job->kernels->unpack_transposed(&piece, &groups[0][0] + j * KERNEL_PANEL, SQUARE);
+            }
+            for (size_t k = 0; k < kernel_min(matrix->in - input, KERNEL_GROUP); k += KERNEL_PANEL)
+                pack_group(job->kernels, matrix->transposed, input + k, output, groups[k / KERNEL_PANEL],
+                           KERNEL_PANEL);
+        }
+    }
+}
+
+const packed *packed_transposed(drover_context *ctx, const packed *matrix) {
+    packed *copy = matrix->transposed;
+    if (copy->panels)
+        return copy;
+    if (!(copy->panels = pages_alloc(total_bytes(*copy)))) {
+        error_write(&ctx->error, DROVER_ERROR_MEMORY,
+                    "out of memory for the transposed weights that training in %s needs",
+                    drover_dtype_name(matrix->format->storage));
+        return NULL;
+    }
+    context_for(ctx, kernel_round_up(matrix->in, KERNEL_GROUP) / KERNEL_GROUP, KERNEL_GROUP * matrix->out,
+                transpose_bands, &(transpose_job){&ctx->kernels, matrix});
+    return copy;
+}
+
+void packed_drop_transposed(packed *matrix) {
+    if (!matrix || !matrix->transposed)
+        return;
+    pages_free(matrix->transposed->panels);
+    matrix->transposed->panels = NULL;
 }

@@ -1,7 +1,7 @@
-/* A frozen weight matrix [out, in], held once, in the form that its precision multiplies.
+/* A frozen weight matrix [out, in], in the form that its precision multiplies.
  *
- * The same copy serves the forward product, the backward product and embedding look-ups. It is filled
- * in pieces, in any order, and then never changes. It borrows nothing.
+ * One copy serves the forward product and embedding look-ups, and the backward product too unless its format
+ * has a transposed one. It is filled in pieces, in any order, and then never changes. It borrows nothing.
  */
 #ifndef DROVER_ENGINE_TENSOR_PACKED_H
 #define DROVER_ENGINE_TENSOR_PACKED_H
@@ -9,11 +9,12 @@
 #include "engine/tensor/dtype.h"
 
 /* engine/kernels/kernels.h describes a panel; the padding is zeros. */
-typedef struct {
+typedef struct packed {
     size_t out, in;
     const weight_format *format;
     size_t panel_bytes;
     char *panels;
+    struct packed *transposed; /* NULL, or without panels until a backward product asks for it */
 } packed;
 
 /* The panel that holds `output`. */
@@ -29,8 +30,15 @@ drover_status packed_create(size_t out, size_t in, drover_precision precision, p
                             packed **matrix, drover_error *err);
 void packed_free(packed *matrix);
 
-/* The memory that packed_create takes. */
+/* The memory that packed_create takes, and what a backward product adds to it. */
 uint64_t packed_bytes(size_t out, size_t in, drover_precision precision, packed_role role);
+uint64_t packed_transposed_bytes(size_t out, size_t in, drover_precision precision, packed_role role);
+
+/* The matrix [in, out] that `transposed` stands for, made on first use from the weights as they are held.
+ * NULL fails the step. */
+const packed *packed_transposed(drover_context *ctx, const packed *matrix);
+/* Gives back its memory. `matrix` may be NULL. */
+void packed_drop_transposed(packed *matrix);
 
 /* From nn.Linear's and nn.Embedding's layout: `values` is [count, in], for outputs from `first`. */
 void packed_set_outputs(drover_context *ctx, packed *matrix, size_t first, size_t count, const float *values);

@@ -117,7 +117,10 @@ def many(folder: Path, counts: list[int]) -> bool:
         parameters = {"a": list(range(count // 100)), "b": list(range(100))}
         config = write_config(folder, argv=["echo", '{"a": {a}, "b": {b}}'], parameters=parameters)
         coordinator = subprocess.Popen(
-            [DROVER, "coordinator", "--state", state], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+            [DROVER, "coordinator", "--state", state],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
         )
         assert coordinator.stdout and any("listening on" in line for line in coordinator.stdout)
         options = ["--join", str(state / "worker.join"), "--cache", str(state / "cache"), "--allow-commands"]

@@ -14,7 +14,11 @@
 #include <string.h>
 #include <time.h>
 
-enum { ROUNDS = 9, PRECISIONS = 4, WEIGHTS_IN_ALL = 24 << 20, PEAK_STEPS = 1000000, CHAINS = 12 };
+enum { ROUNDS = 9, PRECISIONS = 6, WEIGHTS_IN_ALL = 24 << 20, PEAK_STEPS = 1000000, CHAINS = 12 };
+
+static const drover_precision precisions[PRECISIONS] = {DROVER_PRECISION_FP32, DROVER_PRECISION_BF16,
+                                                        DROVER_PRECISION_FP16, DROVER_PRECISION_INT16,
+                                                        DROVER_PRECISION_INT8, DROVER_PRECISION_INT4};
 
 /* The columns of the table, after one for each precision forward and one for each backward. */
 enum { OPENBLAS = 2 * PRECISIONS, PEAK, COLUMNS };
@@ -77,7 +81,7 @@ static drover_status prepare(bench *b, size_t most_rows, drover_error *err) {
         b->weights[p] = step_alloc(b->ctx, b->copies, sizeof(packed *));
         TRY(step_status(b->ctx, err));
         for (size_t i = 0; i < b->copies; i++) {
-            TRY(packed_create(b->out, b->in, (drover_precision)p, PACKED_LAYER, &b->weights[p][i], err));
+            TRY(packed_create(b->out, b->in, precisions[p], PACKED_LAYER, &b->weights[p][i], err));
             packed_set_outputs(b->ctx, b->weights[p][i], 0, b->out, b->values + i * b->out * b->in);
         }
     }
@@ -131,9 +135,11 @@ static drover_status run(const size_t (*shapes)[2], size_t shape_count, const si
     TRY(drover_context_create(&(drover_context_options){.threads = 1}, &b.ctx, err));
     printf("Median GFLOP/s on one thread: %s, and OpenBLAS for %s. A ' marks the backward product.\n",
            drover_context_isa(b.ctx), b.blas->core);
-    printf(
-        " rows   out    in     fp32     bf16     fp16     int8    fp32'    bf16'    fp16'    int8' OpenBLAS"
-        "     peak fp32/peak\n");
+    printf(" rows   out    in");
+    for (size_t column = 0; column < OPENBLAS; column++)
+        printf(" %7s%c", drover_precision_name(precisions[column % PRECISIONS]),
+               column < PRECISIONS ? ' ' : '\'');
+    printf(" OpenBLAS     peak fp32/peak\n");
     for (size_t s = 0; s < shape_count; s++) {
         b.out = shapes[s][0];
         b.in = shapes[s][1];

@@ -105,6 +105,7 @@ def test_an_old_unfinished_run_ends_as_its_own_build_would_end_it(cluster, fixtu
         shutil.copy(path, cluster.state / "blobs" / hashlib.sha256(path.read_bytes()).hexdigest())
     cluster.start().worker("a")
     found, expected = cluster.finish(2), summary("expected")
+    assert any("earlier numerics version, so it is not cached" in line for line in found["warnings"])
     for path in Path("expected").glob("*/*/*"):
         new = Path("out", path.relative_to("expected"))
         if path.parts[1] == "evaluation":  # A reply's line has gained "terms".

@@ -97,7 +97,9 @@ def test_scores_and_metrics_regress_the_way_that_is_worse():
 
 def test_a_falling_calibration_error_is_an_improvement():
     row = {"target": "base", "split": "dev", "precision": "fp32"}
-    write_runs({"validation": [row | {"metrics": {"calibration_error": error}}]} for error in noisy(0.2, 0.05))
+    write_runs(
+        {"validation": [row | {"metrics": {"calibration_error": error}}]} for error in noisy(0.2, 0.05)
+    )
     assert list(shifts(history("runs")).values()) == [[(10, "improvement")]]
 
 

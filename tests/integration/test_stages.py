@@ -267,7 +267,7 @@ def test_ranks_that_stack_beyond_the_limit_are_refused_before_any_job():
     assert "run.yaml:" in done.stderr and "h.0.attn.c_proj add up to more than 4096" in done.stderr
 
 
-@pytest.mark.parametrize("precision", ["bf16", "fp16", "int8"])
+@pytest.mark.parametrize("precision", ["bf16", "fp16", "int16", "int8", "int4"])
 def test_a_narrow_base_trains_an_fp32_adapter(precision):
     run(stage("s", qa_rows(4), training={"num_epochs": 4}), precision=precision)
     assert metrics("s")[-1]["loss"] < metrics("s")[0]["loss"]

@@ -67,13 +67,15 @@ def test_lists_are_crossed_and_each_row_is_set_against_its_own_fp32():
 
 
 def test_every_precision_says_what_really_ran():
-    precisions = ["bf16", "fp16", "int8", "pure_bf16", "pure_fp16", "as_stored"]
+    precisions = ["bf16", "fp16", "int16", "int8", "int4", "pure_bf16", "pure_fp16", "as_stored"]
     sweep(workloads=["perplexity"], models=[GPT2, LLAMA], precisions=precisions)
     ran = [(row["precision"], row["storage"], row["activations"]) for row in rows(model=LLAMA)]
     assert ran == [
         ("bf16", "bf16", "fp32"),
         ("fp16", "fp16", "fp32"),
+        ("int16", "int16", "fp32"),
         ("int8", "int8", "fp32"),
+        ("int4", "int4", "fp32"),
         ("pure_bf16", "bf16", "bf16"),
         ("pure_fp16", "fp16", "fp16"),
         ("as_stored", "bf16", "bf16"),
@@ -81,6 +83,14 @@ def test_every_precision_says_what_really_ran():
     (stored,) = rows(model=GPT2, precision="as_stored")
     assert (stored["resolved_precision"], stored["kl_to_fp32"], stored["layer_errors"]) == ("fp32", 0, [0, 0])
     assert all(row["speedup_vs_fp32"] > 0 for row in rows())  # fp32 runs, though it is not listed.
+
+
+def test_a_training_sweep_gives_each_precisions_gradient_error():
+    done = sweep(workloads=["lora_step", "perplexity"], precisions=["fp32", "int16", "int8", "int4"])
+    fp32, int16, int8, int4 = (row["gradient_error"] for row in rows(workload="lora_step"))
+    assert 0 == fp32 < int16 < 1e-3 < int8 < 0.1 < int4 < 1
+    assert {row["gradient_error"] for row in rows(workload="perplexity")} == {None}
+    assert "gradient error" in done.stdout and f"{100 * int8:.3g}%" in done.stdout
 
 
 def test_peak_memory_is_each_settings_own():

@@ -56,13 +56,13 @@ def test_seq2seq_learns_from_text_in_every_precision_and_logs_its_windows():
         "hidden_size": 32,
         "max_len": 3,
     }
-    precisions = ["fp32", "bf16", "fp16", "int8", "pure_fp16", "as_stored"]
+    precisions = ["fp32", "bf16", "fp16", "int16", "int8", "int4", "pure_fp16", "as_stored"]
     said = sweep("seq2seq", settings, precisions=precisions, train_steps=16, repeats=6, log_steps=16)
     assert "int8 is skipped for seq2seq" in said
     assert f"{lengths.count(4)} of the 64 sentences of a.txt are cut" in said
 
     rows = by_precision()
-    assert list(rows) == [name for name in precisions if name != "int8"]
+    assert list(rows) == [name for name in precisions if "int" not in name]
     for name, row in rows.items():
         assert row["work_per_round"] == sum(min(length, 3) + 1 for length in lengths)
         assert row["predictions"] == sum(min(length, 3) + 1 for length in held_out)

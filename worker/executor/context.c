@@ -113,6 +113,12 @@ drover_status job_store_lines(job_context *job, drover_error *err) {
 
 drover_status job_make_result(job_context *job, Drover__Result **result, drover_error *err) {
     TRY(job_store_lines(job, err));
+    const Drover__Needs *needs = job_spec(job)->needs;
+    bool mixed =
+        job->mixed_numerics || (needs && needs->numerics && needs->numerics != DROVER_NUMERICS_VERSION);
+    if (mixed)
+        job_note(job, "it was begun under an earlier numerics version, so it is not cached, and a new run "
+                      "may give other bytes");
     Drover__Result *made = *result = CODEC_NEW(&job->memory, Result, result);
     if (!made || job->memory.failed || job->notes.failed)
         return error_memory(err);
@@ -124,7 +130,7 @@ drover_status job_make_result(job_context *job, Drover__Result **result, drover_
     made->n_lines = BUFFER_COUNT(&job->pieces, Drover__Blob *);
     made->notes = BUFFER_ITEMS(&job->notes, char *);
     made->n_notes = BUFFER_COUNT(&job->notes, char *);
-    made->uncacheable = job->mixed_numerics;
+    made->uncacheable = mixed;
     made->pause = job->pause;
     return DROVER_OK;
 }

@@ -9,6 +9,7 @@
 #define FIELD(field, kind, text) .name = #field, .offset = offsetof(OWNER, field), .type = (kind), .help = (text)
 #define RENAMED(key, field, kind, text) .name = (key), .offset = offsetof(OWNER, field), .type = (kind), .help = (text)
 #define RANGE(low, high) .min = (low), .max = (high)
+/* A word stands for its index. An empty one skips a value that the key does not take. */
 #define WORDS(...) .words = (const char *const[]){__VA_ARGS__, NULL}
 #define OF(...) .item = &(const config_key){.type = __VA_ARGS__}
 #define SECTION(...) {.size = sizeof(OWNER), .keys = (const config_key[]){__VA_ARGS__, {0}}}
@@ -16,7 +17,8 @@
 #define MANY 1e9
 #define MAX_TOKENS 1048576
 #define SET (KEY_DISTINCT | KEY_NOT_EMPTY)
-#define FROZEN_PRECISIONS "fp32", "bf16", "fp16", "int8"
+#define FROZEN_PRECISIONS "fp32", "bf16", "fp16", "int8", "", "", "", "int16", "int4"
+#define ALL_PRECISIONS "fp32", "bf16", "fp16", "int8", "pure_bf16", "pure_fp16", "as_stored", "int16", "int4"
 #define BACKENDS "native", "blas"
 /* clang-format on */
 

@@ -41,7 +41,7 @@ static const config_section resnet18_section = SECTION(
 const config_section config_sweep_section = SECTION(
     {FIELD(workloads, KEY_LIST, "What to time."), .fallback = "generate,lora_step", OF(KEY_WORD, .words = workloads), .flags = SET},
     {FIELD(precisions, KEY_LIST, "Precisions to compare."), .fallback = "fp32,bf16,fp16",
-     OF(KEY_WORD, WORDS(FROZEN_PRECISIONS, "pure_bf16", "pure_fp16", "as_stored")), .flags = SET, .elsewhere = "dtypes"},
+     OF(KEY_WORD, WORDS(ALL_PRECISIONS)), .flags = SET, .elsewhere = "dtypes"},
     {FIELD(models, KEY_LIST, "Folders or hub ids; by default base_model."), OF(KEY_MODEL), .flags = SET},
     {FIELD(backends, KEY_LIST, "Back ends to compare."), .fallback = "native", OF(KEY_WORD, WORDS(BACKENDS)), .flags = SET},
     {FIELD(threads, KEY_LIST, "Thread counts; by default all of the worker's."), OF(KEY_COUNT, RANGE(1, DROVER_MAX_THREADS)), .flags = SET},

@@ -1,5 +1,8 @@
 #include "client/prepare/sweep/nets.h"
 
+#include "common/text.h"
+#include "proto/names.h"
+
 #include "common/random.h"
 
 uint32_t *sweep_nets_sample(const preparer *p, arena *memory, uint64_t wanted, size_t *count) {
@@ -25,10 +28,14 @@ drover_status sweep_nets_add_case(preparer *p, const sweep_net_case *added, drov
 
     size_t kept = 0;
     bool reported = false;
+    const char *skipped = "";
     for (size_t i = 0; i < work->n_precisions; i++) {
         Drover__SweepPrecision *precision = work->precisions[i];
-        if (precision->precision == DROVER__PRECISION__PRECISION_INT8) {
-            sweep_note(p, "int8 is skipped for %s: it is for frozen weights, and this net has none", name);
+        const char *word = names_precision(precision->precision);
+        if (text_starts_with(word, "int")) {
+            sweep_note(p, "%s is skipped for %s: it is for frozen weights, and this net has none", word,
+                       name);
+            skipped = word;
             continue;
         }
         precision->memory_bytes = added->memory_bytes + 3 * work->examples->size;
@@ -44,6 +51,6 @@ drover_status sweep_nets_add_case(preparer *p, const sweep_net_case *added, drov
         if (section->workloads.items[i] != CONFIG_WORKLOAD_SEQ2SEQ &&
             section->workloads.items[i] != CONFIG_WORKLOAD_RESNET18)
             return DROVER_OK;
-    return error_input(err, "%s: %s cannot run in int8, and no other precision is listed",
-                       config_where(p->config, &section->precisions), name);
+    return error_input(err, "%s: %s cannot run in %s, and no floating-point precision is listed",
+                       config_where(p->config, &section->precisions), name, skipped);
 }

@@ -18,7 +18,7 @@ typedef struct {
     uint64_t memory_bytes;
 } sweep_net_case;
 
-/* Adds the case, in every listed precision but int8. */
+/* Adds the case, in every listed precision but the integer ones. */
 drover_status sweep_nets_add_case(preparer *p, const sweep_net_case *added, drover_error *err);
 
 #endif

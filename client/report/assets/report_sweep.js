@@ -1,6 +1,6 @@
 /* A sweep: speed against quality for each piece of work on each kind of machine, and the commands. */
 
-const PRECISIONS = ["fp32", "bf16", "fp16", "int8", "pure_bf16", "pure_fp16", "as_stored"];
+const PRECISIONS = ["fp32", "bf16", "fp16", "int8", "int16", "int4", "pure_bf16", "pure_fp16", "as_stored"];
 const CASE_KEYS = ["workload", "model", "batch_size", "sequence_length", "cpu"];
 const MOST_CASES_OPEN = 8;
 const rateOf = (row) => row.tokens_per_s ?? row.images_per_s;
@@ -65,6 +65,7 @@ function sweepTable(rows, unit, advice) {
       ["Same top choice", (row) => percent(row.top1_agreement)],
       ["Perplexity", (row) => figure(row.perplexity)],
       ["Accuracy", (row) => percent(row.accuracy)],
+      ["Gradient error", (row) => percent(row.gradient_error)],
       ["Loss drift", (row) => figure(row.loss_drift)],
     ],
     { rowKind: (row) => (isChosen(row) ? "chosen" : "") },

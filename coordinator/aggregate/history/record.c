@@ -19,16 +19,16 @@ typedef struct {
 
 /* The members of a summary's rows that are followed, wherever they are. */
 static const known_figure known[] = {
-    {"median_s", KIND(TIME), BETTER(LOWER)},        {"first_token_s", KIND(TIME), BETTER(LOWER)},
-    {"cpu_s", KIND(CPU_TIME), BETTER(LOWER)},       {"peak_rss_mb", KIND(MEMORY), BETTER(LOWER)},
-    {"tokens_per_s", KIND(METRIC), BETTER(HIGHER)}, {"decode_tokens_per_s", KIND(METRIC), BETTER(HIGHER)},
-    {"images_per_s", KIND(METRIC), BETTER(HIGHER)}, {"ratio_to_baseline", KIND(METRIC), BETTER(LOWER)},
-    {"kl_to_fp32", KIND(SCORE), BETTER(LOWER)},     {"top1_agreement", KIND(SCORE), BETTER(HIGHER)},
-    {"perplexity", KIND(SCORE), BETTER(LOWER)},     {"accuracy", KIND(SCORE), BETTER(HIGHER)},
-    {"macro_f1", KIND(SCORE), BETTER(HIGHER)},      {"calibration_error", KIND(SCORE), BETTER(LOWER)},
-    {"loss", KIND(SCORE), BETTER(LOWER)},           {"train_loss", KIND(SCORE), BETTER(LOWER)},
-    {"eval_loss", KIND(SCORE), BETTER(LOWER)},      {"eval_accuracy", KIND(SCORE), BETTER(HIGHER)},
-    {"exact_match", KIND(SCORE), BETTER(HIGHER)},
+    {"median_s", KIND(TIME), BETTER(LOWER)},           {"first_token_s", KIND(TIME), BETTER(LOWER)},
+    {"cpu_s", KIND(CPU_TIME), BETTER(LOWER)},          {"peak_rss_mb", KIND(MEMORY), BETTER(LOWER)},
+    {"tokens_per_s", KIND(METRIC), BETTER(HIGHER)},    {"decode_tokens_per_s", KIND(METRIC), BETTER(HIGHER)},
+    {"images_per_s", KIND(METRIC), BETTER(HIGHER)},    {"ratio_to_baseline", KIND(METRIC), BETTER(LOWER)},
+    {"kl_to_fp32", KIND(SCORE), BETTER(LOWER)},        {"top1_agreement", KIND(SCORE), BETTER(HIGHER)},
+    {"gradient_error", KIND(SCORE), BETTER(LOWER)},    {"perplexity", KIND(SCORE), BETTER(LOWER)},
+    {"accuracy", KIND(SCORE), BETTER(HIGHER)},         {"macro_f1", KIND(SCORE), BETTER(HIGHER)},
+    {"calibration_error", KIND(SCORE), BETTER(LOWER)}, {"loss", KIND(SCORE), BETTER(LOWER)},
+    {"train_loss", KIND(SCORE), BETTER(LOWER)},        {"eval_loss", KIND(SCORE), BETTER(LOWER)},
+    {"eval_accuracy", KIND(SCORE), BETTER(HIGHER)},    {"exact_match", KIND(SCORE), BETTER(HIGHER)},
 };
 
 typedef struct {

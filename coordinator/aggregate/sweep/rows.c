@@ -24,6 +24,7 @@ static const char *const columns[] = {
     "first_layer_over_tolerance", "layer_errors", "within_bounds", "bound_missed", "reply", "output",
     "cpu_s", "exit_status", "status", "error", "outputs", "machine",
     "baseline", "ratio_to_baseline", "ratio_ci95", "regression", "statistics", "metric_statistics",
+    "gradient_error",
 };
 /* clang-format on */
 

@@ -12,7 +12,7 @@
 #include <stddef.h>
 
 /* Rises whenever the same inputs may give other bytes than they did before. */
-#define DROVER_NUMERICS_VERSION 1
+#define DROVER_NUMERICS_VERSION 2
 
 #define DROVER_MAX_THREADS 1024
 
@@ -22,7 +22,9 @@ typedef enum {
     DROVER_DTYPE_FP16,
     DROVER_DTYPE_INT8,
     DROVER_DTYPE_UINT8,
-    DROVER_DTYPE_INT32
+    DROVER_DTYPE_INT32,
+    DROVER_DTYPE_INT16, /* these two are of frozen weights, and no tensor has them */
+    DROVER_DTYPE_INT4
 } drover_dtype;
 
 /* How the products with frozen weights are done; docs/precision.md defines each. */
@@ -33,7 +35,9 @@ typedef enum {
     DROVER_PRECISION_INT8,
     DROVER_PRECISION_PURE_BF16, /* these two keep activations in 16 bits as well */
     DROVER_PRECISION_PURE_FP16,
-    DROVER_PRECISION_AS_STORED /* see drover_precision_resolve */
+    DROVER_PRECISION_AS_STORED, /* see drover_precision_resolve */
+    DROVER_PRECISION_INT16,
+    DROVER_PRECISION_INT4
 } drover_precision;
 
 typedef enum { DROVER_BACKEND_NATIVE, DROVER_BACKEND_BLAS } drover_backend;
@@ -47,6 +51,7 @@ const char *drover_backend_name(drover_backend backend);
 drover_status drover_precision_parse(const char *name, drover_precision *precision, drover_error *err);
 drover_status drover_backend_parse(const char *name, drover_backend *backend, drover_error *err);
 
+/* In bytes; 0 for int4. */
 size_t drover_dtype_size(drover_dtype dtype);
 
 /* The type of a result that is computed from an `a` and a `b`, in either order. A scalar operand

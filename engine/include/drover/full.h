@@ -25,7 +25,7 @@ typedef struct {
     size_t added_token_count;
 } drover_full_config;
 
-/* Any precision but int8. */
+/* Any precision but the integer ones. */
 drover_status drover_full_model_open(drover_context *context, const drover_files *files,
                                      drover_precision precision, const drover_full_config *config,
                                      drover_full_model **full, drover_error *err);

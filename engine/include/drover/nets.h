@@ -14,7 +14,7 @@
 typedef struct drover_net drover_net;
 
 typedef struct {
-    drover_precision precision; /* any but int8; as_stored is fp32 */
+    drover_precision precision; /* no integer one; as_stored is fp32 */
     uint64_t seed;              /* of the first weights, and of dropout */
 } drover_net_options;
 

@@ -1,4 +1,4 @@
-/* Rounding and quantising. The including set defines narrow_fp16 and widen_fp16 first. */
+/* Rounding to 16 bits. The including set defines narrow_fp16 and widen_fp16 first. */
 #include "engine/kernels/plain/functions.h"
 
 #include <string.h>
@@ -48,37 +48,5 @@ static void pair_up(float *panel, size_t lines) {
             pairs[j] = float_bits(odd[j]) | float_bits(odd[KERNEL_PANEL + j]) >> 16;
         }
         memcpy(panel + line / 2 * KERNEL_PANEL, pairs, sizeof pairs);
-    }
-}
-
-/* Magnitudes are compared as integers, which puts NaN on top, so that it reaches the scale. */
-KERNEL_INLINE int32_t larger_magnitude(float candidate, int32_t best) {
-    int32_t bits = (int32_t)(float_bits(candidate) & FLOAT_MAGNITUDE);
-    return bits > best ? bits : best;
-}
-
-/* A block below this is all zeros: the inverse of its scale might overflow. */
-#define QUANTIZE_FLOOR 0x1p-90F
-
-KERNEL_INLINE float quantize_block(const float *restrict x, uint8_t *restrict y) {
-    int32_t top = 0;
-    _Pragma("omp simd reduction(max : top)") for (size_t i = 0; i < KERNEL_BLOCK; i++) {
-        top = larger_magnitude(x[i], top);
-    }
-    float peak = float_from_bits((uint32_t)top);
-    float inverse = peak < QUANTIZE_FLOOR ? 0 : 127.0F / peak;
-    EACH for (size_t i = 0; i < KERNEL_BLOCK; i++) y[i] =
-        (uint8_t)float_bits(fmaf(x[i], inverse, ROUNDER + 128));
-    return peak * (1.0F / 127);
-}
-
-static void quantize(const float *x, uint8_t *y, float *scales, size_t n) {
-    size_t i = 0;
-    for (; i + KERNEL_BLOCK <= n; i += KERNEL_BLOCK)
-        scales[i / KERNEL_BLOCK] = quantize_block(x + i, y + i);
-    if (i < n) {
-        float rest[KERNEL_BLOCK] = {0};
-        memcpy(rest, x + i, (n - i) * sizeof *x);
-        scales[i / KERNEL_BLOCK] = quantize_block(rest, y + i);
     }
 }

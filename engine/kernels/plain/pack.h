@@ -1,22 +1,41 @@
-/* Packing frozen weights. Follows convert.h and sums.h. */
+/* Packing frozen weights. Follows convert.h and sums.h. A block's scales are one for each column. */
+#include "engine/kernels/plain/quantize.h"
 
-/* ---- int8. A block's scales are floats that bf16 holds exactly, one for each column. ---- */
+/* ---- int16 and int8 ---- */
 
-/* The least scales that clip nothing: no weight and, with `limit_pairs`, no sum of a pair. */
-static void least_scales(const float *values, size_t stride, bool limit_pairs, float *scales) {
+/* The least scales that clip nothing and keep the norms within their limit. int8's are bf16 values. */
+KERNEL_INLINE void least_scales(kernel_form form, const float *values, size_t stride, float *scales) {
     int32_t top[KERNEL_PANEL] = {0};
-    for (size_t k = 0; k < KERNEL_BLOCK; k += 2) {
-        const float *even = values + k * stride;
+    float squares[2][KERNEL_PANEL] = {0};
+    for (size_t k = 0; k < kernel_block_depth(form); k++) {
+        const float *w = values + k * stride;
+        float *half = squares[form != KERNEL_INT16 && k % 4 >= 2];
         EACH for (size_t j = 0; j < KERNEL_PANEL; j++) {
-            float odd = even[stride + j];
-            float pair = choose(limit_pairs, even[j] + odd, 0.0F);
-            top[j] = larger_magnitude(pair, larger_magnitude(odd, larger_magnitude(even[j], top[j])));
+            top[j] = larger_magnitude(w[j], top[j]);
+            half[j] = fmaf(w[j], w[j], half[j]);
         }
     }
+    float norm = form == KERNEL_INT16 ? WORD_NORM : form == KERNEL_INT8 ? BYTE_NORM : FINE_WEIGHT_NORM;
+    uint32_t dropped = form == KERNEL_INT16 ? 0 : ~FLOAT_HIGH_HALF;
     EACH for (size_t j = 0; j < KERNEL_PANEL; j++) {
-        float peak = larger(float_from_bits((uint32_t)top[j]), QUANTIZE_FLOOR);
-        uint32_t bits = (float_bits(peak / 127.0F) + 0xffffU) & FLOAT_HIGH_HALF;
-        scales[j] = choose(top[j] < (int32_t)FLOAT_INFINITY, float_from_bits(bits), NAN);
+        float scale = least_scale(top[j], form == KERNEL_INT16 ? INT16_MAX : INT8_MAX,
+                                  larger(squares[0][j], squares[1][j]), norm);
+        scales[j] = choose(scale < INFINITY, float_from_bits((float_bits(scale) + dropped) & ~dropped), NAN);
+    }
+}
+
+static void pack_words(const float *values, size_t stride, uint32_t *group) {
+    float scales[KERNEL_PANEL], inverse[KERNEL_PANEL];
+    least_scales(KERNEL_INT16, values, stride, scales);
+    memcpy(group, scales, sizeof scales);
+    EACH for (size_t j = 0; j < KERNEL_PANEL; j++) inverse[j] = 1 / scales[j];
+    for (size_t k = 0; k < KERNEL_GROUP; k += 2) {
+        const float *w = values + k * stride;
+        EACH for (size_t j = 0; j < KERNEL_PANEL; j++) {
+            group[(1 + k / 2) * KERNEL_PANEL + j] = (uint16_t)nearest_integer(w[j], inverse[j]) |
+                                                    (uint32_t)nearest_integer(w[stride + j], inverse[j])
+                                                        << 16;
+        }
     }
 }
 
@@ -69,46 +88,93 @@ static void fit_steady_inputs(const float *values, size_t stride, float *scales)
     }
 }
 
-KERNEL_INLINE uint32_t weight_byte(float value, float inverse) {
-    return float_bits(fmaf(value, inverse, ROUNDER)) & 0xffU;
+/* ---- int4 ---- */
+
+KERNEL_INLINE int32_t nearest_nibble(float value, float inverse) {
+    int32_t q = nearest_integer(value, inverse);
+    return q < -8 ? -8 : q > 7 ? 7 : q;
 }
 
-static void quantize_weights(const float *values, size_t stride, const float *scales, uint32_t *lines) {
-    float inverse[KERNEL_PANEL];
-    EACH for (size_t j = 0; j < KERNEL_PANEL; j++) inverse[j] = 1.0F / scales[j];
-    for (size_t k = 0; k < KERNEL_BLOCK; k += 4) {
+/* A scale has the sign that sends the block's largest weight to about -8, the end with a level more. Each
+ * candidate's integers q have a least-squares scale, sum(w q) / sum(q q), and the closest fit is taken. */
+static void fit_nibbles(const float *values, size_t stride, float *scales) {
+    enum { CANDIDATES = 9 };
+    float extreme[KERNEL_PANEL] = {0}, best[KERNEL_PANEL] = {0};
+    for (size_t k = 0; k < KERNEL_BLOCK; k++) {
         const float *w = values + k * stride;
+        EACH for (size_t j = 0; j < KERNEL_PANEL; j++) extreme[j] =
+            choose(larger_magnitude(w[j], 0) > larger_magnitude(extreme[j], 0), w[j], extreme[j]);
+    }
+    EACH for (size_t j = 0; j < KERNEL_PANEL; j++) scales[j] =
+        choose(fabsf(extreme[j]) < INFINITY, 1.0F, NAN) * SCALE_FLOOR;
+    for (int candidate = 0; candidate < CANDIDATES; candidate++) {
+        float inverse[KERNEL_PANEL], agreement[KERNEL_PANEL] = {0}, squares[KERNEL_PANEL] = {0};
+        EACH for (size_t j = 0; j < KERNEL_PANEL; j++) inverse[j] =
+            (-7.0F - 0.2F * (float)candidate) / extreme[j];
+        for (size_t k = 0; k < KERNEL_BLOCK; k++) {
+            const float *w = values + k * stride;
+            EACH for (size_t j = 0; j < KERNEL_PANEL; j++) {
+                float q = (float)nearest_nibble(w[j], inverse[j]);
+                agreement[j] = fmaf(w[j], q, agreement[j]);
+                squares[j] = fmaf(q, q, squares[j]);
+            }
+        }
         EACH for (size_t j = 0; j < KERNEL_PANEL; j++) {
-            lines[k / 4 * KERNEL_PANEL + j] = weight_byte(w[j], inverse[j]) |
-                                              weight_byte(w[stride + j], inverse[j]) << 8 |
-                                              weight_byte(w[2 * stride + j], inverse[j]) << 16 |
-                                              weight_byte(w[3 * stride + j], inverse[j]) << 24;
+            float scale = agreement[j] / squares[j], fit = scale * agreement[j];
+            bool better = (fit > best[j]) & (fabsf(scale) >= SCALE_FLOOR) & (scales[j] == scales[j]);
+            scales[j] = choose(better, float_from_bits(bf16_round_bits(scale)), scales[j]);
+            best[j] = choose(better, fit, best[j]);
         }
     }
 }
 
-static void pack_int8(const float *values, size_t stride, bool head, uint32_t *group) {
+/* ---- Any form ---- */
+
+KERNEL_INLINE void write_bytes(bool nibbles, const float *values, size_t stride, const float *scales,
+                               uint32_t *lines) {
+    float inverse[KERNEL_PANEL];
+    EACH for (size_t j = 0; j < KERNEL_PANEL; j++) inverse[j] = 1 / scales[j];
+    size_t terms = nibbles ? 8 : 4;
+    for (size_t k = 0; k < KERNEL_BLOCK; k += terms) {
+        uint32_t cells[KERNEL_PANEL] = {0};
+        for (size_t i = 0; i < terms; i++) {
+            const float *w = values + (k + i) * stride;
+            EACH for (size_t j = 0; j < KERNEL_PANEL; j++) {
+                uint32_t biased = nibbles ? (uint32_t)nearest_nibble(w[j], inverse[j]) + 8
+                                          : (uint32_t)nearest_integer(w[j], inverse[j]) + 128;
+                cells[j] |= (biased & 0xffU) << (i % 4 * 8 + (i & 4));
+            }
+        }
+        memcpy(lines + k / terms * KERNEL_PANEL, cells, sizeof cells);
+    }
+}
+
+static void pack_bytes(kernel_form form, const float *values, size_t stride, uint32_t *group) {
     float scales[2][KERNEL_PANEL];
     for (size_t block = 0; block < 2; block++) {
         const float *rows = values + block * KERNEL_BLOCK * stride;
-        least_scales(rows, stride, !head, scales[block]);
-        if (head)
+        uint32_t *lines = (uint32_t *)weight_line(form, group, block * KERNEL_BLOCK);
+        if (form == KERNEL_INT4) {
+            fit_nibbles(rows, stride, scales[block]);
+            write_bytes(true, rows, stride, scales[block], lines);
+            continue;
+        }
+        least_scales(form == KERNEL_INT8 ? KERNEL_INT8 : KERNEL_INT8_FINE, rows, stride, scales[block]);
+        if (form == KERNEL_INT8_FINE)
             fit_steady_inputs(rows, stride, scales[block]);
-        quantize_weights(rows, stride, scales[block], group + (1 + block * KERNEL_BLOCK / 4) * KERNEL_PANEL);
+        write_bytes(false, rows, stride, scales[block], lines);
     }
     EACH for (size_t j = 0; j < KERNEL_PANEL; j++) group[j] =
         float_bits(scales[1][j]) | float_bits(scales[0][j]) >> 16;
 }
 
-static void pack_head(const float *values, size_t stride, void *group) {
-    pack_int8(values, stride, true, group);
-}
-
-/* ---- Any form ---- */
-
 static void pack(kernel_form form, const float *values, size_t stride, void *group) {
-    if (form == KERNEL_INT8) {
-        pack_int8(values, stride, false, group);
+    if (form == KERNEL_INT16) {
+        pack_words(values, stride, group);
+        return;
+    }
+    if (kernel_is_integer(form)) {
+        pack_bytes(form, values, stride, group);
         return;
     }
     for (size_t k = 0; k < KERNEL_GROUP; k++) {

@@ -4,13 +4,7 @@
 
 #include <immintrin.h>
 
-enum {
-    VEC_WIDTH = 16,
-    VEC_ACCUMULATORS = 24,
-    QUANTIZED_ROWS = 6,
-    QUANTIZED_PANELS = 2,
-    QUANTIZED_BIASED = 1
-};
+enum { VEC_WIDTH = 16, VEC_ACCUMULATORS = 24, INTEGER_ROWS = 6, INTEGER_PANELS = 4 };
 
 #include "engine/kernels/sets.h"
 #include "engine/kernels/vector/base.h"

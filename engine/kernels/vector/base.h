@@ -15,7 +15,15 @@ typedef float vec __attribute__((vector_size(VEC_WIDTH * 4)));
 typedef int32_t ivec __attribute__((vector_size(VEC_WIDTH * 4)));
 typedef uint32_t uvec __attribute__((vector_size(VEC_WIDTH * 4)));
 typedef float unaligned_vec __attribute__((vector_size(VEC_WIDTH * 4), aligned(4), may_alias));
-typedef uint32_t aliased_word __attribute__((may_alias));
+typedef int32_t aliased_word __attribute__((may_alias));
+typedef float aliased_float __attribute__((may_alias));
+
+/* How a set's vec_dot4 sums the products of bytes. Its vec_whole_sums makes each lane one int32. */
+enum {
+    SUMS_WHOLE,
+    SUMS_HALVES, /* a lane is two sums of 16 bits, which may wrap around on the way */
+    SUMS_SIGNED  /* whole, but it takes the weights as signed bytes */
+};
 
 enum { PANEL_VECS = KERNEL_PANEL / VEC_WIDTH, MAX_TILE_PANELS = 4 };
 
@@ -42,9 +50,21 @@ KERNEL_INLINE vec panels_load(const kernel_product *p, const char *line, size_t 
     return vec_load(line + v / PANEL_VECS * p->b_panel + v % PANEL_VECS * sizeof(vec));
 }
 
-/* The four bytes at `from` in every lane. */
+/* The four bytes at `from` in every lane. Taken as a float, NEON can multiply by the lane where it lies. */
 KERNEL_INLINE vec vec_broadcast(const void *from) {
-    return (vec)((uvec){0} + *(const aliased_word *)from);
+    return *(const aliased_float *)from - (vec){0};
+}
+
+KERNEL_INLINE ivec ivec_broadcast(const void *from) {
+    return (ivec){0} + *(const aliased_word *)from;
+}
+
+/* Integer additions may be regrouped, and the compiler would make a tree of them and run out of registers. */
+KERNEL_INLINE ivec in_order(ivec sum) {
+#if defined(__x86_64__) && !defined(KERNEL_EMULATED)
+    __asm__("" : "+v"(sum));
+#endif
+    return sum;
 }
 
 /* The low or the high bf16 of each lane. */
@@ -52,9 +72,10 @@ KERNEL_INLINE vec vec_half(vec pairs, size_t which) {
     return (vec)(which % 2 ? (uvec)pairs & FLOAT_HIGH_HALF : (uvec)pairs << 16);
 }
 
-/* Byte `i` of each lane, times 2^24. A set's vec_top_byte is this or something faster. */
-KERNEL_INLINE ivec vec_shift_to_top(uvec bytes, size_t i) {
-    return (ivec)((bytes << (24 - 8 * i)) & 0xff000000U);
+/* Of an integer form, the scales at `k` of vector `v` of the panel's columns. */
+KERNEL_INLINE vec weight_scales(kernel_form form, const char *panel, size_t k, size_t v) {
+    uvec cells = (uvec)vec_load(weight_scale_line(form, panel, k) + v * sizeof(vec));
+    return (vec)(form == KERNEL_INT16 ? cells : (cells << (k & KERNEL_BLOCK ? 0 : 16)) & FLOAT_HIGH_HALF);
 }
 
 /* Where a kernel_prefetch has got to. */
@@ -83,33 +104,6 @@ enum { STREAM_AHEAD_BYTES = 2048 };
 
 KERNEL_INLINE void prefetch_stream(const char *line, size_t panels) {
     __builtin_prefetch(line + STREAM_AHEAD_BYTES / panels, 0, 3);
-}
-
-/* For line `line` of an int8 block's bytes. The first also covers the line before it, which may be scales. */
-KERNEL_INLINE void prefetch_block_line(const kernel_product *p, const char *lines, size_t line,
-                                       size_t panels) {
-    UNROLL for (size_t panel = 0; panel < panels; panel++) {
-        const char *at = lines + panel * p->b_panel + line * KERNEL_LINE;
-        if (line == 0)
-            prefetch_stream(at - KERNEL_LINE, panels);
-        prefetch_stream(at, panels);
-    }
-}
-
-/* A tile always has whole panels. The last columns of c go through this when they are fewer. */
-typedef struct {
-    float values[KERNEL_TILE_ROWS][KERNEL_PANEL];
-} edge_tile;
-
-static inline void edge_load(edge_tile *edge, const kernel_product *p, const float *c, size_t rows) {
-    memset(edge, 0, sizeof *edge);
-    for (size_t i = 0; p->accumulate && i < rows; i++)
-        memcpy(edge->values[i], c + i * p->c_row, p->n % KERNEL_PANEL * sizeof *c);
-}
-
-static inline void edge_store(const edge_tile *edge, const kernel_product *p, float *c, size_t rows) {
-    for (size_t i = 0; i < rows; i++)
-        memcpy(c + i * p->c_row, edge->values[i], p->n % KERNEL_PANEL * sizeof *c);
 }
 
 #endif

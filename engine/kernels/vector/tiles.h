@@ -4,6 +4,7 @@
  * tile_multiply_add(a, b, sum). A term's left operand is four bytes. Sizes and forms are constants
  * wherever these functions are inlined, so each case compiles to straight code on registers.
  */
+#include "engine/kernels/vector/walk.h"
 
 /* The last two promise that a's terms and b's lines are consecutive, which frees registers. */
 typedef enum {
@@ -11,14 +12,6 @@ typedef enum {
     TILE_BLOCKED, /* b is in the cache, and the next b is fetched meanwhile */
     TILE_STREAMED /* b comes from memory, and is read once */
 } tile_kind;
-
-typedef struct {
-    const char *a, *b;
-    const char *next_rows; /* two rows of the next band of a, which this tile fetches */
-    float *c;
-    size_t c_row;
-    prefetch_cursor prefetch;
-} tile_place;
 
 typedef vec tile_sums[KERNEL_TILE_ROWS][MAX_TILE_PANELS * PANEL_VECS];
 
@@ -38,8 +31,8 @@ TILE_INLINE void tile_step(kernel_form form, size_t rows, size_t panels, const k
 
 TILE_INLINE void tile_prefetch_stream(kernel_form form, size_t panels, const kernel_product *p, const char *b,
                                       size_t quad) {
-    size_t lines = form == KERNEL_F32 ? 4 : 2; /* int8 has one, and now and then its scales */
-    const char *line = form == KERNEL_INT8 ? weight_byte_line(b, quad) : b + quad / 4 * lines * KERNEL_LINE;
+    size_t lines = form == KERNEL_F32 ? 4 : 2;
+    const char *line = b + quad / 4 * lines * KERNEL_LINE;
     UNROLL for (size_t panel = 0; panel < panels; panel++) {
         UNROLL for (size_t i = 0; i < lines; i++)
             prefetch_stream(line + panel * p->b_panel + i * KERNEL_LINE, panels);
@@ -111,37 +104,5 @@ TILE_INLINE size_t tile_any(kernel_form form, tile_kind kind, size_t rows, size_
     case 4: return tile_widest(form, kind, 4, left, p, at);
     case 5: return tile_widest(form, kind, 5, left, p, at);
     default: return tile_widest(form, kind, KERNEL_TILE_ROWS, left, p, at);
-    }
-}
-
-typedef size_t tile_fn(size_t rows, size_t left, const kernel_product *p, tile_place *at);
-
-/* Each band of rows meets every panel while it is in the first-level cache. */
-static void tile_walk(tile_fn *run, const kernel_product *p) {
-    tile_place at = {.prefetch = prefetch_start(&p->prefetch)};
-    size_t whole = p->n / KERNEL_PANEL;
-    for (size_t row = 0, rows = 0; row < p->m; row += rows) {
-        /* Two middling tiles are faster than a full one and a sliver. */
-        size_t left = p->m - row;
-        rows = left <= KERNEL_TILE_ROWS ? left : left < 10 ? (left + 1) / 2 : KERNEL_TILE_ROWS;
-        float *c = p->c + row * p->c_row;
-        at.a = (const char *)p->a + row * p->a_row * 4;
-        at.next_rows = at.a;
-        at.c_row = p->c_row;
-        for (size_t panel = 0; panel < whole;) {
-            at.b = (const char *)p->b + panel * p->b_panel;
-            at.c = c + panel * KERNEL_PANEL;
-            at.next_rows = at.a + (rows + panel % 3 * 2) * p->a_row * 4;
-            panel += run(rows, whole - panel, p, &at);
-        }
-        if (p->n % KERNEL_PANEL) {
-            edge_tile edge;
-            edge_load(&edge, p, c + whole * KERNEL_PANEL, rows);
-            at.b = (const char *)p->b + whole * p->b_panel;
-            at.c = edge.values[0];
-            at.c_row = KERNEL_PANEL;
-            run(rows, 1, p, &at);
-            edge_store(&edge, p, c + whole * KERNEL_PANEL, rows);
-        }
     }
 }

@@ -20,7 +20,10 @@ static void unpack(const kernel_piece *piece, float *rows, size_t stride) {
     switch (p.form) {
     case KERNEL_BF16: unpack_form(KERNEL_BF16, p.panel, p.first, p.count, p.swap, rows, stride); break;
     case KERNEL_F16: unpack_form(KERNEL_F16, p.panel, p.first, p.count, p.swap, rows, stride); break;
-    case KERNEL_INT8: unpack_form(KERNEL_INT8, p.panel, p.first, p.count, p.swap, rows, stride); break;
+    case KERNEL_INT16: unpack_form(KERNEL_INT16, p.panel, p.first, p.count, p.swap, rows, stride); break;
+    case KERNEL_INT8:
+    case KERNEL_INT8_FINE: unpack_form(KERNEL_INT8, p.panel, p.first, p.count, p.swap, rows, stride); break;
+    case KERNEL_INT4: unpack_form(KERNEL_INT4, p.panel, p.first, p.count, p.swap, rows, stride); break;
     default: unpack_form(KERNEL_F32, p.panel, p.first, p.count, p.swap, rows, stride); break;
     }
 }

@@ -6,16 +6,16 @@
 KERNEL_INLINE vec weight_vec(kernel_form form, const char *panel, size_t quad, size_t i, size_t v) {
     size_t within = v * sizeof(vec);
     switch (form) {
+    case KERNEL_F32: return vec_load(panel + (quad + i) * KERNEL_LINE + within);
     case KERNEL_BF16: return vec_half(vec_load(panel + quad * 32 + i / 2 * KERNEL_LINE + within), i);
     case KERNEL_F16: return vec_load_fp16(panel + (quad + i) * 32 + within / 2);
-    case KERNEL_INT8: {
-        uvec scales = (uvec)vec_load(weight_scale_line(panel, quad) + within);
-        uvec bytes = (uvec)vec_load(weight_byte_line(panel, quad) + within);
-        vec scale = (vec)((scales << (quad & KERNEL_BLOCK ? 0 : 16)) & FLOAT_HIGH_HALF);
-        return __builtin_convertvector((ivec)(bytes << (24 - 8 * i)) >> 24, vec) * scale;
+    default: break;
     }
-    default: return vec_load(panel + (quad + i) * KERNEL_LINE + within);
-    }
+    uvec cells = (uvec)vec_load(weight_line(form, panel, quad + i) + within);
+    ivec integers = form == KERNEL_INT16  ? (ivec)(cells << (16 - i % 2 * 16)) >> 16
+                    : form == KERNEL_INT4 ? (ivec)(cells >> (8 * i + (quad & 4)) & 0xfU) - weight_bias(form)
+                                          : (ivec)(cells >> 8 * i & 0xffU) - weight_bias(form);
+    return __builtin_convertvector(integers, vec) * weight_scales(form, panel, quad, v);
 }
 
 #endif

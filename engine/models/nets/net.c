@@ -18,7 +18,7 @@ drover_status net_begin(drover_context *ctx, const drover_net_options *options, 
         if (sizes[i] == 0 || sizes[i] > MAX_SIZE)
             return error_input(err, "a net's sizes are from 1 to %d, not %u", MAX_SIZE, sizes[i]);
     drover_precision precision = drover_precision_resolve(options->precision, DROVER_DTYPE_FP32);
-    if (precision > DROVER_PRECISION_AS_STORED || !precision_trains(precision))
+    if (!precision_trains(precision))
         return error_input(err, "a net whose weights all train cannot run in %s",
                            drover_precision_name(precision));
     if (!(*net = calloc(1, sizeof **net + layers_bytes)))

@@ -47,8 +47,9 @@ static void choose_kernel(matmul_plan *plan) {
     size_t most = forward && few_rows ? kernel_round_up(plan->left.depth, KERNEL_GROUP) : MAX_DEPTH;
     plan->in_place = forward;
     if (plan->left.form == LEFT_QUANTIZED) {
-        plan->multiply = kernels->multiply_quantized;
-        most = few_rows ? KERNEL_QUANTIZED_MAX_K : KERNEL_QUANTIZED_MAX_K / 2;
+        bool words = plan->left.weights == KERNEL_INT16;
+        plan->multiply = words ? kernels->multiply_words : kernels->multiply_bytes;
+        most = few_rows ? most : words ? IN_PLACE_DEPTH : 2 * IN_PLACE_DEPTH;
     } else if (plan->left.form == LEFT_PAIRS) {
         plan->multiply = kernels->multiply_pairs;
     } else {
@@ -193,6 +194,13 @@ void matmul(drover_context *ctx, const matmul_args *args) {
     assert(args->k > 0 && (args->a.row == 1 || args->a.col == 1));
     assert(args->weights ? args->a.col == 1 && args->rounding == DROVER_DTYPE_FP32
                          : args->b.row == 1 || args->b.col == 1);
+    if (args->backward && args->weights && args->weights->transposed && !ctx->blas) {
+        matmul_args forward = *args;
+        forward.weights = packed_transposed(ctx, args->weights);
+        forward.backward = false;
+        matmul(ctx, &forward);
+        return;
+    }
     step_mark mark = ctx->scratch.top;
     matmul_plan plan = {.ctx = ctx, .args = args};
     plan.workspace_floats = ctx->blas ? BLAS_WORKSPACE : NATIVE_WORKSPACE;
@@ -211,7 +219,7 @@ void matmul(drover_context *ctx, const matmul_args *args) {
 
 void matmul_tile(const drover_context *ctx, const matmul_args *args) {
     matmul_plan plan = {
-        .ctx = ctx, .args = args, .left = {LEFT_FLOAT, args->a.data, args->a.row, 1, NULL, args->k}};
+        .ctx = ctx, .args = args, .left = {LEFT_FLOAT, args->a.data, args->a.row, 1, args->k, KERNEL_F32}};
     matmul_block block = {.rows = args->m, .cols = args->n};
     choose_kernel(&plan);
     if (ctx->blas)

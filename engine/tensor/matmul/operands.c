@@ -18,8 +18,7 @@ static void convert_rows(void *user, size_t first, size_t end) {
         const float *x = job->args->a.data + i * job->args->a.row;
         size_t at = i * left->row;
         if (left->form == LEFT_QUANTIZED)
-            job->kernels->quantize(x, (uint8_t *)left->data + at, (float *)left->scales + at / KERNEL_BLOCK,
-                                   k);
+            job->kernels->quantize(left->weights, x, (uint32_t *)left->data + at, k);
         else if (left->form == LEFT_PAIRS)
             job->kernels->bf16_pairs(x, (uint32_t *)left->data + at, k);
         else if (left->form == LEFT_BF16)
@@ -53,8 +52,17 @@ static void transpose_bands(void *user, size_t first, size_t end) {
 static left_form choose_left_form(const drover_context *ctx, const matmul_args *args) {
     if (!args->weights || ctx->blas)
         return LEFT_FLOAT;
-    left_form form = args->backward ? args->weights->format->backward : args->weights->format->forward;
-    return form == LEFT_BF16 && ctx->kernels.multiply_pairs ? LEFT_PAIRS : form;
+    kernel_form form = args->weights->format->form;
+    if (form == KERNEL_BF16)
+        return ctx->kernels.multiply_pairs ? LEFT_PAIRS : LEFT_BF16;
+    return kernel_is_integer(form) && !args->backward ? LEFT_QUANTIZED : LEFT_FLOAT;
+}
+
+/* The words that a row's first `k` terms take. */
+static size_t left_words(const left_operand *left, size_t k) {
+    if (left->form == LEFT_QUANTIZED)
+        return kernel_left_bytes(left->weights, k) / 4;
+    return left->form == LEFT_PAIRS ? k / 2 : k;
 }
 
 /* Rows that lie whole pages apart compete for the same sets of the first-level cache. Spreading them out
@@ -69,20 +77,16 @@ left_operand left_prepare(drover_context *ctx, const matmul_args *args) {
     bool transposed = args->a.col != 1;
     bool as_it_is = ctx->blas || (transposed ? args->n <= MATMUL_BLOCK_COLS : !rows_collide(args));
     if (form == LEFT_FLOAT && args->rounding == DROVER_DTYPE_FP32 && as_it_is)
-        return (left_operand){LEFT_FLOAT, args->a.data, args->a.row, args->a.col, NULL, args->k};
+        return (left_operand){LEFT_FLOAT, args->a.data, args->a.row, args->a.col, args->k, KERNEL_F32};
 
     left_job job = {&ctx->kernels, args, {.form = form, .step = 1}};
     left_operand *left = &job.left;
-    left->depth = kernel_round_up(args->k, form == LEFT_QUANTIZED ? KERNEL_BLOCK
-                                           : form == LEFT_FLOAT   ? 1
-                                                                  : 2);
+    left->weights = args->weights ? args->weights->format->form : KERNEL_F32;
+    size_t unit = form == LEFT_QUANTIZED ? kernel_block_depth(left->weights) : form == LEFT_FLOAT ? 1 : 2;
+    left->depth = kernel_round_up(args->k, unit);
     /* A stride that is an odd number of lines keeps a tile's rows in different cache sets. */
-    size_t size = form == LEFT_QUANTIZED ? 1 : 4;
-    size_t lines = kernel_round_up((form == LEFT_PAIRS ? left->depth / 2 : left->depth) * size, KERNEL_LINE);
-    left->row = (lines | KERNEL_LINE) / size;
-    left->data = context_scratch(ctx, args->m, left->row * size);
-    if (form == LEFT_QUANTIZED)
-        left->scales = context_scratch(ctx, args->m, left->row / KERNEL_BLOCK * sizeof(float));
+    left->row = (kernel_round_up(left_words(left, left->depth) * 4, KERNEL_LINE) | KERNEL_LINE) / 4;
+    left->data = context_scratch(ctx, args->m, left->row * 4);
     if (context_failed(ctx))
         return *left;
     if (transposed)
@@ -94,9 +98,8 @@ left_operand left_prepare(drover_context *ctx, const matmul_args *args) {
 }
 
 void left_select(const left_operand *left, size_t row, size_t k, kernel_product *product) {
-    size_t at = row * left->row + (left->form == LEFT_PAIRS ? k / 2 : k) * left->step;
-    product->a = (const char *)left->data + at * (left->form == LEFT_QUANTIZED ? 1 : 4);
-    product->a_scales = left->scales ? left->scales + at / KERNEL_BLOCK : NULL;
+    product->a = (const uint32_t *)left->data + row * left->row + left_words(left, k) * left->step;
+    product->form = left->weights;
     product->a_row = left->row;
     product->a_step = left->step;
 }

@@ -4,12 +4,15 @@
 
 #include "engine/tensor/matmul/matmul.h"
 
+/* What the left operand is turned into. LEFT_PAIRS is LEFT_BF16 for a CPU that multiplies bf16. */
+typedef enum { LEFT_FLOAT, LEFT_BF16, LEFT_PAIRS, LEFT_QUANTIZED } left_form;
+
 typedef struct {
     left_form form;
     const void *data;
-    size_t row, step; /* in its elements: floats, pairs or bytes */
-    const float *scales;
-    size_t depth; /* k, with the padding that the form needs */
+    size_t row, step;    /* in words of four bytes */
+    size_t depth;        /* k, with the padding that the form needs */
+    kernel_form weights; /* that it was quantised for */
 } left_operand;
 
 /* All of a, in scratch unless it can be used as it is. May fail the step. */

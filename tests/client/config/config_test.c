@@ -116,7 +116,8 @@ static const char *const refused[][2] = {
     {"precision_sweep: {}\n", "needs experiment.base_model"},
     {BASE "precision_sweep: {precisions: [fp32, float32]}\n", "twice"},
     {BASE "precision_sweep: {workloads: [command]}\n", "needs the key 'command'"},
-    {BASE "mnli_validation: {splits: {m: a}, precisions: [pure_bf16]}\n", "fp32, bf16, fp16 or int8"},
+    {BASE "mnli_validation: {splits: {m: a}, precisions: [pure_bf16]}\n",
+     "fp32, bf16, fp16, int8, int16 or int4"},
     {BASE "mnli_validation: {splits: {m: a}, label_order: [neutral]}\n", "once each"},
 };
 

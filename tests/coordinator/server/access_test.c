@@ -64,9 +64,9 @@ TEST(relays_pass_only_within_a_live_team) {
     boot(false);
     submit(chain("H"));
     submit(chain("x"));
-    const Drover__Assignment *leader = join('a', 1);
-    const Drover__Assignment *outsider = join('c', 1);
-    const Drover__Assignment *helper = join('b', 1);
+    const Drover__Assignment *leader = join('a', 2);
+    const Drover__Assignment *outsider = join('c', 2);
+    const Drover__Assignment *helper = join('b', 2);
     ck_assert_uint_eq(helper->leader, leader->attempt);
     ck_assert_uint_eq(last_mail('a')->orders->teams[0]->helpers[0], helper->attempt);
 

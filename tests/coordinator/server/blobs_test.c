@@ -86,7 +86,7 @@ static bool has(const char *text) {
 TEST(collecting_frees_only_what_no_kept_run_needs) {
     boot(false);
     submit(chain("xy"));
-    finish('a', finish('a', join('a', 1), put_blob("shared")), put_blob("only the first's"));
+    finish('a', finish('a', join('a', 2), put_blob("shared")), put_blob("only the first's"));
     Drover__Submission *second = chain("x");
     second->resolved_config = put_blob("config");
     submit(second);
@@ -114,7 +114,7 @@ TEST(collecting_frees_only_what_no_kept_run_needs) {
 TEST(collecting_spares_what_running_work_may_be_about_to_name) {
     boot(false);
     submit(chain("x"));
-    save('a', join('a', 1), 1, put_blob("checkpoint"));
+    save('a', join('a', 2), 1, put_blob("checkpoint"));
     put_blob("just uploaded");
     put(name_blob("half", 4), 0, "ha", 2);
     ASSERT_REFUSED(collect(0, 1, false), INPUT, "cancel it first");

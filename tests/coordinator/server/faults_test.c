@@ -51,7 +51,7 @@ static void write_script(void) {
     write_step(0, KEY_ROLE_CLIENT, ENVELOPE(SUBMIT, submit, &request));
     Drover__WorkerInfo info = DROVER__WORKER_INFO__INIT;
     info.name = "a";
-    info.threads = info.numerics = 1;
+    info.threads = info.numerics = 2;
     Drover__Hello hello = DROVER__HELLO__INIT;
     hello.info = &info;
     write_step(2, KEY_ROLE_WORKER, ENVELOPE(HELLO, hello, &hello));
@@ -190,7 +190,7 @@ static void assert_recovers(void) {
     options.local = true;
     options.random = UINT64_MAX;
     ASSERT_OK(service_open(&options, rig.time, &rig.service, &test_err));
-    join('b', 1);
+    join('b', 2);
     uint64_t run = submit_with(chain("xy"), 2, true)->run;
     for (Drover__Assignment *next = assignment_in(last_mail('b')); next;)
         next = finish('b', next, NULL);

@@ -152,7 +152,7 @@ Drover__Submission *chain(const char *letters) {
     Drover__Submission *submission = CODEC_NEW(&rig.memory, Submission, submission);
     submission->name = (char *)letters;
     submission->output_dir = "runs/chain";
-    submission->numerics = 1;
+    submission->numerics = 2;
     return submission;
 }
 

@@ -13,7 +13,7 @@ TEST(a_run_goes_from_submission_to_outputs) {
     boot(false);
     ck_assert_uint_eq(submit(chain("xy")), 1);
     ck_assert_str_eq(status_of(1)->waits[0]->reason, "no worker is connected");
-    Drover__Assignment *second = finish('a', join('a', 1), put_blob("first"));
+    Drover__Assignment *second = finish('a', join('a', 2), put_blob("first"));
     ck_assert_uint_eq(second->parents[0]->files[0]->blob->size, 5);
     const Drover__FetchReply *early = fetch(1)->fetch_reply;
     ck_assert(early->partial);
@@ -54,7 +54,7 @@ TEST(a_submission_is_refused_without_its_blobs_or_a_plan) {
 TEST(editing_a_job_reruns_it_and_what_follows_from_its_new_result) {
     boot(false);
     submit(chain("xyz"));
-    finish('a', finish('a', finish('a', join('a', 1), put_blob("x")), put_blob("y")), put_blob("z"));
+    finish('a', finish('a', finish('a', join('a', 2), put_blob("x")), put_blob("y")), put_blob("z"));
     submit(chain("xyz"));
     ck_assert_uint_eq(status_of(2)->counts->cached, 3);
     ASSERT_STATE(2, SUCCEEDED);
@@ -72,7 +72,7 @@ TEST(a_queued_job_takes_the_result_of_its_twin_in_another_run) {
     boot(false);
     submit(chain("x"));
     submit(chain("x"));
-    ck_assert_ptr_null(finish('a', join('a', 1), put_blob("x")));
+    ck_assert_ptr_null(finish('a', join('a', 2), put_blob("x")));
     ASSERT_STATE(2, SUCCEEDED);
     ck_assert(status_of(2)->jobs[0]->cached);
 }
@@ -80,7 +80,7 @@ TEST(a_queued_job_takes_the_result_of_its_twin_in_another_run) {
 TEST(a_result_whose_blob_has_gone_is_not_reused) {
     boot(false);
     submit(chain("x"));
-    finish('a', join('a', 1), put_blob("x"));
+    finish('a', join('a', 2), put_blob("x"));
     hash256 hash = hash_bytes("x", 1);
     ASSERT_OK(blob_store_remove(&rig.blobs, &hash, &test_err));
     submit(chain("x"));
@@ -90,13 +90,13 @@ TEST(a_result_whose_blob_has_gone_is_not_reused) {
 TEST(another_numerics_version_takes_the_checkpoint_but_not_the_result) {
     boot(false);
     submit(chain("xy"));
-    save('a', finish('a', join('a', 1), put_blob("x")), 7, put_blob("state"));
+    save('a', finish('a', join('a', 2), put_blob("x")), 7, put_blob("state"));
     cancel(1);
     Drover__Submission *newer = chain("xy");
-    newer->numerics = 2;
+    newer->numerics = 3;
     submit(newer);
-    ASSERT_CONTAINS(status_of(2)->waits[0]->reason, "numerics version 2");
-    Drover__Assignment *resumed = finish('b', join('b', 2), put_blob("x"));
+    ASSERT_CONTAINS(status_of(2)->waits[0]->reason, "numerics version 3");
+    Drover__Assignment *resumed = finish('b', join('b', 3), put_blob("x"));
     ck_assert_uint_eq(resumed->checkpoint->step, 7);
 
     Drover__Result mixed = DROVER__RESULT__INIT;
@@ -111,10 +111,19 @@ TEST(another_numerics_version_takes_the_checkpoint_but_not_the_result) {
     ck_assert_uint_eq(status_of(3)->counts->running, 1);
 }
 
+TEST(what_the_release_left_queued_runs_on_upgraded_workers) {
+    boot(false);
+    Drover__Submission *old = chain("x");
+    old->numerics = 1;
+    submit(old);
+    ck_assert_ptr_null(join('a', 3));
+    ck_assert_ptr_nonnull(join('b', 2));
+}
+
 TEST(only_the_latest_checkpoint_is_kept_and_only_from_the_live_attempt) {
     boot(false);
     submit(chain("x"));
-    Drover__Assignment *first = join('a', 1);
+    Drover__Assignment *first = join('a', 2);
     Drover__Blob *early = put_blob("early");
     Drover__Blob *late = put_blob("late");
     save('a', first, 1, early);
@@ -125,7 +134,7 @@ TEST(only_the_latest_checkpoint_is_kept_and_only_from_the_live_attempt) {
 
     pass_time(HARNESS_LEASE_MS);
     ASSERT_REFUSED(save('a', first, 4, put_blob("stale")), REJOIN, "does not know");
-    Drover__Assignment *second = join('a', 1);
+    Drover__Assignment *second = join('a', 2);
     ck_assert_uint_eq(second->checkpoint->step, 2);
     const Drover__Orders *orders = save('a', first, 4, put_blob("stale"))->orders;
     ck_assert_uint_eq(orders->n_saved, 0);
@@ -139,12 +148,12 @@ TEST(only_the_latest_checkpoint_is_kept_and_only_from_the_live_attempt) {
 TEST(a_restarted_coordinator_adopts_a_running_job) {
     boot(false);
     submit(chain("xy"));
-    Drover__Assignment *running = join('a', 1);
+    Drover__Assignment *running = join('a', 2);
     boot(false);
-    ck_assert_ptr_null(join('b', 1));
+    ck_assert_ptr_null(join('b', 2));
     ck_assert_str_eq(status_of(1)->running[0]->worker, "a");
     ASSERT_REFUSED(save('a', running, 1, NULL), REJOIN, "does not know");
-    ck_assert_ptr_null(join('a', 1));
+    ck_assert_ptr_null(join('a', 2));
     ck_assert_ptr_nonnull(finish('a', running, NULL));
     ck_assert_uint_eq(status_of(1)->counts->retried, 0);
 }
@@ -153,7 +162,7 @@ TEST(a_restart_finishes_outputs_that_were_being_made) {
     boot(false);
     submit(chain("x"));
     rig.hold_tasks = true;
-    finish('a', join('a', 1), NULL);
+    finish('a', join('a', 2), NULL);
     ASSERT_STATE(1, FINISHING);
     rig.hold_tasks = false;
     boot(false);
@@ -164,9 +173,9 @@ TEST(a_local_run_resumes_its_own_submission_and_cancels_the_rest) {
     boot(true);
     submit(chain("x"));
     submit(chain("y"));
-    save('a', join('a', 1), 3, NULL);
+    save('a', join('a', 2), 3, NULL);
     boot(true);
-    ck_assert_ptr_null(join('b', 1));
+    ck_assert_ptr_null(join('b', 2));
     const Drover__SubmitReply *reply = submit_with(chain("x"), 9, true);
     ck_assert(reply->run == 1 && reply->resumed);
     ck_assert_uint_eq(assignment_in(last_mail('b'))->checkpoint->step, 3);
@@ -178,7 +187,7 @@ TEST(a_local_run_resumes_its_own_submission_and_cancels_the_rest) {
 TEST(a_failed_run_names_the_cause_and_can_be_retried) {
     boot(false);
     submit(chain("xy"));
-    const Drover__Assignment *first = join('a', 1);
+    const Drover__Assignment *first = join('a', 2);
     report_outcome('a', (Drover__AttemptOutcome){.attempt = first->attempt,
                                                  .seal = first->seal,
                                                  .kind = DROVER__ATTEMPT_OUTCOME__KIND__REJECTED,
@@ -208,7 +217,7 @@ TEST(a_retry_voids_the_outputs_that_were_being_made) {
 TEST(a_result_without_its_blob_is_a_failed_attempt) {
     boot(false);
     submit(chain("x"));
-    ck_assert_ptr_nonnull(finish('a', join('a', 1), name_blob("absent", 6)));
+    ck_assert_ptr_nonnull(finish('a', join('a', 2), name_blob("absent", 6)));
     ASSERT_CONTAINS(status_of(1)->jobs[0]->error, "does not have");
 }
 
@@ -225,7 +234,7 @@ TEST(outputs_that_could_not_be_written_are_made_by_a_retry) {
     rig.options.aggregate = aggregate_on_a_full_disk;
     ASSERT_OK(service_open(&rig.options, rig.time, &rig.service, &test_err));
     submit(chain("x"));
-    finish('a', join('a', 1), NULL);
+    finish('a', join('a', 2), NULL);
     ASSERT_STATE(1, FAILED);
     ASSERT_CONTAINS(status_of(1)->error, "No space left");
     ASSERT_REFUSED(fetch(1), STORAGE, "No space left");
@@ -237,7 +246,7 @@ TEST(outputs_that_could_not_be_written_are_made_by_a_retry) {
 TEST(status_shows_live_progress_and_can_wait_for_the_end) {
     boot(false);
     submit(chain("x"));
-    Drover__Assignment *running = join('a', 1);
+    Drover__Assignment *running = join('a', 2);
     Drover__Progress progress = DROVER__PROGRESS__INIT;
     progress.done = 4;
     Drover__Heartbeat heartbeat = DROVER__HEARTBEAT__INIT;

@@ -96,12 +96,6 @@ static uint64_t fp16_product(const kernel_set *set) {
     return widened_product(set, KERNEL_F16);
 }
 
-static uint64_t int8_product(const kernel_set *set) {
-    uint64_t digest = widened_product(set, KERNEL_INT8);
-    /* One row has a loop of its own for whole blocks. */
-    return digest ^ sweep_shapes(set->multiply[KERNEL_INT8], packed_product(left), (size_t[]){96, DEPTH, 32});
-}
-
 static uint64_t bf16_product(const kernel_set *set) {
     static float rounded[ROWS][DEPTH];
     static uint32_t pairs[ROWS][DEPTH];
@@ -117,15 +111,28 @@ static uint64_t bf16_product(const kernel_set *set) {
     return mix_bytes(digest, pairs, sizeof pairs);
 }
 
-static uint64_t quantized_product(const kernel_set *set) {
-    static uint8_t bytes[ROWS][DEPTH];
-    static float scales[ROWS][DEPTH / KERNEL_BLOCK];
-    make_operands(set, KERNEL_INT8);
+static uint64_t integer_product(const kernel_set *set, kernel_form form) {
+    static uint32_t blocks[ROWS][DEPTH];
+    make_operands(set, form);
     for (size_t row = 0; row < ROWS; row++)
-        set->quantize(left[row], bytes[row], scales[row], DEPTH - 5);
-    kernel_product p = packed_product(bytes);
-    p.a_scales = scales[0];
-    return sweep_shapes(set->multiply_quantized, p, (size_t[]){32, 96, DEPTH});
+        set->quantize(form, left[row], blocks[row], DEPTH - 5);
+    kernel_product p = packed_product(blocks);
+    p.form = form;
+    if (form == KERNEL_INT16)
+        return sweep_shapes(set->multiply_words, p, (size_t[]){64, DEPTH, DEPTH});
+    return sweep_shapes(set->multiply_bytes, p, (size_t[]){32, 96, DEPTH});
+}
+
+static uint64_t int16_product(const kernel_set *set) {
+    return integer_product(set, KERNEL_INT16);
+}
+
+static uint64_t int8_products(const kernel_set *set) {
+    return integer_product(set, KERNEL_INT8) ^ integer_product(set, KERNEL_INT8_FINE);
+}
+
+static uint64_t int4_product(const kernel_set *set) {
+    return integer_product(set, KERNEL_INT4);
 }
 
 static uint64_t unpacking(const kernel_set *set) {
@@ -146,7 +153,7 @@ static uint64_t unpacking(const kernel_set *set) {
     digest = mix_bytes(digest, out, 8 * KERNEL_LINE);
     for (size_t j = 0; j < KERNEL_PANEL; j++)
         right[40][16 + j] = 0.3F + right[40][16 + j] / 100;
-    set->pack_head(&right[0][16], COLS, out);
+    set->pack(KERNEL_INT8_FINE, &right[0][16], COLS, out);
     digest = mix_bytes(digest, out, kernel_panel_bytes(KERNEL_INT8, KERNEL_GROUP));
     const float *rows[KERNEL_PANEL];
     for (size_t j = 0; j < KERNEL_PANEL; j++)
@@ -258,9 +265,10 @@ const kernel_case kernel_cases[KERNEL_CASE_COUNT] = {
     {"fp32 product", fp32_product, 0xe03b90e1e04e8754ULL},
     {"bf16 product", bf16_product, 0x87ce9609e6c2c089ULL},
     {"fp16 product", fp16_product, 0xfef91c32293e76bdULL},
-    {"widened int8 product", int8_product, 0xe1061be7e290dacbULL},
-    {"quantized product", quantized_product, 0x024cb91d8be9f448ULL},
-    {"unpacking", unpacking, 0xe32ebb9b6ec2fed0ULL},
+    {"int16 product", int16_product, 0x92c2c69b6043367dULL},
+    {"int8 products", int8_products, 0x454eb6b90bc6f63eULL},
+    {"int4 product", int4_product, 0x2dcf9874922b1474ULL},
+    {"unpacking", unpacking, 0x72930c863c7c2761ULL},
     {"conversions", conversions, 0x70ad371fffceccd8ULL},
     {"activations", activations, 0x51897276d50c76cfULL},
     {"elements", elements, 0xeb56790756024656ULL},

@@ -12,7 +12,7 @@ typedef struct {
     uint64_t expected;
 } kernel_case;
 
-enum { KERNEL_CASE_COUNT = 11 };
+enum { KERNEL_CASE_COUNT = 12 };
 extern const kernel_case kernel_cases[KERNEL_CASE_COUNT];
 
 #endif

@@ -9,7 +9,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 static const kernel_set *const scalar = &kernel_set_scalar;
 
@@ -133,46 +132,6 @@ TEST(bf16_rounds_both_inputs_takes_the_odd_term_first_and_flushes) {
     ck_assert(bf16_dot((float[4]){0x1p30F, 0, 1, -0x1p30F}, (float[4]){1, 1, 1, 1}) == 1);
     ck_assert(bf16_dot((float[4]){0x1p-56F}, (float[4]){0x1p-56F}) == 0x1p-112F);
     ck_assert(bf16_dot((float[4]){0x1p-57F, 1}, (float[4]){1, 0x1p-57F}) == 0);
-}
-
-TEST(int8_weights_are_within_half_a_step_and_no_pair_can_saturate) {
-    float values[KERNEL_GROUP][KERNEL_PANEL];
-    uint32_t panel[KERNEL_GROUP * KERNEL_PANEL];
-    size_t wrong = 0;
-    for (uint64_t round = 0; round < 50; round++) {
-        for (size_t k = 0; k < KERNEL_GROUP; k++)
-            for (size_t j = 0; j < KERNEL_PANEL; j++)
-                values[k][j] = (float)ldexp(random_unit(random_at(round, k * 16 + j)) - j / 15.0,
-                                            (int)(k / 32 * 9) - 20);
-        scalar->pack(KERNEL_INT8, values[0], KERNEL_PANEL, panel);
-        for (size_t k = 0; k < KERNEL_GROUP; k++) {
-            for (size_t j = 0; j < KERNEL_PANEL; j++) {
-                float step = weight_scale(panel, k, j);
-                wrong += !(fabsf(weight_value(KERNEL_INT8, panel, k, j) - values[k][j]) <= 0.5001F * step);
-                wrong += step > ldexp(2.02 / 127, (int)(k / 32 * 9) - 20);
-                wrong += abs(weight_integer(panel, k, j) + weight_integer(panel, k ^ 1, j)) > 128;
-            }
-        }
-    }
-    ck_assert_uint_eq(wrong, 0);
-}
-
-TEST(an_int8_head_holds_an_input_with_steady_weights_more_exactly) {
-    enum { STEADY = 37 };
-    float values[KERNEL_GROUP][KERNEL_PANEL];
-    uint32_t panel[KERNEL_GROUP * KERNEL_PANEL];
-    for (size_t k = 0; k < KERNEL_GROUP; k++)
-        for (size_t j = 0; j < KERNEL_PANEL; j++)
-            values[k][j] = (float)(random_unit(random_at(k, j)) - 0.5) * (k == STEADY ? 0.01F : 1) +
-                           (k == STEADY ? 0.3F : 0);
-    scalar->pack_head(values[0], KERNEL_PANEL, panel);
-    double errors[KERNEL_GROUP] = {0};
-    for (size_t k = 0; k < KERNEL_GROUP; k++) {
-        for (size_t j = 0; j < KERNEL_PANEL; j++)
-            errors[k] += fabsf(weight_value(KERNEL_INT8, panel, k, j) - values[k][j]) / KERNEL_PANEL;
-        ck_assert_double_lt(errors[k], 0.5 / 127 * 0.4);
-    }
-    ck_assert_double_lt(errors[STEADY], errors[STEADY + 1] / 3);
 }
 
 TEST(sets_are_found_by_name) {

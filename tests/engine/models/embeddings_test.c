@@ -173,7 +173,7 @@ TEST(the_lm_heads_rows_outlast_a_classifier) {
 }
 
 /* Whole logits and a few chosen ones take different paths. */
-TEST_LOOP(added_tokens_are_generated_in_every_precision, DROVER_PRECISION_AS_STORED) {
+TEST_LOOP(added_tokens_are_generated_in_every_precision, DROVER_PRECISION_INT4 + 1) {
     drover_model *model =
         open_with(fixture("qwen2"), (drover_precision)_i, (drover_context_options){.threads = 2});
     drover_adapter *adapter = with_tokens(model, "{}", added, ADDED);

@@ -136,14 +136,13 @@ TEST_LOOP(training_gives_pytorchs_gradients_and_ten_steps, 2 * ARRAY_COUNT(train
 }
 
 /* Each bound is a few times what its rounding does to these weights; a wrong layout is off by about 1. */
-TEST_LOOP(lower_precisions_stay_near_pytorch_in_fp32, 5) {
+TEST_LOOP(lower_precisions_stay_near_pytorch_in_fp32, 7) {
     static const struct {
         drover_precision precision;
         double tolerance;
-    } cases[] = {{DROVER_PRECISION_FP16, 3e-3},
-                 {DROVER_PRECISION_BF16, 3e-2},
-                 {DROVER_PRECISION_INT8, 5e-2},
-                 {DROVER_PRECISION_PURE_FP16, 1e-2},
+    } cases[] = {{DROVER_PRECISION_FP16, 3e-3},     {DROVER_PRECISION_BF16, 3e-2},
+                 {DROVER_PRECISION_INT16, 5e-4},    {DROVER_PRECISION_INT8, 5e-2},
+                 {DROVER_PRECISION_INT4, 0.5},      {DROVER_PRECISION_PURE_FP16, 1e-2},
                  {DROVER_PRECISION_PURE_BF16, 6e-2}};
     const reference refs[] = {
         {"gpt2", "classify"}, {"llama", "classify"}, {"bert", "classify"}, {"bart", "classify"}};

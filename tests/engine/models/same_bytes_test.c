@@ -1,8 +1,9 @@
 /* Results do not depend on threads, the instruction set, or which rows share a call. */
 #include "tests/engine/models/fixture.h"
 
-static const drover_precision precisions[] = {DROVER_PRECISION_FP32, DROVER_PRECISION_BF16,
-                                              DROVER_PRECISION_FP16, DROVER_PRECISION_INT8};
+static const drover_precision precisions[] = {DROVER_PRECISION_FP32,  DROVER_PRECISION_BF16,
+                                              DROVER_PRECISION_FP16,  DROVER_PRECISION_INT8,
+                                              DROVER_PRECISION_INT16, DROVER_PRECISION_INT4};
 enum { PRECISIONS = ARRAY_COUNT(precisions) };
 
 static bool cpu_runs(const char *isa) {

@@ -109,8 +109,9 @@ TEST_LOOP(bytes_do_not_depend_on_the_kernel_set_or_threads, OP_CASE_COUNT) {
     drover_context *others[] = {make_context(2, NULL, DROVER_BACKEND_NATIVE),
                                 make_context(5, NULL, DROVER_BACKEND_NATIVE)};
     reset_values();
-    for (drover_precision precision = 0; precision < DROVER_PRECISION_AS_STORED; precision++) {
-        if (precision > 0 && precision < DROVER_PRECISION_PURE_BF16 && !first.in.weight)
+    for (drover_precision precision = 0; precision <= DROVER_PRECISION_INT4; precision++) {
+        if (precision == DROVER_PRECISION_AS_STORED ||
+            (precision > 0 && precision_activations(precision) == DROVER_DTYPE_FP32 && !first.in.weight))
             continue;
         run_case(c, reference, precision, &first);
         for (size_t i = 0; i < set_count; i++) {
@@ -134,14 +135,15 @@ TEST(precisions_and_back_ends_stay_near_fp32) {
         [DROVER_PRECISION_FP32] = 2e-6,      [DROVER_PRECISION_BF16] = 1e-2,
         [DROVER_PRECISION_FP16] = 1e-3,      [DROVER_PRECISION_INT8] = 2e-2,
         [DROVER_PRECISION_PURE_BF16] = 2e-2, [DROVER_PRECISION_PURE_FP16] = 2e-3,
+        [DROVER_PRECISION_INT16] = 1e-4,     [DROVER_PRECISION_INT4] = 0.2,
     };
     drover_context *contexts[] = {make_context(1, NULL, DROVER_BACKEND_NATIVE),
                                   make_context(2, NULL, DROVER_BACKEND_BLAS)};
     reset_values();
     for (const op_case *c = op_cases; c < op_cases + OP_CASE_COUNT; c++) {
         run_alone(c, (drover_context_options){.threads = 1}, DROVER_PRECISION_FP32, &first);
-        for (drover_precision precision = 0; precision < DROVER_PRECISION_AS_STORED; precision++) {
-            for (size_t i = 0; i < ARRAY_COUNT(contexts); i++) {
+        for (drover_precision precision = 0; precision <= DROVER_PRECISION_INT4; precision++) {
+            for (size_t i = 0; precision != DROVER_PRECISION_AS_STORED && i < ARRAY_COUNT(contexts); i++) {
                 run_case(c, contexts[i], precision, &second);
                 assert_close(c, drover_precision_name(precision), tolerances[precision]);
             }

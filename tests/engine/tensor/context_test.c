@@ -10,7 +10,7 @@
 TEST(names_parse_back_and_unknown_ones_list_the_known) {
     drover_precision precision;
     drover_backend backend;
-    for (drover_precision each = 0; each <= DROVER_PRECISION_AS_STORED; each++) {
+    for (drover_precision each = 0; each <= DROVER_PRECISION_INT4; each++) {
         ASSERT_OK(drover_precision_parse(drover_precision_name(each), &precision, &test_err));
         ck_assert_int_eq(precision, each);
     }

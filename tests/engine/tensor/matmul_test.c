@@ -36,9 +36,18 @@ static drover_status read_source(void *user, size_t first, size_t count, float *
     return DROVER_OK;
 }
 
-TEST_LOOP(both_stored_layouts_pack_to_the_same_weights, DROVER_PRECISION_AS_STORED) {
+/* How far each precision may move a weight in [-1, 1], beyond rounding to a floating type. */
+static const struct {
+    drover_precision precision;
+    float step;
+} formats[] = {{DROVER_PRECISION_FP32, 0},       {DROVER_PRECISION_BF16, 0},
+               {DROVER_PRECISION_FP16, 0},       {DROVER_PRECISION_INT16, 7e-5F},
+               {DROVER_PRECISION_INT8, 0.0095F}, {DROVER_PRECISION_INT4, 0.19F},
+               {DROVER_PRECISION_PURE_BF16, 0},  {DROVER_PRECISION_PURE_FP16, 0}};
+
+TEST_LOOP(both_stored_layouts_pack_to_the_same_weights, ARRAY_COUNT(formats)) {
     enum { OUT = 150, IN = 135 };
-    drover_precision precision = (drover_precision)_i;
+    drover_precision precision = formats[_i].precision;
     drover_context *ctx = start(3, DROVER_BACKEND_NATIVE);
     float *values = random_values(ctx, OUT * IN, 1);
     source sources[] = {{matrix_plain(values, IN), IN, SIZE_MAX},
@@ -48,8 +57,7 @@ TEST_LOOP(both_stored_layouts_pack_to_the_same_weights, DROVER_PRECISION_AS_STOR
         ASSERT_OK(packed_create(OUT, IN, precision, PACKED_LAYER, &matrices[conv1d], &test_err));
         ASSERT_OK(packed_load(ctx, matrices[conv1d], conv1d, read_source, &sources[conv1d], &test_err));
     }
-    bool int8 = precision == DROVER_PRECISION_INT8;
-    if (!int8)
+    if (formats[_i].step == 0)
         round_to_dtype(&ctx->kernels, precision_format(precision, PACKED_LAYER)->storage, values, values,
                        OUT * IN);
     size_t wrong = 0;
@@ -59,7 +67,7 @@ TEST_LOOP(both_stored_layouts_pack_to_the_same_weights, DROVER_PRECISION_AS_STOR
         packed_get_output(matrices[1], output, held[1]);
         for (size_t k = 0; k < IN; k++)
             wrong +=
-                held[0][k] != held[1][k] || fabsf(held[0][k] - values[output * IN + k]) > (int8 ? 0.008 : 0);
+                held[0][k] != held[1][k] || fabsf(held[0][k] - values[output * IN + k]) > formats[_i].step;
     }
     ck_assert_uint_eq(wrong, 0);
     sources[0].bad_row = 140;
@@ -125,13 +133,13 @@ TEST_LOOP(any_two_matrices_multiply, 2) {
 }
 
 /* Few rows take other kernels than many, and other parts of k. */
-TEST_LOOP(a_row_has_the_same_bytes_in_any_batch, 4 * 2) {
+TEST_LOOP(a_row_has_the_same_bytes_in_any_batch, 2 * ARRAY_COUNT(formats)) {
     enum { ROWS = 15, OUT = 83, IN = 2101 };
     drover_context *ctx = start(2, DROVER_BACKEND_NATIVE);
     packed *weights = NULL;
     bool backward = _i % 2;
-    ASSERT_OK(packed_create(backward ? IN : OUT, backward ? OUT : IN, (drover_precision)(_i / 2),
-                            PACKED_LAYER, &weights, &test_err));
+    ASSERT_OK(packed_create(backward ? IN : OUT, backward ? OUT : IN, formats[_i / 2].precision, PACKED_LAYER,
+                            &weights, &test_err));
     packed_set_outputs(ctx, weights, 0, weights->out, random_values(ctx, OUT * IN, 1));
     float *x = random_values(ctx, ROWS * IN, 2);
     float whole[ROWS][OUT];

@@ -1,6 +1,7 @@
 /* A round is `train_steps` updates of a LoRA adapter: a decoder learns its rows, an encoder their labels.
  * Every round takes the same batches, so that all are the same work, and the adapter goes on learning. */
 #include <math.h>
+#include <string.h>
 
 #include <drover/train.h>
 
@@ -11,7 +12,8 @@ typedef struct {
     sweep_model m;
     drover_task task;
     drover_trainer *trainer;
-    float *gradient;
+    float *gradient, *first_gradient;
+    bool has_first;
 } training;
 
 static drover_status open_training(sweep_trial *trial, drover_error *err) {
@@ -30,6 +32,7 @@ static drover_status open_training(sweep_trial *trial, drover_error *err) {
                                     .max_grad_norm = 1};
     TRY(drover_trainer_create(t->m.model, &options, &t->trainer, err));
     t->gradient = ARENA_NEW(job_memory(trial->job), float, drover_trainer_parameter_count(t->trainer));
+    t->first_gradient = ARENA_NEW(job_memory(trial->job), float, drover_trainer_parameter_count(t->trainer));
     return arena_status(job_memory(trial->job), err);
 }
 
@@ -48,6 +51,9 @@ static drover_status update(sweep_trial *trial, size_t batch, drover_error *err)
     double loss_sum = 0;
     TRY(drover_trainer_gradient(t->trainer, t->m.batch, count, drover_trainer_steps_done(t->trainer) + 1,
                                 targets, t->gradient, &loss_sum, err));
+    if (!t->has_first)
+        memcpy(t->first_gradient, t->gradient, drover_trainer_parameter_count(t->trainer) * sizeof(float));
+    t->has_first = true;
     drover_trainer_accumulate(t->trainer, t->gradient, loss_sum);
     /* An update fails only on a value that is not finite, which here is a finding and no error. */
     drover_update_report report;
@@ -67,6 +73,7 @@ static drover_status train(sweep_trial *trial, drover_error *err) {
 
 static drover_status probe_training(sweep_trial *trial, sweep_probe *probe, drover_error *err) {
     const training *t = trial->state;
+    sweep_probe_gradient(probe, t->first_gradient, drover_trainer_parameter_count(t->trainer));
     if (t->task == DROVER_TASK_CAUSAL_LM)
         return sweep_model_probe_tokens(trial, &t->m, probe, err);
     /* After a few updates a new head has no accuracy worth the name. */

@@ -24,7 +24,7 @@ struct sweep_probe {
     float *scratch; /* [width] */
 
     uint64_t predictions, agreements, non_finite, samples, targets, correct;
-    double divergence_sum, loss_sum;
+    double divergence_sum, loss_sum, gradient_error;
     json_t *layer_errors;
 };
 
@@ -38,6 +38,7 @@ drover_status sweep_probe_open(const char *path, bool record, sweep_probe **out,
         return error_errno(err, "cannot open %s", path);
     }
     probe->record = record;
+    probe->gradient_error = NAN;
     probe->layer_errors = json_array();
     *out = probe;
     return DROVER_OK;
@@ -128,23 +129,32 @@ void sweep_probe_logits(sweep_probe *probe, const float *logits, int32_t target)
     }
 }
 
-void sweep_probe_layer(sweep_probe *probe, const float *values, size_t count) {
+/* |ours - fp32's| / |fp32's|, in the L2 norm. */
+static double relative_error(sweep_probe *probe, const float *values, size_t count) {
     double error = 0;
     double size = 0;
     for (size_t start = 0; start < count; start += LAYER_PIECE) {
         float theirs[LAYER_PIECE];
         size_t piece = count - start < LAYER_PIECE ? count - start : LAYER_PIECE;
         if (!exchange(probe, values + start, theirs, piece * sizeof *values))
-            return;
+            return NAN;
         for (size_t i = 0; i < piece; i++) {
             double gap = (double)values[start + i] - theirs[i];
             error += gap * gap;
             size += (double)theirs[i] * theirs[i];
         }
     }
-    if (json_array_append_new(probe->layer_errors, json_from_double(error == 0 ? 0 : sqrt(error / size))) !=
+    return error == 0 ? 0 : sqrt(error / size);
+}
+
+void sweep_probe_layer(sweep_probe *probe, const float *values, size_t count) {
+    if (json_array_append_new(probe->layer_errors, json_from_double(relative_error(probe, values, count))) !=
         0)
         probe->status = error_memory(&probe->error);
+}
+
+void sweep_probe_gradient(sweep_probe *probe, const float *values, size_t count) {
+    probe->gradient_error = relative_error(probe, values, count);
 }
 
 static double mean(double sum, uint64_t count) {
@@ -153,13 +163,14 @@ static double mean(double sum, uint64_t count) {
 
 static json_t *describe(const sweep_probe *probe) {
     bool tokens = probe->what == SWEEP_PREDICTS_TOKENS;
-    return json_pack("{so so so so sI sI sO}", "kl_to_fp32",
+    return json_pack("{so so so so sI sI sO so}", "kl_to_fp32",
                      json_from_double(mean(probe->divergence_sum, probe->samples)), "top1_agreement",
                      json_from_double(mean((double)probe->agreements, probe->predictions)), "perplexity",
                      json_from_double(tokens ? exp(mean(probe->loss_sum, probe->targets)) : NAN), "accuracy",
                      json_from_double(tokens ? NAN : mean((double)probe->correct, probe->targets)),
                      "predictions", (json_int_t)probe->predictions, "non_finite",
-                     (json_int_t)probe->non_finite, "layer_errors", probe->layer_errors);
+                     (json_int_t)probe->non_finite, "layer_errors", probe->layer_errors, "gradient_error",
+                     json_from_double(probe->gradient_error));
 }
 
 drover_status sweep_probe_finish(sweep_probe *probe, json_t **quality, drover_error *err) {

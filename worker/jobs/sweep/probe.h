@@ -33,6 +33,9 @@ void sweep_probe_logits(sweep_probe *probe, const float *logits, int32_t target)
 /* The output of the next layer, for one input. */
 void sweep_probe_layer(sweep_probe *probe, const float *values, size_t count);
 
+/* The gradient of the first update, which every setting takes from the same weights. */
+void sweep_probe_gradient(sweep_probe *probe, const float *values, size_t count);
+
 /* Frees the probe, also on failure. `*quality` is the caller's. */
 drover_status sweep_probe_finish(sweep_probe *probe, json_t **quality, drover_error *err);
 

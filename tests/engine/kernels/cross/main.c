@@ -22,8 +22,8 @@ int main(int argc, char **argv) {
             if (digest != c->expected)
                 printf("%s: %s gives 0x%016" PRIx64 "\n", set->name, c->name, digest);
         }
-        printf("%s (%s): %d of %d cases have the expected bytes\n", set->name, set->quantized_instruction,
-               matches, KERNEL_CASE_COUNT);
+        printf("%s (%s): %d of %d cases have the expected bytes\n", set->name, set->byte_instruction, matches,
+               KERNEL_CASE_COUNT);
         failures += KERNEL_CASE_COUNT - matches;
     }
     return failures > 0;

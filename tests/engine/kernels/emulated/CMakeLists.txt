@@ -1,8 +1,8 @@
-# The AVX-512 kernels, built for AVX2 on SIMDe, so that they are tested on machines that cannot run them.
+# The AVX-VNNI and AVX-512 kernels, built for AVX2 on SIMDe, so that they are tested on machines that cannot run them.
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   return()
 endif()
-set(sources avx512.c avx512_vnni.c avx512_bf16.c)
+set(sources avx_vnni.c avx512.c avx512_vnni.c avx512_bf16.c)
 list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/engine/kernels/)
 add_library(drover_emulated_avx512 STATIC ${sources})
 target_compile_options(drover_emulated_avx512 PRIVATE -O1 -mavx2 -mfma -mf16c -fopenmp-simd -Wno-psabi

@@ -1,7 +1,8 @@
-/* Included ahead of the AVX-512 kernels' own sources, which then run on any CPU with AVX2. */
+/* Included ahead of the AVX-VNNI and AVX-512 kernels' own sources, which then run on any CPU with AVX2. */
 #include <immintrin.h>
 
 #define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512/add.h>
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/madd.h>
@@ -10,7 +11,8 @@
 
 #define KERNEL_EMULATED
 #define kernel_set_avx512 emulated_set_avx512
-#define kernel_avx512_vnni_multiply emulated_vnni_multiply
+#define kernel_avx_vnni emulated_avx_vnni
+#define kernel_avx512_vnni emulated_avx512_vnni
 #define kernel_avx512_bf16_multiply emulated_bf16_multiply
 
 /* SIMDe lacks the two conversions, and its VDPBF16PS does not round as the instruction does. */
@@ -67,3 +69,10 @@ static inline __m512 emulated_dpbf16_ps(__m512 sum, __m512 a, __m512 b) {
 /* SIMDe 0.7.4 gives this alias the wrong arguments. */
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16(a, b)
+
+#undef _mm256_dpbusd_avx_epi32
+#undef _mm256_dpwssd_avx_epi32
+#undef _mm512_dpwssd_epi32
+#define _mm256_dpbusd_avx_epi32(sum, a, b) simde_mm256_dpbusd_epi32(sum, a, b)
+#define _mm256_dpwssd_avx_epi32(sum, a, b) _mm256_add_epi32(sum, _mm256_madd_epi16(a, b))
+#define _mm512_dpwssd_epi32(sum, a, b) _mm512_add_epi32(sum, _mm512_madd_epi16(a, b))
