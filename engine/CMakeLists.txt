@@ -3,7 +3,7 @@ add_library(drover_api INTERFACE)
 target_include_directories(drover_api INTERFACE include)
 target_link_libraries(drover_api INTERFACE drover_common ${CMAKE_DL_LIBS})
 add_subdirectory(kernels)
-drover_module(tensor engine/tensor USES drover_kernels)
+drover_module(tensor engine/tensor USES drover_kernels PkgConfig::hwloc)
 drover_module(ops engine/ops USES drover_tensor)
 # Their loops over channels are plain C, for the compiler to vectorise.
 file(GLOB channel_loops CONFIGURE_DEPENDS ops/images/*.c ops/recurrent/*.c)

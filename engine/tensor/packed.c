@@ -194,6 +194,7 @@ drover_status packed_load(drover_context *ctx, packed *matrix, bool conv1d, pack
     job.buffers = stack_alloc(&ctx->scratch, job.tasks * PACKED_PIECE, job.row_values * sizeof(float));
     if (!job.buffers)
         return error_memory(err);
+    placement_spread(pool_placement(ctx->pool), matrix->panels, total_bytes(*matrix));
     if (conv1d)
         context_for(ctx, (matrix->out + KERNEL_PANEL - 1) / KERNEL_PANEL, matrix->panel_bytes / sizeof(float),
                     touch_panels, matrix);
@@ -245,6 +246,7 @@ const packed *packed_transposed(drover_context *ctx, const packed *matrix) {
                     drover_dtype_name(matrix->format->storage));
         return NULL;
     }
+    placement_spread(pool_placement(ctx->pool), copy->panels, total_bytes(*copy));
     context_for(ctx, kernel_round_up(matrix->in, KERNEL_GROUP) / KERNEL_GROUP, KERNEL_GROUP * matrix->out,
                 transpose_bands, &(transpose_job){&ctx->kernels, matrix});
     return copy;

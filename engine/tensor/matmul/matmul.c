@@ -1,10 +1,10 @@
 /* A thread walks a share of c in blocks of MATMUL_BLOCK_COLS columns. A part of b that wide stays in the
  * second-level cache while all the block's rows pass, and the next part is fetched from memory meanwhile.
  * So a weight is read, widened or transposed once for each MATMUL_BLOCK_ROWS rows. */
+#include "engine/tensor/matmul/grid.h"
 #include "engine/tensor/matmul/operands.h"
 
 #include <assert.h>
-#include <stdatomic.h>
 
 enum {
     MAX_DEPTH = 512,
@@ -12,13 +12,7 @@ enum {
     BLOCK_PANELS = MATMUL_BLOCK_COLS / KERNEL_PANEL,
     NATIVE_WORKSPACE = BLOCK_PANELS * (MAX_DEPTH + 1) * KERNEL_PANEL,
     BLAS_WORKSPACE = (BLAS_BLOCK_COLS + KERNEL_PANEL) * (BLAS_BLOCK_DEPTH + KERNEL_PANEL),
-    MIN_TASK_TERMS = 1 << 17,
-    HELPED_SHARES = 3
 };
-
-typedef struct {
-    _Alignas(KERNEL_LINE) atomic_size_t taken; /* of its blocks */
-} share_progress;
 
 typedef struct {
     const drover_context *ctx;
@@ -27,11 +21,21 @@ typedef struct {
     bool in_place; /* the kernel reads the packed weights where they lie */
     kernel_product_fn *multiply;
     size_t depth; /* of a part */
-    size_t row_tasks, col_tasks;
-    share_progress *shares;
+} matmul_plan;
+
+/* Some of one product's panels. */
+typedef struct {
+    const matmul_plan *plan;
+    size_t first, count;
+} segment;
+
+/* Products of the same rows, shared out as if their segments were the columns of one. */
+typedef struct {
+    const segment *segments;
+    matmul_grid grid;
     float *workspaces;
     size_t workspace_floats;
-} matmul_plan;
+} matmul_job;
 
 /* The size, in multiples of `unit`, that cuts `total` into the fewest and most even parts up to `most`. */
 static size_t even_part(size_t total, size_t most, size_t unit) {
@@ -58,22 +62,6 @@ static void choose_kernel(matmul_plan *plan) {
         most = plan->in_place && !few_rows ? IN_PLACE_DEPTH : most;
     }
     plan->depth = even_part(plan->left.depth, most, KERNEL_GROUP);
-}
-
-static void share_out(matmul_plan *plan) {
-    const matmul_args *args = plan->args;
-    /* A product of very few rows costs what it takes to read b. */
-    size_t terms = (args->m + KERNEL_TILE_ROWS) * args->n * args->k;
-    size_t tasks = kernel_min(plan->ctx->threads, 1 + terms / MIN_TASK_TERMS / 2);
-    size_t panels = (args->n + KERNEL_PANEL - 1) / KERNEL_PANEL;
-    size_t bands = (args->m + KERNEL_TILE_ROWS - 1) / KERNEL_TILE_ROWS;
-    if (args->m >= 2 * args->n) {
-        plan->row_tasks = kernel_min(tasks, bands);
-        plan->col_tasks = 1;
-    } else {
-        plan->col_tasks = kernel_min(tasks, panels);
-        plan->row_tasks = kernel_min(tasks / plan->col_tasks, bands);
-    }
 }
 
 static void select_right(const matmul_plan *plan, right_part part, float *workspace,
@@ -148,73 +136,89 @@ static void finish_blocks(const matmul_args *args, const matmul_block *whole) {
     }
 }
 
-/* Where share `index` of `shares` starts, at a multiple of `unit`. */
-static size_t share_start(size_t total, size_t unit, size_t index, size_t shares) {
-    return kernel_min((total + unit - 1) / unit * index / shares * unit, total);
-}
-
-/* Takes the share's blocks in order, until none is left. */
-static void take_blocks(const matmul_plan *plan, size_t share, size_t thread) {
-    const matmul_args *args = plan->args;
-    size_t first_row = share_start(args->m, KERNEL_TILE_ROWS, share / plan->col_tasks, plan->row_tasks);
-    size_t row_end = share_start(args->m, KERNEL_TILE_ROWS, share / plan->col_tasks + 1, plan->row_tasks);
-    size_t first_col = share_start(args->n, KERNEL_PANEL, share % plan->col_tasks, plan->col_tasks);
-    size_t col_end = share_start(args->n, KERNEL_PANEL, share % plan->col_tasks + 1, plan->col_tasks);
-    bool blas = plan->ctx->blas;
-    size_t rows = blas ? args->m : even_part(row_end - first_row, MATMUL_BLOCK_ROWS, KERNEL_TILE_ROWS);
-    size_t cols = blas ? BLAS_BLOCK_COLS : MATMUL_BLOCK_COLS;
-    size_t across = (col_end - first_col + cols - 1) / cols;
-    size_t count = (row_end - first_row + rows - 1) / rows * across;
-    matmul_block block = {.thread = thread, .workspace = plan->workspaces + thread * plan->workspace_floats};
-    for (size_t i; (i = atomic_fetch_add(&plan->shares[share].taken, 1)) < count;) {
-        block.row = first_row + i / across * rows;
-        block.rows = kernel_min(row_end - block.row, rows);
-        block.col = first_col + i % across * cols;
-        block.cols = kernel_min(col_end - block.col, cols);
-        if (blas)
-            matmul_blas_block(plan->ctx, args, &plan->left, &block);
+static void run_block(void *user, size_t task, size_t thread) {
+    const matmul_job *job = user;
+    grid_cell cell = grid_cell_at(&job->grid, task);
+    matmul_block block = {cell.row, cell.rows, .thread = thread,
+                          .workspace = job->workspaces + thread * job->workspace_floats};
+    size_t start = 0; /* of the segment, in the grid's panels */
+    for (const segment *s = job->segments; cell.rows > 0 && start < cell.end; start += s++->count) {
+        size_t from = cell.first > start ? cell.first - start : 0,
+               to = kernel_min(cell.end - start, s->count);
+        if (from >= to)
+            continue;
+        const matmul_args *args = s->plan->args;
+        size_t share_end = s->first + kernel_min(cell.share_end - start, s->count);
+        block.col = (s->first + from) * KERNEL_PANEL;
+        block.cols = kernel_min((to - from) * KERNEL_PANEL, args->n - block.col);
+        if (s->plan->ctx->blas)
+            matmul_blas_block(s->plan->ctx, args, &s->plan->left, &block);
         else
-            multiply_block(plan, &block, col_end);
+            multiply_block(s->plan, &block, kernel_min(share_end * KERNEL_PANEL, args->n));
         finish_blocks(args, &block);
     }
 }
 
-/* The cores of a shared machine differ in speed from moment to moment, so a thread that is done helps others.
- */
-static void run_share(void *user, size_t task, size_t thread) {
-    const matmul_plan *plan = user;
-    size_t shares = plan->row_tasks * plan->col_tasks;
-    for (size_t i = 0; i < kernel_min(shares, 1 + HELPED_SHARES); i++)
-        take_blocks(plan, (task + i) % shares, thread);
+/* Node by node, so that a thread gets the part of each matrix that lies on its own. Returns the panels. */
+static size_t list_segments(const placement *nodes, const matmul_plan *plans, size_t count,
+                            segment *segments) {
+    size_t total = 0;
+    for (size_t node = 0; node < nodes->nodes; node++) {
+        for (const matmul_plan *plan = plans; plan < plans + count; plan++, total += segments++->count) {
+            size_t panels = (plan->args->n + KERNEL_PANEL - 1) / KERNEL_PANEL;
+            size_t first = placement_share(nodes, panels, node);
+            *segments = (segment){plan, first, placement_share(nodes, panels, node + 1) - first};
+        }
+    }
+    return total;
+}
+
+static bool same_left(const matmul_args *a, const matmul_args *b) {
+    return a->rounding == b->rounding &&
+           (a->weights && b->weights ? a->weights->format == b->weights->format : a->weights == b->weights);
+}
+
+void matmul_together(drover_context *ctx, const matmul_args *args, size_t count) {
+    if (context_failed(ctx) || args->m == 0)
+        return;
+    step_mark mark = ctx->scratch.top;
+    const placement *nodes = pool_placement(ctx->pool);
+    matmul_plan *plans = context_scratch(ctx, count, sizeof *plans);
+    segment *segments = context_scratch(ctx, count * nodes->nodes, sizeof *segments);
+    matmul_job job = {segments, .workspace_floats = ctx->blas ? BLAS_WORKSPACE : NATIVE_WORKSPACE};
+    job.workspaces = context_scratch(ctx, ctx->threads, job.workspace_floats * sizeof(float));
+    for (size_t i = 0; i < count && !context_failed(ctx); i++) {
+        const matmul_args *own = &args[i];
+        assert(own->m == args->m && own->k == args->k && own->a.data == args->a.data &&
+               own->backward == args->backward);
+        assert(own->k > 0 && (own->a.row == 1 || own->a.col == 1));
+        assert(own->weights ? own->a.col == 1 && own->rounding == DROVER_DTYPE_FP32
+                            : own->b.row == 1 || own->b.col == 1);
+        plans[i] = (matmul_plan){
+            ctx, own, .left = i > 0 && same_left(own, own - 1) ? plans[i - 1].left : left_prepare(ctx, own)};
+        choose_kernel(&plans[i]);
+    }
+    if (!context_failed(ctx)) {
+        job.grid = (matmul_grid){.rows = args->m,
+                                 .panels = list_segments(nodes, plans, count, segments),
+                                 .block_rows = ctx->blas ? args->m : MATMUL_BLOCK_ROWS,
+                                 .block_panels = ctx->blas ? BLAS_BLOCK_COLS / KERNEL_PANEL : BLOCK_PANELS};
+        pool_run(ctx->pool, grid_share_out(&job.grid, args->k, ctx->threads), run_block, &job);
+    }
+    stack_release(&ctx->scratch, mark);
 }
 
 void matmul(drover_context *ctx, const matmul_args *args) {
     if (context_failed(ctx) || args->m == 0 || args->n == 0)
         return;
-    assert(args->k > 0 && (args->a.row == 1 || args->a.col == 1));
-    assert(args->weights ? args->a.col == 1 && args->rounding == DROVER_DTYPE_FP32
-                         : args->b.row == 1 || args->b.col == 1);
     if (args->backward && args->weights && args->weights->transposed && !ctx->blas) {
         matmul_args forward = *args;
         forward.weights = packed_transposed(ctx, args->weights);
         forward.backward = false;
-        matmul(ctx, &forward);
-        return;
+        matmul_together(ctx, &forward, 1);
+    } else {
+        matmul_together(ctx, args, 1);
     }
-    step_mark mark = ctx->scratch.top;
-    matmul_plan plan = {.ctx = ctx, .args = args};
-    plan.workspace_floats = ctx->blas ? BLAS_WORKSPACE : NATIVE_WORKSPACE;
-    plan.workspaces = context_scratch(ctx, ctx->threads, plan.workspace_floats * sizeof(float));
-    plan.shares = context_scratch(ctx, ctx->threads, sizeof *plan.shares);
-    plan.left = left_prepare(ctx, args);
-    if (!context_failed(ctx)) {
-        choose_kernel(&plan);
-        share_out(&plan);
-        for (size_t i = 0; i < ctx->threads; i++)
-            atomic_init(&plan.shares[i].taken, 0);
-        pool_run(ctx->pool, plan.row_tasks * plan.col_tasks, run_share, &plan);
-    }
-    stack_release(&ctx->scratch, mark);
 }
 
 void matmul_tile(const drover_context *ctx, const matmul_args *args) {

@@ -73,6 +73,10 @@ typedef struct {
 
 void matmul(drover_context *ctx, const matmul_args *args);
 
+/* Several forward products of the same a, such as q, k and v. It is quantised once, and the threads share the
+ * columns of them all. */
+void matmul_together(drover_context *ctx, const matmul_args *args, size_t count);
+
 /* On the calling thread alone, for an op that shares out tiles of its own. b is prepared, and a is plain. */
 void matmul_tile(const drover_context *ctx, const matmul_args *args);
 
