@@ -1,31 +1,47 @@
-/* Generation with a KV cache.
+/* Generation with a KV cache, all within one step.
  *
- * Rows are decoded in groups, each within one step. A group's cache holds its prompts' tokens as the
- * batch lays them out, so that a shared prefix is there once, and after them a span for each reply.
+ * Rows wait in the order of their tokens, and each takes a slot as soon as one is free and the cache has room
+ * for its whole reply. A row holds the prefix that it shares with the one before, so that is stored once.
+ * Each pass runs the newest token of every reply beside the next part of the prompts that are still being
+ * read.
+ *
+ * A pass of very few rows costs what it takes to read the weights. So greedy decoding fills it up with
+ * guesses at the next tokens, and keeps those that the model then chooses too. A row's logits do not depend
+ * on its pass, so none of this changes a token.
  */
 #include <drover/eval.h>
 
 #include "common/error.h"
 #include "common/random.h"
+#include "engine/eval/cache_rows.h"
+#include "engine/eval/draft.h"
 #include "engine/eval/order.h"
 #include "engine/eval/sample.h"
+#include "engine/kernels/float_mode.h"
 #include "engine/models/forward.h"
+#include "engine/tensor/context.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Unless the caller chooses, a group ends at whichever of these comes first. */
-enum { GROUP_ROWS = 48, GROUP_CACHE_BYTES = 512 << 20 };
+enum {
+    DEFAULT_SLOTS = 48, /* and the cache's limit, unless the caller chooses a batch size */
+    DEFAULT_CACHE_BYTES = 512 << 20,
+    DRAFTED_ROWS = 4 /* guesses fill a pass up to this */
+};
 
 typedef struct {
     size_t index; /* the caller's */
     const drover_example *prompt;
-    uint32_t limit; /* of its reply's length */
-    bool done;
-    ops_span *keys; /* the prompt's spans, then the reply's */
-    size_t key_span_count;
-} reply_state;
+    int32_t *text;    /* the prompt, the reply so far, and any guesses */
+    uint32_t length;  /* without the guesses */
+    uint32_t end;     /* the length at which the reply is cut */
+    uint32_t stored;  /* of its positions, those that are in the cache, or that an earlier slot will store */
+    uint32_t running; /* of the positions after those, how many are in this pass */
+    bool done, guesses;
+    row_lease lease;
+} slot;
 
 typedef struct {
     drover_model *model;
@@ -39,11 +55,14 @@ typedef struct {
     size_t resumed;
     uint32_t written;
 
-    /* The current group. */
-    reply_state *states;
-    size_t count;
-    tensor **cache;
-    float *logits;
+    const batch_row *waiting;
+    size_t waiting_count;
+    row_lease prefix; /* what the first of those shares with the row before it */
+    uint32_t prefix_length;
+    slot *slots; /* the busy ones come first, in the order in which they began */
+    size_t slot_count, busy;
+    ops_cache **cache;
+    cache_rows rows;
     sample_candidate *candidates;
 } generation;
 
@@ -63,139 +82,144 @@ static bool is_stop_token(const generation *g, int32_t token) {
             contains(g->options->stop_tokens, g->options->stop_token_count, token));
 }
 
-static int32_t *reply_tokens(const generation *g, const reply_state *state) {
-    return g->tokens + state->index * g->options->max_new_tokens;
+typedef struct {
+    float_rows logits;
+    size_t vocab_size;
+    int32_t *likeliest; /* -1 where a logit is not finite */
+} predictions;
+
+static void find_likeliest(void *user, size_t first, size_t end) {
+    const predictions *p = user;
+    for (size_t i = first; i < end; i++)
+        p->likeliest[i] = (int32_t)ops_argmax(float_row(p->logits, i), p->vocab_size);
 }
 
-static void extend_reply(const generation *g, reply_state *state) {
+static void extend_reply(const generation *g, slot *s, const predictions *p, size_t read) {
     const drover_generate_options *options = g->options;
-    size_t vocab_size = g->model->spec->info.vocab_size;
-    drover_reply *reply = &g->replies[state->index];
-    int32_t token = (int32_t)ops_argmax(g->logits, vocab_size);
-    state->done = true;
+    drover_reply *reply = &g->replies[s->index];
+    int32_t token = p->likeliest[read];
+    s->done = true;
     if (token < 0) {
         reply->end = DROVER_REPLY_NOT_FINITE;
         return;
     }
     if (options->temperature > 0) {
-        uint64_t key = random_at(random_at(options->seed, state->prompt->id), reply->length);
-        token = sample_token(g->ctx, g->logits, vocab_size, g->logits[token], options, random_unit(key),
+        const float *logits = float_row(p->logits, read);
+        uint64_t key = random_at(random_at(options->seed, s->prompt->id), reply->length);
+        token = sample_token(g->ctx, logits, p->vocab_size, logits[token], options, random_unit(key),
                              g->candidates);
     }
-    reply_tokens(g, state)[reply->length++] = token;
-    bool wanted = !options->on_token || options->on_token(options->user, state->index, token);
+    g->tokens[s->index * options->max_new_tokens + reply->length++] = s->text[s->length++] = token;
+    bool wanted = !options->on_token || options->on_token(options->user, s->index, token);
     if (is_stop_token(g, token))
         reply->end = DROVER_REPLY_STOP_TOKEN;
     else if (!wanted)
         reply->end = DROVER_REPLY_CANCELLED;
     else
-        state->done = reply->length == state->limit;
+        s->done = s->length == s->end;
 }
 
-/* Runs the batch and extends `states[i]` from read i. False if the step has failed. */
-static bool predict(const generation *g, const model_batch *batch, const batch_reads *reads,
-                    reply_state *const *states, size_t count) {
-    drover_error ignored;
-    tensor *hidden = forward_states(g->model, batch, reads);
-    ops_linear_args head = forward_lm_head(g->model, batch, reads);
-    tensor *logits = count > 0 ? ops_linear(g->ctx, hidden, &head) : NULL;
-    for (size_t i = 0; i < count; i++) {
-        tensor_read(g->ctx, tensor_rows(g->ctx, logits, i, 1), g->logits);
-        if (step_status(g->ctx, &ignored) != DROVER_OK)
-            return false;
-        extend_reply(g, states[i]);
+/* The slot's logits in this pass: after its last token if that is run, and after each guess. */
+static size_t read_count(const slot *s) {
+    return s->stored + s->running < s->length ? 0 : s->stored + s->running - s->length + 1;
+}
+
+/* The keys of a wrong guess stay in the cache, unseen, until the right token's take their place. */
+static void advance(const generation *g, slot *s, const predictions *p, size_t first_read) {
+    size_t reads = read_count(s);
+    if (reads == 0) {
+        s->stored += s->running;
+        return;
     }
-    return step_status(g->ctx, &ignored) == DROVER_OK;
-}
-
-/* ---- Prompts ---- */
-
-/* The part of each sequence that lies in [first, end), seeing only the keys that are stored by then. */
-static bool slice_sequences(drover_context *ctx, const model_batch *whole, uint32_t first, uint32_t end,
-                            model_batch *slice) {
-    slice->sequences = step_alloc(ctx, whole->sequence_count, sizeof *slice->sequences);
-    for (size_t i = 0; slice->sequences && i < whole->sequence_count; i++) {
-        const ops_sequence *sequence = &whole->sequences[i];
-        uint32_t own_end = sequence->queries.first + sequence->queries.count;
-        uint32_t from = sequence->queries.first > first ? sequence->queries.first : first;
-        uint32_t to = own_end < end ? own_end : end;
-        if (from >= to)
-            continue;
-        ops_span *keys = step_alloc(ctx, sequence->key_span_count, sizeof *keys);
-        if (!keys)
-            return false;
-        memcpy(keys, sequence->keys, sequence->key_span_count * sizeof *keys);
-        keys[sequence->key_span_count - 1].count -= own_end - to;
-        slice->sequences[slice->sequence_count++] =
-            (ops_sequence){{from - first, to - from}, keys, sequence->key_span_count};
+    for (size_t i = 0; i < reads; i++) {
+        /* A guess whose values are not finite spoils the tokens before it. They are run again, alone. */
+        if (reads > 1 && p->likeliest[first_read + i] < 0) {
+            s->guesses = false;
+            break;
+        }
+        bool guessed = i + 1 < reads && s->text[s->length] == p->likeliest[first_read + i];
+        extend_reply(g, s, p, first_read + i);
+        if (s->done || !guessed)
+            break;
     }
-    return slice->sequences != NULL;
+    s->stored = s->length - 1;
 }
 
-/* Stores the keys of tokens [first, end), and starts the replies of the prompts that end there. */
-static bool read_prompts(const generation *g, const model_batch *whole, uint32_t first, uint32_t end) {
-    uint32_t *cache_rows = step_alloc(g->ctx, end - first, sizeof *cache_rows);
-    reply_state **starting = step_alloc(g->ctx, g->count, sizeof(reply_state *));
-    batch_reads reads = {.tokens = step_alloc(g->ctx, g->count, sizeof *reads.tokens)};
-    model_batch slice = {.count = end - first,
-                         .tokens = whole->tokens + first,
-                         .positions = whole->positions + first,
-                         .row_lengths = whole->row_lengths + first,
-                         .cache = g->cache,
-                         .cache_rows = cache_rows};
-    if (!cache_rows || !starting || !reads.tokens || !slice_sequences(g->ctx, whole, first, end, &slice))
+/* ---- Passes ---- */
+
+/* Prompts are read in the slots' order, so a shared prefix is stored no later than any row needs it. Returns
+ * the pass's tokens. */
+static size_t plan_pass(const generation *g) {
+    size_t tokens = 0, room = BATCH_PASS_TOKENS;
+    for (slot *s = g->slots; s < g->slots + g->busy; s++) {
+        bool reading = s->stored < s->prompt->length;
+        s->running = reading ? (uint32_t)kernel_min(s->length - s->stored, room) : 1;
+        room -= reading ? s->running : 0;
+        tokens += s->running;
+    }
+    for (slot *s = g->slots; s < g->slots + g->busy && tokens < DRAFTED_ROWS; s++) {
+        size_t most = s->guesses ? kernel_min(DRAFTED_ROWS - tokens, s->end - s->length - 1) : 0;
+        size_t guesses = draft_tokens(s->text, s->length, most);
+        s->running += (uint32_t)guesses;
+        tokens += guesses;
+    }
+    return tokens;
+}
+
+static bool lay_out_pass(const generation *g, model_batch *batch, batch_reads *reads) {
+    size_t count = plan_pass(g);
+    uint32_t *places = step_alloc(g->ctx, count, sizeof *places);
+    *reads = (batch_reads){.tokens = step_alloc(g->ctx, count, sizeof *reads->tokens)};
+    *batch = (model_batch){.tokens = step_alloc(g->ctx, count, sizeof *batch->tokens),
+                           .positions = step_alloc(g->ctx, count, sizeof *batch->positions),
+                           .row_lengths = step_alloc(g->ctx, count, sizeof *batch->row_lengths),
+                           .sequences = step_alloc(g->ctx, g->busy, sizeof *batch->sequences),
+                           .cache = g->cache,
+                           .cache_rows = places};
+    if (context_failed(g->ctx))
         return false;
-    for (uint32_t token = first; token < end; token++)
-        cache_rows[token - first] = token;
-
-    size_t count = 0;
-    reads.tokens[0] = 0; /* a pass must read something */
-    for (size_t row = 0; row < g->count; row++) {
-        uint32_t last = batch_token(whole, row, g->states[row].prompt->length - 1);
-        if (last >= first && last < end && !g->states[row].done) {
-            reads.tokens[count] = last - first;
-            starting[count++] = &g->states[row];
+    reads->tokens[0] = 0;
+    for (const slot *s = g->slots; s < g->slots + g->busy; s++) {
+        batch->sequences[batch->sequence_count++] =
+            (ops_sequence){{(uint32_t)batch->count, s->running}, s->lease.spans, s->lease.count};
+        for (uint32_t position = s->stored; position < s->stored + s->running; position++) {
+            size_t i = batch->count++;
+            batch->tokens[i] = s->text[position];
+            batch->positions[i] = position;
+            batch->row_lengths[i] = position < s->prompt->length ? s->prompt->length : position + 1;
+            places[i] = batch_key_row(s->lease.spans, position);
+            if (position + 1 >= s->length)
+                reads->tokens[reads->count++] = (uint32_t)i;
         }
     }
-    reads.count = count > 0 ? count : 1;
-    return predict(g, &slice, &reads, starting, count);
+    return true;
 }
 
-/* ---- Replies ---- */
-
-/* Gives each unfinished reply one more token. False when there is none, or the step has failed. */
-static bool decode(const generation *g) {
-    uint32_t *cache_rows = step_alloc(g->ctx, g->count, sizeof *cache_rows);
-    reply_state **active = step_alloc(g->ctx, g->count, sizeof(reply_state *));
-    batch_reads reads = {.tokens = step_alloc(g->ctx, g->count, sizeof *reads.tokens)};
-    model_batch batch = {.tokens = step_alloc(g->ctx, g->count, sizeof *batch.tokens),
-                         .positions = step_alloc(g->ctx, g->count, sizeof *batch.positions),
-                         .row_lengths = step_alloc(g->ctx, g->count, sizeof *batch.row_lengths),
-                         .sequences = step_alloc(g->ctx, g->count, sizeof *batch.sequences),
-                         .cache = g->cache,
-                         .cache_rows = cache_rows};
-    if (!cache_rows || !active || !reads.tokens || !batch.tokens || !batch.positions || !batch.row_lengths ||
-        !batch.sequences)
-        return false;
-
-    uint32_t count = 0;
-    for (reply_state *state = g->states; state < g->states + g->count; state++) {
-        if (state->done)
-            continue;
-        ops_span *reply = &state->keys[state->key_span_count - 1];
-        batch.tokens[count] = reply_tokens(g, state)[g->written + reply->count];
-        batch.positions[count] = state->prompt->length + reply->count;
-        batch.row_lengths[count] = batch.positions[count] + 1;
-        batch.sequences[count] = (ops_sequence){{count, 1}, state->keys, state->key_span_count};
-        cache_rows[count] = reply->first + reply->count++;
-        reads.tokens[count] = count;
-        active[count++] = state;
+static void run_pass(const generation *g) {
+    model_batch batch;
+    batch_reads reads;
+    if (!lay_out_pass(g, &batch, &reads))
+        return;
+    predictions p = {.vocab_size = g->model->spec->info.vocab_size};
+    /* A pass must read something, even in the middle of a prompt. */
+    tensor *hidden = forward_states(g->model, &batch,
+                                    &(batch_reads){reads.tokens, .count = reads.count ? reads.count : 1});
+    if (reads.count > 0) {
+        ops_linear_args head = forward_lm_head(g->model, &batch, &reads);
+        p.logits = tensor_input(g->ctx, ops_linear(g->ctx, hidden, &head));
+        p.likeliest = step_alloc(g->ctx, reads.count, sizeof *p.likeliest);
     }
-    batch.count = batch.sequence_count = reads.count = count;
-    return count > 0 && predict(g, &batch, &reads, active, count);
+    if (context_failed(g->ctx))
+        return;
+    context_for(g->ctx, reads.count, p.vocab_size, find_likeliest, &p);
+    for (size_t i = 0, read = 0, count; i < g->busy; i++, read += count) {
+        count = read_count(&g->slots[i]);
+        advance(g, &g->slots[i], &p, read);
+    }
+    context_drop_scratch(g->ctx);
 }
 
-/* ---- Groups ---- */
+/* ---- Slots ---- */
 
 static uint32_t reply_limit(const generation *g, const drover_example *prompt) {
     uint32_t room = g->model->spec->info.max_positions - prompt->length,
@@ -206,67 +230,129 @@ static uint32_t reply_limit(const generation *g, const drover_example *prompt) {
     return room < wanted ? room : wanted;
 }
 
-static bool begin_group(generation *g, const batch_row *rows, const model_batch *whole) {
-    const model_spec *spec = g->model->spec;
-    g->states = step_alloc(g->ctx, g->count, sizeof *g->states);
-    g->logits = step_alloc(g->ctx, spec->info.vocab_size, sizeof *g->logits);
-    g->candidates = step_alloc(g->ctx, spec->info.vocab_size, sizeof *g->candidates);
-    if (!g->states || !g->logits || !g->candidates)
-        return false;
+/* The positions that a row may store: its reply's last token is never run. */
+static size_t positions_of(const generation *g, const batch_row *row) {
+    return (size_t)row->length + reply_limit(g, row->example) - 1;
+}
 
-    size_t cache_rows = whole->count;
-    for (size_t i = 0; i < g->count; i++) {
-        const ops_sequence *sequence = &whole->sequences[i];
-        ops_span *keys = step_alloc(g->ctx, sequence->key_span_count + 1, sizeof *keys);
-        if (!keys)
+/* Gives the first waiting row a slot, if there is room. An empty cache has room for any row, but perhaps not
+ * beside the half-used pages of its prefix. */
+static bool admit(generation *g) {
+    const batch_row *row = g->waiting;
+    if (g->waiting_count == 0 || g->busy == g->slot_count)
+        return false;
+    if (cache_pages_for(positions_of(g, row) - g->prefix_length) > g->rows.free_pages) {
+        if (g->busy > 0)
             return false;
-        memcpy(keys, sequence->keys, sequence->key_span_count * sizeof *keys);
-        keys[sequence->key_span_count] = (ops_span){(uint32_t)cache_rows, 0};
-        uint32_t limit = reply_limit(g, rows[i].example);
-        g->states[i] = (reply_state){.index = g->resumed + (size_t)(rows[i].example - g->prompts),
-                                     .prompt = rows[i].example,
-                                     .limit = g->written + limit,
-                                     .done = limit == 0,
-                                     .keys = keys,
-                                     .key_span_count = sequence->key_span_count + 1};
-        cache_rows += limit;
+        g->prefix_length = 0;
+        lease_release(&g->rows, &g->prefix);
     }
-    g->cache = batch_new_cache(g->ctx, spec, cache_rows);
+    slot *s = &g->slots[g->busy++];
+    *s = (slot){.index = g->resumed + (size_t)(row->example - g->prompts),
+                .prompt = row->example,
+                .text = memcpy(s->text, row->example->tokens, row->length * sizeof *s->text),
+                .length = row->length,
+                .end = row->length + reply_limit(g, row->example),
+                .stored = g->prefix_length,
+                /* A reply of a fixed length is for timing, which should not depend on what it says. */
+                .guesses = g->options->temperature == 0 && !g->options->fixed_length,
+                .lease = s->lease};
+    lease_share(&g->rows, &g->prefix, g->prefix_length, &s->lease);
+    lease_release(&g->rows, &g->prefix);
+    lease_extend(&g->rows, &s->lease, positions_of(g, row) - g->prefix_length);
+    g->waiting++;
+    g->prefix_length = --g->waiting_count > 0 ? g->waiting->shared : 0;
+    lease_share(&g->rows, &s->lease, g->prefix_length, &g->prefix);
+    return true;
+}
+
+static void free_done_slots(generation *g) {
+    size_t kept = 0;
+    for (size_t i = 0; i < g->busy; i++) {
+        slot s = g->slots[i];
+        if (s.done) {
+            lease_release(&g->rows, &g->slots[i].lease);
+        } else {
+            g->slots[i] = g->slots[kept];
+            g->slots[kept++] = s;
+        }
+    }
+    g->busy = kept;
+}
+
+static size_t own_pages(const generation *g, const batch_row *row) {
+    return cache_pages_for(positions_of(g, row) - row->shared);
+}
+
+/* Enough for any run of rows that fills the slots, with an eighth more where they end out of turn. */
+static size_t pages_needed(const generation *g) {
+    const model_spec *spec = g->model->spec;
+    const batch_row *rows = g->waiting;
+    size_t run = 0, most = 0, least = 0;
+    for (size_t i = g->waiting_count; i-- > 0;) {
+        run += own_pages(g, &rows[i]);
+        run -= i + g->slot_count < g->waiting_count ? own_pages(g, &rows[i + g->slot_count]) : 0;
+        size_t pages = run + cache_pages_for(rows[i].shared),
+               alone = cache_pages_for(positions_of(g, &rows[i]));
+        most = pages > most ? pages : most;
+        least = alone > least ? alone : least;
+    }
+    most += g->waiting_count > g->slot_count ? most / 8 : 0;
+    size_t token_bytes = 2 * sizeof(float) * spec->body.layer_count * batch_cache_width(spec);
+    size_t limit = (g->options->batch_size ? INT32_MAX : DEFAULT_CACHE_BYTES / token_bytes) / CACHE_PAGE_ROWS;
+    return kernel_min(most, limit > least ? limit : least);
+}
+
+static bool make_slots(generation *g) {
+    drover_context *ctx = g->ctx;
+    g->slot_count =
+        kernel_min(g->options->batch_size ? g->options->batch_size : DEFAULT_SLOTS, g->waiting_count);
+    size_t pages = pages_needed(g), longest = 0;
+    for (const batch_row *row = g->waiting; row < g->waiting + g->waiting_count; row++)
+        longest = positions_of(g, row) > longest ? positions_of(g, row) : longest;
+    size_t spans = kernel_min(pages, longest);
+    g->rows = (cache_rows){step_alloc(ctx, pages, sizeof *g->rows.holders), pages, pages};
+    g->prefix = (row_lease){step_alloc(ctx, spans, sizeof(ops_span)), 0};
+    g->candidates = step_alloc(ctx, g->model->spec->info.vocab_size, sizeof *g->candidates);
+    g->slots = step_alloc(ctx, g->slot_count, sizeof *g->slots);
+    for (size_t i = 0; g->slots && i < g->slot_count; i++)
+        g->slots[i] = (slot){.text = step_alloc(ctx, longest + 1, sizeof(int32_t)),
+                             .lease = {step_alloc(ctx, spans, sizeof(ops_span)), 0}};
+    g->cache = batch_new_cache(ctx, g->model->spec, pages * CACHE_PAGE_ROWS);
+    if (g->cache)
+        memset(g->rows.holders, 0, pages * sizeof *g->rows.holders);
     return g->cache != NULL;
 }
 
-static drover_status generate_group(generation *g, const batch_row *rows, size_t count, drover_error *err) {
-    model_batch whole;
-    g->count = count;
-    step_begin(g->ctx, false);
-    bool going = batch_lay_out(g->ctx, rows, count, &whole) && begin_group(g, rows, &whole);
-    step_mark mark = step_get_mark(g->ctx);
-    for (size_t first = 0; going && first < whole.count; first += BATCH_PASS_TOKENS) {
-        size_t end = first + BATCH_PASS_TOKENS < whole.count ? first + BATCH_PASS_TOKENS : whole.count;
-        going = read_prompts(g, &whole, (uint32_t)first, (uint32_t)end);
-        step_keep(g->ctx, mark, NULL);
+/* Leaves out the rows that have no room for a reply. Each of the others runs at least its own last token. */
+static size_t keep_open_rows(const generation *g, batch_row *rows, size_t count) {
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        batch_row row = rows[i];
+        if (reply_limit(g, row.example) == 0)
+            continue;
+        size_t shared = kept > 0 ? batch_shared(g->model->spec, &rows[kept - 1], &row) : 0;
+        row.shared = (uint32_t)kernel_min(shared, row.length - 1);
+        rows[kept++] = row;
     }
-    while (going) {
-        going = decode(g);
-        step_keep(g->ctx, mark, NULL);
-    }
-    return step_status(g->ctx, err);
+    return kept;
 }
 
-static size_t next_group(const generation *g, const batch_row *rows, size_t left) {
-    const model_spec *spec = g->model->spec;
-    size_t chosen = g->options->batch_size;
-    size_t most_rows = chosen ? chosen : GROUP_ROWS;
-    size_t token_bytes = 2 * sizeof(float) * spec->body.layer_count * batch_cache_width(spec);
-    size_t most_tokens = chosen ? INT32_MAX : GROUP_CACHE_BYTES / token_bytes;
-    size_t tokens = (size_t)rows[0].length + reply_limit(g, rows[0].example);
-    size_t count = 1;
-    for (; count < left && count < most_rows; count++) {
-        tokens += (size_t)rows[count].length - rows[count].shared + reply_limit(g, rows[count].example);
-        if (tokens > most_tokens)
-            break;
+static drover_status generate_rows(generation g, batch_row *rows, size_t count, drover_error *err) {
+    g.waiting = rows;
+    g.waiting_count = keep_open_rows(&g, rows, count);
+    step_begin(g.ctx, false);
+    if (g.waiting_count == 0 || !make_slots(&g))
+        return step_status(g.ctx, err);
+    step_mark mark = step_get_mark(g.ctx);
+    while (g.busy + g.waiting_count > 0 && !context_failed(g.ctx)) {
+        while (admit(&g))
+            continue;
+        run_pass(&g);
+        free_done_slots(&g);
+        step_keep(g.ctx, mark, NULL);
     }
-    return count;
+    return step_status(g.ctx, err);
 }
 
 /* Under LongRoPE, all the keys of a row change when it grows past a certain length. A reply that stopped
@@ -287,7 +373,7 @@ static drover_status resume(generation g, size_t index, drover_error *err) {
     row.tokens = tokens;
     row.length += g.written;
     g.prompts = &row;
-    drover_status status = generate_group(&g, &(batch_row){.example = &row, .length = row.length}, 1, err);
+    drover_status status = generate_rows(g, &(batch_row){.example = &row, .length = row.length}, 1, err);
     free(tokens);
     return status;
 }
@@ -305,6 +391,7 @@ static drover_status check_options(const drover_generate_options *options, drove
 drover_status drover_generate(drover_model *model, const drover_example *prompts, size_t count,
                               const drover_generate_options *options, int32_t *tokens, drover_reply *replies,
                               drover_error *err) {
+    FLOAT_DEFAULTS;
     row_order order;
     TRY(check_options(options, err));
     TRY(model_check_lm_head(model, err));
@@ -315,11 +402,7 @@ drover_status drover_generate(drover_model *model, const drover_example *prompts
     generation g = {
         .model = model, .ctx = model->ctx, .options = options, .prompts = prompts, .replies = replies};
     g.tokens = tokens;
-    drover_status status = DROVER_OK;
-    for (size_t first = 0, taken; status == DROVER_OK && first < count; first += taken) {
-        taken = next_group(&g, &order.rows[first], count - first);
-        status = generate_group(&g, &order.rows[first], taken, err);
-    }
+    drover_status status = generate_rows(g, order.rows, count, err);
     for (size_t i = 0; status == DROVER_OK && i < count; i++)
         status = resume(g, i, err);
     free(order.rows);

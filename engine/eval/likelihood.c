@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "engine/eval/order.h"
+#include "engine/kernels/float_mode.h"
 #include "engine/kernels/portable_math.h"
 #include "engine/models/forward.h"
 #include "engine/tensor/context.h"
@@ -22,7 +23,7 @@ typedef struct {
     const drover_example *examples;
     drover_likelihood *results;
     row_order order;
-    tensor **cache; /* NULL if no pass would gain by it */
+    ops_cache **cache; /* NULL if no pass would gain by it */
 } scorer;
 
 /* ---- From hidden states to losses ---- */
@@ -202,6 +203,7 @@ static drover_status check_rows(const drover_model *model, const drover_example 
 drover_status drover_eval_likelihood(drover_model *model, const drover_example *rows, size_t count,
                                      drover_likelihood *results, drover_progress_fn *progress, void *user,
                                      drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(model_check_lm_head(model, err));
     TRY(check_rows(model, rows, count, err));
     for (size_t i = 0; i < count; i++)
@@ -215,6 +217,7 @@ drover_status drover_eval_likelihood(drover_model *model, const drover_example *
 
 drover_status drover_eval_loss(drover_model *model, const drover_example *rows, size_t count,
                                drover_row_loss *losses, drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(model_check_lm_head(model, err));
     TRY(model_check_rows(model, rows, count, err));
     drover_likelihood *results = calloc(count + 1, sizeof *results);

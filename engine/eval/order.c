@@ -4,16 +4,6 @@
 
 #include <stdlib.h>
 
-static int compare_rows(const void *left, const void *right) {
-    const batch_row *a = left, *b = right;
-    uint32_t same = batch_common_prefix(a, b);
-    if (same < a->length && same < b->length)
-        return a->example->tokens[same] < b->example->tokens[same] ? -1 : 1;
-    if (a->length != b->length)
-        return a->length < b->length ? -1 : 1;
-    return (a->example > b->example) - (a->example < b->example);
-}
-
 drover_status order_rows(const model_spec *spec, const drover_example *examples, size_t count,
                          bool graded_only, row_order *order, drover_error *err) {
     *order = (row_order){.rows = calloc(count + 1, sizeof *order->rows)};
@@ -26,7 +16,7 @@ drover_status order_rows(const model_spec *spec, const drover_example *examples,
     }
     if (spec->info.kind != DROVER_MODEL_DECODER)
         return DROVER_OK;
-    qsort(order->rows, order->count, sizeof *order->rows, compare_rows);
+    qsort(order->rows, order->count, sizeof *order->rows, batch_compare_rows);
     for (batch_row *row = order->rows + 1; row < order->rows + order->count; row++)
         row->shared = batch_shared(spec, row - 1, row);
     return DROVER_OK;

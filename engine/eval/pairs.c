@@ -1,11 +1,13 @@
 #include <drover/preference.h>
 
+#include "engine/kernels/float_mode.h"
 #include "engine/models/forward.h"
 
 #include <stdlib.h>
 
 drover_status drover_eval_pairs(drover_model *model, const drover_example *pairs, size_t count, float *scores,
                                 drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(model_check_pairs(model, pairs, count, err));
     drover_example *rows = calloc(2 * count + 1, sizeof *rows);
     drover_likelihood *results = calloc(2 * count + 1, sizeof *results);

@@ -3,6 +3,7 @@
 
 #include "common/error.h"
 #include "engine/eval/order.h"
+#include "engine/kernels/float_mode.h"
 #include "engine/models/forward.h"
 
 #include <stdlib.h>
@@ -71,6 +72,7 @@ static void finish_classify(const scoring_pass *pass, void *output) {
 
 drover_status drover_eval_classify(drover_model *model, const drover_example *rows, size_t count,
                                    float *logits, drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(model_check_classifier(model, err));
     return score(model, rows, count, false, finish_classify, logits, err);
 }
@@ -92,6 +94,7 @@ static void finish_choices(const scoring_pass *pass, void *output) {
 drover_status drover_eval_choices(drover_model *model, const drover_example *rows, size_t count,
                                   const int32_t *choices, size_t choice_count, float *logits,
                                   drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(model_check_lm_head(model, err));
     if (choice_count == 0)
         return error_input(err, "there are no choices to score");
@@ -141,6 +144,7 @@ static void finish_logits(const scoring_pass *pass, void *output) {
 
 drover_status drover_eval_logits(drover_model *model, const drover_example *rows, size_t count,
                                  drover_logits_fn *visit, void *user, drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(model_check_lm_head(model, err));
     logits_job job = {visit, .user = user};
     return score(model, rows, count, true, finish_logits, &job, err);
@@ -150,6 +154,7 @@ drover_status drover_eval_logits(drover_model *model, const drover_example *rows
 
 drover_status drover_eval_layers(drover_model *model, const drover_example *row, drover_layer_fn *visit,
                                  void *user, drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(model_check_rows(model, row, 1, err));
     step_begin(model->ctx, false);
     model_batch batch;
@@ -163,5 +168,6 @@ drover_status drover_eval_layers(drover_model *model, const drover_example *row,
 }
 
 void drover_log_softmax(const float *logits, size_t count, float *log_probs) {
+    FLOAT_DEFAULTS;
     ops_log_softmax(logits, count, log_probs);
 }

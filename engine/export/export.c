@@ -1,5 +1,7 @@
 #include "engine/export/exporter.h"
 
+#include "engine/kernels/float_mode.h"
+
 #include <stdio.h>
 
 void export_warn(const exporter *e, const char *format, ...) {
@@ -36,6 +38,7 @@ static drover_status write_file(const exporter *e, const buffer *header, const c
 drover_status drover_export_gguf(const drover_files *model, const drover_tokenizer *tokenizer,
                                  const drover_gguf_options *options, const char *path,
                                  drover_gguf_report *report, drover_error *err) {
+    FLOAT_DEFAULTS;
     model_spec *spec;
     weights *stored;
     TRY(spec_read(model, &spec, &stored, err));

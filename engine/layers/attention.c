@@ -4,9 +4,16 @@ enum { Q, K, V };
 
 static tensor *attend(const layer_pass *p, const attention_block *block, tensor *const qkv[3],
                       tensor *residual, const token_set *set, bool causal) {
-    ops_attention_args args = {
-        block->heads,   block->kv_heads,          block->scale,           set->sequences, p->sequence_count,
-        set->positions, .bidirectional = !causal, .window = block->window};
+    ops_attention_args args = {block->heads,
+                               block->kv_heads,
+                               block->scale,
+                               set->sequences,
+                               p->sequence_count,
+                               set->positions,
+                               .bidirectional = !causal,
+                               .window = block->window,
+                               .cache = p->cache,
+                               .cache_rows = p->cache_rows};
     if (p->relative) {
         /* score(i, j) = q_i k_j + q_i K(r) + k_j Q(r), where r is the embedding of their distance. */
         tensor *keys = layer_linear(p, block->k, p->relative, NULL, &p->relative_set);
@@ -58,10 +65,6 @@ tensor *layer_self_attention(const layer_pass *p, const attention_block *block, 
         tensor *angles = p->angles[block->rope];
         qkv[Q] = ops_rope(p->ctx, qkv[Q], layer_narrow(p, angles, set), block->head_size);
         qkv[K] = ops_rope(p->ctx, qkv[K], angles, block->head_size);
-    }
-    for (size_t i = K; p->cache && i <= V; i++) {
-        ops_store_rows(p->ctx, p->cache[i - K], p->cache_rows, qkv[i]);
-        qkv[i] = p->cache[i - K];
     }
     return attend(p, block, qkv, residual ? layer_narrow(p, residual, set) : NULL, set, p->causal);
 }

@@ -33,8 +33,8 @@ typedef struct {
     token_set relative_set;
     const uint32_t *buckets;
     uint32_t first_bucket;
-    tensor *encoded;      /* what cross-attention reads */
-    tensor *const *cache; /* generation: this layer's keys, then its values; token i goes to cache_rows[i] */
+    tensor *encoded;        /* what cross-attention reads */
+    const ops_cache *cache; /* this layer's, or NULL; token i goes to cache_rows[i] */
     const uint32_t *cache_rows;
 } layer_pass;
 

@@ -1,6 +1,7 @@
 #include <drover/analysis.h>
 
 #include "common/error.h"
+#include "engine/kernels/float_mode.h"
 #include "engine/tensor/blas.h"
 
 #include <math.h>
@@ -10,6 +11,7 @@
 /* <B1 A1, B2 A2> is the sum over i and j of (B1' B2)[i][j] (A1 A2')[i][j]. */
 drover_status drover_update_dot(const drover_adapter_module *first, const drover_adapter_module *second,
                                 double *dot, drover_error *err) {
+    FLOAT_DEFAULTS;
     double *b_products = malloc(second->rank * sizeof *b_products);
     if (!b_products)
         return error_memory(err);
@@ -32,6 +34,7 @@ drover_status drover_update_dot(const drover_adapter_module *first, const drover
 }
 
 double drover_effective_rank(const double *singular_values, size_t count) {
+    FLOAT_DEFAULTS;
     double total = 0, entropy = 0;
     for (size_t i = 0; i < count; i++)
         total += singular_values[i];
@@ -105,6 +108,7 @@ static drover_status decompose(const drover_adapter_module *module, double *memo
 
 drover_status drover_update_singular_values(const drover_adapter_module *module, double *values,
                                             drover_error *err) {
+    FLOAT_DEFAULTS;
     size_t per_rank = (size_t)module->out + module->in + module->rank + 1 + WORK_PER_RANK;
     double *memory = calloc(module->rank * per_rank, sizeof *memory);
     drover_status status = memory ? decompose(module, memory, values, err) : error_memory(err);

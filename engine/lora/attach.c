@@ -1,6 +1,7 @@
 /* Points a model's layers at adapters' values. */
 #include "engine/lora/adapter.h"
 
+#include "engine/kernels/float_mode.h"
 #include "engine/lora/embeddings/embeddings.h"
 #include "engine/models/model.h"
 
@@ -136,6 +137,7 @@ static drover_status attach(drover_model *model, const drover_adapter *const *fr
 
 drover_status drover_model_attach(drover_model *model, const drover_adapter *const *frozen,
                                   size_t frozen_count, drover_adapter *trainable, drover_error *err) {
+    FLOAT_DEFAULTS;
     if (model->base.values)
         return error_input(err, "a model whose own weights train takes no adapter");
     model_detach(model);

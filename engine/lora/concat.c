@@ -1,6 +1,7 @@
 /* Sums of adapters: [s1 B1, s2 B2] [A1; A2] = s1 B1 A1 + s2 B2 A2, an adapter of scale 1. */
 #include "engine/lora/adapter.h"
 
+#include "engine/kernels/float_mode.h"
 #include "engine/lora/embeddings/embeddings.h"
 
 #include <string.h>
@@ -108,6 +109,7 @@ drover_status adapter_concat(const drover_adapter *const *parts, size_t count, d
 
 drover_status drover_adapter_concat(const drover_adapter *const *parts, size_t count,
                                     drover_adapter **adapter, drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(adapter_concat(parts, count, adapter, err));
     return adapter_finish(embeddings_check_savable(*adapter, err), adapter);
 }

@@ -1,6 +1,7 @@
 /* New adapters. */
 #include "engine/lora/adapter.h"
 
+#include "engine/kernels/float_mode.h"
 #include "engine/kernels/portable_math.h"
 #include "engine/lora/embeddings/embeddings.h"
 
@@ -148,6 +149,7 @@ static drover_status create(const drover_model_info *base, json_t *json, uint64_
 drover_status drover_adapter_create_json(const drover_model_info *base, const char *config_json,
                                          uint64_t seed, uint32_t stage, drover_adapter **adapter,
                                          drover_error *err) {
+    FLOAT_DEFAULTS;
     json_t *json;
     *adapter = NULL;
     TRY(json_parse("adapter_config", config_json, strlen(config_json), &json, err));
@@ -157,6 +159,7 @@ drover_status drover_adapter_create_json(const drover_model_info *base, const ch
 drover_status drover_adapter_create(const drover_model_info *base, const drover_lora_config *config,
                                     uint64_t seed, uint32_t stage, drover_adapter **adapter,
                                     drover_error *err) {
+    FLOAT_DEFAULTS;
     *adapter = NULL;
     json_t *targets = config->target_pattern ? json_from_text(config->target_pattern) : json_array();
     json_t *json =

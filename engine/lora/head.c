@@ -2,6 +2,7 @@
 #include "engine/lora/adapter.h"
 
 #include "common/mnli.h"
+#include "engine/kernels/float_mode.h"
 #include "engine/models/model.h"
 
 #include <string.h>
@@ -73,6 +74,7 @@ static void copy_part(const drover_adapter *adapter, const adapter_dense *part, 
 drover_status drover_adapter_add_head(drover_adapter *adapter, const drover_model *model,
                                       const drover_head_config *config, uint64_t seed, uint32_t stage,
                                       drover_error *err) {
+    FLOAT_DEFAULTS;
     const model_spec *spec = model->spec;
     size_t count = config->label_count, least = config->problem_type == DROVER_PROBLEM_SINGLE_LABEL ? 2 : 1;
     if (count < least || count > DROVER_MAX_LABELS)
@@ -110,6 +112,7 @@ drover_status drover_adapter_add_head(drover_adapter *adapter, const drover_mode
 drover_status drover_adapter_add_mnli_head(drover_adapter *adapter, const drover_model *model,
                                            const int32_t answer_tokens[3], uint64_t seed, uint32_t stage,
                                            drover_error *err) {
+    FLOAT_DEFAULTS;
     drover_head_config config = {mnli_label_names, MNLI_LABELS, DROVER_PROBLEM_SINGLE_LABEL, answer_tokens};
     TRY(drover_adapter_add_head(adapter, model, &config, seed, stage, err));
     adapter->head.typed = false;

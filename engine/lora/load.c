@@ -4,6 +4,7 @@
 
 #include "common/mnli.h"
 #include "common/text.h"
+#include "engine/kernels/float_mode.h"
 #include "engine/lora/embeddings/embeddings.h"
 
 #include <stdio.h>
@@ -297,6 +298,7 @@ static drover_status load(loader *l, json_t *json) {
 
 drover_status drover_adapter_load(const drover_files *files, const drover_model_info *base,
                                   drover_adapter **adapter, drover_error *err) {
+    FLOAT_DEFAULTS;
     json_t *json;
     *adapter = NULL;
     TRY(spec_read_json(files, DROVER_ADAPTER_CONFIG_FILE, true, &json, err));

@@ -5,6 +5,7 @@
 #include "common/file.h"
 #include "common/text.h"
 #include "engine/formats/safetensors/write.h"
+#include "engine/kernels/float_mode.h"
 #include "engine/lora/embeddings/embeddings.h"
 
 #include <stdio.h>
@@ -153,6 +154,7 @@ static drover_status write_card(const drover_adapter *adapter, const char *path,
 
 drover_status drover_adapter_save(const drover_adapter *adapter, const char *base_name, const char *folder,
                                   drover_error *err) {
+    FLOAT_DEFAULTS;
     char path[PATH_MAX];
     TRY(embeddings_check_set(adapter, err));
     TRY(embeddings_check_savable(adapter, err));

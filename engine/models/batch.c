@@ -1,18 +1,31 @@
 #include "engine/models/batch.h"
 
+#include "engine/tensor/context.h"
+
+uint32_t batch_key_row(const ops_span *spans, uint32_t position) {
+    for (; position >= spans->count; spans++)
+        position -= spans->count;
+    return spans->first + position;
+}
+
+size_t batch_copy_spans(const ops_span *spans, uint32_t length, ops_span *copy) {
+    size_t count = 0;
+    for (; length > 0; count++) {
+        copy[count] = spans[count];
+        if (copy[count].count > length)
+            copy[count].count = length;
+        length -= copy[count].count;
+    }
+    return count;
+}
+
 /* A row's keys: the first `shared` of those `before`, then its own. */
 static bool list_keys(drover_context *ctx, const ops_sequence *before, uint32_t shared, ops_span own,
                       ops_sequence *sequence) {
     ops_span *keys = step_alloc(ctx, before->key_span_count + 1, sizeof *keys);
     if (!keys)
         return false;
-    size_t count = 0;
-    for (; shared > 0; count++) {
-        keys[count] = before->keys[count];
-        if (keys[count].count > shared)
-            keys[count].count = shared;
-        shared -= keys[count].count;
-    }
+    size_t count = batch_copy_spans(before->keys, shared, keys);
     if (own.count > 0)
         keys[count++] = own;
     sequence->keys = keys;
@@ -61,15 +74,16 @@ size_t batch_cache_width(const model_spec *spec) {
     return (size_t)attention->kv_heads * attention->head_size;
 }
 
-tensor **batch_new_cache(drover_context *ctx, const model_spec *spec, size_t tokens) {
-    size_t count = 2 * (size_t)spec->body.layer_count;
-    tensor **cache = step_alloc(ctx, count, sizeof(tensor *));
-    for (size_t i = 0; cache && i < count; i++)
-        cache[i] = tensor_new(ctx, DROVER_DTYPE_FP32, tokens, batch_cache_width(spec));
-    return cache;
+ops_cache **batch_new_cache(drover_context *ctx, const model_spec *spec, size_t tokens) {
+    ops_cache **cache = step_alloc(ctx, spec->body.layer_count, sizeof(ops_cache *));
+    for (size_t i = 0; cache && i < spec->body.layer_count; i++) {
+        const attention_block *attention = &spec->body.layers[i].self;
+        cache[i] = ops_new_cache(ctx, attention->kv_heads, attention->head_size, tokens);
+    }
+    return context_failed(ctx) ? NULL : cache;
 }
 
-bool batch_lay_out_cached(drover_context *ctx, const batch_row *rows, size_t count, tensor *const *cache,
+bool batch_lay_out_cached(drover_context *ctx, const batch_row *rows, size_t count, ops_cache *const *cache,
                           uint32_t cached, model_batch *batch) {
     if (!lay_out(ctx, rows, count, cached, batch))
         return false;
@@ -82,10 +96,7 @@ bool batch_lay_out_cached(drover_context *ctx, const batch_row *rows, size_t cou
 }
 
 uint32_t batch_token(const model_batch *batch, size_t row, uint32_t position) {
-    const ops_span *span = batch->sequences[row].keys;
-    for (; position >= span->count; span++)
-        position -= span->count;
-    return span->first + position - batch->cached;
+    return batch_key_row(batch->sequences[row].keys, position) - batch->cached;
 }
 
 uint32_t batch_graded_length(const drover_example *example) {
@@ -114,6 +125,16 @@ uint32_t batch_shared(const model_spec *spec, const batch_row *a, const batch_ro
     uint32_t short_length = spec_short_length(spec);
     bool same_rope = (a->example->length > short_length) == (b->example->length > short_length);
     return same_rope ? batch_common_prefix(a, b) : 0;
+}
+
+int batch_compare_rows(const void *left, const void *right) {
+    const batch_row *a = left, *b = right;
+    uint32_t same = batch_common_prefix(a, b);
+    if (same < a->length && same < b->length)
+        return a->example->tokens[same] < b->example->tokens[same] ? -1 : 1;
+    if (a->length != b->length)
+        return a->length < b->length ? -1 : 1;
+    return (a->example > b->example) - (a->example < b->example);
 }
 
 void batch_split_pair(const drover_example *pair, drover_example halves[2]) {

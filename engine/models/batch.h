@@ -32,9 +32,9 @@ typedef struct {
     /* Training: a key for each token. */
     const uint64_t *dropout_keys;
 
-    /* Generation: each layer's keys, then its values. The sequences' key spans are rows of these, and
+    /* Inference: a KV cache for each layer, or NULL. The sequences' key spans are rows of these, and
      * token i is stored at cache_rows[i]. */
-    tensor *const *cache;
+    ops_cache *const *cache;
     const uint32_t *cache_rows;
     uint32_t cached; /* as batch_lay_out_cached was given it */
 
@@ -55,12 +55,17 @@ bool batch_lay_out(drover_context *ctx, const batch_row *rows, size_t count, mod
 /* The values of one token's key in one layer of a decoder. */
 size_t batch_cache_width(const model_spec *spec);
 /* A KV cache with room for this many tokens. */
-tensor **batch_new_cache(drover_context *ctx, const model_spec *spec, size_t tokens);
+ops_cache **batch_new_cache(drover_context *ctx, const model_spec *spec, size_t tokens);
 
 /* As batch_lay_out, for a pass through `cache`, whose first `cached` rows hold the keys and values of the
  * first row's first tokens. Those are not laid out, and cannot be read; the others are stored after them. */
-bool batch_lay_out_cached(drover_context *ctx, const batch_row *rows, size_t count, tensor *const *cache,
+bool batch_lay_out_cached(drover_context *ctx, const batch_row *rows, size_t count, ops_cache *const *cache,
                           uint32_t cached, model_batch *batch);
+
+/* The row that a sequence's spans give to a position. */
+uint32_t batch_key_row(const ops_span *spans, uint32_t position);
+/* Copies the spans of a sequence's first `length` positions. Returns how many. */
+size_t batch_copy_spans(const ops_span *spans, uint32_t length, ops_span *copy);
 
 /* The index in the batch of a row's token. */
 uint32_t batch_token(const model_batch *batch, size_t row, uint32_t position);
@@ -78,6 +83,10 @@ uint32_t batch_graded_count(const drover_example *example);
 uint32_t batch_common_prefix(const batch_row *a, const batch_row *b);
 /* How many of those a decoder computes once for both. */
 uint32_t batch_shared(const model_spec *spec, const batch_row *a, const batch_row *b);
+
+/* For qsort: by their tokens, which puts each row beside the one that it shares most with; then by the place
+ * of their examples in one array. */
+int batch_compare_rows(const void *left, const void *right);
 
 /* The two rows of a pair, as <drover/preference.h> lays it out. */
 void batch_split_pair(const drover_example *pair, drover_example halves[2]);

@@ -1,7 +1,10 @@
 /* What can be said of a model without loading it. */
 #include "engine/models/batch.h"
 
+#include "engine/kernels/float_mode.h"
+
 drover_status drover_model_describe(const drover_files *files, drover_model_info **info, drover_error *err) {
+    FLOAT_DEFAULTS;
     model_spec *spec;
     *info = NULL;
     TRY(spec_read(files, &spec, NULL, err));
@@ -36,10 +39,9 @@ static uint64_t at_most(uint64_t value, uint64_t limit) {
     return value < limit ? value : limit;
 }
 
-/* A pass takes whole rows, and runs over its share by at most half of one. */
+/* A pass takes whole rows: at most its share, and the prefix that they have in common. */
 uint64_t drover_training_tokens(uint64_t micro_batch_tokens, uint64_t longest_row) {
-    uint64_t most = BATCH_PASS_TOKENS + (longest_row + 1) / 2;
-    return at_most(micro_batch_tokens, most > longest_row ? most : longest_row);
+    return at_most(micro_batch_tokens, BATCH_PASS_TOKENS + longest_row);
 }
 
 uint64_t drover_model_memory_bytes(const drover_model_info *info, drover_precision precision, uint64_t tokens,

@@ -92,7 +92,7 @@ static tensor *run_stack(pass *p, const spec_stack *stack, const int32_t *tokens
     layers->causal = stack->causal;
     tensor *x = embed(p, stack, tokens);
     for (uint32_t i = 0; i < stack->layer_count; i++, p->layer++) {
-        layers->cache = p->batch->cache ? p->batch->cache + 2 * (size_t)p->layer : NULL;
+        layers->cache = p->batch->cache ? p->batch->cache[p->layer] : NULL;
         x = p->spec->layer(layers, &stack->layers[i], step_keep(p->ctx, layers->mark, x),
                            i + 1 == stack->layer_count ? wanted : &layers->all);
         if (p->batch->visit_layer)

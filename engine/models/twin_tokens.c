@@ -1,6 +1,8 @@
 /* Finds the tokens that a model cannot tell apart, as happens to those that it was never trained on. */
 #include "engine/models/batch.h"
 
+#include "engine/kernels/float_mode.h"
+
 #include <stdlib.h>
 
 enum { PIECE_ROWS = 256 };
@@ -36,6 +38,7 @@ static drover_status count_twins(const weights *stored, const weights_tensor *he
 
 drover_status drover_model_count_twin_tokens(const drover_files *files, int32_t token, size_t *count,
                                              drover_error *err) {
+    FLOAT_DEFAULTS;
     model_spec *spec;
     weights *stored;
     *count = 0;

@@ -2,6 +2,7 @@
 #include <drover/tensor.h>
 
 #include "common/text.h"
+#include "engine/kernels/float_mode.h"
 #include "engine/ops/tape.h"
 
 #include <string.h>
@@ -59,6 +60,7 @@ static double value_at(const drover_context *ctx, const tensor *t, size_t index)
 }
 
 void drover_tensor_read(drover_context *context, const drover_tensor *t, float *values) {
+    FLOAT_DEFAULTS;
     if (is_floating(t->dtype)) {
         tensor_read(context, t, values);
         return;
@@ -69,6 +71,7 @@ void drover_tensor_read(drover_context *context, const drover_tensor *t, float *
 }
 
 void drover_tensor_print(const drover_context *context, const drover_tensor *t, FILE *to) {
+    FLOAT_DEFAULTS;
     fprintf(to, "%s [", drover_dtype_name(t->dtype));
     for (size_t row = 0; row < t->rows; row++) {
         fputs(row ? ", [" : "[", to);
@@ -85,6 +88,7 @@ void drover_tensor_print(const drover_context *context, const drover_tensor *t, 
 }
 
 drover_tensor *drover_tensor_cast(drover_context *context, drover_tensor *x, drover_dtype dtype) {
+    FLOAT_DEFAULTS;
     if (context_failed(context))
         return tensor_failed(context);
     if (!is_floating(dtype))
@@ -108,15 +112,18 @@ static tensor *operand(drover_context *ctx, tensor *x, const tensor *other) {
 }
 
 drover_tensor *drover_tensor_add(drover_context *context, drover_tensor *a, drover_tensor *b) {
+    FLOAT_DEFAULTS;
     tensor *first = operand(context, a, b);
     return ops_add(context, first, operand(context, b, a));
 }
 
 drover_tensor *drover_tensor_multiply(drover_context *context, drover_tensor *a, drover_tensor *b) {
+    FLOAT_DEFAULTS;
     tensor *first = operand(context, a, b);
     return ops_gate(context, first, operand(context, b, a), OPS_IDENTITY);
 }
 
 drover_tensor *drover_tensor_scale(drover_context *context, drover_tensor *x, float factor) {
+    FLOAT_DEFAULTS;
     return ops_scale(context, operand(context, x, x), factor);
 }

@@ -129,6 +129,11 @@ void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_a
     ops_each_logits(ctx, x, lm_head, chunk_loss, &(chunked_loss){targets, {.all = weight}, losses});
 }
 
+void ops_linear_cross_entropy_by_row(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
+                                     const int32_t *targets, const float *weights, float *losses) {
+    ops_each_logits(ctx, x, lm_head, chunk_loss, &(chunked_loss){targets, {.each = weights}, losses});
+}
+
 /* A row of x's gradient is proportional to that row's weight, so with a frozen lm_head it is scaled
  * afterwards. The gradient of one that trains mixes the rows, so the logits are made twice. */
 void ops_weighed_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
@@ -145,7 +150,7 @@ void ops_weighed_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_
         return;
     weigh(user, losses, weights);
     if (trains) {
-        ops_each_logits(ctx, x, lm_head, chunk_loss, &(chunked_loss){targets, {.each = weights}, losses});
+        ops_linear_cross_entropy_by_row(ctx, x, lm_head, targets, weights, losses);
     } else if (tape_wants(ctx, x)) {
         float_rows dx = tape_grad(ctx, x);
         for (size_t row = 0; row < x->rows; row++)

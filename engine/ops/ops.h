@@ -20,9 +20,6 @@ tensor *ops_embedding(drover_context *ctx, const parameter *table, const int32_t
 /* Rows of `x`, in any order and with repeats. */
 tensor *ops_select_rows(drover_context *ctx, tensor *x, const uint32_t *rows, size_t count);
 
-/* Copies row i of `x` to row rows[i] of `cache`, an fp32 tensor_wrap. No gradient flows. */
-void ops_store_rows(drover_context *ctx, tensor *cache, const uint32_t *rows, const tensor *x);
-
 /* ---- Element by element ---- */
 
 typedef enum {
@@ -131,6 +128,11 @@ typedef struct {
     size_t key_span_count;
 } ops_sequence;
 
+/* One layer's keys and values in fp32, stored as attention's products read them. It is the step's memory, and
+ * NULL fails the step. Spans that start at a multiple of KERNEL_PANEL rows are read fastest. */
+typedef struct ops_cache ops_cache;
+ops_cache *ops_new_cache(drover_context *ctx, size_t kv_heads, size_t head_size, size_t rows);
+
 typedef struct {
     size_t heads, kv_heads;        /* q is [., heads * head_size]; k and v are [., kv_heads * head_size] */
     float scale;                   /* of the scores: usually 1 / sqrt(head_size) */
@@ -148,9 +150,13 @@ typedef struct {
     tensor *by_query, *by_key;
     const uint32_t *buckets;
     uint32_t first_bucket;
+
+    /* For inference: row i of k and v is first stored at row cache_rows[i] of the cache, and the spans are
+     * rows of that. They may run on past the last query's position, into rows that are yet to be stored. */
+    const ops_cache *cache;
+    const uint32_t *cache_rows;
 } ops_attention_args;
 
-/* k and v may be this step's projections, or a KV cache of any size. */
 tensor *ops_attention(drover_context *ctx, tensor *q, tensor *k, tensor *v, const ops_attention_args *args);
 
 /* ---- Losses and the backward pass ---- */
@@ -173,9 +179,13 @@ void ops_cross_entropy(drover_context *ctx, tensor *logits, const int32_t *targe
 void ops_linear_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
                               const int32_t *targets, float weight, float *losses);
 
+/* The same, with the gradient of the sum of weights[i] * losses[i]. */
+void ops_linear_cross_entropy_by_row(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
+                                     const int32_t *targets, const float *weights, float *losses);
+
 /* Gives each row's weight from the losses of all. */
 typedef void ops_weigh_fn(void *user, const float *losses, float *row_weights);
-/* The same, with the gradient of the sum of row_weights[i] * losses[i]. Nothing else may read `x`. */
+/* The same, where the weights depend on the losses. Nothing else may read `x`. */
 void ops_weighed_cross_entropy(drover_context *ctx, tensor *x, const ops_linear_args *lm_head,
                                const int32_t *targets, ops_weigh_fn *weigh, void *user, float *losses);
 

@@ -65,26 +65,3 @@ tensor *ops_select_rows(drover_context *ctx, tensor *x, const uint32_t *rows, si
     }
     return y;
 }
-
-typedef struct {
-    float_rows from, to;
-    const uint32_t *rows;
-    size_t cols, capacity;
-} store_job;
-
-static void store_rows(void *user, size_t first, size_t end) {
-    const store_job *job = user;
-    for (size_t i = first; i < end; i++) {
-        assert(job->rows[i] < job->capacity);
-        memcpy(float_row(job->to, job->rows[i]), float_row(job->from, i), job->cols * sizeof(float));
-    }
-}
-
-void ops_store_rows(drover_context *ctx, tensor *cache, const uint32_t *rows, const tensor *x) {
-    store_job job = {tensor_input(ctx, x), {cache->data, cache->stride}, rows, x->cols, cache->rows};
-    if (!context_failed(ctx)) {
-        assert(cache->dtype == DROVER_DTYPE_FP32 && cache->cols == x->cols);
-        context_for(ctx, x->rows, x->cols, store_rows, &job);
-    }
-    context_drop_scratch(ctx);
-}

@@ -1,12 +1,26 @@
 /* One micro-batch's loss and gradient.
  *
  * The tape holds every activation of a pass, so a micro-batch is run as several passes of whole rows,
- * which bounds memory by the longest row. Where they are cut depends on the rows' lengths alone.
+ * which bounds memory by the longest row. Without dropout, which differs from row to row, a prefix that rows
+ * of a pass share is computed once, forward and backward. The order and the cuts depend on the rows alone.
  */
 #include "engine/train/trainer.h"
 
 #include "engine/lora/adapter.h"
 #include "engine/models/forward.h"
+
+#include <stdlib.h>
+
+/* A shorter prefix, such as a chat's opening tokens, is not worth reordering the rows. */
+enum { LEAST_SHARED_TOKENS = 8 };
+
+/* An example that has tokens to run: one row, or a pair's two, which point at `halves`. */
+typedef struct {
+    batch_row whole; /* what it is sorted by */
+    size_t row_count;
+    batch_row rows[2];
+    drover_example halves[2];
+} item;
 
 typedef struct {
     const drover_trainer *trainer;
@@ -23,26 +37,71 @@ uint64_t drover_count_targets(drover_task task, const drover_example *rows, size
     return targets;
 }
 
-/* The rows of an example that have tokens to run: none, one, or a pair's two, which point at `halves`. */
-static size_t rows_of(const drover_trainer *trainer, const drover_example *example, drover_example halves[2],
-                      batch_row rows[2]) {
-    const objective *goal = trainer->objective;
-    if (!goal->pairs) {
-        rows[0] = (batch_row){.example = example, .length = goal->length(example)};
-        return rows[0].length > 0;
+/* ---- Order ---- */
+
+static size_t list_items(const objective *goal, const drover_example *examples, size_t count, item *items) {
+    size_t kept = 0;
+    for (const drover_example *example = examples; example < examples + count; example++) {
+        uint32_t length = goal->pairs ? example->second_start : goal->length(example);
+        if (length > 0)
+            items[kept++] = (item){.whole = {.example = example, .length = length}};
     }
-    batch_split_pair(example, halves);
-    for (size_t i = 0; i < 2; i++)
-        rows[i] = (batch_row){.example = &halves[i], .length = goal->length(&halves[i])};
-    rows[1].shared = batch_shared(trainer->model->spec, &rows[0], &rows[1]);
-    return 2;
+    return kept;
 }
 
-static uint32_t tokens_of(const drover_trainer *trainer, const drover_example *example) {
-    drover_example halves[2];
-    batch_row rows[2] = {0};
-    rows_of(trainer, example, halves, rows);
-    return rows[0].length + rows[1].length - rows[1].shared;
+/* Returns whether any item shares a prefix with the one before it. */
+static bool find_rows(const drover_trainer *trainer, item *items, size_t count, bool share) {
+    const model_spec *spec = trainer->model->spec;
+    bool any = false;
+    for (item *it = items; it < items + count; it++) {
+        it->row_count = 1;
+        it->rows[0] = it->whole;
+        if (trainer->objective->pairs) {
+            batch_split_pair(it->whole.example, it->halves);
+            for (it->row_count = 0; it->row_count < 2; it->row_count++) {
+                const drover_example *half = &it->halves[it->row_count];
+                it->rows[it->row_count] =
+                    (batch_row){.example = half, .length = trainer->objective->length(half)};
+            }
+            it->rows[1].shared = batch_shared(spec, &it->rows[0], &it->rows[1]);
+        }
+        uint32_t shared =
+            share && it > items ? batch_shared(spec, &it[-1].rows[it[-1].row_count - 1], it->rows) : 0;
+        it->rows[0].shared = shared >= LEAST_SHARED_TOKENS ? shared : 0;
+        any |= shared >= LEAST_SHARED_TOKENS;
+    }
+    return any;
+}
+
+static bool may_share(const model_spec *spec) {
+    for (size_t i = 0; i < spec->info.module_count; i++)
+        if (spec->linears[i].trainable.dropout > 0)
+            return false;
+    return spec->info.kind == DROVER_MODEL_DECODER;
+}
+
+/* Sorts the examples by their tokens if some then share a prefix, and otherwise leaves their order. */
+static size_t order_items(const drover_trainer *trainer, const drover_example *examples, size_t count,
+                          item *items) {
+    if (may_share(trainer->model->spec)) {
+        size_t kept = list_items(trainer->objective, examples, count, items);
+        qsort(items, kept, sizeof *items, batch_compare_rows);
+        if (find_rows(trainer, items, kept, true))
+            return kept;
+    }
+    size_t kept = list_items(trainer->objective, examples, count, items);
+    find_rows(trainer, items, kept, false);
+    return kept;
+}
+
+/* ---- Passes ---- */
+
+/* The tokens that an item adds to a pass that has the one before it. */
+static uint32_t added_tokens(const item *it) {
+    uint32_t tokens = 0;
+    for (size_t i = 0; i < it->row_count; i++)
+        tokens += it->rows[i].length - it->rows[i].shared;
+    return tokens;
 }
 
 static const uint64_t *dropout_keys(const micro_batch *m, const batch_row *rows, const model_batch *batch) {
@@ -56,20 +115,22 @@ static const uint64_t *dropout_keys(const micro_batch *m, const batch_row *rows,
     return keys;
 }
 
-static drover_status run_pass(micro_batch *m, const drover_example *examples, size_t count,
-                              drover_error *err) {
+static drover_status run_pass(micro_batch *m, const item *items, size_t count, drover_error *err) {
     const drover_trainer *trainer = m->trainer;
     drover_context *ctx = trainer->model->ctx;
     step_begin(ctx, true);
-    size_t targets = drover_count_targets(trainer->options.task, examples, count), kept = 0;
-    float *losses = step_alloc(ctx, targets, sizeof *losses);
+    size_t targets = 0, row_count = 0;
     batch_row *rows = step_alloc(ctx, 2 * count, sizeof *rows);
-    drover_example *halves = step_alloc(ctx, 2 * count, sizeof *halves);
-    for (size_t i = 0; rows && halves && i < count; i++)
-        kept += rows_of(trainer, &examples[i], halves + kept, rows + kept);
+    for (const item *it = items; rows && it < items + count; it++) {
+        targets += trainer->objective->targets(it->whole.example);
+        for (size_t i = 0; i < it->row_count; i++)
+            rows[row_count++] = it->rows[i];
+        rows[0].shared = 0;
+    }
+    float *losses = step_alloc(ctx, targets, sizeof *losses);
     objective_pass pass = {trainer->model, trainer->beta, rows, .targets = trainer->targets,
                            m->weight,      m->sums};
-    if (kept > 0 && batch_lay_out(ctx, rows, kept, &pass.batch)) {
+    if (rows && batch_lay_out(ctx, rows, row_count, &pass.batch)) {
         pass.batch.dropout_keys = dropout_keys(m, rows, &pass.batch);
         trainer->objective->loss(&pass, losses);
         ops_backward(ctx);
@@ -80,21 +141,37 @@ static drover_status run_pass(micro_batch *m, const drover_example *examples, si
     return DROVER_OK;
 }
 
-/* Takes the rows that come nearest to an even share of what is left, so that no pass is a stub. */
-static size_t next_pass(const drover_trainer *trainer, const drover_example *rows, size_t count,
-                        uint64_t *tokens_left) {
+/* Takes the items that come nearest to an even share of the tokens that are left, so that no pass is a stub.
+ * The prefix that it opens with is no part of that share, since every pass over these rows would have it. */
+static size_t next_pass(const item *items, size_t count, uint64_t *tokens_left) {
+    uint32_t prefix = items->rows[0].shared, first = prefix + added_tokens(items);
+    if (count > 1 && items[1].rows[0].shared > prefix) {
+        *tokens_left -= items[1].rows[0].shared - prefix;
+        prefix = items[1].rows[0].shared;
+    }
     uint64_t passes = (*tokens_left + BATCH_PASS_TOKENS - 1) / BATCH_PASS_TOKENS;
-    uint64_t share = passes > 0 ? *tokens_left / passes : 0;
-    uint64_t tokens = tokens_of(trainer, &rows[0]);
+    uint64_t share = passes > 0 ? *tokens_left / passes : 0, tokens = first - prefix;
     size_t taken = 1;
     for (; taken < count; taken++) {
-        uint32_t length = tokens_of(trainer, &rows[taken]);
-        if (tokens + length / 2 > share)
+        uint32_t added = added_tokens(&items[taken]), whole = added + items[taken].rows[0].shared;
+        if (tokens + added / 2 > share ||
+            prefix + tokens + added > drover_training_tokens(UINT64_MAX, first > whole ? first : whole))
             break;
-        tokens += length;
+        tokens += added;
     }
     *tokens_left -= tokens;
     return taken;
+}
+
+static drover_status run_passes(micro_batch *m, const item *items, size_t count, drover_error *err) {
+    uint64_t tokens = 0;
+    for (size_t i = 0; i < count; i++)
+        tokens += added_tokens(&items[i]);
+    for (size_t first = 0, taken; first < count; first += taken) {
+        taken = next_pass(items + first, count - first, &tokens);
+        TRY(run_pass(m, items + first, taken, err));
+    }
+    return DROVER_OK;
 }
 
 drover_status trainer_run(drover_trainer *trainer, const drover_example *rows, size_t count, uint64_t step,
@@ -111,13 +188,12 @@ drover_status trainer_run(drover_trainer *trainer, const drover_example *rows, s
                      .weight = update_targets > 0 ? (float)(1 / (double)update_targets) : 0,
                      .sums = gradient + trainer->optimizer.set.count};
     parameter_set_bind(&trainer->optimizer.set, gradient);
-    uint64_t tokens = 0;
-    for (size_t i = 0; i < count; i++)
-        tokens += tokens_of(trainer, &rows[i]);
-    for (size_t first = 0, taken; first < count; first += taken) {
-        taken = next_pass(trainer, rows + first, count - first, &tokens);
-        TRY(run_pass(&m, rows + first, taken, err));
-    }
-    *loss_sum = m.loss_sum;
-    return DROVER_OK;
+    item *items = calloc(count + 1, sizeof *items);
+    if (!items)
+        return error_memory(err);
+    drover_status status = run_passes(&m, items, order_items(trainer, rows, count, items), err);
+    free(items);
+    if (status == DROVER_OK)
+        *loss_sum = m.loss_sum;
+    return status;
 }

@@ -1,6 +1,7 @@
 /* Updates: accumulation, the schedule and the step. */
 #include "engine/train/trainer.h"
 
+#include "engine/kernels/float_mode.h"
 #include "engine/kernels/portable_math.h"
 #include "engine/models/model.h"
 #include "engine/tensor/context.h"
@@ -81,6 +82,7 @@ uint64_t drover_trainer_steps_done(const drover_trainer *trainer) {
 }
 
 double drover_learning_rate(const drover_train_options *options, uint64_t step) {
+    FLOAT_DEFAULTS;
     uint64_t done = step - 1, warmup = options->warmup_steps;
     if (done < warmup)
         return options->learning_rate * ((double)done / (double)warmup);
@@ -97,11 +99,13 @@ double drover_learning_rate(const drover_train_options *options, uint64_t step) 
 drover_status drover_trainer_gradient(drover_trainer *trainer, const drover_example *rows, size_t count,
                                       uint64_t step, uint64_t update_targets, float *gradient,
                                       double *loss_sum, drover_error *err) {
+    FLOAT_DEFAULTS;
     ops_zero(trainer->model->ctx, gradient, drover_trainer_parameter_count(trainer));
     return trainer_run(trainer, rows, count, step, update_targets, gradient, loss_sum, err);
 }
 
 void drover_trainer_accumulate(drover_trainer *trainer, const float *gradient, double loss_sum) {
+    FLOAT_DEFAULTS;
     ops_accumulate(trainer->model->ctx, trainer->optimizer.gradient, gradient,
                    drover_trainer_parameter_count(trainer));
     trainer->pending_loss += loss_sum;
@@ -116,6 +120,7 @@ void trainer_drop_pending(drover_trainer *trainer) {
 
 drover_status drover_trainer_add(drover_trainer *trainer, const drover_example *rows, size_t count,
                                  uint64_t update_targets, drover_error *err) {
+    FLOAT_DEFAULTS;
     uint64_t step = trainer->optimizer.steps + 1;
     bool first = !trainer->pending;
     double loss_sum = 0;
@@ -133,6 +138,7 @@ drover_status drover_trainer_add(drover_trainer *trainer, const drover_example *
 
 drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_targets,
                                     drover_update_report *report, drover_error *err) {
+    FLOAT_DEFAULTS;
     uint64_t step = trainer->optimizer.steps + 1;
     const float *sums = trainer->optimizer.gradient + trainer->optimizer.set.count;
     double targets = update_targets ? (double)update_targets : INFINITY;

@@ -20,6 +20,7 @@ KERNEL_INLINE vec tile_multiply_add(vec a, vec b, vec sum) {
     }
 
 DEFINE_TILE(tile_strided, KERNEL_F32, TILE_STRIDED)
+DEFINE_TILE(tile_transposed, KERNEL_F32, TILE_TRANSPOSED)
 DEFINE_TILE(tile_blocked, KERNEL_F32, TILE_BLOCKED)
 DEFINE_TILE(tile_f32, KERNEL_F32, TILE_STREAMED)
 DEFINE_TILE(tile_bf16, KERNEL_BF16, TILE_STREAMED)
@@ -27,7 +28,8 @@ DEFINE_TILE(tile_f16, KERNEL_F16, TILE_STREAMED)
 
 static void multiply_f32(const kernel_product *p) {
     if (p->a_step != 1 || p->b_step != KERNEL_LINE)
-        tile_walk(tile_strided, KERNEL_TILE_ROWS, p);
+        tile_walk(p->a_row == 1 && p->b_step == KERNEL_LINE ? tile_transposed : tile_strided,
+                  KERNEL_TILE_ROWS, p);
     else
         tile_walk(p->m > KERNEL_TILE_ROWS ? tile_blocked : tile_f32, KERNEL_TILE_ROWS, p);
 }

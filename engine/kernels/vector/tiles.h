@@ -6,11 +6,12 @@
  */
 #include "engine/kernels/vector/walk.h"
 
-/* The last two promise that a's terms and b's lines are consecutive, which frees registers. */
+/* All but the first promise that b's lines are consecutive, and a's rows or terms, which frees registers. */
 typedef enum {
     TILE_STRIDED,
-    TILE_BLOCKED, /* b is in the cache, and the next b is fetched meanwhile */
-    TILE_STREAMED /* b comes from memory, and is read once */
+    TILE_TRANSPOSED, /* a's rows are; in the next two, its terms */
+    TILE_BLOCKED,    /* b is in the cache, and the next b is fetched meanwhile */
+    TILE_STREAMED    /* b comes from memory, and is read once */
 } tile_kind;
 
 typedef vec tile_sums[KERNEL_TILE_ROWS][MAX_TILE_PANELS * PANEL_VECS];
@@ -42,10 +43,12 @@ TILE_INLINE void tile_prefetch_stream(kernel_form form, size_t panels, const ker
 TILE_INLINE void tile(kernel_form form, tile_kind kind, size_t rows, size_t panels,
                       const kernel_product *product, tile_place *at) {
     kernel_product p = *product;
-    if (kind != TILE_STRIDED) {
+    if (kind == TILE_TRANSPOSED)
+        p.a_row = 1;
+    else if (kind != TILE_STRIDED)
         p.a_step = 1;
+    if (kind != TILE_STRIDED)
         p.b_step = KERNEL_LINE;
-    }
     prefetch_cursor cursor = at->prefetch;
     const char *a = at->a;
     const char *b = at->b;

@@ -1,5 +1,7 @@
 #include "engine/lora/embeddings/embeddings.h"
 
+#include "engine/kernels/float_mode.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -113,6 +115,7 @@ drover_status embeddings_add(drover_adapter *adapter, size_t which, const char *
 
 drover_status drover_adapter_add_tokens(drover_adapter *adapter, const drover_model_info *base,
                                         const int32_t *tokens, size_t count, drover_error *err) {
+    FLOAT_DEFAULTS;
     const model_spec *spec = spec_of(base);
     TRY(embeddings_check_fit(adapter, spec, err));
     for (size_t i = 0; i < count; i++)

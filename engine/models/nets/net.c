@@ -2,6 +2,7 @@
 #include "engine/models/nets/net.h"
 
 #include "common/random.h"
+#include "engine/kernels/float_mode.h"
 #include "engine/tensor/dtype.h"
 #include "engine/tensor/pages.h"
 
@@ -137,6 +138,7 @@ void net_show(drover_net *net, const tensor *t) {
 }
 
 drover_tensor *drover_net_forward(drover_net *net, drover_tensor *x) {
+    FLOAT_DEFAULTS;
     drover_context *ctx = net->ctx;
     if (!net->forward)
         return GRAPH_REFUSE(ctx, "a translation model takes sentence pairs, not a tensor");
@@ -161,6 +163,7 @@ tensor *net_total_loss(drover_context *ctx, drover_dtype dtype, const float *los
 }
 
 drover_tensor *drover_net_loss(drover_net *net, drover_tensor *logits, const int32_t *labels) {
+    FLOAT_DEFAULTS;
     drover_context *ctx = net->ctx;
     logits = drover_tensor_cast(ctx, logits, logits->dtype); /* which refuses integers */
     size_t rows = logits->rows;
@@ -192,6 +195,7 @@ void net_prepare_training(drover_net *net) {
 }
 
 drover_status drover_net_backward(drover_net *net, drover_error *err) {
+    FLOAT_DEFAULTS;
     if (!net->ctx->recording)
         return error_input(err, "only a training graph has a backward pass");
     ops_backward(net->ctx);
@@ -203,6 +207,7 @@ float drover_net_loss_scale(const drover_net *net) {
 }
 
 double drover_net_update(drover_net *net, double learning_rate, double max_norm) {
+    FLOAT_DEFAULTS;
     if (!net->optimizer.gradient)
         return 0;
     double norm =

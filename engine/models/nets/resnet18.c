@@ -1,6 +1,8 @@
 /* ResNet-18, with torchvision's layers and names. */
 #include "engine/models/nets/net.h"
 
+#include "engine/kernels/float_mode.h"
+
 #include <math.h>
 
 enum { USUAL_WIDTH = 64, BLOCKS = 8, MAX_IMAGE_SIZE = 1 << 14, PREFIX_BYTES = 40 };
@@ -60,6 +62,7 @@ static convolution_layer declare(drover_net *net, const char *scope, const char 
 drover_status drover_resnet18_create(drover_context *context, const drover_net_options *options,
                                      const drover_resnet18_config *config, drover_net **net,
                                      drover_error *err) {
+    FLOAT_DEFAULTS;
     *net = NULL;
     size_t side = config->image_size, width = config->width ? config->width : USUAL_WIDTH;
     if (side > MAX_IMAGE_SIZE)

@@ -3,6 +3,7 @@
 #include "engine/models/nets/net.h"
 
 #include "common/random.h"
+#include "engine/kernels/float_mode.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -200,6 +201,7 @@ static ops_linear_args output_layer(const drover_net *net) {
 }
 
 drover_tensor *drover_seq2seq_logits(drover_net *net, const drover_sentence_pair *pairs, size_t count) {
+    FLOAT_DEFAULTS;
     tensor *x = translate(net, pairs, count);
     if (context_failed(net->ctx))
         return x;
@@ -208,6 +210,7 @@ drover_tensor *drover_seq2seq_logits(drover_net *net, const drover_sentence_pair
 }
 
 drover_tensor *drover_seq2seq_loss(drover_net *net, const drover_sentence_pair *pairs, size_t count) {
+    FLOAT_DEFAULTS;
     drover_context *ctx = net->ctx;
     tensor *x = translate(net, pairs, count);
     int32_t *targets = step_alloc(ctx, x->rows, sizeof *targets);
@@ -227,6 +230,7 @@ drover_tensor *drover_seq2seq_loss(drover_net *net, const drover_sentence_pair *
 drover_status drover_seq2seq_create(drover_context *context, const drover_net_options *options,
                                     const drover_seq2seq_config *config, drover_net **net,
                                     drover_error *err) {
+    FLOAT_DEFAULTS;
     *net = NULL;
     if (config->num_layers > MAX_LAYERS || !(config->dropout >= 0 && config->dropout < 1) ||
         !isfinite(config->init_scale))

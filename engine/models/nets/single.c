@@ -1,6 +1,8 @@
 /* Nets of one layer: linear, LSTM and batch norm. */
 #include "engine/models/nets/net.h"
 
+#include "engine/kernels/float_mode.h"
+
 #include <math.h>
 
 typedef union {
@@ -23,6 +25,7 @@ static tensor *linear_forward(drover_net *net, tensor *x) {
 
 drover_status drover_linear_create(drover_context *context, const drover_net_options *options,
                                    uint32_t inputs, uint32_t outputs, drover_net **net, drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(begin(context, options, inputs, outputs, linear_forward, net, err));
     *(linear_layer *)(*net)->layers = net_declare_linear(*net, "", inputs, outputs);
     return net_finish(net, err);
@@ -40,6 +43,7 @@ static tensor *lstm_forward(drover_net *net, tensor *x) {
 
 drover_status drover_lstm_create(drover_context *context, const drover_net_options *options, uint32_t inputs,
                                  uint32_t hidden_size, drover_net **net, drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(begin(context, options, inputs, hidden_size, lstm_forward, net, err));
     *(lstm_layer *)(*net)->layers =
         net_declare_lstm(*net, "", inputs, hidden_size, 1 / sqrtf((float)hidden_size));
@@ -52,6 +56,7 @@ static tensor *batch_norm_forward(drover_net *net, tensor *x) {
 
 drover_status drover_batch_norm_create(drover_context *context, const drover_net_options *options,
                                        uint32_t channels, bool affine, drover_net **net, drover_error *err) {
+    FLOAT_DEFAULTS;
     TRY(begin(context, options, channels, channels, batch_norm_forward, net, err));
     *(batch_norm_layer *)(*net)->layers = net_declare_batch_norm(*net, "", channels, affine);
     return net_finish(net, err);

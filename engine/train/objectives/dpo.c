@@ -5,11 +5,13 @@
 
 #include <drover/preference.h>
 
+#include "engine/kernels/float_mode.h"
 #include "engine/kernels/portable_math.h"
 
 #include <math.h>
 
 drover_preference drover_preference_of(double beta, const float scores[2], const float reference[2]) {
+    FLOAT_DEFAULTS;
     double chosen = beta * ((double)scores[0] - reference[0]),
            rejected = beta * ((double)scores[1] - reference[1]);
     double margin = chosen - rejected;

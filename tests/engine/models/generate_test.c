@@ -1,6 +1,8 @@
 /* Where replies end, and how tokens are drawn. */
 #include "tests/engine/models/fixture.h"
 
+#include "engine/eval/cache_rows.h"
+#include "engine/eval/draft.h"
 #include "engine/eval/order.h"
 #include "engine/eval/sample.h"
 #include "engine/models/model.h"
@@ -104,6 +106,108 @@ TEST(a_sample_depends_on_its_row_and_reply_number_alone) {
         ASSERT_SAME_BYTES(alone, together[i], NEW_TOKENS);
         ck_assert(memcmp(alone, together[(i + PROMPTS) % COUNT], sizeof alone) != 0);
     }
+}
+
+enum { MOST_ROWS = 24, LONG_REPLY = 70 };
+
+/* Ends each reply at its own length, and notes whose turn each token was. */
+typedef struct {
+    uint32_t wanted[MOST_ROWS], lengths[MOST_ROWS];
+    size_t turns[MOST_ROWS * LONG_REPLY], count;
+} transcript;
+
+static bool note_turn(void *user, size_t row, int32_t token) {
+    (void)token;
+    transcript *t = user;
+    t->turns[t->count++] = row;
+    return ++t->lengths[row] < t->wanted[row];
+}
+
+static int32_t *transcribe(drover_model *model, const drover_example *prompts, size_t count,
+                           drover_generate_options options, transcript *t) {
+    int32_t *tokens = scratch(count * LONG_REPLY, sizeof *tokens);
+    drover_reply replies[MOST_ROWS];
+    options.max_new_tokens = LONG_REPLY;
+    options.on_token = note_turn;
+    options.user = t;
+    ASSERT_OK(drover_generate(model, prompts, count, &options, tokens, replies, &test_err));
+    return tokens;
+}
+
+TEST(a_finished_reply_gives_its_slot_to_the_next_row) {
+    drover_example prompts[6];
+    transcript t = {.wanted = {40, 3, 3, 3, 3, 3}};
+    for (int32_t i = 0; i < 6; i++) {
+        prompts[i] = random_row((uint64_t)i, 9);
+        *(int32_t *)prompts[i].tokens = i;
+    }
+    transcribe(open_model("llama"), prompts, 6,
+               (drover_generate_options){.fixed_length = true, .batch_size = 2}, &t);
+    ck_assert_uint_eq(t.count, 55);
+    for (size_t i = 0; i < t.count; i++)
+        ck_assert_uint_eq(t.turns[i], i < 30 && i % 2 ? 1 + i / 6 : 0);
+}
+
+/* Each row parts from the one before a little later, so a prefix lies in many half-used pages. */
+TEST_LOOP(replies_are_the_same_in_whichever_pages_they_fall, 4) {
+    drover_model *model = open_model(_i % 2 ? "gemma3" : "llama");
+    drover_example prompts[MOST_ROWS];
+    transcript together = {0};
+    for (uint32_t i = 0; i < MOST_ROWS; i++) {
+        prompts[i] = random_row(0, 3 + 2 * i);
+        prompts[i].id = i;
+        ((int32_t *)prompts[i].tokens)[2 + 2 * i] = 0;
+        together.wanted[i] = 1 + i * 29 % LONG_REPLY;
+    }
+    drover_generate_options options = {.fixed_length = true, .batch_size = _i < 2 ? 1 : 5, .temperature = 1};
+    const int32_t *tokens = transcribe(model, prompts, MOST_ROWS, options, &together);
+    for (size_t i = 0; i < MOST_ROWS; i++) {
+        const int32_t *alone =
+            transcribe(model, &prompts[i], 1, options, &(transcript){.wanted = {together.wanted[i]}});
+        ASSERT_SAME_BYTES(alone, tokens + i * LONG_REPLY, LONG_REPLY);
+    }
+}
+
+TEST(a_page_is_free_when_its_last_holder_lets_go) {
+    cache_rows cache = {(uint32_t[4]){0}, 4, 4};
+    row_lease first = {(ops_span[4]){{0}}, 0}, second = {(ops_span[4]){{0}}, 0};
+    lease_extend(&cache, &first, 2 * CACHE_PAGE_ROWS + 1);
+    lease_share(&cache, &first, 5, &second);
+    lease_release(&cache, &first);
+    ck_assert_uint_eq(cache.free_pages, 3);
+    lease_extend(&cache, &second, 2 * CACHE_PAGE_ROWS);
+    ck_assert_uint_eq(second.count, 2);
+    ck_assert_uint_eq(batch_key_row(second.spans, 5), CACHE_PAGE_ROWS);
+    lease_release(&cache, &second);
+    ck_assert_uint_eq(cache.free_pages, 4);
+}
+
+TEST(a_draft_follows_the_longest_match_and_is_shorter_than_it) {
+    int32_t text[16] = {1, 2, 3, 4, 5, 6, 2, 3, 9, 1, 2, 3};
+    ck_assert_uint_eq(draft_tokens(text, 12, 3), 2);
+    ck_assert(text[12] == 4 && text[13] == 5);
+    ck_assert_uint_eq(draft_tokens(text, 12, 1), 1);
+    ck_assert_uint_eq(draft_tokens(text, 10, 3), 0);
+    ck_assert_uint_eq(draft_tokens(text, 1, 3), 0);
+}
+
+/* The tiny models soon repeat themselves. A reply of fixed length is never drafted. */
+TEST_LOOP(drafting_saves_passes_and_changes_no_token, 3) {
+    drover_model *model = open_model((const char *[]){"gpt2", "llama", "phi3"}[_i]);
+    drover_model_info *info = &model->spec->info;
+    info->stop_token_count = 0;
+    size_t repeated_turns = 0;
+    for (uint64_t seed = 0; seed < 6; seed++) {
+        const drover_example prompts[] = {random_row(seed, 9), random_row(seed + 10, 14)};
+        transcript plain = {.wanted = {LONG_REPLY, 61}}, drafted = plain;
+        const int32_t *wanted =
+            transcribe(model, prompts, 2, (drover_generate_options){.fixed_length = true}, &plain);
+        const int32_t *tokens = transcribe(model, prompts, 2, (drover_generate_options){0}, &drafted);
+        ASSERT_SAME_BYTES(wanted, tokens, 2 * LONG_REPLY);
+        for (size_t i = 1; i < 40; i++)
+            repeated_turns += drafted.turns[i] == drafted.turns[i - 1];
+    }
+    ck_assert_uint_gt(repeated_turns, 0);
 }
 
 static const struct {

@@ -39,7 +39,7 @@ TEST(a_description_has_the_models_sizes_labels_and_stop_tokens) {
 TEST(the_memory_estimate_follows_the_precision_and_the_longest_row) {
     ck_assert_uint_eq(drover_training_tokens(100, 50), 100);
     ck_assert_uint_eq(drover_training_tokens(8 * 512, 512), drover_training_tokens(64 * 512, 512));
-    ck_assert_uint_eq(drover_training_tokens(8 * 4096, 4096), 4096);
+    ck_assert_uint_eq(drover_training_tokens(8 * 4096, 4096), 4096 + 640);
     const drover_model_info *info = drover_model_get_info(open_model("llama"));
     uint64_t fp32 = drover_model_memory_bytes(info, DROVER_PRECISION_FP32, 500, false);
     ck_assert_uint_lt(drover_model_memory_bytes(info, DROVER_PRECISION_AS_STORED, 500, false), fp32);

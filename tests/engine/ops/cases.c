@@ -177,6 +177,30 @@ static tensor *shared_attention(case_inputs *in, int causal) {
         &(ops_attention_args){3, 3, 0.5F, sequences, 3, .positions = causal ? positions : NULL});
 }
 
+/* A row behind a long shared prefix. On one thread the backward pass takes two waves, and on more, one. */
+static tensor *long_attention(case_inputs *in, int unused) {
+    (void)unused;
+    enum { ROWS = 330, HEAD = 6 };
+    static const ops_span spans[] = {{0, 300}, {0, 270}, {300, 30}};
+    static const ops_sequence sequences[] = {{{0, 300}, spans, 1}, {{300, 30}, spans + 1, 2}};
+    uint32_t *positions = step_alloc(in->ctx, ROWS, sizeof *positions);
+    for (uint32_t i = 0; i < ROWS; i++)
+        positions[i] = i < 300 ? i : i - 30;
+    tensor *q = input(in, ROWS, 3 * HEAD), *k = input(in, ROWS, HEAD);
+    return ops_attention(in->ctx, q, k, input(in, ROWS, HEAD),
+                         &(ops_attention_args){3, 1, 0.7F, sequences, 2, .positions = positions});
+}
+
+/* As in decoding, where threads share one query's keys, and then its columns. */
+static tensor *lone_query(case_inputs *in, int unused) {
+    (void)unused;
+    static const ops_span spans[] = {{100, 50}, {3, 97}};
+    static const ops_sequence sequence = {{0, 1}, spans, 2};
+    tensor *q = input(in, 1, 2 * 60), *k = input(in, 150, 60);
+    return ops_attention(in->ctx, q, k, input(in, 150, 60),
+                         &(ops_attention_args){2, 1, 0.2F, &sequence, 1, .positions = NULL});
+}
+
 /* Both ways within a window, with a term for each of five buckets of distance. */
 static tensor *relative_attention(case_inputs *in, int unused) {
     (void)unused;
@@ -232,6 +256,8 @@ const op_case op_cases[OP_CASE_COUNT] = {
     {"attention with a window", packed_attention, 18},
     {"attention with relative positions", relative_attention, 0},
     {"causal attention with a shared prefix", shared_attention, 1},
+    {"attention in waves", long_attention, 0},
+    {"attention of one query", lone_query, 0},
     {"cross-attention", shared_attention, 0},
     {"cross-entropy", loss, 0},
     {"fused cross-entropy", loss, 1},

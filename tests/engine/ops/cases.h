@@ -4,7 +4,7 @@
 
 #include "engine/ops/ops.h"
 
-enum { CASE_MAX_VALUES = 400000, CASE_MAX_INPUTS = 8, OP_CASE_COUNT = 27 };
+enum { CASE_MAX_VALUES = 400000, CASE_MAX_INPUTS = 8, OP_CASE_COUNT = 29 };
 
 /* What a graph is built from. Its trainable inputs are consecutive pieces of `values`. */
 typedef struct {

@@ -164,16 +164,14 @@ TEST(a_query_has_the_same_bytes_in_a_prompt_and_out_of_a_cache) {
     tensor *k = random_tensor(LENGTH, 2 * HEAD, 2);
     tensor *v = random_tensor(LENGTH, 2 * HEAD, 3);
     tensor *whole = attend_whole(q, k, v);
-    tensor *key_cache = random_tensor(100, 2 * HEAD, 4);
-    tensor *value_cache = random_tensor(100, 2 * HEAD, 5);
+    const ops_cache *cache = ops_new_cache(ctx, 2, HEAD, 100);
+    const ops_span spans[] = {{70, 20}, {0, 60}};
     for (uint32_t i = 0; i < LENGTH; i++) {
         uint32_t slot = i < 20 ? 70 + i : i - 20;
-        ops_span spans[] = {{70, i < 20 ? i + 1 : 20}, {0, slot + 1}};
-        ops_store_rows(ctx, key_cache, &slot, tensor_rows(ctx, k, i, 1));
-        ops_store_rows(ctx, value_cache, &slot, tensor_rows(ctx, v, i, 1));
-        ops_sequence sequence = {{0, 1}, spans, i < 20 ? 1 : 2};
-        tensor *y = ops_attention(ctx, tensor_rows(ctx, q, i, 1), key_cache, value_cache,
-                                  &(ops_attention_args){4, 2, 0.6F, &sequence, 1, .positions = &i});
+        ops_attention_args args = {4, 2,  0.6F,           &(ops_sequence){{0, 1}, spans, 2},
+                                   1, &i, .cache = cache, &slot};
+        tensor *y = ops_attention(ctx, tensor_rows(ctx, q, i, 1), tensor_rows(ctx, k, i, 1),
+                                  tensor_rows(ctx, v, i, 1), &args);
         ck_assert_mem_eq(y->data, (float *)whole->data + i * 4 * HEAD, 4 * HEAD * sizeof(float));
     }
     end();
