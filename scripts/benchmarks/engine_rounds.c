@@ -12,6 +12,7 @@
 #include "common/arena.h"
 #include "common/clock.h"
 #include "common/json.h"
+#include "trace/trace.h"
 
 typedef struct {
     const json_t *job;
@@ -149,18 +150,24 @@ static drover_status predict(bench *b, json_t *outputs, drover_error *err) {
     return drover_eval_logits(b->model, b->rows, b->row_count, append_logits, &lists, err);
 }
 
+static void start_clock(bench *b) {
+    if (json_get_text(b->job, "trace", NULL))
+        trace_restart();
+    b->started_s = clock_now_s();
+}
+
 static bool start_at_first_token(void *user, size_t row, int32_t token) {
     (void)row, (void)token;
     bench *b = user;
     if (b->started_s == 0)
-        b->started_s = clock_now_s();
+        start_clock(b);
     return true;
 }
 
 /* Gives the reply. A reply of one token times the prompt; a longer one times only what follows that token. */
 static drover_status generate(bench *b, json_t *outputs, drover_error *err) {
     drover_generate_options options = {.max_new_tokens = (uint32_t)json_get_integer(b->job, "new_tokens", 1),
-                                       .fixed_length = true,
+                                       .fixed_length = !json_is_true(json_object_get(b->job, "open_ended")),
                                        .on_token = start_at_first_token,
                                        .user = b};
     int32_t *tokens = ARENA_NEW(&b->memory, int32_t, options.max_new_tokens);
@@ -174,6 +181,30 @@ static drover_status generate(bench *b, json_t *outputs, drover_error *err) {
     return DROVER_OK;
 }
 
+static bool count_down(void *user, size_t row, int32_t token) {
+    (void)token;
+    return --((uint32_t *)user)[row] > 0;
+}
+
+/* Gives a reply to each row, of that row's "new_tokens", one after another. The prompts are timed too. */
+static drover_status reply_to_all(bench *b, json_t *outputs, drover_error *err) {
+    uint32_t *left = ARENA_NEW(&b->memory, uint32_t, b->row_count);
+    drover_generate_options options = {.fixed_length = true, .on_token = count_down, .user = left};
+    for (size_t i = 0; left && i < b->row_count; i++) {
+        left[i] =
+            (uint32_t)json_get_integer(json_array_get(json_object_get(b->job, "rows"), i), "new_tokens", 1);
+        options.max_new_tokens = left[i] > options.max_new_tokens ? left[i] : options.max_new_tokens;
+    }
+    int32_t *tokens = ARENA_NEW(&b->memory, int32_t, b->row_count * options.max_new_tokens);
+    drover_reply *replies = ARENA_NEW(&b->memory, drover_reply, b->row_count);
+    TRY(arena_status(&b->memory, err));
+    TRY(drover_generate(b->model, b->rows, b->row_count, &options, tokens, replies, err));
+    for (size_t row = 0; row < b->row_count; row++)
+        for (uint32_t i = 0; i < replies[row].length; i++)
+            json_array_append_new(outputs, json_integer(tokens[row * options.max_new_tokens + i]));
+    return DROVER_OK;
+}
+
 static drover_status serve(bench *b, drover_error *err) {
     const char *work = json_get_text(b->job, "work", "");
     bool trains = strcmp(work, "train") == 0, generates = strcmp(work, "generate") == 0;
@@ -184,6 +215,8 @@ static drover_status serve(bench *b, drover_error *err) {
         do_work = predict;
     if (strcmp(work, "pairs") == 0)
         do_work = score_pairs;
+    if (strcmp(work, "replies") == 0)
+        do_work = reply_to_all;
     TRY(read_rows(b, err));
     TRY(open_model(b, err));
     if (json_get_text(b->job, "adapter", NULL))
@@ -193,8 +226,10 @@ static drover_status serve(bench *b, drover_error *err) {
     drover_status status = DROVER_OK;
     for (char line[16]; status == DROVER_OK && fgets(line, sizeof line, stdin);) {
         json_t *outputs = json_array();
-        b->started_s = clock_now_s();
+        start_clock(b);
         status = do_work(b, outputs, err);
+        if (status == DROVER_OK && json_get_text(b->job, "trace", NULL))
+            status = trace_write(json_get_text(b->job, "trace", NULL), err);
         json_t *answer = json_pack("{sf so}", "seconds", clock_now_s() - b->started_s, "outputs", outputs);
         if (status == DROVER_OK &&
             (json_dumpf(answer, stdout, 0) != 0 || puts("") < 0 || fflush(stdout) != 0))

@@ -21,6 +21,8 @@ CASES = {
     "mnli_scoring": ("against_torch", [GPT2]),
     "start_up": ("against_torch", [GPT2]),
     "generation": ("against_llama", [GPT2, SMOLLM2]),
+    "uneven_replies": ("replies", [GPT2, SMOLLM2]),
+    "drafting": ("replies", [SMOLLM2]),
 }
 
 

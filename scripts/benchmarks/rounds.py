@@ -1,6 +1,7 @@
 """Interleaved timing. A shared machine's speed swings within minutes, so only ratios within a round count."""
 
 import json
+import random
 import statistics
 import subprocess
 import tempfile
@@ -91,6 +92,13 @@ def require_close(what: str, ours: Outputs, theirs: Outputs, tolerance: float) -
     if not worst <= tolerance:
         raise SystemExit(f"{what} differ by {worst:.2g}, so the times are not of the same work")
     print(f"  {what} agree within {worst:.1g}", flush=True)
+
+
+def prefixed_rows(count: int, shared: int, own: int) -> list[dict[str, Any]]:
+    """Random rows behind one prefix, which is not graded."""
+    draw = random.Random(0)
+    prefix, *ends = ([draw.randrange(100, 30000) for _ in range(size)] for size in [shared] + [own] * count)
+    return [{"ids": prefix + end, "graded_from": shared} for end in ends]
 
 
 def model_folder(name: str) -> Path:
