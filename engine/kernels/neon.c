@@ -9,6 +9,22 @@ KERNEL_INLINE void vec_store_fp16(void *to, vec value) {
     vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32((float32x4_t)value)));
 }
 
+KERNEL_INLINE ivec vec_larger(ivec a, ivec b) {
+    return (ivec)vmaxq_s32((int32x4_t)a, (int32x4_t)b);
+}
+
+KERNEL_INLINE int32_t vec_largest(ivec lanes) {
+    return vmaxvq_s32((int32x4_t)lanes);
+}
+
+KERNEL_INLINE void vec_store_bytes(int8_t *to, const ivec q[8]) {
+    UNROLL for (size_t v = 0; v < 8; v += 4) {
+        int16x8_t low = vuzp1q_s16((int16x8_t)q[v], (int16x8_t)q[v + 1]),
+                  high = vuzp1q_s16((int16x8_t)q[v + 2], (int16x8_t)q[v + 3]);
+        vst1q_s8(to + 4 * v, vuzp1q_s8((int8x16_t)low, (int8x16_t)high));
+    }
+}
+
 enum { INTEGER_ROWS = 5 };
 
 KERNEL_INLINE ivec vec_dot4(ivec sum, ivec w, ivec a) {
@@ -28,6 +44,7 @@ KERNEL_INLINE void transpose_square(const float *const from[SQUARE], float *cons
     }
 }
 
+#include "engine/kernels/vector/blocks.h"
 #include "engine/kernels/vector/integer.h"
 #include "engine/kernels/vector/product.h"
 #include "engine/kernels/vector/unpack.h"

@@ -62,8 +62,8 @@ TILE_INLINE void square_tile(kernel_form form, size_t pairs, size_t count, const
     for (size_t block = 0; block < p->k / KERNEL_BLOCK << twice; block++) {
         size_t k = (block >> twice) * KERNEL_BLOCK, offset = block * sizeof(kernel_byte_block);
         const char *lines = weight_line(form, at->b, k);
-        if (!(block & twice))
-            walk_prefetch_block(form, 1, p, lines, at->a + offset, at);
+        if (block % (2 << twice) == 0)
+            walk_prefetch_group(form, 1, p, weight_scale_line(form, at->b, k), at->a + offset, at);
         square_sums sums;
         square_block(form, pairs, rows, offset, lines, sums);
         UNROLL for (size_t j = 0; j < COLUMN_PAIRS; j++) {

@@ -1,4 +1,5 @@
 /* The reference set: each output by its definition, with no tiles and no vectors. */
+#include "engine/kernels/plain/functions.h"
 #include "engine/kernels/weight.h"
 
 #include <math.h>
@@ -101,6 +102,32 @@ static void narrow_fp16(const float *x, uint16_t *y, size_t n) {
 static void widen_fp16(const uint16_t *x, float *y, size_t n) {
     for (size_t i = 0; i < n; i++)
         y[i] = fp16_widen(x[i]);
+}
+
+/* Of a left block: the bits of the largest magnitude, for bytes also among the sums of pairs; and the sums of
+ * squares of its two halves, from KERNEL_LANES lanes that are folded down to four. */
+static int32_t measure_block(const float *x, bool bytes, float halves[2]) {
+    float lanes[KERNEL_LANES] = {0};
+    int32_t top = 0;
+    for (size_t i = 0; i < (bytes ? KERNEL_BLOCK : KERNEL_GROUP); i++) {
+        lanes[i % KERNEL_LANES] = fmaf(x[i], x[i], lanes[i % KERNEL_LANES]);
+        top = larger_magnitude(x[i], larger_magnitude(bytes ? x[i] + x[i ^ 1] : 0, top));
+    }
+    for (size_t width = KERNEL_LANES / 2; width >= 4; width /= 2)
+        for (size_t i = 0; i < width; i++)
+            lanes[i] += lanes[i + width];
+    halves[0] = lanes[0] + lanes[1];
+    halves[1] = lanes[2] + lanes[3];
+    return top;
+}
+
+/* A block of bytes, and the sums of its two halves. */
+static void round_block(const float *x, float inverse, int8_t *y, uint32_t halves[2]) {
+    halves[0] = halves[1] = 0;
+    for (size_t i = 0; i < KERNEL_BLOCK; i++) {
+        y[i] = (int8_t)nearest_integer(x[i], inverse);
+        halves[i % 4 / 2] += (uint32_t)y[i];
+    }
 }
 
 #include "engine/kernels/plain/table.h"

@@ -1,6 +1,7 @@
 """Prompt processing and decoding, beside llama.cpp through its C API."""
 
 import ctypes
+import json
 import subprocess
 import time
 from functools import partial
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import llama_cpp
 import numpy
+import torch
+from against_torch import mnli_rows
 from rounds import (
     Contender,
     Engine,
@@ -21,8 +24,8 @@ from rounds import (
 )
 from tokenizers import Tokenizer
 
-TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16", "int8": "q8_0"}
-PROMPT_TOKENS, SHORT_PROMPT_TOKENS, NEW_TOKENS = 128, 32, 32
+TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16", "int8": "q8_0", "int4": "q4_0"}
+PROMPT_TOKENS, SHORT_PROMPT_TOKENS, NEW_TOKENS, WINDOW = 128, 32, 32, 240
 TEXT = "A drover walks sheep and cattle to the market, a few miles a day, and sleeps beside them. "
 
 silence = llama_cpp.llama_log_callback(lambda level, text, user: None)
@@ -58,6 +61,35 @@ class Llama:
             reply.append(self.next_token(reply[-1:]))
         return time.perf_counter() - start, list(reply)
 
+    def log_probabilities(self, tokens: list[int]) -> torch.Tensor:
+        """[tokens, vocabulary], of what follows each."""
+        llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.context), False)
+        batch = llama_cpp.llama_batch_get_one((llama_cpp.llama_token * len(tokens))(*tokens), len(tokens))
+        batch.logits = (ctypes.c_int8 * len(tokens))(*[1] * len(tokens))
+        if llama_cpp.llama_decode(self.context, batch) != 0:
+            raise SystemExit("llama.cpp could not decode")
+        logits = numpy.ctypeslib.as_array(
+            llama_cpp.llama_get_logits(self.context), (len(tokens), self.vocabulary)
+        )
+        return torch.from_numpy(logits).log_softmax(1)
+
+
+def export(setting: Setting, folder: Path, precision: str) -> Path:
+    """Q4_0 is made by llama.cpp itself, with its usual finer output matrix."""
+    path = setting.scratch / f"{precision}.gguf"
+    if precision == "int4":
+        options = llama_cpp.llama_model_quantize_default_params()
+        options.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0
+        llama_cpp.llama_log_set(silence, ctypes.c_void_p(0))
+        if llama_cpp.llama_model_quantize(
+            bytes(export(setting, folder, "fp32")), bytes(path), ctypes.byref(options)
+        ):
+            raise SystemExit("llama.cpp could not quantise")
+    elif not path.exists():
+        command = ["export", str(folder), "--dtype", TYPES[precision], "--output", str(path), "--force"]
+        subprocess.run([setting.build / "drover", *command], check=True, capture_output=True)
+    return path
+
 
 def compare(
     setting: Setting,
@@ -92,18 +124,53 @@ def generation(setting: Setting, model: str) -> None:
     folder = model_folder(model)
     ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXT * 8).ids
     for precision in TYPES:
-        path = setting.scratch / f"{precision}.gguf"
-        options = ["--dtype", TYPES[precision], "--output", str(path), "--force"]
-        subprocess.run(
-            [setting.build / "drover", "export", folder, *options], check=True, capture_output=True
-        )
+        path = export(setting, folder, precision)
         peers = [Llama(path, setting.threads, flash) for flash in (False, True)]
         compare(
             setting, f"{model}, a prompt of {PROMPT_TOKENS}", folder, precision, peers, ids[:PROMPT_TOKENS], 1
         )
-        if precision in ("fp16", "int8"):
+        if precision in ("fp16", "int8", "int4"):
             prompt = ids[:SHORT_PROMPT_TOKENS]
             compare(
                 setting, f"{model}, decoding {NEW_TOKENS}", folder, precision, peers, prompt, NEW_TOKENS + 1
             )
         path.unlink()
+
+
+def int4_quality(setting: Setting, model: str) -> None:
+    """Each side's KL divergence from its own fp32, on the same windows of MNLI's premises."""
+    folder = model_folder(model)
+    premises = list(dict.fromkeys(row["premise"] for row in mnli_rows(setting, folder)[:1200]))
+    exact, rough = (Llama(export(setting, folder, name), setting.threads, False) for name in ("fp32", "int4"))
+    text, config, output = (setting.scratch / name for name in ("text.txt", "sweep.yaml", "sweep"))
+    ours, theirs = [], []
+    # A sweep takes every prediction only while there are under about 1,000.
+    for first in range(0, len(premises) - 80, 80):
+        text.write_text("\n".join(premises[first : first + 80]))
+        sweep = {
+            "workloads": ["perplexity"],
+            "precisions": ["int4"],
+            "sequence_length": [WINDOW],
+            "max_tokens": 4 * WINDOW,
+            "repeats": 1,
+            "warmup": 0,
+            "dataset": str(text),
+        }
+        config.write_text(
+            json.dumps(
+                {
+                    "experiment": {"base_model": str(folder), "output_dir": str(output)},
+                    "precision_sweep": sweep,
+                }
+            )
+        )
+        subprocess.run([setting.build / "drover", "run", config], check=True, capture_output=True)
+        ours.append(json.loads((output / "summary.json").read_text())["sweep"][0]["kl_to_fp32"])
+        ids = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text.read_text()).ids
+        for at in range(0, 4 * WINDOW, WINDOW):
+            p, q = (peer.log_probabilities(ids[at : at + WINDOW - 1]) for peer in (exact, rough))
+            theirs.append(float((p.exp() * (p - q)).sum(1).mean()))
+    print(
+        f"{model}, {len(theirs) * WINDOW} tokens: int4's KL divergence is {numpy.mean(ours):.4f}, "
+        f"and Q4_0's {numpy.mean(theirs):.4f}"
+    )

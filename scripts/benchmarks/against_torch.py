@@ -167,12 +167,20 @@ def compare_steps(setting: Setting, title: str, folder: Path, rows: list[Row], b
             "stock": timed(TorchSteps(folder, adapter, rows, batch_size, "stock")),
             "fp32": Engine(setting, **job, rows=rows),
             "bf16": Engine(setting, **job, rows=rows, precision="bf16"),
+            **{name: Engine(setting, **job, rows=rows, precision=name) for name in ("int16", "int8")},
             **tuned,
         },
         setting.rounds,
     )
     best = fastest(records, tuned)
-    for ours, peer in [("fp32", "stock"), ("fp32", "tuned"), ("bf16", "fp32"), ("bf16", best)]:
+    for ours, peer in [
+        ("fp32", "stock"),
+        ("fp32", "tuned"),
+        ("bf16", "fp32"),
+        ("bf16", best),
+        ("int16", "stock"),
+        ("int8", "stock"),
+    ]:
         report(title, records, ours, peer)
     # Stock has dropout, so it is with tuned, on its batches, that the losses can be compared.
     _, losses = Engine(setting, **job, rows=by_length(rows))()

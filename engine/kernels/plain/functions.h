@@ -26,6 +26,16 @@ KERNEL_INLINE float choose(bool condition, float yes, float no) {
     return float_from_bits((float_bits(yes) & mask) | (float_bits(no) & ~mask));
 }
 
+/* Magnitudes are compared as integers, which puts NaN on top, so that it reaches the scale. */
+KERNEL_INLINE int32_t larger_magnitude(float candidate, int32_t best) {
+    int32_t bits = (int32_t)(float_bits(candidate) & FLOAT_MAGNITUDE);
+    return bits > best ? bits : best;
+}
+
+KERNEL_INLINE int32_t nearest_integer(float value, float inverse) {
+    return (int32_t)(float_bits(fmaf(value, inverse, ROUNDER)) - float_bits(ROUNDER));
+}
+
 /* For x <= 87. Zero below -87, so never subnormal. */
 KERNEL_INLINE float exp_bounded(float x) {
     float shifted = fmaf(x, 1.44269504F, ROUNDER);

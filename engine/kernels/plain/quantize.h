@@ -4,6 +4,8 @@
  * low that an INT16 block's sum fits 32 bits, and that each half of a byte block's (k % 4 < 2, and the rest)
  * fits 16. Partial sums may then wrap around, and x86 adds VPMADDUBSW's results as they are, widening once a
  * block. That instruction saturates, so two neighbours of the left operand sum to at most 128 in magnitude.
+ *
+ * The including set defines measure_block and round_block first, as scalar.c describes them.
  */
 #include "engine/kernels/plain/functions.h"
 #include "engine/kernels/weight.h"
@@ -20,12 +22,6 @@
 /* The least scale. A value whose square underflows, and so escapes the norm, then rounds to zero. */
 #define SCALE_FLOOR 0x1p-56F
 
-/* Magnitudes are compared as integers, which puts NaN on top, so that it reaches the scale. */
-KERNEL_INLINE int32_t larger_magnitude(float candidate, int32_t best) {
-    int32_t bits = (int32_t)(float_bits(candidate) & FLOAT_MAGNITUDE);
-    return bits > best ? bits : best;
-}
-
 /* The least scale that brings the magnitude `top` within `most`, and a norm within `norm`. */
 KERNEL_INLINE float least_scale(int32_t top, float most, float squares, float norm) {
     int32_t bits =
@@ -33,46 +29,30 @@ KERNEL_INLINE float least_scale(int32_t top, float most, float squares, float no
     return float_from_bits((uint32_t)larger_magnitude(sqrtf(squares) * (1 / norm), bits));
 }
 
-KERNEL_INLINE int32_t nearest_integer(float value, float inverse) {
-    return (int32_t)(float_bits(fmaf(value, inverse, ROUNDER)) - float_bits(ROUNDER));
-}
-
 /* Each step runs over several blocks before the next, so that their roots and divisions overlap. */
-enum { QUANTIZE_RUN = 8, SQUARE_LANES = 8 };
+enum { QUANTIZE_RUN = 8 };
 
 typedef struct {
     int32_t top[QUANTIZE_RUN];
     float squares[QUANTIZE_RUN], scale[QUANTIZE_RUN], inverse[QUANTIZE_RUN];
 } block_run;
 
-KERNEL_INLINE void measure_block(const float *x, bool bytes, int32_t *top, float *squares) {
-    size_t depth = bytes ? KERNEL_BLOCK : KERNEL_GROUP;
-    float lanes[SQUARE_LANES] = {0};
-    for (size_t i = 0; i < depth; i += SQUARE_LANES)
-        EACH for (size_t j = 0; j < SQUARE_LANES; j++) lanes[j] = fmaf(x[i + j], x[i + j], lanes[j]);
-    int32_t best = 0;
-    for (size_t i = 0; i < depth; i += 2) {
-        best = larger_magnitude(x[i], larger_magnitude(x[i + 1], best));
-        best = bytes ? larger_magnitude(x[i] + x[i + 1], best) : best;
+KERNEL_INLINE void choose_scales(const float *x, size_t blocks, bool bytes, float norm, block_run *run) {
+    EACH for (size_t i = 0; i < QUANTIZE_RUN; i++) run->squares[i] = (float)(run->top[i] = 0);
+    for (size_t b = 0; b < blocks; b++) {
+        float halves[2];
+        run->top[b] = measure_block(x + b * (bytes ? KERNEL_BLOCK : KERNEL_GROUP), bytes, halves);
+        run->squares[b] = bytes ? larger(halves[0], halves[1]) : halves[0] + halves[1];
     }
-    float low = (lanes[0] + lanes[4]) + (lanes[1] + lanes[5]),
-          high = (lanes[2] + lanes[6]) + (lanes[3] + lanes[7]);
-    *top = best;
-    *squares = bytes ? larger(low, high) : low + high;
-}
-
-KERNEL_INLINE void choose_scales(block_run *run, float most, float norm) {
     EACH for (size_t i = 0; i < QUANTIZE_RUN; i++) {
-        run->scale[i] = least_scale(run->top[i], most, run->squares[i], norm);
+        run->scale[i] = least_scale(run->top[i], bytes ? INT8_MAX : INT16_MAX, run->squares[i], norm);
         run->inverse[i] = 1 / run->scale[i];
     }
 }
 
 static void quantize_words(const float *restrict x, size_t blocks, kernel_word_block *restrict y) {
-    block_run run = {0};
-    for (size_t b = 0; b < blocks; b++)
-        measure_block(x + b * KERNEL_GROUP, false, &run.top[b], &run.squares[b]);
-    choose_scales(&run, INT16_MAX, WORD_NORM);
+    block_run run;
+    choose_scales(x, blocks, false, WORD_NORM, &run);
     for (size_t b = 0; b < blocks; b++, x += KERNEL_GROUP) {
         EACH for (size_t i = 0; i < KERNEL_GROUP; i++) y[b].values[i] =
             (int16_t)nearest_integer(x[i], run.inverse[b]);
@@ -80,33 +60,18 @@ static void quantize_words(const float *restrict x, size_t blocks, kernel_word_b
     }
 }
 
-KERNEL_INLINE void write_starts(kernel_byte_block *block, int bias) {
-    /* Four bytes at a time, biased so that the two halves' sums share a word without a borrow. */
-    uint32_t quads[KERNEL_BLOCK / 4], sums = 0;
-    memcpy(quads, block->values, sizeof quads);
-    _Pragma("omp simd reduction(+ : sums)") for (size_t i = 0; i < KERNEL_BLOCK / 4; i++) {
-        uint32_t biased = quads[i] ^ 0x80808080U;
-        sums += (biased & 0x00ff00ffU) + (biased >> 8 & 0x00ff00ffU);
-    }
-    int32_t low = (128 * KERNEL_BLOCK / 2 - (int32_t)(sums & 0xffffU)) * bias;
-    int32_t high = (128 * KERNEL_BLOCK / 2 - (int32_t)(sums >> 16)) * bias;
-    block->start = low + high;
-    block->half_starts[0] = (uint16_t)low;
-    block->half_starts[1] = (uint16_t)high;
-}
-
 /* The blocks go `step` apart. */
 static void quantize_bytes(kernel_form form, const float *restrict x, size_t blocks,
                            kernel_byte_block *restrict y, size_t step) {
-    block_run run = {0};
-    for (size_t b = 0; b < blocks; b++)
-        measure_block(x + b * KERNEL_BLOCK, true, &run.top[b], &run.squares[b]);
-    choose_scales(&run, INT8_MAX, form == KERNEL_INT8_FINE ? FINE_LEFT_NORM : BYTE_NORM);
+    block_run run;
+    choose_scales(x, blocks, true, form == KERNEL_INT8_FINE ? FINE_LEFT_NORM : BYTE_NORM, &run);
     for (size_t b = 0; b < blocks; b++, x += KERNEL_BLOCK, y += step) {
-        EACH for (size_t i = 0; i < KERNEL_BLOCK; i++) y->values[i] =
-            (int8_t)nearest_integer(x[i], run.inverse[b]);
+        uint32_t halves[2];
+        round_block(x, run.inverse[b], y->values, halves);
+        for (size_t half = 0; half < 2; half++)
+            y->half_starts[half] = (uint16_t)(halves[half] *= (uint32_t)-weight_bias(form));
+        y->start = (int32_t)(halves[0] + halves[1]);
         y->scale = run.scale[b];
-        write_starts(y, weight_bias(form));
     }
 }
 

@@ -67,6 +67,13 @@ KERNEL_INLINE ivec in_order(ivec sum) {
     return sum;
 }
 
+/* Hides how a pointer follows from others, or the compiler would keep each of a tile's offsets on the stack.
+ */
+KERNEL_INLINE const char *own_register(const char *pointer) {
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
 /* The low or the high bf16 of each lane. */
 KERNEL_INLINE vec vec_half(vec pairs, size_t which) {
     return (vec)(which % 2 ? (uvec)pairs & FLOAT_HIGH_HALF : (uvec)pairs << 16);
@@ -74,8 +81,8 @@ KERNEL_INLINE vec vec_half(vec pairs, size_t which) {
 
 /* Of an integer form, the scales at `k` of vector `v` of the panel's columns. */
 KERNEL_INLINE vec weight_scales(kernel_form form, const char *panel, size_t k, size_t v) {
-    uvec cells = (uvec)vec_load(weight_scale_line(form, panel, k) + v * sizeof(vec));
-    return (vec)(form == KERNEL_INT16 ? cells : (cells << (k & KERNEL_BLOCK ? 0 : 16)) & FLOAT_HIGH_HALF);
+    const char *cells = weight_scale_line(form, panel, k) + v * sizeof(vec);
+    return form == KERNEL_INT16 ? vec_load(cells) : vec_half(vec_load(cells + k / KERNEL_BLOCK % 2 * 2), 0);
 }
 
 /* Where a kernel_prefetch has got to. */

@@ -9,6 +9,7 @@
 enum { INTEGER_VECS = INTEGER_PANELS * PANEL_VECS, LINES_UNROLLED = KERNEL_BLOCK / 4 };
 
 typedef ivec exact_sums[INTEGER_ROWS][INTEGER_VECS];
+typedef volatile vec running_totals[INTEGER_ROWS][INTEGER_VECS];
 
 /* Step `step` of a block whose first line is `lines`: two k of words, or four of bytes. */
 KERNEL_INLINE ivec integer_weights(kernel_form form, const kernel_product *p, const char *lines, size_t step,
@@ -27,9 +28,9 @@ KERNEL_INLINE ivec integer_start(kernel_form form, const char *block) {
 }
 
 TILE_INLINE void integer_block(kernel_form form, size_t rows, size_t vecs, const kernel_product *p,
-                               const char *a, const char *lines, exact_sums sums) {
+                               const char *const *a, const char *lines, exact_sums sums) {
     UNROLL for (size_t r = 0; r < rows; r++) {
-        UNROLL for (size_t v = 0; v < vecs; v++) sums[r][v] = integer_start(form, a + r * p->a_row * 4);
+        UNROLL for (size_t v = 0; v < vecs; v++) sums[r][v] = integer_start(form, a[r]);
     }
     size_t steps = form == KERNEL_INT16 ? KERNEL_GROUP / 2 : KERNEL_BLOCK / 4;
     _Pragma("GCC unroll 1") for (size_t first = 0; first < steps; first += LINES_UNROLLED) {
@@ -38,7 +39,7 @@ TILE_INLINE void integer_block(kernel_form form, size_t rows, size_t vecs, const
             UNROLL for (size_t v = 0; v < vecs; v++) w[v] =
                 integer_weights(form, p, lines + first * KERNEL_LINE, i, v);
             UNROLL for (size_t r = 0; r < rows; r++) {
-                ivec left = ivec_broadcast(a + (r * p->a_row + first + i) * 4);
+                ivec left = ivec_broadcast(a[r] + (first + i) * 4);
                 UNROLL for (size_t v = 0; v < vecs; v++) sums[r][v] = form == KERNEL_INT16
                                                                           ? vec_dot2(sums[r][v], w[v], left)
                                                                           : vec_dot4(sums[r][v], w[v], left);
@@ -47,36 +48,47 @@ TILE_INLINE void integer_block(kernel_form form, size_t rows, size_t vecs, const
     }
 }
 
+/* Adds the block at `k` of a group, and moves each row of `a` on to its next. */
+TILE_INLINE void integer_add_block(kernel_form form, size_t rows, size_t vecs, const kernel_product *p,
+                                   const char **a, const char *group, size_t k, running_totals totals) {
+    exact_sums sums;
+    integer_block(form, rows, vecs, p, a,
+                  weight_line(form, group, 0) +
+                      k / KERNEL_BLOCK * (kernel_panel_bytes(form, KERNEL_GROUP) - KERNEL_LINE) / 2,
+                  sums);
+    vec scales[INTEGER_VECS];
+    UNROLL for (size_t v = 0; v < vecs; v++) scales[v] =
+        weight_scales(form, group + v / PANEL_VECS * p->b_panel, k & KERNEL_BLOCK, v % PANEL_VECS);
+    size_t scale_at =
+        form == KERNEL_INT16 ? offsetof(kernel_word_block, scale) : offsetof(kernel_byte_block, scale);
+    UNROLL for (size_t r = 0; r < rows; r++) {
+        vec scale = vec_broadcast(a[r] + scale_at);
+        UNROLL for (size_t v = 0; v < vecs; v++) {
+            ivec exact = form == KERNEL_INT16 ? sums[r][v] : vec_whole_sums(sums[r][v]);
+            totals[r][v] = vec_fma(__builtin_convertvector(exact, vec), scale * scales[v], totals[r][v]);
+        }
+        a[r] = own_register(a[r] + kernel_left_bytes(form, kernel_block_depth(form)));
+    }
+}
+
 TILE_INLINE void integer_tile(kernel_form form, size_t rows, size_t panels, const kernel_product *product,
                               tile_place *at) {
     kernel_product p = *product;
-    size_t vecs = panels * PANEL_VECS, depth = kernel_block_depth(form),
-           left_bytes = kernel_left_bytes(form, depth);
-    size_t scale_at =
-        form == KERNEL_INT16 ? offsetof(kernel_word_block, scale) : offsetof(kernel_byte_block, scale);
-    size_t twice = form == KERNEL_INT8 && p.form == KERNEL_INT8_FINE, blocks = p.k / depth << twice;
-    volatile vec totals[INTEGER_ROWS][INTEGER_VECS];
+    size_t vecs = panels * PANEL_VECS, twice = form == KERNEL_INT8 && p.form == KERNEL_INT8_FINE;
+    const char *a[INTEGER_ROWS], *group = at->b;
+    running_totals totals;
     UNROLL for (size_t r = 0; r < rows; r++) {
+        a[r] = at->a + r * p.a_row * 4;
         UNROLL for (size_t v = 0; v < vecs; v++) totals[r][v] =
             p.accumulate ? vec_load(at->c + r * at->c_row + v * VEC_WIDTH) : (vec){0};
     }
-    const char *a = at->a, *b = at->b;
-    for (size_t block = 0; block < blocks; block++, a += left_bytes) {
-        size_t k = (block >> twice) * depth;
-        const char *lines = weight_line(form, b, k);
-        if (!(block & twice))
-            walk_prefetch_block(form, panels, product, lines, a, at);
-        exact_sums sums;
-        integer_block(form, rows, vecs, &p, a, lines, sums);
-        vec scales[INTEGER_VECS];
-        UNROLL for (size_t v = 0; v < vecs; v++) scales[v] =
-            weight_scales(form, b + v / PANEL_VECS * p.b_panel, k, v % PANEL_VECS);
-        UNROLL for (size_t r = 0; r < rows; r++) {
-            vec scale = vec_broadcast(a + r * p.a_row * 4 + scale_at);
-            UNROLL for (size_t v = 0; v < vecs; v++) {
-                ivec exact = form == KERNEL_INT16 ? sums[r][v] : vec_whole_sums(sums[r][v]);
-                totals[r][v] = vec_fma(__builtin_convertvector(exact, vec), scale * scales[v], totals[r][v]);
-            }
+    for (size_t first = 0; first < p.k;
+         first += KERNEL_GROUP, group += kernel_panel_bytes(form, KERNEL_GROUP)) {
+        walk_prefetch_group(form, panels, product, group, a[0], at);
+        size_t blocks =
+            form == KERNEL_INT16 ? 1 : kernel_min(p.k - first, KERNEL_GROUP) / KERNEL_BLOCK << twice;
+        _Pragma("GCC unroll 1") for (size_t block = 0; block < blocks; block++) {
+            integer_add_block(form, rows, vecs, &p, a, group, (block >> twice) * KERNEL_BLOCK, totals);
         }
     }
     UNROLL for (size_t r = 0; r < rows; r++) {

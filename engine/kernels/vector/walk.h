@@ -26,28 +26,23 @@ static inline void edge_store(const edge_tile *edge, const kernel_product *p, fl
         memcpy(c + i * p->c_row, edge->values[i], p->n % KERNEL_PANEL * sizeof *c);
 }
 
-/* Called for each block of an integer tile, whose weights start at `lines` and whose left operand at `a`.
- * A single band streams its weights. Several fetch the next product's between them, and the next band. */
-KERNEL_INLINE void walk_prefetch_block(kernel_form form, size_t panels, const kernel_product *p,
-                                       const char *lines, const char *a, tile_place *at) {
-    size_t count =
-        (kernel_panel_bytes(form, KERNEL_GROUP) / KERNEL_LINE - 1) * kernel_block_depth(form) / KERNEL_GROUP +
-        1;
+/* Called for each group of an integer tile, whose left operand has got to `a`. A single band streams its
+ * weights. Several fetch the next product's between them, and the next band. */
+KERNEL_INLINE void walk_prefetch_group(kernel_form form, size_t panels, const kernel_product *p,
+                                       const char *group, const char *a, tile_place *at) {
+    size_t lines = kernel_panel_bytes(form, KERNEL_GROUP) / KERNEL_LINE;
     if (p->m <= KERNEL_TILE_ROWS) {
-        UNROLL for (size_t panel = 0; panel < panels; panel++) {
-            UNROLL for (size_t line = 0; line < count; line++)
-                prefetch_stream(lines + panel * p->b_panel + line * KERNEL_LINE, panels);
+        for (size_t panel = 0; panel < panels; panel++) {
+            UNROLL for (size_t line = 0; line < lines; line++)
+                prefetch_stream(group + panel * p->b_panel + line * KERNEL_LINE, panels);
         }
         return;
     }
-    for (size_t owed = 0; owed < count * panels * KERNEL_TILE_ROWS && at->prefetch.runs; owed += p->m)
+    for (size_t owed = 0; owed < lines * panels * KERNEL_TILE_ROWS && at->prefetch.runs; owed += p->m)
         prefetch_line(&at->prefetch, &p->prefetch);
     const char *next = at->next_rows + (a - at->a);
-    size_t bytes = form == KERNEL_INT16 ? 2 * KERNEL_LINE : KERNEL_LINE;
-    UNROLL for (size_t byte = 0; byte < bytes; byte += KERNEL_LINE) {
-        __builtin_prefetch(next + byte, 0, 2);
-        __builtin_prefetch(next + p->a_row * 4 + byte, 0, 2);
-    }
+    UNROLL for (size_t line = 0; line < 4; line++)
+        __builtin_prefetch(next + line / 2 * p->a_row * 4 + line % 2 * KERNEL_LINE, 0, 2);
 }
 
 /* Runs one tile of `rows`, and of some of the panels that are `left`. Returns how many. */

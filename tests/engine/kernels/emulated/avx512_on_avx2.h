@@ -7,6 +7,7 @@
 #include <simde/x86/avx512/fmadd.h>
 #include <simde/x86/avx512/madd.h>
 #include <simde/x86/avx512/maddubs.h>
+#include <simde/x86/avx512/max.h>
 #include <simde/x86/avx512/set1.h>
 
 #define KERNEL_EMULATED
@@ -70,6 +71,16 @@ static inline __m512 emulated_dpbf16_ps(__m512 sum, __m512 a, __m512 b) {
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16(a, b)
 
+static inline int emulated_reduce_max_epi32(__m512i x) {
+    int lanes[16], best = INT32_MIN;
+    __builtin_memcpy(lanes, &x, sizeof lanes);
+    for (int i = 0; i < 16; i++)
+        best = lanes[i] > best ? lanes[i] : best;
+    return best;
+}
+
+#undef _mm512_reduce_max_epi32
+#define _mm512_reduce_max_epi32(x) emulated_reduce_max_epi32(x)
 #undef _mm256_dpbusd_avx_epi32
 #undef _mm256_dpwssd_avx_epi32
 #undef _mm512_dpwssd_epi32
