@@ -16,7 +16,6 @@ typedef int32_t ivec __attribute__((vector_size(VEC_WIDTH * 4)));
 typedef uint32_t uvec __attribute__((vector_size(VEC_WIDTH * 4)));
 typedef float unaligned_vec __attribute__((vector_size(VEC_WIDTH * 4), aligned(4), may_alias));
 typedef int32_t aliased_word __attribute__((may_alias));
-typedef float aliased_float __attribute__((may_alias));
 
 /* How a set's vec_dot4 sums the products of bytes. Its vec_whole_sums makes each lane one int32. */
 enum {
@@ -50,13 +49,19 @@ KERNEL_INLINE vec panels_load(const kernel_product *p, const char *line, size_t 
     return vec_load(line + v / PANEL_VECS * p->b_panel + v % PANEL_VECS * sizeof(vec));
 }
 
-/* The four bytes at `from` in every lane. Taken as a float, NEON can multiply by the lane where it lies. */
-KERNEL_INLINE vec vec_broadcast(const void *from) {
-    return *(const aliased_float *)from - (vec){0};
-}
-
+/* The four bytes at `from` in every lane. */
 KERNEL_INLINE ivec ivec_broadcast(const void *from) {
     return (ivec){0} + *(const aliased_word *)from;
+}
+
+/* Given a float, NEON multiplies by the lane where it lies. Given one on x86, gcc spills a sum. */
+KERNEL_INLINE vec vec_broadcast(const void *from) {
+#if defined(__aarch64__)
+    typedef float aliased_float __attribute__((may_alias));
+    return *(const aliased_float *)from - (vec){0};
+#else
+    return (vec)ivec_broadcast(from);
+#endif
 }
 
 /* Integer additions may be regrouped, and the compiler would make a tree of them and run out of registers. */
