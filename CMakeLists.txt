@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(drover VERSION 0.1.0 LANGUAGES C
+project(drover VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Tunes and tests small language models on the CPU machines you have")
 
 option(DROVER_TESTS "Build the tests" OFF)

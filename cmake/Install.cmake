@@ -8,9 +8,9 @@ add_library(drover_shared SHARED ${engine_objects})
 target_link_libraries(drover_shared PRIVATE drover_engine)
 target_link_options(drover_shared PRIVATE -Wl,--version-script=${exports})
 target_include_directories(drover_shared INTERFACE common/include engine/include)
-# Before 1.0 a minor version may add fields to public structs, which needs callers to be rebuilt.
+# The soname is that of the oldest release whose programs run on this library without a rebuild.
 set_target_properties(drover_shared PROPERTIES OUTPUT_NAME drover LINKER_LANGUAGE C VERSION ${PROJECT_VERSION}
-                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+                      SOVERSION 0.1)
 
 add_executable(example_generate examples/generate.c)
 target_link_libraries(example_generate PRIVATE drover_shared)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what the tests need, then builds and runs them: unit tests, the same under ASan and UBSan, the
-# threaded code under ThreadSanitizer, the kernels on aarch64, and integration tests with real processes.
+# Installs what the tests need, then builds and runs them: unit tests, the same under clang's ASan and UBSan,
+# the threaded code under ThreadSanitizer, the kernels on aarch64, and integration tests with real processes.
 # They need no network, no model download and no PyTorch.
 set -euo pipefail
 cd "$(dirname "$0")/.."

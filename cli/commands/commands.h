@@ -7,14 +7,11 @@
 
 /* clang-format off */
 #define CLI_COMMANDS(X) \
-    X(run) X(eval) X(init) X(schema) X(report) X(compare) X(history) \
-    X(generate) X(tokenize) X(adapter_inspect) X(adapter_diff) X(adapter_merge) \
-    X(coordinator) X(worker) X(executor) X(manual) \
-    X(submit) X(status) X(workers) X(logs) X(wait) X(fetch) X(cancel) X(retry) X(gc) X(keys_rotate) \
-    X(predict) \
-    X(drain) X(backup) \
-    X(export) \
-    X(autoscale_slurm)
+    X(run) X(eval) X(predict) X(init) X(schema) X(report) X(compare) X(history) \
+    X(generate) X(tokenize) X(export) X(adapter_inspect) X(adapter_diff) X(adapter_merge) \
+    X(coordinator) X(worker) X(executor) X(autoscale_slurm) X(manual) \
+    X(submit) X(status) X(workers) X(logs) X(wait) X(fetch) X(cancel) X(retry) \
+    X(drain) X(backup) X(gc) X(keys_rotate)
 /* clang-format on */
 
 #define CLI_DECLARE(name) extern const cli_command cli_##name;

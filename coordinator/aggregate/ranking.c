@@ -141,6 +141,31 @@ static void settle_figure(standing *all, size_t count, size_t by, bool *decided,
     *decided |= first && !other;
 }
 
+/* Of sorted standings; CRITERIA if there is none. */
+static size_t deciding_figure(const standing *all) {
+    size_t by = 0;
+    while (by < CRITERIA && isinf(all->scores[by]))
+        by++;
+    return by;
+}
+
+/* A language model's loss is a mean over its own tokens, and another base model may cut a text otherwise. */
+static void warn_of_tokenizers(const standing *all, size_t count, json_t **warnings) {
+    const json_t *stages = json_object_get(all->summary, "stages");
+    const char *task = figures_text(json_array_get(stages, json_array_size(stages) - 1), "task");
+    size_t by = deciding_figure(all), other = 0;
+    while (other < count && (by == CRITERIA || isinf(all[other].scores[by]) ||
+                             !strcmp(figures_text(all->summary, "base_model"),
+                                     figures_text(all[other].summary, "base_model"))))
+        other++;
+    if (other < count && by >= BY_LOSS && strcmp(task, "causal_lm") == 0)
+        figures_append(
+            warnings,
+            json_sprintf("variants with different base models are ranked by %s, a mean over tokens: unless "
+                         "they share a tokenizer, rank by an accuracy or bits_per_byte",
+                         all->figures[by].key));
+}
+
 /* Later figures break ties, and then the order of the grid. */
 static int compare_standings(const void *left, const void *right) {
     const standing *a = left, *b = right;
@@ -175,9 +200,7 @@ static json_t *variant_json(const standing *s, size_t place, size_t by, const ch
 }
 
 static json_t *ranking_json(const standing *all, size_t count) {
-    size_t by = 0;
-    while (by < CRITERIA && isinf(all->scores[by]))
-        by++;
+    size_t by = deciding_figure(all);
     const char *key = by < CRITERIA ? shared_key(all, count, by) : NULL;
     json_t *variants = json_array();
     for (size_t i = 0; i < count; i++)
@@ -212,6 +235,7 @@ drover_status aggregate_rank_variants(const json_t *summaries, json_t *top, drov
     for (size_t by = 0; by < CRITERIA; by++)
         settle_figure(all, count, by, &decided, &warnings);
     qsort(all, count, sizeof *all, compare_standings);
+    warn_of_tokenizers(all, count, &warnings);
     bool sound = warnings && json_object_update_new(top, ranking_json(all, count)) == 0 &&
                  (json_array_size(warnings) == 0 ||
                   json_array_extend(json_object_get(top, "warnings"), warnings) == 0);

@@ -1,6 +1,7 @@
 """Writes tests/fixtures/tokenizers: tiny tokenizers, and what the `tokenizers` library makes of some texts
 when each is given one pipeline after another, or when transformers builds one from a .model file."""
 
+import contextlib
 import json
 import random
 import shutil
@@ -149,11 +150,17 @@ def make_wordpiece() -> Spec:
 
 
 def train_sentencepiece(corpus: list[str], name: str, **options: Any) -> None:
-    with tempfile.NamedTemporaryFile("w") as rules, (OUTPUT / name).open("wb") as model:
-        rules.write("9\t20\nA\t20\n4\t\n65 301\tE9\nFB01\t66 69\nFF21\t41\n2167\t56 49 49 49\n")
-        rules.flush()
+    # The model records the path of its rules.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+        (OUTPUT / name).open("wb") as model,
+    ):
+        Path("rules.tsv").write_text(
+            "9\t20\nA\t20\n4\t\n65 301\tE9\nFB01\t66 69\nFF21\t41\n2167\t56 49 49 49\n"
+        )
         if options["model_type"] == "unigram":
-            options["normalization_rule_tsv"] = rules.name
+            options["normalization_rule_tsv"] = "rules.tsv"
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(corpus * 3),
             model_writer=model,

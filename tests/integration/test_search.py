@@ -9,6 +9,7 @@ import yaml
 from cluster import command_config
 from support import (
     GPT2,
+    MODELS,
     drover,
     mnli_rows,
     qa_rows,
@@ -232,3 +233,12 @@ def test_a_released_config_may_keep_its_anchors_under_search():
         f"progressive_stages: [{stage}, training: *short}}]\n"
     )
     assert "trial" not in drover("run", "run.yaml", "--dry-run").stdout.replace(str(Path.cwd()), "")
+
+
+def test_a_grid_over_base_models_warns_that_a_loss_depends_on_the_tokenizer():
+    made = config(steps=1)
+    del made["search"]
+    for grid in [{RANK: [2, 4]}, {"experiment.base_model": [GPT2, str(MODELS / "llama")]}]:
+        run(made | {"grid": grid})
+        warned = any("unless they share a tokenizer" in line for line in summary()["warnings"])
+        assert summary()["ranked_by"] == "eval_loss" and warned == (RANK not in grid)

@@ -8,17 +8,22 @@ import contextlib
 import os
 import random
 import signal
+import tempfile
 import time
 from pathlib import Path
 
-from cluster import children, long_config, send, undisturbed
-from support import result_bytes, until
+import test_search
+from cluster import children, command_config, long_config, send
+from support import GPT2, drover, mnli_rows, until, write_config, write_jsonl
+from test_evaluation import tasks
+from test_practice import coin, practice
+from test_preferences import dpo_stage, many_pairs
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", "20"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
 LEASE_S = 2
 ROUND_S = 12  # the rest of a round is spent idle, which keeps the load low
-WORKER_OPTIONS = ["--cache-size", "2M"]
+WORKER_OPTIONS = ["--cache-size", "2M", "--allow-commands"]
 ALLOWED_GROWTH = {"MiB resident": 4, "descriptors": 4, "MiB on disk": 2}
 
 
@@ -84,11 +89,71 @@ class Soak:
         return figures
 
 
+def every_kind_of_job():
+    """Each config's data is in a folder of its own."""
+
+    def shared():
+        config = long_config(100)
+        config["progressive_stages"][0]["training"]["data_parallel"] = 2
+        return config
+
+    def pipeline():
+        stages = [coin(), practice(training={"max_steps": 40}), dpo_stage(many_pairs(16), max_steps=40)]
+        return {"progressive_stages": stages, "evaluation": {"targets": ["base", "prefer"], "tasks": tasks()}}
+
+    def classifier():
+        rows = {"path": write_jsonl("nli.jsonl", mnli_rows(60)), "holdout": 0.2}
+        training = {"max_steps": 100, "save_steps": 20, "micro_batch_size": 1, "data_parallel": 2}
+        stage = {
+            "name": "c",
+            "task": "classify",
+            "finetuning_type": "full",
+            "dataset": rows,
+            "training": training,
+        }
+        return {"progressive_stages": [stage]}
+
+    def commands():
+        return command_config(
+            "sh",
+            "-c",
+            "sleep 0.2; echo $0 >n.txt",
+            "{n}",
+            parameters={"n": [1, 2, 3]},
+            outputs=["n.txt"],
+            repeats=2,
+        )
+
+    def search():
+        return test_search.config(later=True)
+
+    for make in [lambda: long_config(100), shared, pipeline, classifier, commands, search]:
+        with contextlib.chdir(tempfile.mkdtemp(dir=".")):
+            config = {"experiment": {"base_model": GPT2, "output_dir": "out"}, **make()}
+        yield config
+
+
+def results(folder):
+    kinds = {"adapters", "models", "validation", "tasks", "practice", "commands"}
+    paths = [path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file()]
+    found = {
+        path: Path(folder, path).read_bytes()
+        for path in paths
+        if kinds & set(path.parts) and path.parts[0][0] != "."
+    }
+    assert found
+    return found
+
+
+def undisturbed(config):
+    drover(
+        "run", write_config(config), "--threads", 1, "--allow-commands", "--set", "experiment.output_dir=calm"
+    )
+    return results("calm")
+
+
 def test_soak(cluster):
-    configs = [long_config(100) for _ in range(3)]
-    for seed, config in enumerate(configs):
-        config["experiment"]["seed"] = seed
-        config["progressive_stages"][0]["training"]["data_parallel"] = 1 + seed % 2
+    configs = list(every_kind_of_job())
     expected = [undisturbed(config) for config in configs]
 
     soak, samples, rounds = Soak(cluster), [], 0
@@ -96,7 +161,7 @@ def test_soak(cluster):
     while (part := (time.monotonic() - start) / (60 * MINUTES)) < 1:
         began = time.monotonic()
         soak.round(configs[rounds % len(configs)], coordinator_too=part < 0.5)
-        assert result_bytes() == expected[rounds % len(configs)], f"round {rounds}"
+        assert results("out") == expected[rounds % len(configs)], f"round {rounds}"
         rounds += 1
         if part >= 0.5:
             samples.append(soak.measure())
