@@ -44,13 +44,11 @@ static drover_status start_worker(local_cluster *c, uint32_t index, drover_error
     snprintf(name, sizeof name, "local-%u", index + 1);
     snprintf(threads, sizeof threads, "%u", c->options.threads);
     const local_options *o = &c->options;
-    const char *const pairs[][2] = {{"--join", c->worker_join},
-                                    {"--name", name},
-                                    {"--threads", threads},
-                                    {"--blobs", c->blobs},
-                                    {"--slots", o->slots},
-                                    {"--memory", o->memory},
-                                    {"--gpus", index == 0 ? o->gpus : NULL}};
+    const char *const pairs[][2] = {
+        {"--join", c->worker_join},       {"--name", name},
+        {"--threads", threads},           {"--blobs", c->blobs},
+        {"--peer-listen", "127.0.0.1:0"}, {"--slots", o->slots},
+        {"--memory", o->memory},          {"--gpus", index == 0 ? o->gpus : NULL}};
     const char *argv[2 * (ARRAY_COUNT(pairs) + CLI_MAX_GIVEN) + 5] = {"drover", "worker",
                                                                       "--exit-with-parent"};
     size_t count = 3;

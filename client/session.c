@@ -315,7 +315,7 @@ static drover_status deliver(session *s, const preparation *prepared, const Drov
         if (!found)
             return error_set(err, DROVER_ERROR_FAILED,
                              "the coordinator asked for a blob that is not the run's");
-        blob_item item = {found->blob, found->path, found->data};
+        blob_item item = {found->blob, found->path, .data = found->data};
         if (!s->blobs) {
             TRY(deliver_locally(s, found, memory, err));
         } else if (item.blob->size < FILE_HASH_LARGE_BYTES) {

@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #include "common/error.h"
 
@@ -29,6 +30,14 @@ void buffer_vprintf(buffer *b, const char *format, va_list args) PRINTF_LIKE(2, 
 #define BUFFER_PUSH(b, type) ((type *)buffer_push((b), sizeof(type)))
 #define BUFFER_ITEMS(b, type) ((type *)(void *)(b)->data)
 #define BUFFER_COUNT(b, type) ((b)->size / sizeof(type))
+/* A loop in which `item` points at each. The buffer must not change meanwhile. */
+#define BUFFER_EACH(type, item, b)                                                                           \
+    for (type *item = BUFFER_ITEMS(b, type); item && item < BUFFER_ITEMS(b, type) + BUFFER_COUNT(b, type);   \
+         item++)
+/* Puts the last item in the place of the one that `item` points at. */
+#define BUFFER_REMOVE(b, item)                                                                               \
+    (memmove((item), (b)->data + (b)->size - sizeof *(item), sizeof *(item)),                                \
+     buffer_resize((b), (b)->size - sizeof *(item)))
 
 /* Sets the size, which must be within what has been reserved. */
 void buffer_resize(buffer *b, size_t size);

@@ -93,13 +93,14 @@ json_t *status_worker_json(const Drover__WorkerStatus *worker) {
         json_object_set_new(labels, info->labels[i]->key, json_from_text(info->labels[i]->value));
     for (size_t i = 0; i < info->n_gpus; i++)
         gpus = append(gpus, json_from_text(info->gpus[i]));
-    return json_pack("{so ss so so si sI sb so so so sf sI sI si si so so}", "name",
-                     json_from_text(info->name), "status", status_worker_state(worker->state), "cpu",
-                     json_from_text(info->cpu), "kernel", json_from_text(info->isa), "threads", info->threads,
-                     "memory_bytes", (json_int_t)info->memory_bytes, "allow_commands", info->commands,
-                     "version", json_from_text(info->version), "run", count_or_null(worker->run), "job",
-                     text_or_null(worker->job), "silent_s", (double)worker->silent_ms / 1000, "succeeded",
-                     (json_int_t)worker->succeeded, "failed", (json_int_t)worker->failed, "slots",
-                     info->slots ? info->slots : 1, "running", worker->running, "labels", labels, "gpus",
-                     gpus);
+    return json_pack(
+        "{so ss so so si sI sb so so so sf sI sI si si so so so sb si si}", "name",
+        json_from_text(info->name), "status", status_worker_state(worker->state), "cpu",
+        json_from_text(info->cpu), "kernel", json_from_text(info->isa), "threads", info->threads,
+        "memory_bytes", (json_int_t)info->memory_bytes, "allow_commands", info->commands, "version",
+        json_from_text(info->version), "run", count_or_null(worker->run), "job", text_or_null(worker->job),
+        "silent_s", (double)worker->silent_ms / 1000, "succeeded", (json_int_t)worker->succeeded, "failed",
+        (json_int_t)worker->failed, "slots", info->slots ? info->slots : 1, "running", worker->running,
+        "labels", labels, "gpus", gpus, "peer_address", text_or_null(worker->peer_address), "unreachable",
+        worker->unreachable, "peers_linked", worker->peers_linked, "peers_relayed", worker->peers_relayed);
 }

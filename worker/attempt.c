@@ -1,5 +1,6 @@
 #include "worker/attempt.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "common/clock.h"
@@ -14,8 +15,8 @@
 #define FROZEN_S 60
 #define FROZEN_SLACK_S 5
 #define EXIT_GRACE_MS 500
-/* A job that is not reading its team's messages loses those beyond this. */
-#define MAX_RELAY_BACKLOG_BYTES ((size_t)512 << 20)
+/* The rest of a job's mail waits in the post, which gives its memory back. */
+#define MAIL_BACKLOG_BYTES ((size_t)1 << 20)
 #define NEVER INT64_MAX
 
 typedef enum { IDLE, FETCHING, EXECUTING, FINISHING, ENDED } attempt_phase;
@@ -152,7 +153,10 @@ void attempt_start(attempt_runner *self, const Drover__Assignment *assignment) {
     drover__attempt_outcome__init(&self->outcome);
     forget(&self->team);
     forget(&self->result);
-    if (needs_courier(self, &assignment->base)) {
+    if (!post_open(self->options.mail, assignment->attempt)) {
+        (void)error_memory(&self->failure);
+        give_up(self, FINISHING);
+    } else if (needs_courier(self, &assignment->base)) {
         self->phase = FETCHING;
         begin_errand(self, COURIER_FETCH, &assignment->base);
     } else {
@@ -184,32 +188,35 @@ void attempt_end_executor(attempt_runner *self) {
 }
 
 void attempt_set_team(attempt_runner *self, const Drover__Team *team) {
+    /* A failure here is mended: the team comes again with every heartbeat. */
+    post_set_team(self->options.mail, team, clock_now_ms());
     if (self->phase == EXECUTING) {
         channel_send(&self->process.link, CHANNEL_MESSAGE(TEAM, .team = (Drover__Team *)team));
     } else {
-        drover_error ignored; /* the team comes again with every heartbeat */
+        drover_error ignored;
         forget(&self->team);
         self->team.message = codec_clone(&team->base, &self->team.memory, &ignored);
     }
 }
 
-void attempt_deliver(attempt_runner *self, const Drover__Relay *piece) {
-    if (self->phase != EXECUTING || channel_backlog(&self->process.link) > MAX_RELAY_BACKLOG_BYTES)
-        return;
-    for (size_t i = 0; i < piece->n_to; i++) {
-        if (piece->to[i] == self->assignment->attempt) {
-            channel_send(&self->process.link, CHANNEL_MESSAGE(RELAY, .relay = (Drover__Relay *)piece));
-            return;
-        }
-    }
+void attempt_deliver(attempt_runner *self) {
+    channel *link = &self->process.link;
+    Drover__Mail mail = DROVER__MAIL__INIT;
+    while (self->phase == EXECUTING && channel_backlog(link) < MAIL_BACKLOG_BYTES &&
+           post_read(self->options.mail, self->assignment->attempt, &mail))
+        channel_send(link, CHANNEL_MESSAGE(MAIL, .mail = &mail));
 }
 
 /* ---- The courier ---- */
 
 static void take_inputs(attempt_runner *self, const courier_report *report) {
-    char size[TEXT_NUMBER_BYTES];
+    char size[TEXT_NUMBER_BYTES], shared[TEXT_NUMBER_BYTES + 32] = "";
+    uint64_t shared_bytes =
+        report->shared_bytes < report->moved_bytes ? report->shared_bytes : report->moved_bytes;
+    if (shared_bytes > 0)
+        snprintf(shared, sizeof shared, " (%s from other workers)", text_from_bytes(shared_bytes, size));
     if (report->moved_bytes > 0)
-        ANNOUNCE(self, "fetched %s%s%s%s", text_from_bytes(report->moved_bytes, size),
+        ANNOUNCE(self, "fetched %s%s%s%s%s", text_from_bytes(report->moved_bytes, size), shared,
                  report->corrupt_blobs > 0 ? ", replacing a corrupt entry of the cache" : "",
                  report->unreadable_blobs > 0 ? ", since an entry of the cache could not be read" : "",
                  report->over_limit ? "; the job's inputs do not fit in the cache (see --cache-size)" : "");
@@ -298,8 +305,10 @@ static bool take_message(attempt_runner *self, Drover__ExecutorMessage *message,
     case DROVER__EXECUTOR_MESSAGE__BODY_LOG:
         *event = (agent_event){.kind = AGENT_LOG, .text = message->log};
         return true;
-    case DROVER__EXECUTOR_MESSAGE__BODY_RELAY:
-        self->options.relay(self->options.context, message->relay);
+    case DROVER__EXECUTOR_MESSAGE__BODY_MAIL:
+        /* A stream with a hole would be worse than a failed attempt. */
+        self->process.link.broken |=
+            !post_write(self->options.mail, self->assignment->attempt, message->mail);
         break;
     case DROVER__EXECUTOR_MESSAGE__BODY_CHECKPOINT:
         /* It is in the coordinator's own store, from which only the coordinator may remove it. */
@@ -384,6 +393,7 @@ static bool next_pending_event(attempt_runner *self, agent_event *event) {
         self->saved = false;
         *event = (agent_event){.kind = AGENT_CHECKPOINT, .checkpoint = self->saving.message};
     } else if (self->phase == ENDED) {
+        post_close(self->options.mail, self->assignment->attempt);
         self->phase = IDLE;
         self->assignment = NULL;
         self->outcome.elapsed_us = (uint64_t)((clock_now_s() - self->started_s) * 1e6) + 1;

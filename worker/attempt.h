@@ -7,6 +7,7 @@
 
 #include "worker/courier.h"
 #include "worker/executor/process.h"
+#include "worker/peers/post.h"
 
 #define ATTEMPT_FDS 2
 
@@ -15,8 +16,7 @@ typedef struct {
     /* Both NULL where the executor works in the coordinator's own store. */
     cache *blobs;
     courier *carrier;
-    /* Takes the pieces that the job sends to its team. */
-    void (*relay)(void *context, const Drover__Relay *piece);
+    post *mail; /* carries what the job and its team say to each other */
     /* Learns of each new executor, before that has a job. */
     void (*spawned)(void *context, pid_t executor);
     void *context;
@@ -40,8 +40,8 @@ void attempt_end_executor(attempt_runner *self);
 
 /* NULL between attempts. */
 const Drover__Assignment *attempt_current(const attempt_runner *self);
-/* Passes on a piece from the team, if it is for the job that is executing. */
-void attempt_deliver(attempt_runner *self, const Drover__Relay *piece);
+/* Hands the executor as much of its post as it will soon read. */
+void attempt_deliver(attempt_runner *self);
 
 /* Says what to wait for, and returns the latest time to wake. */
 int64_t attempt_watch(const attempt_runner *self, struct pollfd fds[ATTEMPT_FDS]);

@@ -9,11 +9,14 @@
 #include <unistd.h>
 
 #include "common/table.h"
-#include "proto/blobs/client.h"
 
 /* The most that goes with an outcome, on the link that heartbeats use. */
 #define CARRIED_BYTES ((uint64_t)32 << 10)
 #define CARRIED_BLOBS 16
+/* Looking for a blob at other workers costs a round trip. That is worth it for any large one, and for a job's
+ * first few of a middling size, which are a small model's files. */
+#define MIDDLING_BYTES ((uint64_t)16 << 10)
+#define MIDDLING_BLOBS 8
 
 struct courier {
     pthread_t thread;
@@ -28,6 +31,8 @@ struct courier {
 
     /* The thread's, during an errand */
     join_file join;
+    const blob_sharing *sharing;
+    size_t middling;
     cache *blobs;
     blob_client *client;
     text_table met; /* the hashes of its blobs */
@@ -44,7 +49,7 @@ static bool keep_going(void *context, uint64_t done_bytes, uint64_t total_bytes)
 }
 
 static drover_status open_client(courier *self, drover_error *err) {
-    blob_client_options options = {.progress = keep_going, .context = self};
+    blob_client_options options = {.progress = keep_going, .context = self, .sharing = self->sharing};
     return self->client ? DROVER_OK : blob_client_open(&self->join, &options, &self->client, err);
 }
 
@@ -75,11 +80,12 @@ static drover_status meet(courier *self, const Drover__Blob *blob, bool *fresh, 
     return number == TABLE_NONE ? error_memory(err) : DROVER_OK;
 }
 
-static drover_status add_item(courier *self, const Drover__Blob *blob, drover_error *err) {
+static drover_status add_item(courier *self, const Drover__Blob *blob, bool shared, drover_error *err) {
     char path[PATH_MAX];
     hash256 hash = codec_blob_hash(blob);
     blob_item item = {
         .blob = blob,
+        .shared = shared,
         .path = arena_strdup(&self->memory, blob_store_path(cache_store(self->blobs), &hash, path))};
     buffer_append(&self->items, &item, sizeof item);
     self->report.moved_bytes += blob->size;
@@ -93,7 +99,10 @@ static drover_status pin(void *user, const Drover__Blob *blob, drover_error *err
 }
 
 static drover_status download_listed(courier *self, drover_error *err) {
+    uint64_t before = blob_client_shared_bytes(self->client);
     TRY(transfer(self, blob_client_download_all, err));
+    uint64_t after = blob_client_shared_bytes(self->client);
+    self->report.shared_bytes += after > before ? after - before : 0;
     for (size_t i = 0; i < BUFFER_COUNT(&self->items, blob_item); i++)
         cache_trust(self->blobs, BUFFER_ITEMS(&self->items, blob_item)[i].blob);
     buffer_free(&self->items);
@@ -114,13 +123,16 @@ static drover_status fetch_blob(void *user, const Drover__Blob *blob, drover_err
     self->report.corrupt_blobs += state == CACHE_CORRUPT;
     self->report.unreadable_blobs += state == CACHE_UNREADABLE;
     self->report.over_limit |= !cache_make_room(self->blobs, blob->size);
-    TRY(add_item(self, blob, err));
+    bool large = blob->size > DROVER__BLOB_LIMITS__BLOB_CHUNK_BYTES;
+    TRY(add_item(self, blob, large || (blob->size >= MIDDLING_BYTES && self->middling++ < MIDDLING_BLOBS),
+                 err));
     /* A large one does not wait for others, or another slot could fetch it in the meantime. */
-    return blob->size > DROVER__BLOB_LIMITS__BLOB_CHUNK_BYTES ? download_listed(self, err) : DROVER_OK;
+    return large ? download_listed(self, err) : DROVER_OK;
 }
 
 static drover_status fetch(courier *self, const Drover__Assignment *assignment, drover_error *err) {
     self->largest = NULL;
+    self->middling = 0;
     /* All are pinned first, or one could be evicted to make room for another. */
     TRY(codec_each_blob(&assignment->base, pin, self, err));
     TRY(codec_each_blob(&assignment->job->base, fetch_blob, self, err));
@@ -144,7 +156,7 @@ static drover_status list_output(void *user, const Drover__Blob *blob, drover_er
     bool fresh;
     cache_pin(self->blobs, blob);
     TRY(meet(self, blob, &fresh, err));
-    return fresh ? add_item(self, blob, err) : DROVER_OK;
+    return fresh ? add_item(self, blob, false, err) : DROVER_OK;
 }
 
 static drover_status read_listed(courier *self, drover_error *err) {
@@ -242,7 +254,8 @@ static void *serve(void *user) {
     return NULL;
 }
 
-drover_status courier_open(const join_file *join, cache *blobs, courier **opened, drover_error *err) {
+drover_status courier_open(const join_file *join, const blob_sharing *sharing, cache *blobs, courier **opened,
+                           drover_error *err) {
     courier *self = malloc(sizeof *self);
     if (!self)
         return error_memory(err);
@@ -250,6 +263,7 @@ drover_status courier_open(const join_file *join, cache *blobs, courier **opened
                       .lock = PTHREAD_MUTEX_INITIALIZER,
                       .wake = PTHREAD_COND_INITIALIZER,
                       .join = *join,
+                      .sharing = sharing,
                       .blobs = blobs};
     /* Signals are for the main thread. */
     sigset_t all, before;

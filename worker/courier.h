@@ -1,11 +1,11 @@
-/* Carries blobs between the cache and the coordinator on a thread of its own, so that neither hashing nor a
+/* Carries blobs between the cache and the cluster on a thread of its own, so that neither hashing nor a
  * transfer delays a heartbeat. It does one errand at a time, and waits for an absent coordinator until
  * cancelled. While it has an errand, the cache is the courier's. */
 #ifndef DROVER_WORKER_COURIER_H
 #define DROVER_WORKER_COURIER_H
 
+#include "proto/blobs/client.h"
 #include "proto/schemas/wire.pb-c.h"
-#include "proto/transport/join.h"
 #include "worker/agent/agent.h"
 #include "worker/cache.h"
 
@@ -21,8 +21,9 @@ typedef struct {
     drover_status status;
     drover_error err;
     uint64_t moved_bytes;
-    size_t corrupt_blobs; /* found in the cache */
-    bool over_limit;      /* the job's inputs alone do not fit in the cache */
+    uint64_t shared_bytes; /* of those, from other workers */
+    size_t corrupt_blobs;  /* found in the cache */
+    bool over_limit;       /* the job's inputs alone do not fit in the cache */
     size_t unreadable_blobs;
     ProtobufCBinaryData *blobs; /* the contents of an outcome's blobs, where they are to go with it */
     size_t blob_count;
@@ -30,8 +31,9 @@ typedef struct {
     size_t model_count;
 } courier_report;
 
-/* Borrows the cache. */
-drover_status courier_open(const join_file *join, cache *blobs, courier **opened, drover_error *err);
+/* Borrows the cache, and `sharing`, which may be NULL. */
+drover_status courier_open(const join_file *join, const blob_sharing *sharing, cache *blobs, courier **opened,
+                           drover_error *err);
 /* Cancels any errand. */
 void courier_close(courier *self);
 

@@ -54,11 +54,6 @@ static void allow_descriptors(uint32_t slots) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-static void relay(void *context, const Drover__Relay *piece) {
-    const slots_options *options = &((slot *)context)->set->options;
-    options->relay(options->context, piece);
-}
-
 static void bind_executor(void *context, pid_t executor) {
     const slot *s = context;
     numa_bind(s->set->numa, executor, s->granted.nodes);
@@ -82,12 +77,12 @@ static drover_status open_slot(slot_set *self, uint32_t number, drover_error *er
     TRY(path_format(s->job_folder, err, "%s/job-%" PRIu32, options->scratch, number));
     if (options->blobs) {
         TRY(cache_share(options->blobs, &s->blobs, err));
-        TRY(courier_open(options->join, s->blobs, &s->carrier, err));
+        TRY(courier_open(options->join, options->sharing, s->blobs, &s->carrier, err));
     }
     s->runner = attempt_runner_create(&(attempt_options){.setup = &s->setup,
                                                          .blobs = s->blobs,
                                                          .carrier = s->carrier,
-                                                         .relay = relay,
+                                                         .mail = options->mail,
                                                          .spawned = bind_executor,
                                                          .context = s});
     return s->runner ? DROVER_OK : error_memory(err);
@@ -194,9 +189,9 @@ void slots_unload(slot_set *self) {
             attempt_end_executor(self->opened[i]->runner);
 }
 
-void slots_deliver(slot_set *self, const Drover__Relay *piece) {
+void slots_deliver(slot_set *self) {
     for (size_t i = 0; i < self->count; i++)
-        attempt_deliver(self->opened[i]->runner, piece);
+        attempt_deliver(self->opened[i]->runner);
 }
 
 bool slots_are_busy(const slot_set *self) {

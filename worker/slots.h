@@ -13,8 +13,8 @@ typedef struct {
     const char *scratch;
     cache *blobs; /* NULL where executors work in the coordinator's own store */
     const join_file *join;
-    void (*relay)(void *context, const Drover__Relay *piece);
-    void *context;
+    const blob_sharing *sharing; /* NULL unless the worker listens for others */
+    post *mail;
 } slots_options;
 
 typedef struct slot_set slot_set;
@@ -26,7 +26,7 @@ void slots_close(slot_set *self);
 drover_status slots_act(slot_set *self, const agent_action *action, drover_error *err);
 /* Ends the executors of the idle ones. */
 void slots_unload(slot_set *self);
-void slots_deliver(slot_set *self, const Drover__Relay *piece);
+void slots_deliver(slot_set *self);
 
 bool slots_are_busy(const slot_set *self);
 bool slots_are_in_a_team(const slot_set *self);

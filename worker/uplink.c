@@ -46,10 +46,10 @@ void uplink_redial(uplink *links) {
         transport_link_redial(links->bulk);
 }
 
-drover_status uplink_wait(uplink *links, struct pollfd *fds, size_t fd_count, int timeout_ms,
-                          drover_error *err) {
-    transport_link *both[] = {links->control, links->bulk};
-    return transport_links_wait(both, links->bulk ? 2 : 1, fds, fd_count, timeout_ms, err);
+size_t uplink_links(const uplink *links, transport_link *both[2]) {
+    both[0] = links->control;
+    both[1] = links->bulk;
+    return links->bulk ? 2 : 1;
 }
 
 static uint64_t live_generation(const transport_link *link) {
@@ -114,7 +114,7 @@ static Drover__Envelope make_envelope(const uplink *links, uint64_t epoch, Drove
     return message;
 }
 
-void uplink_attach(uplink *links, uint64_t epoch) {
+void uplink_attach(uplink *links, uint64_t epoch, const post *mail) {
     drover_error ignored; /* without it, relays share the agent's link */
     if (!links->bulk && transport_link_open(&links->join, &links->bulk, &ignored) != DROVER_OK)
         return;
@@ -125,6 +125,7 @@ void uplink_attach(uplink *links, uint64_t epoch) {
     links->bulk_generation = generation;
     links->attach_due_ms = clock_now_ms() + ATTACH_MS;
     Drover__Attach attach = DROVER__ATTACH__INIT;
+    post_count(mail, &attach.linked, &attach.relayed);
     Drover__Envelope message = make_envelope(links, epoch, DROVER__ENVELOPE__BODY_ATTACH);
     message.attach = &attach;
     send_on(links, links->bulk, &message);

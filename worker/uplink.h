@@ -6,6 +6,7 @@
 #include "proto/codec.h"
 #include "proto/schemas/wire.pb-c.h"
 #include "proto/transport/transport.h"
+#include "worker/peers/post.h"
 
 /* Start from {0}. */
 typedef struct {
@@ -27,8 +28,8 @@ void uplink_close(uplink *links);
 bool uplink_reload(uplink *links);
 void uplink_redial(uplink *links);
 
-drover_status uplink_wait(uplink *links, struct pollfd *fds, size_t fd_count, int timeout_ms,
-                          drover_error *err);
+/* For the worker's wait. Returns their count. */
+size_t uplink_links(const uplink *links, transport_link *both[2]);
 
 typedef enum { UPLINK_SAME, UPLINK_CONNECTED, UPLINK_LOST, UPLINK_REFUSED } uplink_change;
 
@@ -40,7 +41,7 @@ const Drover__Envelope *uplink_receive(uplink *links);
 void uplink_send(uplink *links, const Drover__Envelope *message);
 
 /* Call it in every turn while in a team, to keep relays coming over their own link. */
-void uplink_attach(uplink *links, uint64_t epoch);
+void uplink_attach(uplink *links, uint64_t epoch, const post *mail);
 void uplink_relay(uplink *links, uint64_t epoch, const Drover__Relay *piece);
 
 #endif

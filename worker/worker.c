@@ -16,6 +16,7 @@
 #include "common/text.h"
 #include "common/version.h"
 #include "worker/machine.h"
+#include "worker/peers/peers.h"
 #include "worker/scratch.h"
 #include "worker/slots.h"
 #include "worker/uplink.h"
@@ -38,8 +39,10 @@ typedef struct {
     cache *blobs;
     slot_set *slots;
     uplink links;
+    peer_set *peers;
+    blob_sharing sharing;
     agent *core;
-    int64_t deadline_ms;
+    int64_t deadline_ms, peers_due_ms;
     bool brief; /* the last attempt was */
     int stops_taken;
     bool left;
@@ -121,9 +124,7 @@ static drover_status take_messages(worker *self, drover_error *err) {
     for (int i = 0; i < MESSAGES_PER_TURN && (message = uplink_receive(&self->links)); i++) {
         bool key_refused = message->body_case == DROVER__ENVELOPE__BODY_REFUSAL &&
                            message->refusal->code == DROVER__REFUSAL__CODE__KEY;
-        if (message->body_case == DROVER__ENVELOPE__BODY_RELAY)
-            slots_deliver(self->slots, message->relay);
-        else if (!key_refused || !uplink_reload(&self->links))
+        if (!peers_take(self->peers, message) && (!key_refused || !uplink_reload(&self->links)))
             TRY(step(self, (agent_event){.kind = AGENT_MESSAGE, .message = message}, err));
     }
     return DROVER_OK;
@@ -136,11 +137,15 @@ static void relay(void *context, const Drover__Relay *piece) {
 
 static drover_status wait_for_news(worker *self, drover_error *err) {
     struct pollfd fds[SLOTS_MAX_FDS + 1];
-    int64_t deadline_ms = self->deadline_ms;
+    int64_t deadline_ms = self->deadline_ms < self->peers_due_ms ? self->deadline_ms : self->peers_due_ms;
     size_t count = slots_watch(self->slots, fds, &deadline_ms);
     fds[count] = (struct pollfd){.fd = signals.wake_fd, .events = POLLIN};
     int64_t left_ms = deadline_ms - clock_now_ms();
-    TRY(uplink_wait(&self->links, fds, count + 1, left_ms <= 0 ? 0 : (int)(left_ms % INT32_MAX), err));
+    transport_link *links[TRANSPORT_MAX_WAIT_LINKS];
+    size_t link_count = uplink_links(&self->links, links);
+    link_count += peers_links(self->peers, links + link_count);
+    TRY(transport_wait(peers_listener(self->peers), links, link_count, fds, count + 1,
+                       left_ms <= 0 ? 0 : (int)(left_ms % INT32_MAX), err));
     eventfd_t wakes;
     if (fds[count].revents)
         eventfd_read(signals.wake_fd, &wakes);
@@ -175,12 +180,15 @@ static drover_status take_turn(worker *self, drover_error *err) {
         TRY(step(self, (agent_event){.kind = AGENT_STOP}, err));
     TRY(watch_connection(self, err));
     TRY(take_messages(self, err));
+    peers_receive(self->peers);
     if (clock_now_ms() >= self->deadline_ms)
         TRY(step(self, (agent_event){.kind = AGENT_TICK}, err));
     TRY(take_attempt_events(self, err));
     TRY(follow_brief_jobs(self, err));
     if (slots_are_in_a_team(self->slots))
-        uplink_attach(&self->links, agent_epoch(self->core));
+        uplink_attach(&self->links, agent_epoch(self->core), peers_post(self->peers));
+    slots_deliver(self->slots);
+    self->peers_due_ms = peers_advance(self->peers);
     return DROVER_OK;
 }
 
@@ -247,16 +255,22 @@ static drover_status open_worker(worker *self, const worker_options *options, dr
     TRY(describe(self, options, err));
     TRY(uplink_open(&self->links, options->join_path, session, err));
     TRY(open_folders(self, options, err));
+    TRY(peers_open(
+        &(peers_options){options->peer_listen, &self->links.join.address, &self->store, relay, self},
+        &self->peers, err));
+    const key_pair *keys = peers_keys(self->peers);
+    self->sharing = (blob_sharing){session, keys};
 
     TRY(slots_open(&(slots_options){.info = &self->info,
                                     .store = &self->store,
                                     .scratch = self->scratch.path,
                                     .blobs = self->blobs,
                                     .join = &self->links.join,
-                                    .relay = relay,
-                                    .context = self},
+                                    .sharing = keys ? &self->sharing : NULL,
+                                    .mail = peers_post(self->peers)},
                    &self->slots, err));
     self->core = agent_create(&(agent_options){.info = &self->info,
+                                               .peer = peers_self(self->peers),
                                                .session = session,
                                                .idle_timeout_ms = options->idle_timeout_ms,
                                                .time_limit_ms = options->time_limit_ms},
@@ -273,6 +287,8 @@ static drover_status open_worker(worker *self, const worker_options *options, dr
              self->info.threads, self->info.threads == 1 ? "" : "s",
              text_from_bytes(self->info.memory_bytes, memory), self->info.isa, slots,
              options->allow_commands ? ", commands allowed" : "", address);
+    if (keys)
+        log_info("listening for other workers on port %" PRIu32, peers_self(self->peers)->port);
     return step(self, (agent_event){.kind = AGENT_DISCONNECTED}, err);
 }
 
@@ -289,6 +305,7 @@ drover_status worker_run(const worker_options *options, drover_error *err) {
         status = transport_link_explain(self->links.control, err);
 
     slots_close(self->slots);
+    peers_close(self->peers);
     agent_destroy(self->core);
     uplink_close(&self->links);
     cache_close(self->blobs);

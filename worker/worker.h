@@ -8,6 +8,7 @@
 
 #include "common/error.h"
 #include "proto/schemas/needs.pb-c.h"
+#include "proto/transport/address.h"
 
 #define WORKER_MAX_SLOTS 256
 #define WORKER_MAX_GPUS 64
@@ -27,6 +28,7 @@ typedef struct {
     const char *cache_dir; /* required without `blobs_dir` */
     uint64_t cache_bytes;
     const char *blobs_dir; /* the coordinator's own store, for a worker on its machine: nothing is sent */
+    const net_address *peer_listen; /* where to listen for other workers; default: nowhere */
     bool allow_commands;
     int64_t idle_timeout_ms, time_limit_ms;
 } worker_options;

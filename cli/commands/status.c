@@ -109,6 +109,16 @@ static drover_status show_status(const cli_args *args, session *s, arena *memory
     return output_json(json_pack("{so si}", "runs", runs, "workers", reply->workers), err);
 }
 
+static void add_links_cell(output_table *table, const Drover__WorkerStatus *worker) {
+    if (!worker->peer_address[0])
+        output_table_cell(table, "relay");
+    else if (worker->peers_relayed)
+        output_table_cell(table, "%s (%u of %u relayed)", worker->peer_address, worker->peers_relayed,
+                          worker->peers_relayed + worker->peers_linked);
+    else
+        output_table_cell(table, "%s%s", worker->peer_address, worker->unreachable ? " (unreachable)" : "");
+}
+
 static void add_worker_row(output_table *table, const Drover__WorkerStatus *worker) {
     const Drover__WorkerInfo *info = worker->info;
     char memory[TEXT_NUMBER_BYTES];
@@ -128,6 +138,7 @@ static void add_worker_row(output_table *table, const Drover__WorkerStatus *work
         buffer_printf(&labels, "%s%s=%s", i ? "," : "", info->labels[i]->key, info->labels[i]->value);
     output_table_cell(table, "%s", or_dash(buffer_text(&labels)));
     buffer_free(&labels);
+    add_links_cell(table, worker);
     if (worker->run)
         output_table_cell(table, "run %" PRIu64 ": %s%s", worker->run, worker->job,
                           worker->running > 1 ? ", and more" : "");
@@ -150,7 +161,8 @@ static drover_status show_workers(const cli_args *args, session *s, arena *memor
         output_printf("No worker is connected.\n");
     output_table table;
     output_table_begin(
-        &table, "worker|status|>threads|>memory|cpu|kernels|commands|>done|>failed|>slots|>gpus|labels|job");
+        &table,
+        "worker|status|>threads|>memory|cpu|kernels|commands|>done|>failed|>slots|>gpus|labels|links|job");
     for (size_t i = 0; i < reply->n_workers; i++)
         if (reply->workers[i]->info)
             add_worker_row(&table, reply->workers[i]);

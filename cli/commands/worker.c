@@ -23,6 +23,17 @@ static drover_status find_cache(char path[PATH_MAX], drover_error *err) {
                                                            : error_wrap(err, "the worker needs --cache DIR");
 }
 
+static drover_status read_peer_listen(const cli_args *args, arena *memory, worker_options *options,
+                                      drover_error *err) {
+    const char *text = args_text(args, "peer-listen");
+    if (!text)
+        return DROVER_OK;
+    net_address *address = ARENA_NEW(memory, net_address, 1);
+    if (!(options->peer_listen = address))
+        return error_memory(err);
+    return address_parse(text, address, err) == DROVER_OK ? DROVER_OK : error_wrap(err, "--peer-listen");
+}
+
 static drover_status read_options(const cli_args *args, arena *memory, worker_options *options,
                                   drover_error *err) {
     uint64_t idle_timeout_ms = 0, time_limit_ms = 0;
@@ -37,6 +48,7 @@ static drover_status read_options(const cli_args *args, arena *memory, worker_op
     TRY(amount_ms(args, "time-limit", &time_limit_ms, err));
     options->idle_timeout_ms = (int64_t)idle_timeout_ms;
     options->time_limit_ms = (int64_t)time_limit_ms;
+    TRY(read_peer_listen(args, memory, options, err));
     options->name = args_text(args, "name");
     options->cache_dir = args_text(args, "cache");
     options->blobs_dir = args_text(args, "blobs");
@@ -95,6 +107,8 @@ const cli_command cli_worker = {
             {"gpus", "LIST", "The GPUs to give to commands that ask for some, as in 0,1"},
             {"cache", "DIR", "Where to keep models and data (default: ~/.cache/drover/worker)"},
             {"cache-size", "SIZE", "The most to keep there (default: 20G)"},
+            {"peer-listen", "HOST:PORT",
+             "Exchange models and gradients with other workers directly; port 0 picks one"},
             {"allow-commands", NULL, "Take command jobs, which run a submitter's own programs"},
             {"idle-timeout", "TIME", "Leave after this long without a job"},
             {"time-limit", "TIME", "Hand back any jobs and leave after this long"},

@@ -40,6 +40,7 @@ static void order_once(service *self, worker_session *session, buffer *list, uin
 
 static void attempt_began(service *self, const core_effect *effect, worker_session *session) {
     const Drover__WorkerInfo *info = session->info;
+    links_introduce(self, session, effect->attempt);
     if (!effect->leader) {
         store_add_attempt(self->store, &(store_attempt){.id = effect->attempt,
                                                         .job = job_of(effect),
@@ -152,7 +153,7 @@ static void carry_out_for_worker(service *self, const core_effect *effect, worke
         if (cargo.checkpoint)
             save_checkpoint(self, effect, session, cargo.checkpoint);
         break;
-    case CORE_TEAM_CHANGED: order_once(self, session, &session->leaders, effect->attempt); break;
+    case CORE_TEAM_CHANGED: orders_add_team(self, session, effect->attempt); break;
     case CORE_SUSPEND:
         if (!effect->again)
             run_log(self, job_of(effect), name, "making way for a higher priority");

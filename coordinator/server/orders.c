@@ -24,16 +24,13 @@ static Drover__Assignment *make_assignment(service *self, const worker_session *
     return assignment;
 }
 
-static Drover__Team *make_team(service *self, const worker_session *session, uint64_t leader) {
-    core_attempt_view members[CORE_MAX_HELPERS + 1];
-    size_t count = core_view_team(self->core, session->id, leader, members);
-    Drover__Team *team = count > 0 ? service_need(self, CODEC_NEW(&self->scratch, Team, team)) : NULL;
-    if (!team || !(team->helpers = service_array(self, count, sizeof *team->helpers)))
-        return NULL;
-    team->leader = members[0].id;
-    while (--count > 0)
-        team->helpers[team->n_helpers++] = members[count].id;
-    return team;
+void orders_add_team(service *self, worker_session *session, uint64_t attempt) {
+    BUFFER_EACH (uint64_t, member, &session->members)
+        if (*member == attempt)
+            return;
+    session->has_orders = true;
+    buffer_append(&session->members, &attempt, sizeof attempt);
+    service_check(self, !session->members.failed);
 }
 
 static void send_all(service *self, const worker_session *session) {
@@ -46,7 +43,7 @@ static void send_all(service *self, const worker_session *session) {
     orders.saved = (Drover__SavedCheckpoint **)service_array(self, orders.n_saved, sizeof(void *));
     orders.assignments = (Drover__Assignment **)service_array(self, assigned, sizeof(void *));
     orders.teams =
-        (Drover__Team **)service_array(self, BUFFER_COUNT(&session->leaders, uint64_t), sizeof(void *));
+        (Drover__Team **)service_array(self, BUFFER_COUNT(&session->members, uint64_t), sizeof(void *));
     if (!orders.saved || !orders.assignments || !orders.teams)
         return;
     orders.drain = session->drained;
@@ -66,9 +63,9 @@ static void send_all(service *self, const worker_session *session) {
             bytes += drover__assignment__get_packed_size(assignment);
         }
     }
-    for (size_t i = 0; i < BUFFER_COUNT(&session->leaders, uint64_t); i++)
+    for (size_t i = 0; i < BUFFER_COUNT(&session->members, uint64_t); i++)
         if ((orders.teams[orders.n_teams] =
-                 make_team(self, session, BUFFER_ITEMS(&session->leaders, uint64_t)[i])))
+                 links_make_team(self, session, BUFFER_ITEMS(&session->members, uint64_t)[i])))
             orders.n_teams++;
     orders.n_suspend = BUFFER_COUNT(&session->suspensions, uint64_t);
     orders.suspend = BUFFER_ITEMS(&session->suspensions, uint64_t);
@@ -84,7 +81,7 @@ void orders_send(service *self, worker_session *session) {
 
 void orders_clear(worker_session *session) {
     session->has_orders = session->unload = false;
-    buffer_free(&session->leaders);
+    buffer_free(&session->members);
     buffer_free(&session->suspensions);
     buffer_free(&session->releases);
     buffer_free(&session->assignments);

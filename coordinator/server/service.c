@@ -66,6 +66,7 @@ static void queue_message(service *self, const return_address *to, Drover__Envel
     envelope->request = to->request;
     envelope->epoch = self->epoch;
     envelope->session = to->session;
+    envelope->window = to->window;
     outbox_entry entry = {to->peer, drover__envelope__get_packed_size(envelope)};
     if (service_check(self, buffer_reserve(&self->outbox, sizeof entry + entry.size))) {
         buffer_append(&self->outbox, &entry, sizeof entry);
@@ -114,6 +115,7 @@ static const route routes[] = {
     {DROVER__ENVELOPE__BODY_HELLO, KEY_ROLE_WORKER, on_hello},
     {DROVER__ENVELOPE__BODY_ATTACH, KEY_ROLE_WORKER, on_attach},
     {DROVER__ENVELOPE__BODY_RELAY, KEY_ROLE_WORKER, on_relay},
+    {DROVER__ENVELOPE__BODY_FIND_SOURCE, KEY_ROLE_WORKER, on_find_source},
     {DROVER__ENVELOPE__BODY_BLOB_GET, KEY_ROLE_NONE, on_blob_get},
     {DROVER__ENVELOPE__BODY_BLOB_PUT, KEY_ROLE_NONE, on_blob_put},
     {DROVER__ENVELOPE__BODY_BUNDLE_GET, KEY_ROLE_NONE, on_bundle_get},
@@ -165,7 +167,7 @@ static void open_enclosure(service *self, const return_address *from, const Drov
 static void receive(service *self, const transport_message *raw) {
     drover_error err;
     drover_error unused;
-    return_address from = {.peer = raw->peer, .client = raw->role == KEY_ROLE_CLIENT};
+    return_address from = {.peer = raw->peer, .client = raw->role == KEY_ROLE_CLIENT, .host = raw->host};
     uint32_t version = DROVER__PROTOCOL__PROTOCOL_VERSION;
     const Drover__Envelope *message =
         codec_unpack(&drover__envelope__descriptor, raw->data, raw->size, &self->scratch, &err);
@@ -192,6 +194,7 @@ static void receive(service *self, const transport_message *raw) {
     } else if (message->body_case == DROVER__ENVELOPE__BODY_ENCLOSURE && from.client) {
         open_enclosure(self, &from, message->enclosure);
     } else {
+        from.window = transfers_grant_window(self, &from.peer, message);
         dispatch(self, &from, raw->role, message);
     }
 }
@@ -308,6 +311,8 @@ void service_close(service *self) {
     while (self->sessions.count > 0)
         session_remove(self, self->sessions.entries[self->sessions.count - 1].value);
     id_map_free(&self->sessions);
+    swarms_free(&self->swarms);
+    windows_free(&self->windows);
     tasks_free(self);
     gc_free(self);
     backup_free(self);

@@ -7,6 +7,8 @@
 #include "coordinator/core/id_map.h"
 #include "coordinator/core/view.h"
 #include "coordinator/server/service.h"
+#include "coordinator/server/swarms.h"
+#include "coordinator/server/windows.h"
 
 #define SERVICE_MAX_PROGRESS_BYTES 4096
 
@@ -16,6 +18,8 @@ typedef struct {
     uint64_t request;
     uint64_t session;
     bool client;
+    uint32_t window;  /* for the answer to a transfer */
+    const char *host; /* see transport_message; only while the message is being handled */
 } return_address;
 
 /* A blob of a submission that is waiting for its uploads. */
@@ -33,6 +37,9 @@ typedef struct {
     transport_peer peer;
     transport_peer bulk_peer;
     bool has_bulk_peer;
+    swarm_worker listener; /* its card has no port unless it listens for other workers */
+    int64_t attached_ms;
+    uint32_t peers_linked, peers_relayed;
     bool drained;          /* it was told to drain */
     uint64_t last_request; /* of its latest Report */
     buffer progress;       /* its last Heartbeat, packed, with nothing but `running` */
@@ -42,7 +49,7 @@ typedef struct {
     buffer releases;    /* uint64_t */
     buffer assignments; /* uint64_t */
     buffer saved;       /* Drover__SavedCheckpoint */
-    buffer leaders;     /* uint64_t: whose teams to send */
+    buffer members;     /* uint64_t: whose teams to send */
     buffer suspensions; /* uint64_t */
     bool unload;
 } worker_session;
@@ -84,6 +91,8 @@ struct service {
     struct backup *backup;         /* backup.c's, likewise */
     buffer claims;                 /* blob_claim */
     int64_t client_transfer_ms;    /* when a client last moved a blob or submitted */
+    window_budget windows;
+    swarm_set swarms;
 
     /* What waits for the commit. */
     buffer outbox;
@@ -164,14 +173,14 @@ bool results_have_blobs(const service *self, const ProtobufCMessage *message, bu
 /* ---- sessions.c ---- */
 
 worker_session *session_find(const service *self, uint64_t id);
+/* NULL unless the sender has been welcomed in this epoch. */
+worker_session *session_of_sender(const service *self, const Drover__Envelope *message);
 worker_session *session_add(service *self, uint64_t id, const Drover__WorkerInfo *info);
 void session_remove(service *self, worker_session *session);
 size_t sessions_joined(const service *self);
 void on_hello(service *self, const return_address *from, const Drover__Envelope *message);
 void on_report(service *self, const return_address *from, const Drover__Envelope *message);
 void on_drain(service *self, const return_address *from, const Drover__Envelope *message);
-void on_attach(service *self, const return_address *from, const Drover__Envelope *message);
-void on_relay(service *self, const return_address *from, const Drover__Envelope *message);
 
 /* What the core is told of a Job.affinity. */
 uint64_t affinity_number(ProtobufCBinaryData affinity);
@@ -179,12 +188,34 @@ uint64_t affinity_number(ProtobufCBinaryData affinity);
 /* What it is told of labels, in `memory`. */
 const char *labels_text(service *self, Drover__Label *const *labels, size_t count, arena *memory);
 
+/* ---- links.c ---- */
+
+#define LINKS_MAX_CIRCLE (CORE_MAX_HELPERS + 1)
+
+void links_take_hello(worker_session *session, const return_address *from, const Drover__Hello *hello);
+void links_describe(service *self, const worker_session *session, Drover__WorkerStatus *status,
+                    arena *memory);
+
+/* The attempt and all that it may talk to, by link or by relay. Returns their count; 0 if it is not live. */
+size_t links_circle(const service *self, uint64_t session, uint64_t attempt,
+                    core_attempt_view circle[LINKS_MAX_CIRCLE]);
+/* NULL if the attempt is not live, or if the batch is spoilt. */
+Drover__Team *links_make_team(service *self, const worker_session *session, uint64_t attempt);
+/* These order teams: for the whole circle of a new attempt, and for what a worker is running. */
+void links_introduce(service *self, const worker_session *session, uint64_t attempt);
+void links_repeat_teams(service *self, worker_session *session);
+
+void on_attach(service *self, const return_address *from, const Drover__Envelope *message);
+void on_relay(service *self, const return_address *from, const Drover__Envelope *message);
+void on_find_source(service *self, const return_address *from, const Drover__Envelope *message);
+
 /* ---- outcomes.c ---- */
 
 void outcomes_take(service *self, uint64_t session, const Drover__Report *report);
 
 /* ---- orders.c ---- */
 
+void orders_add_team(service *self, worker_session *session, uint64_t attempt);
 void orders_clear(worker_session *session);
 void orders_send(service *self, worker_session *session);
 
@@ -245,6 +276,8 @@ void on_workers(service *self, const return_address *from, const Drover__Envelop
 
 /* ---- transfers.c, gc.c, backup.c and keyring.c ---- */
 
+/* What its link may have in flight after this message, if that is part of a transfer; otherwise 0. */
+uint32_t transfers_grant_window(service *self, const transport_peer *link, const Drover__Envelope *message);
 void on_blob_get(service *self, const return_address *from, const Drover__Envelope *message);
 void on_blob_put(service *self, const return_address *from, const Drover__Envelope *message);
 void on_bundle_get(service *self, const return_address *from, const Drover__Envelope *message);

@@ -1,4 +1,4 @@
-/* What workers say: hellos, reports and relays. And who is to drain. */
+/* What workers say: hellos and reports. And who is to drain. */
 #include "coordinator/server/service_state.h"
 
 #include <stdlib.h>
@@ -35,6 +35,7 @@ worker_session *session_add(service *self, uint64_t id, const Drover__WorkerInfo
 
 void session_remove(service *self, worker_session *session) {
     id_map_remove(&self->sessions, session->id);
+    swarms_forget(&self->swarms, &session->listener);
     arena_free(&session->memory);
     buffer_free(&session->progress);
     orders_clear(session);
@@ -90,6 +91,11 @@ void on_hello(service *self, const return_address *from, const Drover__Envelope 
                        "a hello needs a session, a name and at most %d bytes of description", MAX_INFO_BYTES);
         return;
     }
+    if (message->hello->peer && !peer_read(message->hello->peer, &(peer_card){0})) {
+        service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT,
+                       "a worker that listens for others needs a key, a port and a numeric address");
+        return;
+    }
     worker_session *session = session_find(self, from->session);
     if (!session && self->sessions.count >= MAX_WORKERS) {
         service_refuse(self, from, DROVER__REFUSAL__CODE__FAILED, "the coordinator has %d workers already",
@@ -102,6 +108,7 @@ void on_hello(service *self, const return_address *from, const Drover__Envelope 
         return;
     if (session) {
         session->peer = from->peer;
+        links_take_hello(session, from, message->hello);
         join(self, session);
         Drover__Welcome welcome = DROVER__WELCOME__INIT;
         welcome.heartbeat_ms = self->heartbeat_ms;
@@ -110,8 +117,7 @@ void on_hello(service *self, const return_address *from, const Drover__Envelope 
     }
 }
 
-/* NULL unless the sender has been welcomed in this epoch. */
-static worker_session *sender(const service *self, const Drover__Envelope *message) {
+worker_session *session_of_sender(const service *self, const Drover__Envelope *message) {
     worker_session *session = session_find(self, message->session);
     return session && session->joined && message->epoch == self->epoch ? session : NULL;
 }
@@ -135,6 +141,7 @@ static void take_heartbeat(service *self, worker_session *session, const Drover_
                                     .affinities = affinities,
                                     .affinity_count = count});
     session->has_orders = true;
+    links_repeat_teams(self, session);
     Drover__Heartbeat kept = DROVER__HEARTBEAT__INIT;
     kept.running = heartbeat->running;
     kept.n_running = heartbeat->n_running;
@@ -169,7 +176,7 @@ static void take_log(service *self, const worker_session *session, const Drover_
 
 void on_report(service *self, const return_address *from, const Drover__Envelope *message) {
     const Drover__Report *report = message->report;
-    worker_session *session = sender(self, message);
+    worker_session *session = session_of_sender(self, message);
     if (!session) {
         service_refuse(self, from, DROVER__REFUSAL__CODE__REJOIN,
                        "the coordinator does not know this worker");
@@ -214,34 +221,5 @@ void on_drain(service *self, const return_address *from, const Drover__Envelope 
         service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT,
                        "no worker called '%.100s' is connected; drover workers lists them",
                        message->drain->worker);
-    }
-}
-
-void on_attach(service *self, const return_address *from, const Drover__Envelope *message) {
-    worker_session *session = sender(self, message);
-    if (session) {
-        session->bulk_peer = from->peer;
-        session->has_bulk_peer = true;
-    }
-}
-
-static bool is_addressed(const Drover__Relay *relay, uint64_t attempt) {
-    for (size_t i = 0; i < relay->n_to; i++)
-        if (relay->to[i] == attempt)
-            return true;
-    return false;
-}
-
-void on_relay(service *self, const return_address *from, const Drover__Envelope *message) {
-    Drover__Relay *relay = message->relay;
-    core_attempt_view team[CORE_MAX_HELPERS + 1];
-    size_t count = sender(self, message) ? core_view_team(self->core, from->session, relay->from, team) : 0;
-    for (size_t i = 0; i < count; i++) {
-        const worker_session *member = session_find(self, team[i].session);
-        if (team[i].id != relay->from && is_addressed(relay, team[i].id)) {
-            return_address to = {.peer = member->has_bulk_peer ? member->bulk_peer : member->peer,
-                                 .session = member->id};
-            service_send(self, &to, ENVELOPE(RELAY, relay, relay));
-        }
     }
 }

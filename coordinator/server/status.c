@@ -280,6 +280,7 @@ Drover__WorkersReply *service_workers(service *self, arena *memory, drover_error
         status->silent_ms = (uint64_t)(self->time.now_ms - view.seen_ms);
         status->succeeded = view.succeeded;
         status->failed = view.failed;
+        links_describe(self, session, status, memory);
         reply->workers[reply->n_workers++] = status;
     }
     qsort((void *)reply->workers, reply->n_workers, sizeof(Drover__WorkerStatus *), by_name);

@@ -36,6 +36,28 @@ static void note_transfer(service *self, const return_address *from) {
         self->client_transfer_ms = self->time.now_ms;
 }
 
+uint32_t transfers_grant_window(service *self, const transport_peer *link, const Drover__Envelope *message) {
+    uint64_t bytes = 0, number;
+    bool more = false;
+    switch (message->body_case) {
+    case DROVER__ENVELOPE__BODY_BLOB_GET:
+        bytes = message->blob_get->length ? message->blob_get->length : CHUNK_BYTES;
+        more = message->blob_get->blob && message->blob_get->offset + bytes < message->blob_get->blob->size;
+        break;
+    case DROVER__ENVELOPE__BODY_BLOB_PUT:
+        bytes = message->blob_put->data.len ? message->blob_put->data.len : WINDOW_FREE_BYTES;
+        break;
+    case DROVER__ENVELOPE__BODY_BUNDLE_GET:
+    case DROVER__ENVELOPE__BODY_BUNDLE: bytes = drover__envelope__get_packed_size(message); break;
+    default: return 0;
+    }
+    for (size_t i = 0;
+         message->body_case == DROVER__ENVELOPE__BODY_BUNDLE_GET && i < message->bundle_get->n_blobs; i++)
+        bytes += message->bundle_get->blobs[i]->size;
+    memcpy(&number, link->bytes, sizeof number);
+    return windows_grant(&self->windows, number, bytes, more, self->time.now_ms);
+}
+
 /* ---- Downloads ---- */
 
 static void recheck(service_task *task) {

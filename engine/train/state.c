@@ -66,7 +66,7 @@ static drover_status read_state(drover_trainer *trainer, FILE *from, size_t size
         fread(trainer->optimizer.mean, sizeof(float), 2 * count, from) != 2 * count)
         return error_input(err, "the trainer's state is cut short");
     trainer->optimizer.steps = header.steps_done;
-    trainer_drop_pending(trainer);
+    drover_trainer_discard(trainer);
     return DROVER_OK;
 }
 

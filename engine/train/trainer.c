@@ -5,7 +5,6 @@
 #include "engine/kernels/portable_math.h"
 #include "engine/models/model.h"
 #include "engine/tensor/context.h"
-#include "engine/tensor/pages.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -37,11 +36,12 @@ drover_status drover_trainer_create(drover_model *model, const drover_train_opti
     if (!made)
         return error_memory(err);
     *made = (drover_trainer){model, *options, .objective = objective_for(options->task), .beta = 0.1};
-    made->micro_batch_gradient = pages_alloc((set->count + OBJECTIVE_SUMS) * sizeof(float));
-    if (!optimizer_init(&made->optimizer, set) || !made->micro_batch_gradient) {
+    if (!optimizer_init(&made->optimizer, set)) {
         drover_trainer_free(made);
         return error_memory(err);
     }
+    made->sums = (gradient_sums){model->ctx, drover_trainer_parameter_count(made),
+                                 .stack[0].values = made->optimizer.gradient};
     *trainer = made;
     return DROVER_OK;
 }
@@ -50,7 +50,7 @@ void drover_trainer_free(drover_trainer *trainer) {
     if (!trainer)
         return;
     optimizer_free(&trainer->optimizer);
-    pages_free(trainer->micro_batch_gradient);
+    sums_free(&trainer->sums);
     free(trainer);
 }
 
@@ -106,44 +106,67 @@ drover_status drover_trainer_gradient(drover_trainer *trainer, const drover_exam
 
 void drover_trainer_accumulate(drover_trainer *trainer, const float *gradient, double loss_sum) {
     FLOAT_DEFAULTS;
-    ops_accumulate(trainer->model->ctx, trainer->optimizer.gradient, gradient,
-                   drover_trainer_parameter_count(trainer));
-    trainer->pending_loss += loss_sum;
-    trainer->pending = true;
+    trainer->incomplete |= !sums_add(&trainer->sums, gradient, loss_sum, 1);
 }
 
-void trainer_drop_pending(drover_trainer *trainer) {
+drover_status drover_trainer_accumulate_sum(drover_trainer *trainer, const float *gradient, double loss_sum,
+                                            uint64_t span, drover_error *err) {
+    FLOAT_DEFAULTS;
+    if (!sums_fit(&trainer->sums, span))
+        return error_input(err, "a sum of %" PRIu64 " micro-batches is not the next subtree of the update",
+                           span);
+    return sums_add(&trainer->sums, gradient, loss_sum, span) ? DROVER_OK : error_memory(err);
+}
+
+const float *drover_trainer_pending(drover_trainer *trainer, double *loss_sum) {
+    FLOAT_DEFAULTS;
+    *loss_sum = sums_finish(&trainer->sums);
+    return trainer->optimizer.gradient;
+}
+
+void drover_trainer_discard(drover_trainer *trainer) {
     optimizer_zero(trainer->model->ctx, &trainer->optimizer);
-    trainer->pending_loss = 0;
-    trainer->pending = false;
+    trainer->sums.depth = 0;
+    trainer->incomplete = false;
+}
+
+uint32_t drover_partial_sums(uint64_t micro_batches) {
+    return micro_batches ? 64 - (uint32_t)__builtin_clzll(micro_batches) : 0;
+}
+
+drover_status drover_trainer_add_for(drover_trainer *trainer, const drover_example *rows, size_t count,
+                                     uint64_t step, uint64_t update_targets, drover_error *err) {
+    FLOAT_DEFAULTS;
+    double loss_sum = 0;
+    float *gradient = sums_next(&trainer->sums);
+    drover_status status =
+        gradient ? trainer_run(trainer, rows, count, step, update_targets, gradient, &loss_sum, err)
+                 : error_memory(err);
+    if (status == DROVER_OK)
+        sums_push(&trainer->sums, loss_sum, 1);
+    else
+        drover_trainer_discard(trainer);
+    return status;
 }
 
 drover_status drover_trainer_add(drover_trainer *trainer, const drover_example *rows, size_t count,
                                  uint64_t update_targets, drover_error *err) {
-    FLOAT_DEFAULTS;
-    uint64_t step = trainer->optimizer.steps + 1;
-    bool first = !trainer->pending;
-    double loss_sum = 0;
-    drover_status status = first ? trainer_run(trainer, rows, count, step, update_targets,
-                                               trainer->optimizer.gradient, &trainer->pending_loss, err)
-                                 : drover_trainer_gradient(trainer, rows, count, step, update_targets,
-                                                           trainer->micro_batch_gradient, &loss_sum, err);
-    trainer->pending = true;
-    if (status != DROVER_OK)
-        trainer_drop_pending(trainer);
-    else if (!first)
-        drover_trainer_accumulate(trainer, trainer->micro_batch_gradient, loss_sum);
-    return status;
+    return drover_trainer_add_for(trainer, rows, count, trainer->optimizer.steps + 1, update_targets, err);
 }
 
 drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_targets,
                                     drover_update_report *report, drover_error *err) {
     FLOAT_DEFAULTS;
     uint64_t step = trainer->optimizer.steps + 1;
+    if (trainer->incomplete) {
+        drover_trainer_discard(trainer);
+        return error_memory(err);
+    }
+    double loss_sum = sums_finish(&trainer->sums);
     const float *sums = trainer->optimizer.gradient + trainer->optimizer.set.count;
     double targets = update_targets ? (double)update_targets : INFINITY;
     *report = (drover_update_report){.step = step,
-                                     .loss = trainer->pending_loss / targets,
+                                     .loss = loss_sum / targets,
                                      .learning_rate = drover_learning_rate(&trainer->options, step)};
     trainer->rewards =
         (drover_rewards){sums[OBJECTIVE_CHOSEN_REWARD] / targets, sums[OBJECTIVE_REJECTED_REWARD] / targets,
@@ -152,8 +175,7 @@ drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_tar
                            trainer->options.max_grad_norm, 1,
                            .skip = update_targets == 0 || !isfinite(report->loss)};
     report->grad_norm = optimizer_update(trainer->model->ctx, &trainer->optimizer, args);
-    trainer->pending_loss = 0;
-    trainer->pending = false;
+    trainer->sums.depth = 0;
     if (update_targets == 0)
         return error_input(err, "step %" PRIu64 " has no graded token", step);
     if (!isfinite(report->loss) || !isfinite(report->grad_norm))

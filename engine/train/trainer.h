@@ -4,6 +4,7 @@
 
 #include "engine/ops/optimizer.h"
 #include "engine/train/objectives/objective.h"
+#include "engine/train/sums.h"
 
 struct drover_trainer {
     drover_model *model;
@@ -12,17 +13,13 @@ struct drover_trainer {
     objective_targets targets;
     double beta;
     drover_rewards rewards;
-    optimizer optimizer; /* its gradient is the sum of this update's so far */
-    double pending_loss;
-    bool pending; /* if not, that gradient is zeros */
-    float *
-        micro_batch_gradient; /* for drover_trainer_add; untouched until an update has a second micro-batch */
+    optimizer optimizer;
+    gradient_sums sums; /* of the pending update; the first is the optimiser's gradient */
+    bool incomplete;    /* drover_trainer_accumulate ran out of memory, which the update will say */
 };
 
 /* As drover_trainer_gradient, into a gradient that is zeros. */
 drover_status trainer_run(drover_trainer *trainer, const drover_example *rows, size_t count, uint64_t step,
                           uint64_t update_targets, float *gradient, double *loss_sum, drover_error *err);
-
-void trainer_drop_pending(drover_trainer *trainer);
 
 #endif

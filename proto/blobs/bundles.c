@@ -12,7 +12,8 @@ static size_t measure(const blob_client *client, const blob_item *items, size_t 
     size_t taken = 0;
     for (*bytes = 0; taken < count && taken < BUNDLE_BLOBS; taken++) {
         uint64_t size = items[taken].blob->size;
-        if (size > largest || *bytes + size > client->window_bytes)
+        if (size > largest || (items[taken].shared && client->options.sharing) ||
+            *bytes + size > transfer_window(client))
             break;
         *bytes += size;
     }
@@ -44,7 +45,7 @@ static drover_status download_bundle(blob_client *client, const blob_item *items
     }
     for (size_t i = 0; i < count; i++)
         if (!written[i])
-            TRY(blob_client_download(client, items[i].blob, items[i].path, err));
+            TRY(blob_client_download(client, &items[i], err));
     return DROVER_OK;
 }
 
@@ -55,7 +56,7 @@ drover_status blob_client_download_all(blob_client *client, const blob_item *ite
         taken = measure(client, items + at, count - at, CHUNK_BYTES, &bytes);
         taken = bytes > 0 ? taken : 0; /* An empty blob needs no word from the coordinator. */
         TRY(taken ? download_bundle(client, items + at, taken, bytes, err)
-                  : blob_client_download(client, items[at].blob, items[at].path, err));
+                  : blob_client_download(client, &items[at], err));
     }
     return DROVER_OK;
 }

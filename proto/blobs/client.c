@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "common/clock.h"
-#include "proto/blobs/transfer.h"
+#include "proto/blobs/sources.h"
 
 /* The blob, and its bytes on this side: a file, or else `data`. */
 typedef struct {
@@ -139,50 +139,78 @@ static drover_status keep_chunk(transfer *t, const local_copy *copy, const Drove
     return DROVER_OK;
 }
 
-/* Completes the partial file, of which `kept` bytes are there. */
-static drover_status download(blob_client *client, const local_copy *copy, uint64_t kept, bool *sound,
-                              drover_error *err) {
+static drover_status download_stretch(transfer *t, const local_copy *copy, hasher *sum, drover_error *err) {
+    while (t->done < t->size) {
+        const Drover__Envelope *reply;
+        TRY(transfer_await(t, &reply, err));
+        if (reply)
+            TRY(keep_chunk(t, copy, reply, sum, err));
+        if (t->in_flight == 0)
+            t->requested = t->done;
+        while (t->in_flight < WINDOW_CHUNKS && t->requested < t->size)
+            TRY(get(t, copy->blob, err));
+    }
+    return transfer_report_progress(t, err);
+}
+
+/* Cuts the partial file to `kept` bytes, and hashes those. */
+static drover_status take_up(blob_client *client, const local_copy *copy, uint64_t kept, hasher *sum,
+                             drover_error *err) {
     if (ftruncate(copy->fd, (off_t)kept) != 0)
         return write_failed(copy, err);
-    transfer t = transfer_begin(client, copy->blob->size);
-    hasher sum;
-    hasher_begin(&sum);
-    while (t.done < kept) {
+    hasher_begin(sum);
+    for (transfer t = transfer_begin(client, copy->blob->size); t.done < kept;) {
         size_t size = kept - t.done < CHUNK_BYTES ? kept - t.done : CHUNK_BYTES;
         TRY(read_chunk(&t, copy, t.done, size, err));
-        hasher_add(&sum, client->chunk, size);
+        hasher_add(sum, client->chunk, size);
         t.done += size;
         TRY(transfer_report_progress(&t, err));
     }
-    t.heard_ms = clock_now_ms();
-    while (t.done < t.size) {
-        const Drover__Envelope *reply;
-        TRY(transfer_await(&t, &reply, err));
-        if (reply)
-            TRY(keep_chunk(&t, copy, reply, &sum, err));
-        if (t.in_flight == 0)
-            t.requested = t.done;
-        while (t.in_flight < WINDOW_CHUNKS && t.requested < t.size)
-            TRY(get(&t, copy->blob, err));
+    return DROVER_OK;
+}
+
+typedef struct {
+    bool sound;
+    bool first_hand; /* every byte has just come from the coordinator */
+} verdict;
+
+/* Completes the partial file, of which `have` bytes are there. */
+static drover_status download(blob_sources *from, const local_copy *copy, uint64_t have, verdict *found,
+                              drover_error *err) {
+    hasher sum;
+    TRY(take_up(from->home, copy, have, &sum, err));
+    found->first_hand = have == 0;
+    for (transfer t; have < copy->blob->size; have = t.done) {
+        TRY(sources_next(from, have, &t, err));
+        if (t.done < have)
+            TRY(take_up(from->home, copy, t.done, &sum, err));
+        found->first_hand &= t.client == from->home;
+        TRY(sources_settle(from, &t, download_stretch(&t, copy, &sum, err)));
     }
     hash256 got = hasher_end(&sum), wanted = codec_blob_hash(copy->blob);
-    *sound = hash_equal(&got, &wanted);
-    return transfer_report_progress(&t, err);
+    found->sound = hash_equal(&got, &wanted);
+    sources_report(from, found->sound);
+    return DROVER_OK;
 }
 
 static drover_status download_checked(blob_client *client, const local_copy *copy, uint64_t kept,
-                                      const char *path, drover_error *err) {
-    bool sound = false;
-    TRY(download(client, copy, kept <= copy->blob->size ? kept : 0, &sound, err));
-    if (!sound && kept > 0)
-        TRY(download(client, copy, 0, &sound, err));
-    if (!sound) {
+                                      const blob_item *item, drover_error *err) {
+    blob_sources from;
+    verdict found = {0};
+    drover_status status = DROVER_OK;
+    sources_begin(&from, client, item);
+    for (kept = kept <= copy->blob->size ? kept : 0; status == DROVER_OK && !found.sound && !found.first_hand;
+         kept = 0)
+        status = download(&from, copy, kept, &found, err);
+    sources_end(&from);
+    TRY(status);
+    if (!found.sound) {
         unlink(copy->path);
-        return report_corruption(client, copy->blob, path, err);
+        return report_corruption(client, copy->blob, item->path, err);
     }
     if (fsync(copy->fd) != 0)
         return write_failed(copy, err);
-    return file_rename(copy->path, path, err);
+    return file_rename(copy->path, item->path, err);
 }
 
 static bool file_is_blob(const char *path, const Drover__Blob *blob) {
@@ -192,7 +220,7 @@ static bool file_is_blob(const char *path, const Drover__Blob *blob) {
 }
 
 /* Sets `*again` if the partial file was renamed or removed while this process waited for its turn. */
-static drover_status download_in_turn(blob_client *client, const local_copy *copy, const char *path,
+static drover_status download_in_turn(blob_client *client, const local_copy *copy, const blob_item *item,
                                       bool *again, drover_error *err) {
     while (flock(copy->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         TRY(transfer_report_progress(&(transfer){.client = client, .size = copy->blob->size}, err));
@@ -202,22 +230,21 @@ static drover_status download_in_turn(blob_client *client, const local_copy *cop
     if (fstat(copy->fd, &opened) != 0)
         return error_errno(err, "cannot read %s", copy->path);
     if (stat(copy->path, &named) == 0 && named.st_ino == opened.st_ino)
-        return download_checked(client, copy, (uint64_t)opened.st_size, path, err);
-    *again = !file_is_blob(path, copy->blob);
+        return download_checked(client, copy, (uint64_t)opened.st_size, item, err);
+    *again = !file_is_blob(item->path, copy->blob);
     return DROVER_OK;
 }
 
-drover_status blob_client_download(blob_client *client, const Drover__Blob *blob, const char *path,
-                                   drover_error *err) {
+drover_status blob_client_download(blob_client *client, const blob_item *item, drover_error *err) {
     char partial[PATH_MAX];
-    TRY(path_format(partial, err, "%s" BLOB_STORE_PARTIAL_SUFFIX, path));
+    TRY(path_format(partial, err, "%s" BLOB_STORE_PARTIAL_SUFFIX, item->path));
     for (;;) {
         int fd = open(partial, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0666);
         if (fd < 0)
             return error_errno(err, "cannot write %s", partial);
         bool again = false;
         drover_status status = download_in_turn(
-            client, &(local_copy){.blob = blob, .path = partial, .fd = fd}, path, &again, err);
+            client, &(local_copy){.blob = item->blob, .path = partial, .fd = fd}, item, &again, err);
         close(fd);
         if (!again)
             return status;

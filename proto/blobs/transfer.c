@@ -5,6 +5,12 @@
 
 #include "common/clock.h"
 
+#define FREE_WINDOW_BYTES ((uint64_t)DROVER__BLOB_LIMITS__FREE_WINDOW_BYTES)
+#define GRANT_MS 1000
+/* Each worker of a chain lags a chunk behind the last, so chunks from workers are small. */
+#define WORKER_WINDOW_BYTES ((uint64_t)1 << 20)
+/* No round has this number. */
+#define ASIDE 0
 #define FIRST_WINDOW_BYTES ((uint64_t)128 << 10)
 #define LEAST_WINDOW_BYTES ((uint64_t)16 << 10)
 /* The window widens while answers take less than the first, and narrows while they take more than the second.
@@ -30,6 +36,10 @@ drover_status blob_client_open(const join_file *join, const blob_client_options 
     return DROVER_OK;
 }
 
+uint64_t blob_client_shared_bytes(const blob_client *client) {
+    return client ? client->shared_bytes : 0;
+}
+
 void blob_client_close(blob_client *client) {
     if (!client)
         return;
@@ -44,8 +54,16 @@ transfer transfer_begin(blob_client *client, uint64_t size) {
     return (transfer){.client = client, .size = size, .heard_ms = clock_now_ms(), .stall_ms = FIRST_STALL_MS};
 }
 
+uint64_t transfer_window(const blob_client *client) {
+    uint64_t allowed = client->dials_a_worker                           ? WORKER_WINDOW_BYTES
+                       : clock_now_ms() - client->granted_ms < GRANT_MS ? client->granted_bytes
+                                                                        : 0;
+    allowed = allowed > FREE_WINDOW_BYTES ? allowed : FREE_WINDOW_BYTES;
+    return allowed < client->window_bytes ? allowed : client->window_bytes;
+}
+
 size_t transfer_next_size(const transfer *t) {
-    uint64_t size = t->client->window_bytes / WINDOW_CHUNKS;
+    uint64_t size = transfer_window(t->client) / WINDOW_CHUNKS;
     return t->size - t->requested < size ? t->size - t->requested : size;
 }
 
@@ -66,26 +84,41 @@ static void note_answer(transfer *t) {
 
 drover_status transfer_report_progress(const transfer *t, drover_error *err) {
     const blob_client_options *options = &t->client->options;
-    if (options->progress && !options->progress(options->context, t->done, t->size))
+    if ((options->progress && !options->progress(options->context, t->done, t->size)) ||
+        (t->watch && !t->watch(t->watch_context, t->done)))
         return error_set(err, DROVER_ERROR_INTERRUPTED, "the transfer was interrupted");
     return DROVER_OK;
 }
 
-drover_status transfer_send(transfer *t, Drover__Envelope *request, uint64_t bytes, drover_error *err) {
-    blob_client *client = t->client;
+static drover_status send_request(blob_client *client, Drover__Envelope *request, uint64_t number,
+                                  drover_error *err) {
     request->version = DROVER__PROTOCOL__PROTOCOL_VERSION;
-    request->request = client->round;
+    request->request = number;
     buffer_resize(&client->packed, 0);
     codec_pack(&request->base, &client->packed);
     TRY(buffer_status(&client->packed, err));
     /* A request that is dropped shows as a stall or as a new connection. */
     transport_link_send(client->link, client->packed.data, client->packed.size);
+    return DROVER_OK;
+}
+
+void transfer_tell(blob_client *client, Drover__Envelope *request) {
+    drover_error ignored;
+    if (client->link)
+        (void)send_request(client, request, ASIDE, &ignored);
+}
+
+drover_status transfer_send(transfer *t, Drover__Envelope *request, uint64_t bytes, drover_error *err) {
+    TRY(send_request(t->client, request, t->client->round, err));
     t->sent[t->in_flight].ms = clock_now_ms();
     t->sent[t->in_flight++].bytes = bytes;
     return DROVER_OK;
 }
 
-static drover_status refused(const Drover__Refusal *refusal, drover_error *err) {
+static drover_status refused(transfer *t, const Drover__Refusal *refusal, drover_error *err) {
+    t->lacking = refusal->code == DROVER__REFUSAL__CODE__NOT_FOUND;
+    if (t->client->dials_a_worker)
+        return error_set(err, DROVER_ERROR_NETWORK, "the worker refused: %s", refusal->message);
     bool lasting =
         refusal->code == DROVER__REFUSAL__CODE__KEY || refusal->code == DROVER__REFUSAL__CODE__VERSION;
     return error_set(err, lasting ? DROVER_ERROR_INPUT : DROVER_ERROR_IO, "the coordinator refused: %s",
@@ -101,10 +134,21 @@ static drover_status take_reply(transfer *t, const Drover__Envelope **reply, dro
                                                         message.size, &client->reply_memory, err);
         if (!envelope)
             return error_wrap(err, "the coordinator's answer");
+        if (envelope->request == ASIDE && client->take_aside)
+            client->take_aside(client->aside_context, envelope);
         if (envelope->request != client->round || t->in_flight == 0)
             continue;
         if (envelope->body_case == DROVER__ENVELOPE__BODY_REFUSAL)
-            return refused(envelope->refusal, err);
+            return refused(t, envelope->refusal, err);
+        if (client->dials_a_worker && envelope->body_case == DROVER__ENVELOPE__BODY_BLOB_CHUNK &&
+            envelope->blob_chunk->data.len == 0) {
+            t->heard_ms = t->round_heard_ms = clock_now_ms();
+            continue;
+        }
+        if (envelope->window) {
+            client->granted_bytes = envelope->window;
+            client->granted_ms = clock_now_ms();
+        }
         note_answer(t);
         *reply = envelope;
         break;
@@ -112,9 +156,26 @@ static drover_status take_reply(transfer *t, const Drover__Envelope **reply, dro
     return DROVER_OK;
 }
 
+void transfer_idle(blob_client *client) {
+    drover_error ignored;
+    const Drover__Envelope *none;
+    if (client->link && transport_link_wait(client->link, NULL, 0, 0, &ignored) == DROVER_OK)
+        (void)take_reply(&(transfer){.client = client}, &none, &ignored);
+}
+
+/* A refused key is worth another try: the worker may not have had its pass yet. */
+static drover_status watch_worker(const transfer *t, drover_error *err) {
+    if (transport_link_state(t->client->link) == TRANSPORT_UNREACHABLE ||
+        clock_now_ms() - t->heard_ms > t->client->options.patience_ms)
+        return error_set(err, DROVER_ERROR_NETWORK, "the worker does not answer");
+    return DROVER_OK;
+}
+
 static drover_status watch_silence(transfer *t, drover_error *err) {
     blob_client *client = t->client;
     int64_t now_ms = clock_now_ms();
+    if (client->dials_a_worker)
+        return watch_worker(t, err);
     bool verifying = t->requested == t->size && transport_link_state(client->link) == TRANSPORT_CONNECTED;
     int64_t allowance_ms = verifying ? (int64_t)(t->size / VERIFIED_BYTES_PER_MS) : 0;
     int64_t patience_ms = client->options.patience_ms;

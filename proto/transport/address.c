@@ -76,3 +76,18 @@ drover_status address_resolve(const net_address *address, net_endpoint endpoints
         return error_set(err, DROVER_ERROR_NETWORK, "the host '%s' has no IP address", address->host);
     return DROVER_OK;
 }
+
+/* Always the same one: trying another would hide that the port is taken. */
+const net_endpoint *address_choose(const net_endpoint *endpoints, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (endpoints[i].socket_address.ss_family == AF_INET)
+            return &endpoints[i];
+    return &endpoints[0];
+}
+
+drover_status address_make_numeric(net_address *address, drover_error *err) {
+    net_endpoint endpoints[ADDRESS_MAX_ENDPOINTS];
+    size_t count;
+    TRY(address_resolve(address, endpoints, &count, err));
+    return address_parse(address_choose(endpoints, count)->url + strlen("tcp://"), address, err);
+}

@@ -38,4 +38,8 @@ bool address_is_wildcard(const net_address *address);
 drover_status address_resolve(const net_address *address, net_endpoint endpoints[ADDRESS_MAX_ENDPOINTS],
                               size_t *count, drover_error *err);
 
+/* Replaces a name with the one of its addresses that is listened on: the first for IPv4, if it has any. */
+drover_status address_make_numeric(net_address *address, drover_error *err);
+const net_endpoint *address_choose(const net_endpoint *endpoints, size_t count);
+
 #endif

@@ -256,11 +256,13 @@ drover_status transport_link_explain(const transport_link *link, drover_error *e
                      "cannot reach the coordinator at %s: %s", address, explanation(link));
 }
 
-drover_status transport_links_wait(transport_link *const *links, size_t count, struct pollfd *fds,
-                                   size_t fd_count, int timeout_ms, drover_error *err) {
+drover_status transport_wait(transport_server *server, transport_link *const *links, size_t count,
+                             struct pollfd *fds, size_t fd_count, int timeout_ms, drover_error *err) {
     assert(count <= TRANSPORT_MAX_WAIT_LINKS);
-    void *sockets[2 * TRANSPORT_MAX_WAIT_LINKS] = {0};
-    bool readable[2 * TRANSPORT_MAX_WAIT_LINKS];
+    void *sockets[TRANSPORT_MAX_WAIT_SOCKETS];
+    bool readable[TRANSPORT_MAX_WAIT_SOCKETS];
+    if (server)
+        server_list_sockets(server, sockets + 2 * count);
     for (size_t i = 0; i < count; i++) {
         sockets[2 * i] = links[i]->dealer;
         sockets[2 * i + 1] = links[i]->monitor;
@@ -268,7 +270,9 @@ drover_status transport_links_wait(transport_link *const *links, size_t count, s
         if (links[i]->state != TRANSPORT_CONNECTED && (timeout_ms < 0 || left_ms < timeout_ms))
             timeout_ms = left_ms > 0 ? (int)left_ms : 0;
     }
-    TRY(socket_poll(sockets, readable, 2 * count, fds, fd_count, timeout_ms, err));
+    TRY(socket_poll(sockets, readable, 2 * count + (server ? 2 : 0), fds, fd_count, timeout_ms, err));
+    if (server && readable[2 * count + 1])
+        server_answer_handshakes(server);
     for (size_t i = 0; i < count; i++) {
         if (readable[2 * i + 1])
             read_events(links[i]);
@@ -279,7 +283,7 @@ drover_status transport_links_wait(transport_link *const *links, size_t count, s
 
 drover_status transport_link_wait(transport_link *link, struct pollfd *fds, size_t fd_count, int timeout_ms,
                                   drover_error *err) {
-    return transport_links_wait(&link, 1, fds, fd_count, timeout_ms, err);
+    return transport_wait(NULL, &link, 1, fds, fd_count, timeout_ms, err);
 }
 
 bool transport_link_receive(transport_link *link, transport_message *message) {

@@ -33,15 +33,17 @@ struct transport_server {
     int descriptor_limit;
     transport_grant grants[TRANSPORT_MAX_GRANTS];
     size_t grant_count;
+    transport_admit_fn *admits; /* if not NULL, it stands for the grants */
+    void *user;
 };
 
-static int raise_descriptor_limit(void) {
+static int descriptor_limit(bool raise) {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
         return MAX_DESCRIPTORS;
     struct rlimit raised = {limit.rlim_max < MAX_DESCRIPTORS ? limit.rlim_max : MAX_DESCRIPTORS,
                             limit.rlim_max};
-    if (raised.rlim_cur > limit.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0)
+    if (raise && raised.rlim_cur > limit.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0)
         limit = raised;
     return limit.rlim_cur < MAX_DESCRIPTORS ? (int)limit.rlim_cur : MAX_DESCRIPTORS;
 }
@@ -56,6 +58,8 @@ static bool has_spare_descriptors(const transport_server *server) {
 }
 
 static key_role role_of(const transport_server *server, const curve_key *key) {
+    if (server->admits)
+        return server->admits(server->user, key) ? KEY_ROLE_WORKER : KEY_ROLE_NONE;
     for (size_t i = 0; i < server->grant_count; i++)
         if (key_equal(&server->grants[i].public_key, key))
             return server->grants[i].role;
@@ -134,11 +138,7 @@ static drover_status server_listen(transport_server *server, const net_address *
     net_endpoint endpoints[ADDRESS_MAX_ENDPOINTS];
     size_t count;
     TRY(address_resolve(listen, endpoints, &count, err));
-    /* Always the same one of a name's addresses: trying another would hide that the port is taken. */
-    const net_endpoint *endpoint = &endpoints[0];
-    for (size_t i = count; i-- > 0;)
-        if (endpoints[i].socket_address.ss_family == AF_INET)
-            endpoint = &endpoints[i];
+    const net_endpoint *endpoint = address_choose(endpoints, count);
 
     /* Without a ZAP handler in place before the bind, CURVE admits any key. */
     if (!(server->context = context_create()) || !(server->zap = zmq_socket(server->context, ZMQ_REP)) ||
@@ -155,19 +155,27 @@ static drover_status server_listen(transport_server *server, const net_address *
     return read_bound_port(server, err);
 }
 
-drover_status transport_server_open(const net_address *listen, const key_pair *keys,
-                                    transport_server **server, drover_error *err) {
+drover_status transport_server_open_for_peers(const net_address *listen, const key_pair *keys,
+                                              transport_admit_fn *admits, void *user,
+                                              transport_server **server, drover_error *err) {
     *server = calloc(1, sizeof **server);
     if (!*server)
         return error_memory(err);
     zmq_msg_init(&(*server)->received);
-    (*server)->descriptor_limit = raise_descriptor_limit();
+    (*server)->admits = admits;
+    (*server)->user = user;
+    (*server)->descriptor_limit = descriptor_limit(!admits);
     drover_status status = server_listen(*server, listen, keys, err);
     if (status != DROVER_OK) {
         transport_server_close(*server);
         *server = NULL;
     }
     return status;
+}
+
+drover_status transport_server_open(const net_address *listen, const key_pair *keys,
+                                    transport_server **server, drover_error *err) {
+    return transport_server_open_for_peers(listen, keys, NULL, NULL, server, err);
 }
 
 void transport_server_close(transport_server *server) {
@@ -191,13 +199,24 @@ void transport_server_allow(transport_server *server, const transport_grant *gra
     server->grant_count = count;
 }
 
+void server_list_sockets(const transport_server *server, void *sockets[2]) {
+    sockets[0] = server->router;
+    sockets[1] = server->zap;
+}
+
+void server_answer_handshakes(transport_server *server) {
+    while (zap_answer_one(server))
+        continue;
+}
+
 drover_status transport_server_wait(transport_server *server, struct pollfd *fds, size_t fd_count,
                                     int timeout_ms, drover_error *err) {
-    void *const sockets[2] = {server->router, server->zap};
+    void *sockets[2];
     bool readable[2];
+    server_list_sockets(server, sockets);
     TRY(socket_poll(sockets, readable, 2, fds, fd_count, timeout_ms, err));
-    while (readable[1] && zap_answer_one(server))
-        continue;
+    if (readable[1])
+        server_answer_handshakes(server);
     return DROVER_OK;
 }
 
@@ -211,8 +230,9 @@ bool transport_server_receive(transport_server *server, transport_message *messa
             socket_drop_rest(server->router, frame) || !has_peer)
             continue;
         const char *user_id = zmq_msg_gets(frame, "User-Id");
-        curve_key key;
-        message->role = user_id && key_from_text(user_id, &key) ? role_of(server, &key) : KEY_ROLE_NONE;
+        bool has_key = user_id && key_from_text(user_id, &message->key);
+        message->role = has_key ? role_of(server, &message->key) : KEY_ROLE_NONE;
+        message->host = zmq_msg_gets(frame, "Peer-Address");
         message->data = zmq_msg_data(frame);
         message->size = zmq_msg_size(frame);
         return true;

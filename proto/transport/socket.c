@@ -85,8 +85,8 @@ static short convert_events(short events, bool to_zmq) {
 
 drover_status socket_poll(void *const *sockets, bool *readable, size_t count, struct pollfd *fds,
                           size_t fd_count, int timeout_ms, drover_error *err) {
-    assert(count <= 2 * TRANSPORT_MAX_WAIT_LINKS && fd_count <= TRANSPORT_MAX_WAIT_FDS);
-    zmq_pollitem_t items[2 * TRANSPORT_MAX_WAIT_LINKS + TRANSPORT_MAX_WAIT_FDS];
+    assert(count <= TRANSPORT_MAX_WAIT_SOCKETS && fd_count <= TRANSPORT_MAX_WAIT_FDS);
+    zmq_pollitem_t items[TRANSPORT_MAX_WAIT_SOCKETS + TRANSPORT_MAX_WAIT_FDS];
     for (size_t i = 0; i < count; i++)
         items[i] = (zmq_pollitem_t){.socket = sockets[i], .fd = -1, .events = ZMQ_POLLIN};
     for (size_t i = 0; i < fd_count; i++)

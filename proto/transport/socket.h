@@ -13,6 +13,12 @@
 #define TRANSPORT_HANDSHAKE_MS 10000
 #define TRANSPORT_LINGER_MS 500
 
+#define TRANSPORT_MAX_WAIT_SOCKETS (2 * TRANSPORT_MAX_WAIT_LINKS + 2)
+
+/* A server's part in a wait: its two sockets, the second of which is readable when handshakes wait. */
+void server_list_sockets(const transport_server *server, void *sockets[2]);
+void server_answer_handshakes(transport_server *server);
+
 /* Sets `err` from ZeroMQ's last error. Always fails. */
 drover_status socket_error(drover_error *err, const char *action);
 

@@ -1,10 +1,11 @@
-/* The encrypted link between a coordinator (a server) and those who dial it (links), over ZeroMQ with CURVE.
+/* The encrypted link between a server (a coordinator, or a worker that listens for others) and those who dial
+ * it (links), over ZeroMQ with CURVE.
  *
  * Invariants:
  * - A message is one frame of at most TRANSPORT_MAX_MESSAGE_BYTES. It arrives whole or not at all, and in
  *   order within a connection. Nothing is queued for a connection that does not exist yet, and a send into a
  *   dead one may succeed: the protocol above must acknowledge and resend.
- * - A server admits only the keys on its allow-list, and looks the key up again for every message.
+ * - A server admits only the keys that its owner allows, and looks the key up again for every message.
  * - Every connection has a fresh random peer id. It says where to reply, never who is speaking.
  * - Bulk data goes over a link of its own to the same port, so that it cannot delay a heartbeat.
  * - Only the wait functions block. They may return early with nothing to read, as when a signal arrives.
@@ -26,7 +27,7 @@
 #define TRANSPORT_PEER_BYTES 16
 #define TRANSPORT_MAX_GRANTS 16
 #define TRANSPORT_MAX_WAIT_FDS 520
-#define TRANSPORT_MAX_WAIT_LINKS 2
+#define TRANSPORT_MAX_WAIT_LINKS 130
 
 typedef struct {
     uint8_t bytes[TRANSPORT_PEER_BYTES];
@@ -37,6 +38,8 @@ typedef struct {
     size_t size;
     transport_peer peer; /* on a server only */
     key_role role;       /* on a server only; KEY_ROLE_NONE if the key was revoked after it connected */
+    curve_key key;       /* on a server only */
+    const char *host;    /* on a server only: the numeric address that it came from, or NULL */
 } transport_message;
 
 typedef enum {
@@ -59,6 +62,12 @@ typedef struct {
  * descriptor limit, and turns connections away before they use it up. */
 drover_status transport_server_open(const net_address *listen, const key_pair *keys,
                                     transport_server **server, drover_error *err);
+/* The same for a worker. It leaves the descriptor limit alone, which commands would inherit, and in place of
+ * a list it asks `admits`, whose keys have KEY_ROLE_WORKER. */
+typedef bool transport_admit_fn(void *user, const curve_key *key);
+drover_status transport_server_open_for_peers(const net_address *listen, const key_pair *keys,
+                                              transport_admit_fn *admits, void *user,
+                                              transport_server **server, drover_error *err);
 void transport_server_close(transport_server *server);
 uint16_t transport_server_port(const transport_server *server);
 
@@ -114,8 +123,9 @@ drover_status transport_link_explain(const transport_link *link, drover_error *e
 /* Like transport_server_wait; also returns when the state changes. Dialling advances in here. */
 drover_status transport_link_wait(transport_link *link, struct pollfd *fds, size_t fd_count, int timeout_ms,
                                   drover_error *err);
-drover_status transport_links_wait(transport_link *const *links, size_t count, struct pollfd *fds,
-                                   size_t fd_count, int timeout_ms, drover_error *err);
+/* For many links, and a server unless that is NULL. */
+drover_status transport_wait(transport_server *server, transport_link *const *links, size_t count,
+                             struct pollfd *fds, size_t fd_count, int timeout_ms, drover_error *err);
 
 bool transport_link_receive(transport_link *link, transport_message *message);
 transport_send_result transport_link_send(transport_link *link, const void *data, size_t size);

@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -140,6 +142,44 @@ class Cluster(contextlib.AbstractContextManager):
                 return executor
             send(executor, signal.SIGCONT)
             time.sleep(0.005)
+
+
+class Meter(contextlib.AbstractContextManager):
+    """A TCP relay in front of a coordinator, which counts what that sends. `join` leads through it."""
+
+    def __init__(self, join):
+        fields = json.loads(Path(join).read_text())
+        host, _, port = fields["address"].rpartition(":")
+        self.target, self.counts = (host, int(port)), []
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.join = Path("metered.join").resolve()
+        self.join.touch(0o600)
+        self.join.write_text(json.dumps(fields | {"address": f"127.0.0.1:{self.listener.getsockname()[1]}"}))
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()
+
+    @property
+    def from_coordinator(self):
+        return sum(self.counts)
+
+    def accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                near, far = self.listener.accept()[0], socket.create_connection(self.target)
+                for ends in (near, far, []), (far, near, self.counts):
+                    threading.Thread(target=self.carry, args=ends, daemon=True).start()
+
+    @staticmethod
+    def carry(source, sink, counts):
+        with source, contextlib.suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(1 << 16):
+                counts.append(len(data))
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)
 
 
 def long_config(steps):

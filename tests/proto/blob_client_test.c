@@ -32,6 +32,7 @@ static void answer(const transport_message *frame, arena *memory) {
     Drover__BlobChunk chunk = DROVER__BLOB_CHUNK__INIT;
     Drover__BlobReceipt receipt = DROVER__BLOB_RECEIPT__INIT;
     reply.request = request->request;
+    reply.window = 4 * CHUNK;
     if (request->body_case == DROVER__ENVELOPE__BODY_BLOB_GET && request->blob_get->doubt) {
         reply.body_case = DROVER__ENVELOPE__BODY_BLOB_RECEIPT;
         reply.blob_receipt = &receipt;
@@ -96,9 +97,13 @@ static void tear_down(void) {
     buffer_free(&world.uploaded);
 }
 
+static drover_status download(const char *path) {
+    return blob_client_download(world.client, &(blob_item){&world.blob, .path = path}, &test_err);
+}
+
 static void expect_download(void) {
     size_t size;
-    ASSERT_OK(blob_client_download(world.client, &world.blob, test_path("blob"), &test_err));
+    ASSERT_OK(download(test_path("blob")));
     const char *data = test_read(test_path("blob"), &size);
     ck_assert(size == SIZE && memcmp(data, world.data, SIZE) == 0);
     ck_assert(!file_exists(test_path("blob.part")));
@@ -122,8 +127,7 @@ TEST(a_download_starts_over_if_its_partial_file_was_bad) {
 TEST(a_download_survives_an_interruption_and_a_restart_of_the_server) {
     set_up();
     world.stop_after = CHUNK;
-    ASSERT_ERROR(blob_client_download(world.client, &world.blob, test_path("blob"), &test_err),
-                 DROVER_ERROR_INTERRUPTED, "interrupted");
+    ASSERT_ERROR(download(test_path("blob")), DROVER_ERROR_INTERRUPTED, "interrupted");
     ck_assert(file_exists(test_path("blob.part")) && !file_exists(test_path("blob")));
     world.stop_after = UINT64_MAX;
     world.restart_at = world.chunks + 7;
@@ -135,8 +139,7 @@ TEST(a_download_survives_an_interruption_and_a_restart_of_the_server) {
 TEST(a_corrupt_download_leaves_nothing) {
     set_up();
     world.data[3 * CHUNK] ^= 1;
-    ASSERT_ERROR(blob_client_download(world.client, &world.blob, test_path("blob"), &test_err),
-                 DROVER_ERROR_IO, "is corrupt");
+    ASSERT_ERROR(download(test_path("blob")), DROVER_ERROR_IO, "is corrupt");
     ck_assert(!file_exists(test_path("blob.part")) && !file_exists(test_path("blob")));
     tear_down();
 }
@@ -145,7 +148,7 @@ TEST(a_full_disk_fails_a_download_and_gets_its_space_back) {
     set_up();
     const char *path = test_path("blob");
     fault_arm(FAULT_WRITE, 2);
-    drover_status status = blob_client_download(world.client, &world.blob, path, &test_err);
+    drover_status status = download(path);
     ck_assert(fault_disarm());
     ASSERT_ERROR(status, DROVER_ERROR_IO, "No space left on device");
     ck_assert(!file_exists(test_path("blob.part")) && !file_exists(path));

@@ -26,44 +26,43 @@ TEST(a_channel_carries_more_than_its_socket_holds_and_notices_the_end) {
 
 static mailbox mail;
 
-static void post(uint64_t from, uint64_t step, uint64_t offset, uint64_t total, const char *text) {
-    Drover__Relay piece = DROVER__RELAY__INIT;
-    piece.from = from;
-    piece.step = step;
-    piece.offset = offset;
-    piece.total = total;
-    piece.payload = (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
-    mailbox_add(&mail, &piece);
+static void write_letter(buffer *stream, uint32_t tag, const char *text) {
+    buffer_append(stream, &(letter_head){strlen(text), 7, tag}, sizeof(letter_head));
+    buffer_append_text(stream, text);
 }
 
-static void expect_letter(uint64_t from, const char *text) {
+static void expect_letter(uint64_t from, uint32_t tag, const char *text) {
     job_message message;
-    ck_assert(mailbox_take(&mail, &message));
-    ck_assert(message.from == from && message.size == strlen(text) &&
-              memcmp(message.data, text, message.size) == 0);
+    ck_assert(mailbox_take(&mail, job_message_is_from, &from, &message));
+    ck_assert(message.from == from && message.step == 7 && message.micro_batch == tag);
+    ck_assert(message.size == strlen(text) && memcmp(message.data, text, message.size) == 0);
 }
 
-TEST(pieces_from_several_senders_are_put_together) {
-    post(1, 1, 0, 4, "ab");
-    post(2, 1, 0, 4, "wx");
-    post(2, 1, 2, 4, "yz");
-    post(3, 1, 0, 0, "");
-    expect_letter(2, "wxyz");
-    post(1, 1, 2, 4, "cd");
-    expect_letter(1, "abcd");
-    expect_letter(3, "");
+TEST_LOOP(streams_become_messages_wherever_they_are_cut, 40) {
+    buffer stream = {0};
+    write_letter(&stream, 1, "abcd");
+    write_letter(&stream, 2, "");
+    write_letter(&stream, 3, "wxyz");
+    size_t piece = (size_t)_i + 1;
+    for (size_t at = 0; at < stream.size; at += piece)
+        for (uint64_t from = 1; from <= 2; from++)
+            mailbox_add(&mail, from, stream.data + at, stream.size - at < piece ? stream.size - at : piece,
+                        5);
+    for (uint64_t from = 2; from >= 1; from--) {
+        expect_letter(from, 1, "abcd");
+        expect_letter(from, 2, "");
+        expect_letter(from, 3, "wxyz");
+    }
+    ck_assert(!mailbox_take(&mail, NULL, NULL, &(job_message){0}) && !mail.failed);
     mailbox_free(&mail);
+    buffer_free(&stream);
 }
 
-TEST(a_message_that_lost_or_mixed_pieces_never_arrives) {
-    post(1, 1, 0, 6, "ab");
-    post(1, 1, 4, 6, "ef");
-    post(1, 2, 0, 4, "ab");
-    post(1, 3, 2, 4, "cd");
-    post(1, 4, 0, 2, "too long");
-    post(1, 5, 0, UINT64_MAX, "huge");
-    ck_assert_uint_eq(mail.count, 0);
-    post(1, 6, 0, 2, "ok");
-    expect_letter(1, "ok");
+TEST(part_of_a_message_shows_that_its_sender_lives_and_one_that_cannot_fit_fails_the_mailbox) {
+    mailbox_add(&mail, 1, &(letter_head){.size = 10}, sizeof(letter_head), 5);
+    ck_assert(!mailbox_take(&mail, NULL, NULL, &(job_message){0}));
+    ck_assert(mailbox_heard_ms(&mail, 1) == 5 && mailbox_heard_ms(&mail, 2) == 0 && !mail.failed);
+    mailbox_add(&mail, 2, &(letter_head){.size = UINT64_MAX}, sizeof(letter_head), 6);
+    ck_assert(mail.failed);
     mailbox_free(&mail);
 }

@@ -115,7 +115,7 @@ static drover_status take_orders(agent *self, const Drover__Orders *orders, agen
 /* After the starts, since one set of orders may bring both a job and its helpers. */
 static drover_status pass_on_teams(agent *self, const Drover__Orders *orders, drover_error *err) {
     for (size_t i = 0; i < orders->n_teams; i++) {
-        const agent_slot *slot = find_running(self, orders->teams[i]->leader);
+        const agent_slot *slot = find_running(self, orders->teams[i]->member);
         const Drover__Team *team =
             slot ? codec_clone(&orders->teams[i]->base, &self->step_memory, err) : NULL;
         if (slot && !team)
@@ -246,6 +246,7 @@ static drover_status take_event(agent *self, const agent_event *event, agent_eff
     case AGENT_CONNECTED:
         self->disconnected_ms = NEVER;
         self->beat_due_ms = self->dialled_ms = self->now_ms;
+        self->answered = self->reports; /* Nothing is still on its way over the last connection. */
         break;
     case AGENT_DISCONNECTED: self->disconnected_ms = earlier(self->disconnected_ms, self->now_ms); break;
     case AGENT_MESSAGE: return take_message(self, event->message, effects, err);

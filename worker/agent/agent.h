@@ -32,6 +32,7 @@ typedef struct agent agent;
 
 typedef struct {
     const Drover__WorkerInfo *info; /* borrowed for the agent's life */
+    const Drover__Peer *peer;       /* likewise; NULL unless it listens for other workers */
     uint64_t session;               /* random, and not 0 */
     int64_t idle_timeout_ms;        /* stop after this long without a job; 0: never */
     int64_t time_limit_ms;          /* stop this long after the start; 0: never */
@@ -66,7 +67,7 @@ typedef struct {
 
 typedef enum {
     AGENT_START,   /* `assignment` */
-    AGENT_TEAM,    /* `team` has the running attempt's helpers */
+    AGENT_TEAM,    /* `team` is the running attempt's */
     AGENT_SUSPEND, /* ask the running attempt to checkpoint and end as RETURNED */
     AGENT_ABORT,   /* end the running attempt; its outcome no longer matters */
 } agent_action_kind;

@@ -56,8 +56,10 @@ static void make_report(agent *self, bool beat, bool goodbye) {
 static void make_hello(agent *self) {
     self->envelope.body_case = DROVER__ENVELOPE__BODY_HELLO;
     self->envelope.hello = CODEC_NEW(&self->step_memory, Hello, hello);
-    if (self->envelope.hello)
+    if (self->envelope.hello) {
         self->envelope.hello->info = (Drover__WorkerInfo *)self->options.info;
+        self->envelope.hello->peer = (Drover__Peer *)self->options.peer;
+    }
 }
 
 void agent_speak(agent *self, agent_effects *effects) {

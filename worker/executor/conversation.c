@@ -1,10 +1,13 @@
 /* What a running job and its worker say to each other: progress, stopping, and a team's messages. */
+#include <assert.h>
+#include <string.h>
+
 #include "common/clock.h"
 #include "worker/executor/context.h"
 
 #define PROGRESS_MS 100
 #define LISTEN_MS 2
-#define PIECE_BYTES ((size_t)1 << 20)
+#define PIECE_BYTES ((size_t)256 << 10)
 
 void executor_send(executor *host, const Drover__ExecutorMessage *message) {
     channel_send(&host->link, message);
@@ -27,13 +30,15 @@ void job_progress(job_context *job, const Drover__Progress *progress) {
     job_flush_progress(job);
 }
 
-static void take_messages(job_context *job) {
-    const Drover__ExecutorMessage *message;
-    while ((message = channel_next(&job->host->link))) {
+/* Returns whether there were any. */
+static bool take_messages(job_context *job) {
+    bool any = false;
+    for (const Drover__ExecutorMessage *message; (message = channel_next(&job->host->link)); any = true) {
         if (message->body_case == DROVER__EXECUTOR_MESSAGE__BODY_STOP) {
             job->stopping = true;
-        } else if (message->body_case == DROVER__EXECUTOR_MESSAGE__BODY_RELAY) {
-            mailbox_add(&job->mail, message->relay);
+        } else if (message->body_case == DROVER__EXECUTOR_MESSAGE__BODY_MAIL) {
+            const Drover__Mail *mail = message->mail;
+            mailbox_add(&job->mail, mail->from, mail->data.data, mail->data.len, clock_now_ms());
         } else if (message->body_case == DROVER__EXECUTOR_MESSAGE__BODY_TEAM) {
             buffer_free(&job->helpers);
             if (message->team->n_helpers > 0)
@@ -41,15 +46,16 @@ static void take_messages(job_context *job) {
                               message->team->n_helpers * sizeof(uint64_t));
         }
     }
+    return any;
 }
 
 /* Takes in all that has come, waiting up to `timeout_ms` for the first of it. */
 static void listen_to_worker(job_context *job, int timeout_ms) {
     channel *link = &job->host->link;
-    take_messages(job);
-    for (bool more = channel_wait(link, timeout_ms); more; more = channel_read(link))
+    bool had_some = take_messages(job);
+    for (bool more = channel_wait(link, had_some ? 0 : timeout_ms); more; more = channel_read(link))
         take_messages(job);
-    job->stopping |= link->broken || *job->host->signalled;
+    job->stopping |= link->broken || job->mail.failed || *job->host->signalled;
     job->listened_ms = clock_now_ms();
     job_send_checkpoint(job, false);
     job_flush_progress(job);
@@ -59,6 +65,10 @@ bool job_stopping(job_context *job) {
     if (clock_now_ms() - job->listened_ms >= LISTEN_MS)
         listen_to_worker(job, 0);
     return job->stopping || *job->host->signalled;
+}
+
+uint64_t job_attempt(const job_context *job) {
+    return job->assignment->attempt;
 }
 
 uint64_t job_leader(const job_context *job) {
@@ -73,32 +83,41 @@ const uint64_t *job_helpers(job_context *job, size_t *count) {
 
 drover_status job_send(job_context *job, const uint64_t *to, size_t to_count, const job_message *message,
                        drover_error *err) {
-    Drover__Relay piece = DROVER__RELAY__INIT;
-    piece.from = job->assignment->attempt;
+    struct {
+        letter_head frame;
+        uint8_t own[JOB_MESSAGE_HEAD_BYTES];
+    } head = {{message->head_size + message->size, message->step, message->micro_batch}, {0}};
+    assert(message->head_size <= sizeof head.own);
+    if (message->head_size)
+        memcpy(head.own, message->head, message->head_size);
+    Drover__Mail piece = DROVER__MAIL__INIT;
     piece.to = (uint64_t *)to;
     piece.n_to = to_count;
-    piece.step = message->step;
-    piece.micro_batch = message->micro_batch;
-    piece.total = message->size;
-    do {
-        size_t left = message->size - piece.offset;
-        piece.payload.len = left < PIECE_BYTES ? left : PIECE_BYTES;
-        piece.payload.data = left > 0 ? (uint8_t *)message->data + piece.offset : NULL;
-        executor_send(job->host, CHANNEL_MESSAGE(RELAY, .relay = &piece));
-        piece.offset += piece.payload.len;
-    } while (piece.offset < piece.total);
+    piece.head = (ProtobufCBinaryData){sizeof head.frame + message->head_size, (uint8_t *)&head};
+    for (size_t sent = 0; to_count > 0 && (piece.head.len > 0 || sent < message->size);
+         sent += piece.data.len) {
+        size_t left = message->size - sent;
+        piece.data.len = left < PIECE_BYTES ? left : PIECE_BYTES;
+        piece.data.data = left > 0 ? (uint8_t *)message->data + sent : NULL;
+        executor_send(job->host, CHANNEL_MESSAGE(MAIL, .mail = &piece));
+        piece.head.len = 0;
+    }
     return job->host->link.broken ? error_set(err, DROVER_ERROR_INTERRUPTED, "the worker has gone")
                                   : DROVER_OK;
 }
 
-bool job_receive(job_context *job, int timeout_ms, job_message *message) {
+bool job_receive_if(job_context *job, job_message_filter *wanted, void *user, int timeout_ms,
+                    job_message *message) {
     int64_t deadline_ms = clock_now_ms() + timeout_ms;
-    listen_to_worker(job, 0);
-    while (!mailbox_take(&job->mail, message)) {
+    for (bool listened = false; !mailbox_take(&job->mail, wanted, user, message); listened = true) {
         int64_t left_ms = deadline_ms - clock_now_ms();
-        if (left_ms <= 0 || job->stopping)
+        if (job->stopping || (listened && left_ms <= 0))
             return false;
-        listen_to_worker(job, (int)left_ms);
+        listen_to_worker(job, left_ms > 0 ? (int)left_ms : 0);
     }
     return true;
+}
+
+int64_t job_heard_ms(const job_context *job, uint64_t from) {
+    return mailbox_heard_ms(&job->mail, from);
 }

@@ -64,6 +64,8 @@ static void serve(executor *host, const Drover__Assignment *assignment) {
     err.message[0] = '\0';
     Drover__AttemptOutcome outcome = DROVER__ATTEMPT_OUTCOME__INIT;
     drover_status status = run(&job, &outcome.result, &err);
+    if (status == DROVER_ERROR_INTERRUPTED && job.mail.failed)
+        status = error_memory(&err);
     job_send_checkpoint(&job, true);
     outcome.kind = outcome_kind(status);
     outcome.progress = job.progress;

@@ -3,78 +3,93 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_whole(const letter *item) {
-    return item->message.size == item->total;
-}
+typedef struct {
+    uint64_t from;
+    int64_t heard_ms;
+    letter_head head;
+    uint8_t *body; /* NULL until the head is whole */
+    size_t filled; /* of the head, and then of the body */
+} sender;
 
-/* Returns its bytes, for the caller to free. */
-static uint8_t *remove_letter(mailbox *mail, letter *item) {
-    uint8_t *bytes = item->bytes;
-    mail->bytes -= item->total;
-    mail->count--;
-    memmove(item, item + 1, (size_t)(mail->letters + mail->count - item) * sizeof *item);
-    return bytes;
-}
-
-static letter *find_unfinished(mailbox *mail, uint64_t from) {
-    for (size_t i = 0; i < mail->count; i++)
-        if (mail->letters[i].message.from == from && !is_whole(&mail->letters[i]))
-            return &mail->letters[i];
+static sender *find_sender(const mailbox *mail, uint64_t from) {
+    for (size_t i = 0; i < BUFFER_COUNT(&mail->senders, sender); i++)
+        if (BUFFER_ITEMS(&mail->senders, sender)[i].from == from)
+            return &BUFFER_ITEMS(&mail->senders, sender)[i];
     return NULL;
 }
 
-static letter *begin_letter(mailbox *mail, const Drover__Relay *piece) {
-    if (piece->offset != 0 || mail->count == MAILBOX_MAX_LETTERS ||
-        piece->total > MAILBOX_MAX_BYTES - mail->bytes)
-        return NULL;
-    uint8_t *bytes = malloc(piece->total + 1);
-    if (!bytes)
-        return NULL;
-    mail->bytes += piece->total;
-    mail->letters[mail->count] = (letter){
-        .message = {.from = piece->from,
-                    .step = piece->step,
-                    .micro_batch = piece->micro_batch,
-                    .data = bytes},
-        .bytes = bytes,
-        .total = piece->total,
-    };
-    return &mail->letters[mail->count++];
+/* Returns how many of the bytes it took. */
+static size_t fill(sender *s, const uint8_t *data, size_t size) {
+    size_t missing = (s->body ? s->head.size : sizeof s->head) - s->filled;
+    size_t taken = size < missing ? size : missing;
+    memcpy((s->body ? s->body : (uint8_t *)&s->head) + s->filled, data, taken);
+    s->filled += taken;
+    return taken;
 }
 
-void mailbox_add(mailbox *mail, const Drover__Relay *piece) {
-    if (piece->offset > piece->total || piece->payload.len > piece->total - piece->offset)
+/* Goes on to the body once the head is whole, and to the next head once the body is. */
+static bool advance(mailbox *mail, sender *s) {
+    if (!s->body && s->filled == sizeof s->head) {
+        s->filled = 0;
+        if (s->head.size > PTRDIFF_MAX - 1 || !(s->body = malloc(s->head.size + 1)))
+            return false;
+    }
+    if (!s->body || s->filled < s->head.size)
+        return true;
+    job_message *letter = BUFFER_PUSH(&mail->letters, job_message);
+    if (!letter)
+        return false;
+    *letter = (job_message){.from = s->from,
+                            .step = s->head.step,
+                            .micro_batch = (uint32_t)s->head.micro_batch,
+                            .data = s->body,
+                            .size = s->filled};
+    s->body = NULL;
+    s->filled = 0;
+    return true;
+}
+
+void mailbox_add(mailbox *mail, uint64_t from, const void *data, size_t size, int64_t now_ms) {
+    sender *s = find_sender(mail, from);
+    if (!s && !(s = BUFFER_PUSH(&mail->senders, sender))) {
+        mail->failed = true;
         return;
-    letter *item = find_unfinished(mail, piece->from);
-    if (item && (item->message.size != piece->offset || item->total != piece->total ||
-                 item->message.step != piece->step || item->message.micro_batch != piece->micro_batch)) {
-        free(remove_letter(mail, item));
-        item = NULL;
     }
-    if (!item)
-        item = begin_letter(mail, piece);
-    if (item && piece->payload.len > 0) {
-        memcpy(item->bytes + piece->offset, piece->payload.data, piece->payload.len);
-        item->message.size += piece->payload.len;
+    s->from = from;
+    s->heard_ms = now_ms;
+    for (size_t at = 0; at < size && !mail->failed;) {
+        at += fill(s, (const uint8_t *)data + at, size - at);
+        mail->failed = !advance(mail, s);
     }
 }
 
-bool mailbox_take(mailbox *mail, job_message *message) {
-    for (size_t i = 0; i < mail->count; i++) {
-        if (is_whole(&mail->letters[i])) {
-            *message = mail->letters[i].message;
-            free(mail->lent);
-            mail->lent = remove_letter(mail, &mail->letters[i]);
-            return true;
-        }
+bool mailbox_take(mailbox *mail, job_message_filter *wanted, void *user, job_message *message) {
+    job_message *letters = BUFFER_ITEMS(&mail->letters, job_message);
+    for (size_t i = 0, count = BUFFER_COUNT(&mail->letters, job_message); i < count; i++) {
+        if (wanted && !wanted(user, &letters[i]))
+            continue;
+        *message = letters[i];
+        free(mail->lent);
+        mail->lent = (void *)message->data;
+        memmove(letters + i, letters + i + 1, (count - i - 1) * sizeof *letters);
+        buffer_resize(&mail->letters, mail->letters.size - sizeof *letters);
+        return true;
     }
     return false;
 }
 
+int64_t mailbox_heard_ms(const mailbox *mail, uint64_t from) {
+    const sender *s = find_sender(mail, from);
+    return s ? s->heard_ms : 0;
+}
+
 void mailbox_free(mailbox *mail) {
-    while (mail->count > 0)
-        free(mail->letters[--mail->count].bytes);
+    for (size_t i = 0; i < BUFFER_COUNT(&mail->senders, sender); i++)
+        free(BUFFER_ITEMS(&mail->senders, sender)[i].body);
+    for (size_t i = 0; i < BUFFER_COUNT(&mail->letters, job_message); i++)
+        free((void *)BUFFER_ITEMS(&mail->letters, job_message)[i].data);
+    buffer_free(&mail->senders);
+    buffer_free(&mail->letters);
     free(mail->lent);
-    mail->lent = NULL;
-    mail->bytes = 0;
+    *mail = (mailbox){0};
 }

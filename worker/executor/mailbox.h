@@ -1,30 +1,26 @@
-/* Puts a team's relayed messages together from their pieces, and queues them. A sender's pieces come in
- * order; a message that misses one, or for which there is no room, is dropped whole. Start from {0}. */
+/* Cuts the streams from a team's members into their messages, and queues those. Start from {0}. */
 #ifndef DROVER_WORKER_EXECUTOR_MAILBOX_H
 #define DROVER_WORKER_EXECUTOR_MAILBOX_H
 
-#include "proto/schemas/wire.pb-c.h"
 #include "worker/jobs/job.h"
 
-#define MAILBOX_MAX_LETTERS 256
-#define MAILBOX_MAX_BYTES ((uint64_t)2 << 30)
+/* In a stream, each message follows one of these. Little-endian, as gradients are. */
+typedef struct {
+    uint64_t size, step, micro_batch;
+} letter_head;
 
 typedef struct {
-    job_message message; /* `size` counts what has come so far */
-    uint8_t *bytes;
-    uint64_t total;
-} letter;
-
-typedef struct {
-    letter letters[MAILBOX_MAX_LETTERS];
-    size_t count;
-    uint64_t bytes;
-    uint8_t *lent;
+    buffer senders; /* each with its unfinished message */
+    buffer letters; /* job_message, oldest first, each owning its data */
+    void *lent;
+    bool failed; /* memory ran out, so a message is lost */
 } mailbox;
 
-void mailbox_add(mailbox *mail, const Drover__Relay *piece);
-/* The oldest whole message, whose data is lent until the next is taken. */
-bool mailbox_take(mailbox *mail, job_message *message);
+void mailbox_add(mailbox *mail, uint64_t from, const void *data, size_t size, int64_t now_ms);
+/* The oldest whole message that is wanted, whose data is lent until the next is taken. */
+bool mailbox_take(mailbox *mail, job_message_filter *wanted, void *user, job_message *message);
+/* When bytes from it were last added, or 0. */
+int64_t mailbox_heard_ms(const mailbox *mail, uint64_t from);
 void mailbox_free(mailbox *mail);
 
 #endif

@@ -76,13 +76,17 @@ drover_status job_resume(job_context *job, uint64_t *step, char path[PATH_MAX], 
 /* Undoes job_resume, for a runner that must start again. */
 void job_drop_checkpoint(job_context *job);
 
-/* ---- A shared job's team. Any message may be lost; none arrives in part. ---- */
+/* ---- A shared job's team. From one member to another, each message arrives once, whole and in order, for as
+ * long as both attempts live. What an attempt has not delivered when it ends is dropped. ---- */
 
+/* Its address in the team. */
+uint64_t job_attempt(const job_context *job);
 /* On a helper, its leader's attempt; otherwise 0. A helper serves until job_stopping, and has no result. */
 uint64_t job_leader(const job_context *job);
-/* On a leader, the attempts of its helpers at present. The array lasts until the next call of any job_
- * function. */
+/* The attempts of the team's helpers at present. The array lasts until the next call of any job_ function. */
 const uint64_t *job_helpers(job_context *job, size_t *count);
+
+#define JOB_MESSAGE_HEAD_BYTES 64
 
 typedef struct {
     uint64_t from; /* Set on receipt. */
@@ -90,11 +94,29 @@ typedef struct {
     uint32_t micro_batch;
     const void *data; /* Of any size. Received data is aligned for floats, and lent until the next receive. */
     size_t size;
+    const void *head; /* For sending: up to JOB_MESSAGE_HEAD_BYTES, which arrive as the start of the data. */
+    size_t head_size;
 } job_message;
 
+/* Never waits for a recipient, which need not have started: the worker keeps one copy until all have it. */
 drover_status job_send(job_context *job, const uint64_t *to, size_t to_count, const job_message *message,
                        drover_error *err);
-/* Returns false at the time-out, which may be 0, or early if the job is stopping. */
-bool job_receive(job_context *job, int timeout_ms, job_message *message);
+
+/* Takes the oldest message that is wanted, or with NULL any; the others stay queued. Returns false at the
+ * time-out, which may be 0, or early if the job is stopping. */
+typedef bool job_message_filter(void *user, const job_message *message);
+bool job_receive_if(job_context *job, job_message_filter *wanted, void *user, int timeout_ms,
+                    job_message *message);
+
+static inline bool job_message_is_from(void *attempt, const job_message *message) {
+    return message->from == *(const uint64_t *)attempt;
+}
+
+static inline bool job_receive_from(job_context *job, uint64_t from, int timeout_ms, job_message *message) {
+    return job_receive_if(job, job_message_is_from, &from, timeout_ms, message);
+}
+
+/* The clock_now_ms at which the job last read from that member, if only part of a message; or 0. */
+int64_t job_heard_ms(const job_context *job, uint64_t from);
 
 #endif

@@ -31,6 +31,7 @@ typedef struct {
     /* The head that it could start from: its own adapter's, else the last stage's. */
     classify_labels offered;
     bool offered_is_own;
+    uint32_t partial_sums, copies_in_messages; /* Of its gradient, in its memory needs. */
 } stage_draft;
 
 static inline const char *keep_text(arena *memory, const char *text) {

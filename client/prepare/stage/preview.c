@@ -84,13 +84,18 @@ static void list_frozen(buffer *out, const stage_draft *draft) {
 }
 
 /* A checkpoint has the weights that train and AdamW's two moments. */
-static void list_sizes(buffer *out, const Drover__StageSpec *spec) {
+static void list_sizes(buffer *out, const stage_draft *draft) {
+    const Drover__StageSpec *spec = draft->spec;
     char a[TEXT_NUMBER_BYTES];
     uint64_t bytes = sizeof(float) * spec->trainable_parameters;
-    buffer_printf(out, "  checkpoint  %s\n", text_from_bytes((3 + spec->job->keep_best) * bytes, a));
+    buffer_printf(out, "  gradients   %u of %s in that memory, to sum the micro-batches", draft->partial_sums,
+                  text_from_bytes(bytes, a));
+    if (draft->copies_in_messages)
+        buffer_printf(out, ", and up to %u in messages", draft->copies_in_messages);
+    buffer_printf(out, "\n  checkpoint  %s\n", text_from_bytes((3 + spec->job->keep_best) * bytes, a));
     if (spec->max_helpers)
         buffer_printf(out,
-                      "  traffic     %s to each helper an update, and back for each of its micro-batches\n",
+                      "  traffic     %s to each helper an update, and as much back for each of its sums\n",
                       text_from_bytes(bytes, a));
 }
 
@@ -173,7 +178,7 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
         stage_preference_preview(draft);
     buffer_printf(out, "  memory      about %s a worker\n", text_from_bytes(spec->memory_bytes, c));
     if (job->full)
-        list_sizes(out, spec);
+        list_sizes(out, draft);
     if (draft->config->eval_dataset)
         list_evaluation(out, draft);
 }

@@ -1,5 +1,6 @@
 /* Checks each progressive stage against the model and its data, and turns it into a job. */
 #include <drover/full.h>
+#include <drover/train.h>
 #include <math.h>
 #include <string.h>
 
@@ -10,13 +11,12 @@
 #include "client/prepare/stage/mix.h"
 #include "client/prepare/stage/practice.h"
 #include "client/prepare/stage/preference.h"
-#include "proto/stage.h"
 
 /* The parameters, the sum of gradients, one micro-batch's, AdamW's two moments, and the best so far or the
  * saved file. */
 enum { COPIES_OF_PARAMETERS = 6 };
-/* With helpers: the weights on their way out, and a gradient on its way in. */
-enum { COPIES_IN_MESSAGES = 2 };
+/* Those and drover_full_memory_bytes count this many of the tree's partial sums. */
+enum { COUNTED_SUMS = 2 };
 /* Of the stack: as loaded, as attached, and joined to the stage's own and then packed to be saved. */
 enum { COPIES_OF_STACK = 4 };
 
@@ -206,9 +206,11 @@ static drover_status set_needs(stage_draft *draft, const examples *set, drover_e
     uint32_t micro_batches = (uint32_t)pieces(batch, training->micro_batch_size);
     spec->max_helpers =
         (training->data_parallel < micro_batches ? training->data_parallel : micro_batches) - 1;
-    if (spec->max_helpers)
-        spec->memory_bytes +=
-            (COPIES_IN_MESSAGES + STAGE_HELD_GRADIENTS) * sizeof(float) * spec->trainable_parameters;
+    uint32_t sums = draft->partial_sums = drover_partial_sums(micro_batches);
+    /* With helpers, a sum may wait for each level of the tree, while the weights are on their way. */
+    draft->copies_in_messages = spec->max_helpers ? sums + 1 : 0;
+    spec->memory_bytes += ((sums > COUNTED_SUMS ? sums - COUNTED_SUMS : 0) + draft->copies_in_messages) *
+                          sizeof(float) * spec->trainable_parameters;
     if (training->data_parallel > micro_batches)
         stage_draft_warn(draft,
                          "data_parallel is %u, but an update has work for only %u; lower micro_batch_size to "

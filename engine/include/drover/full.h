@@ -43,7 +43,8 @@ drover_status drover_full_model_save(drover_full_model *full, const drover_files
  * the values that train. Needs no weights, and of a head only its label_count. */
 drover_status drover_full_parameters(const drover_model_info *info, drover_precision precision,
                                      const drover_full_config *config, uint64_t *count, drover_error *err);
-/* An estimate of the peak bytes of training them, with drover_training_tokens in flight. */
+/* An estimate of the peak bytes of training them, with drover_training_tokens in flight and two
+ * drover_partial_sums. Each further one takes 4 bytes a value. */
 uint64_t drover_full_memory_bytes(const drover_model_info *info, uint64_t parameters, uint64_t tokens);
 
 #endif

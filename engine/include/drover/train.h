@@ -3,7 +3,9 @@
  *
  * An update is: drover_trainer_gradient for each micro-batch, on any machine and in any order;
  * drover_trainer_accumulate for each, in micro-batch order; then drover_trainer_update. Its bytes
- * depend on the rows, their division into micro-batches and the options, and on nothing else.
+ * depend on the rows, their division into micro-batches and the options, and on nothing else. The
+ * gradients are summed in a binary tree over their numbers, ((g0 + g1) + (g2 + g3)) + g4, so another
+ * machine can sum a whole subtree.
  *
  * A trainer borrows the model and its trainable adapter, which stays attached while the trainer
  * lives. Updates change that adapter in place, so it can be saved or evaluated between them.
@@ -91,10 +93,25 @@ drover_status drover_trainer_gradient(drover_trainer *trainer, const drover_exam
 /* Adds a micro-batch to the pending update. */
 void drover_trainer_accumulate(drover_trainer *trainer, const float *gradient, double loss_sum);
 
-/* Both of those, for the next update. Its first micro-batch needs no gradient of its own, which saves a copy
- * of the parameters and two passes over them. After a failure nothing stays pending. */
+/* Both of those, for the next update, which saves a copy of the parameters and two passes over them. After a
+ * failure nothing stays pending. */
 drover_status drover_trainer_add(drover_trainer *trainer, const drover_example *rows, size_t count,
                                  uint64_t update_targets, drover_error *err);
+
+/* The same for update `step`, on a machine that sums a subtree of it for another. A subtree has `span`
+ * micro-batches, a power of two, from a multiple of that; the update's last may have fewer. Add them, send
+ * drover_trainer_pending (parameter_count values, lent), and discard. */
+drover_status drover_trainer_add_for(drover_trainer *trainer, const drover_example *rows, size_t count,
+                                     uint64_t step, uint64_t update_targets, drover_error *err);
+const float *drover_trainer_pending(drover_trainer *trainer, double *loss_sum);
+void drover_trainer_discard(drover_trainer *trainer);
+
+/* Adds such a subtree, which must come next, to the pending update. */
+drover_status drover_trainer_accumulate_sum(drover_trainer *trainer, const float *gradient, double loss_sum,
+                                            uint64_t span, drover_error *err);
+
+/* The gradients that a trainer holds at once in an update of n micro-batches: floor(log2 n) + 1. */
+uint32_t drover_partial_sums(uint64_t micro_batches);
 
 /* Clips the pending gradient and takes an AdamW step. A loss or gradient that is not finite is an
  * error that names the step and leaves the adapter as it was. Either way nothing stays pending. */

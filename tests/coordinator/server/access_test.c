@@ -20,7 +20,8 @@ TEST(each_request_is_open_to_its_own_role_alone) {
     }
     ASSERT_REFUSED(send_empty(KEY_ROLE_WORKER, OURS, DROVER__ENVELOPE__BODY_RETRY), KEY, "client.join");
     const unsigned workers_only[] = {DROVER__ENVELOPE__BODY_HELLO, DROVER__ENVELOPE__BODY_REPORT,
-                                     DROVER__ENVELOPE__BODY_ATTACH, DROVER__ENVELOPE__BODY_RELAY};
+                                     DROVER__ENVELOPE__BODY_ATTACH, DROVER__ENVELOPE__BODY_RELAY,
+                                     DROVER__ENVELOPE__BODY_FIND_SOURCE};
     for (size_t i = 0; i < ARRAY_COUNT(workers_only); i++)
         ASSERT_REFUSED(send_empty(KEY_ROLE_CLIENT, OURS, workers_only[i]), KEY, "worker.join");
     ASSERT_REFUSED(send_empty(KEY_ROLE_NONE, OURS, DROVER__ENVELOPE__BODY_BLOB_GET), KEY, "revoked");
@@ -54,8 +55,7 @@ TEST(an_empty_message_of_any_kind_is_harmless) {
 static void relay(char from_worker, uint64_t from, uint64_t to) {
     Drover__Relay message = DROVER__RELAY__INIT;
     message.from = from;
-    message.to = &to;
-    message.n_to = 1;
+    message.to = to;
     message.payload = (ProtobufCBinaryData){3, (uint8_t *)"abc"};
     ck_assert_ptr_null(send_as(from_worker, ENVELOPE(RELAY, relay, &message)));
 }

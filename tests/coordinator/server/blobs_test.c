@@ -61,7 +61,8 @@ TEST(a_full_disk_refuses_the_upload_and_the_coordinator_goes_on) {
     Drover__Envelope *envelope = ENVELOPE(BLOB_PUT, blob_put, &request);
     envelope->version = DROVER__PROTOCOL__PROTOCOL_VERSION;
     uint8_t bytes[128];
-    transport_message message = {bytes, drover__envelope__pack(envelope, bytes), {{'a'}}, KEY_ROLE_WORKER};
+    transport_message message = {
+        bytes, drover__envelope__pack(envelope, bytes), {{'a'}}, .role = KEY_ROLE_WORKER};
     fault_arm(FAULT_WRITE, 0);
     service_receive(rig.service, &message);
     ck_assert(fault_disarm());

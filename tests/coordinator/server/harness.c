@@ -103,7 +103,8 @@ Drover__Envelope *last_mail(char peer) {
 
 Drover__Envelope *send_bytes(char peer, key_role role, const void *data, size_t size) {
     last_mail(peer);
-    service_receive(rig.service, &(transport_message){data, size, {{(uint8_t)peer}}, role});
+    service_receive(rig.service,
+                    &(transport_message){data, size, {{(uint8_t)peer}}, .role = role, .host = rig.host});
     settle();
     return last_mail(peer);
 }

@@ -21,6 +21,7 @@ typedef struct {
     uint64_t next_token;
     uint32_t boots;
     bool hold_tasks;
+    const char *host; /* that messages come from */
     service_task *tasks[16];
     size_t task_count;
     buffer mail[128]; /* by peer: `Drover__Envelope *` */

@@ -30,6 +30,54 @@ TEST(an_update_is_the_mean_over_its_tokens_not_over_its_micro_batches) {
     ck_assert_double_eq_tol(report.loss, 1.3, 1e-12);
 }
 
+/* Floats absorb a 1 beside 2^24, but not a 2, so the order of the sum shows. */
+TEST(gradients_are_summed_in_a_binary_tree) {
+    drover_trainer *trainer = gpt2_trainer(open_model("gpt2"), "{}");
+    float *gradient = scratch(drover_trainer_parameter_count(trainer), sizeof *gradient);
+    static const float FIRSTS[] = {0x1p24F, 1, 1, 1, 1, 1, 2};
+    for (size_t i = 0; i < ARRAY_COUNT(FIRSTS); i++) {
+        gradient[0] = FIRSTS[i];
+        drover_trainer_accumulate(trainer, gradient, 1);
+    }
+    ASSERT_ERROR(drover_trainer_accumulate_sum(trainer, gradient, 0, 2, &test_err), DROVER_ERROR_INPUT,
+                 "not the next subtree");
+    double loss;
+    ck_assert_float_eq(drover_trainer_pending(trainer, &loss)[0], 0x1p24F + 6);
+    ck_assert_double_eq(loss, 7);
+    ck_assert(drover_partial_sums(1) == 1 && drover_partial_sums(7) == 3 && drover_partial_sums(8) == 4);
+}
+
+TEST(subtrees_summed_elsewhere_give_the_bytes_of_a_whole_step) {
+    enum { MICRO_BATCHES = 11 };
+    drover_trainer *trainers[3];
+    drover_example rows[MICRO_BATCHES];
+    for (size_t i = 0; i < ARRAY_COUNT(trainers); i++)
+        trainers[i] = gpt2_trainer(open_model("gpt2"), "{'lora_dropout': 0.2}");
+    for (uint32_t i = 0; i < MICRO_BATCHES; i++)
+        rows[i] = random_row(i, 3 + i);
+    drover_trainer *alone = trainers[0], *leader = trainers[1], *helper = trainers[2];
+    uint64_t targets = drover_count_targets(DROVER_TASK_CAUSAL_LM, rows, MICRO_BATCHES);
+    drover_update_report reports[2];
+    ASSERT_OK(drover_trainer_step(alone, rows, MICRO_BATCHES, 1, &reports[0], &test_err));
+    drover_trainer_accumulate(helper, drover_trainer_parameters(helper), 1);
+    ASSERT_OK(drover_trainer_add(leader, rows, 1, targets, &test_err));
+    for (size_t first = 1; first < MICRO_BATCHES; first *= 2) {
+        drover_trainer_discard(helper);
+        for (size_t i = first; i < 2 * first && i < MICRO_BATCHES; i++)
+            ASSERT_OK(drover_trainer_add_for(helper, &rows[i], 1, 1, targets, &test_err));
+        double loss;
+        const float *sum = drover_trainer_pending(helper, &loss);
+        ASSERT_OK(drover_trainer_accumulate_sum(leader, sum, loss, first, &test_err));
+    }
+    ASSERT_OK(drover_trainer_update(leader, targets, &reports[1], &test_err));
+    ck_assert_mem_eq(&reports[0], &reports[1], sizeof *reports);
+    size_t size = drover_trainer_state_bytes(alone);
+    char *states = scratch(2, size);
+    drover_trainer_export(alone, states);
+    drover_trainer_export(leader, states + size);
+    ck_assert(memcmp(states, states + size, size) == 0);
+}
+
 TEST(a_micro_batch_of_several_passes_is_the_sum_of_its_rows) {
     drover_trainer *trainer = gpt2_trainer(open_model("gpt2"), "{'lora_dropout': 0.2}");
     size_t count = drover_trainer_parameter_count(trainer);

@@ -85,20 +85,39 @@ TEST(starting_inside_the_second_epoch_gives_that_epochs_rows) {
     ck_assert_str_eq(resumed, whole + ROWS / 2);
 }
 
-TEST(shares_even_out_unequal_micro_batches) {
-    const uint64_t tokens[] = {10, 10, 10, 10, 40};
-    uint32_t owners[ARRAY_COUNT(tokens)];
-    stage_share shares[] = {{.tokens_per_s = 1}, {.tokens_per_s = 1}};
-    stage_shares_divide(tokens, owners, ARRAY_COUNT(tokens), shares, ARRAY_COUNT(shares));
-    ck_assert_mem_eq(owners, ((const uint32_t[]){1, 1, 1, 1, 0}), sizeof owners);
+static void expect_ends(const uint64_t *tokens, size_t first, size_t count, stage_share *shares,
+                        const char *ends) {
+    stage_shares_divide(tokens, first, count, shares, strlen(ends));
+    for (size_t i = 0; ends[i]; i++)
+        ck_assert_uint_eq(shares[i].end, (size_t)(ends[i] - '0'));
 }
 
-TEST(shares_follow_speed_and_leave_out_the_very_slow) {
-    const uint64_t tokens[] = {5, 5, 5, 5, 5, 5, 5, 5};
-    uint32_t owners[ARRAY_COUNT(tokens)];
-    stage_share shares[] = {{.tokens_per_s = 10}, {.tokens_per_s = 30}, {.tokens_per_s = 1}};
-    stage_shares_divide(tokens, owners, ARRAY_COUNT(tokens), shares, ARRAY_COUNT(shares));
-    ck_assert_uint_eq(shares[0].tokens, 10);
-    ck_assert_uint_eq(shares[1].tokens, 30);
-    ck_assert_uint_eq(shares[2].tokens, 0);
+static const uint64_t EQUAL[] = {5, 5, 5, 5, 5, 5, 5, 5};
+
+TEST(shares_even_out_unequal_micro_batches) {
+    expect_ends((const uint64_t[]){10, 10, 10, 10, 40}, 0, 5, (stage_share[]){{1, 0, 0}, {1, 0, 0}}, "45");
+    expect_ends((const uint64_t[]){30, 10, 10, 10}, 0, 4, (stage_share[]){{1, 0, 0}, {1, 0, 0}}, "14");
+    expect_ends(EQUAL, 5, 8, (stage_share[]){{1, 0, 0}, {1, 0, 0}, {1, 0, 0}}, "678");
+}
+
+TEST(shares_follow_speed_and_leave_out_the_very_slow_and_the_very_far) {
+    expect_ends(EQUAL, 0, 8, (stage_share[]){{10, 0, 0}, {30, 0, 0}, {1, 0, 0}}, "288");
+    expect_ends(EQUAL, 0, 8, (stage_share[]){{10, 0, 0}, {1, 0, 0}, {30, 0, 0}}, "228");
+    expect_ends(EQUAL, 0, 8, (stage_share[]){{10, 0, 0}, {10, 4, 0}, {10, 0, 0}}, "448");
+    expect_ends(EQUAL, 0, 8, (stage_share[]){{1, 0, 0}, {1000, 0, 0}}, "18");
+}
+
+TEST(shares_end_at_round_numbers_where_that_costs_little) {
+    uint64_t tokens[64];
+    stage_share shares[32];
+    for (size_t i = 0; i < 64; i++) {
+        tokens[i] = 100;
+        shares[i / 2] = (stage_share){200 + (double)(i * 7 % 20), .delay_s = i < 2 ? 0 : 0.28};
+    }
+    stage_shares_divide(tokens, 0, 64, shares, 32);
+    for (size_t i = 0; i < 32; i++)
+        ck_assert_uint_eq(shares[i].end, 2 * i + 2);
+    stage_share pair[] = {{105, 0, 0}, {100, 0, 0}};
+    stage_shares_divide(tokens, 0, 64, pair, 2);
+    ck_assert_uint_eq(pair[0].end, 32);
 }

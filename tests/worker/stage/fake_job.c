@@ -5,11 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/clock.h"
 #include "common/json.h"
 #include "common/log.h"
 #include "common/random.h"
 #include "tests/support/test.h"
 #include "worker/jobs/inputs.h"
+#include "worker/jobs/stage/tree.h"
 
 #define MODEL_FOLDER TEST_FIXTURES "/models/gpt2"
 
@@ -136,6 +138,10 @@ void job_drop_checkpoint(job_context *job) {
     buffer_resize(&job->lines, 0);
 }
 
+uint64_t job_attempt(const job_context *job) {
+    return job->attempt;
+}
+
 uint64_t job_leader(const job_context *job) {
     return job->leader ? job->leader->attempt : 0;
 }
@@ -145,18 +151,35 @@ const uint64_t *job_helpers(job_context *job, size_t *count) {
     return job->present;
 }
 
+static job_context *find_member(const job_context *job, uint64_t attempt) {
+    job_context *leader = job->leader ? job->leader : (job_context *)job;
+    return attempt == leader->attempt ? leader : leader->helpers[attempt - leader->attempt - 1];
+}
+
+static bool is_dead(const job_context *job) {
+    return job->last_send && job->sends >= job->last_send;
+}
+
+/* A living helper is always heard, and a dead one was last heard long ago. */
+int64_t job_heard_ms(const job_context *job, uint64_t from) {
+    pthread_mutex_lock(&lock);
+    bool dead = is_dead(find_member(job, from));
+    pthread_mutex_unlock(&lock);
+    return dead ? 0 : clock_now_ms();
+}
+
 static void deliver(job_context *from, job_context *to, const job_message *message) {
-    from->sends++;
-    if (from->last_send && from->sends >= from->last_send)
-        from->polls_left = 0;
-    if (from->lose_every && from->sends % from->lose_every == 0)
+    if (is_dead(from))
         return;
-    job_message copy = *message;
-    void *data = malloc(message->size + 1);
-    if (message->size)
-        memcpy(data, message->data, message->size);
-    copy.from = from->attempt;
-    copy.data = data;
+    from->sends++;
+    from->sums_sent += message->micro_batch == TREE_SUM;
+    if (is_dead(from))
+        from->polls_left = 0;
+    buffer data = {0};
+    buffer_append(&data, message->head ? message->head : "", message->head_size);
+    buffer_append(&data, message->data, message->size);
+    job_message copy = {from->attempt, message->step, message->micro_batch, .data = data.data,
+                        .size = data.size};
     buffer_append(&to->mailbox, &copy, sizeof copy);
     to->idle = false;
 }
@@ -166,39 +189,49 @@ drover_status job_send(job_context *job, const uint64_t *to, size_t to_count, co
     (void)err;
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < to_count; i++)
-        deliver(job, job->leader ? job->leader : job->helpers[to[i] - job->attempt - 1], message);
+        deliver(job, find_member(job, to[i]), message);
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
     return DROVER_OK;
 }
 
-static bool must_wait(job_context *job, int timeout_ms) {
+static job_message *find_message(job_context *job, job_message_filter *wanted, void *user) {
+    BUFFER_EACH (job_message, message, &job->mailbox)
+        if (!wanted || wanted(user, message))
+            return message;
+    return NULL;
+}
+
+static bool helpers_are_busy(const job_context *job) {
     for (size_t i = 0; i < job->helper_count; i++)
         if (!job->helpers[i]->idle && !job->helpers[i]->gone)
             return true;
-    if (job->leader && timeout_ms > 0 && job->mailbox.size == 0 && job->polls_left) {
-        if (!job->idle)
-            pthread_cond_broadcast(&changed);
-        job->idle = true;
-        return true;
-    }
     return false;
 }
 
-bool job_receive(job_context *job, int timeout_ms, job_message *message) {
+bool job_receive_if(job_context *job, job_message_filter *wanted, void *user, int timeout_ms,
+                    job_message *message) {
     pthread_mutex_lock(&lock);
-    while (must_wait(job, timeout_ms))
+    while (helpers_are_busy(job))
         pthread_cond_wait(&changed, &lock);
-    bool found = job->mailbox.size > 0;
+    job_message *found;
+    while (!(found = find_message(job, wanted, user)) && job->leader && timeout_ms > 0 && job->polls_left) {
+        if (!job->idle)
+            pthread_cond_broadcast(&changed);
+        job->idle = true;
+        pthread_cond_wait(&changed, &lock);
+    }
     if (found) {
-        *message = BUFFER_ITEMS(&job->mailbox, job_message)[0];
+        *message = *found;
         free(job->lent);
-        memcpy(&job->lent, &message->data, sizeof job->lent);
-        memmove(job->mailbox.data, job->mailbox.data + sizeof *message, job->mailbox.size - sizeof *message);
+        job->lent = (void *)message->data;
+        memmove(found, found + 1, (size_t)(job->mailbox.data + job->mailbox.size - (char *)(found + 1)));
         buffer_resize(&job->mailbox, job->mailbox.size - sizeof *message);
     }
     pthread_mutex_unlock(&lock);
-    return found;
+    if (!found && !job->leader)
+        clock_sleep_ms(timeout_ms);
+    return found != NULL;
 }
 
 /* ---- For tests ---- */

@@ -1,4 +1,4 @@
-/* Stands in for the executor, so that a test decides when a stage is stopped and which messages arrive.
+/* Stands in for the executor, so that a test decides when a stage is stopped and which helpers die.
  *
  * Helpers are threads. They run in lockstep with their leader, which receives nothing until they are all
  * idle: so what they contribute does not depend on the machine's load. */
@@ -9,7 +9,7 @@
 
 #include "worker/jobs/job.h"
 
-enum { FAKE_MOST_HELPERS = 3, FAKE_MOST_FILES = 16 };
+enum { FAKE_MOST_HELPERS = 7, FAKE_MOST_FILES = 16 };
 
 struct job_context {
     Drover__Job job;
@@ -38,8 +38,8 @@ struct job_context {
     bool idle, gone;
     pthread_t thread;
     drover_status status;
-    size_t sends, lose_every; /* Every Nth message from this job is lost, if not 0. */
-    size_t last_send;         /* If not 0, a helper dies after this many messages, and nobody is told. */
+    size_t sends, sums_sent; /* The second counts the messages that carry a gradient. */
+    size_t last_send;        /* If not 0, a helper dies after this many messages, and nobody is told. */
 };
 
 /* Ten rows of unequal length on the tiny GPT-2, with dropout: three epochs of three updates, each of up to

@@ -1,4 +1,3 @@
-#include "proto/stage.h"
 #include "tests/support/fault.h"
 #include "tests/support/test.h"
 #include "tests/worker/stage/fake_job.h"
@@ -202,52 +201,51 @@ TEST(a_gain_is_measured_from_the_lowest_loss_so_far) {
 
 /* ---- Helpers ---- */
 
-TEST_LOOP(helpers_change_no_byte, FAKE_MOST_HELPERS) {
-    job_context *alone = finished_stage(), *job = fake_stage();
-    for (int i = 0; i <= _i; i++)
-        fake_add_helper(job);
-    ASSERT_OK(fake_run(job));
-    assert_same_run(job, alone);
-    ck_assert_double_gt(total_helped(job), 0);
-    fake_free(job);
-    fake_free(alone);
-}
-
-TEST_LOOP(lost_messages_change_no_byte, 4) {
-    job_context *alone = finished_stage(), *job = fake_stage();
-    job_context *helper = fake_add_helper(job), *loser = _i == 0 ? helper : job;
-    fake_add_helper(job);
-    loser->lose_every = _i == 0 ? 2 : (size_t)_i;
-    ASSERT_OK(fake_run(job));
-    assert_same_run(job, alone);
-    ck_assert_uint_ge(loser->sends, loser->lose_every);
-    fake_free(job);
-    fake_free(alone);
-}
-
-TEST_LOOP(a_helper_that_dies_unnoticed_changes_no_byte, 3) {
-    job_context *alone = finished_stage(), *job = fake_stage();
-    fake_add_helper(job)->last_send = (size_t)_i + 1;
-    ASSERT_OK(fake_run(job));
-    assert_same_run(job, alone);
-    ck_assert_double_eq(total_helped(job), _i);
-    fake_free(job);
-    fake_free(alone);
-}
-
-TEST(gradients_that_wait_on_disk_change_no_byte) {
-    job_context *alone = fake_stage(), *job = fake_stage();
-    alone->stage.batch_size = job->stage.batch_size = 24;
+/* Updates of `micro_batches`, and then one of the 24 rows' remainder. */
+static job_context *wide_stage(uint32_t micro_batches, int helpers) {
+    job_context *job = fake_stage();
     fake_set_eval_rows(job, 24);
-    alone->stage.examples = job->stage.examples = job->stage.eval_examples;
-    alone->stage.eval_steps = job->stage.eval_steps = 0;
+    job->stage.examples = job->stage.eval_examples;
+    job->stage.batch_size = micro_batches;
+    job->stage.eval_steps = 0;
+    job->stage.steps = 3;
+    for (int i = 0; i < helpers; i++)
+        fake_add_helper(job);
+    return job;
+}
+
+TEST_LOOP(helpers_change_no_byte, FAKE_MOST_HELPERS) {
+    static const uint32_t SIZES[] = {4, 13, 16, 23};
+    for (size_t i = 0; i < ARRAY_COUNT(SIZES); i++) {
+        job_context *alone = wide_stage(SIZES[i], 0), *job = wide_stage(SIZES[i], _i + 1);
+        ASSERT_OK(fake_run(alone));
+        ASSERT_OK(fake_run(job));
+        assert_same_run(job, alone);
+        ck_assert_double_gt(total_helped(job), 0);
+        fake_free(job);
+        fake_free(alone);
+    }
+}
+
+TEST(helpers_send_sums_and_not_each_gradient) {
+    job_context *job = wide_stage(24, 1);
+    job->stage.steps = 1;
+    ASSERT_OK(fake_run(job));
+    ck_assert_double_ge(total_helped(job), 8);
+    ck_assert_uint_le(job->helpers[0]->sums_sent, 3);
+    fake_free(job);
+}
+
+/* It dies before its weights, while passing them on, before its sum, or after. Those below it wait in vain.
+ */
+TEST_LOOP(a_helper_that_dies_unnoticed_changes_no_byte, 4) {
+    job_context *alone = wide_stage(16, 0), *job = wide_stage(16, 5);
+    job->helpers[1]->last_send = job->helpers[3]->last_send = (size_t)_i + 1;
     ASSERT_OK(fake_run(alone));
-    fake_add_helper(job)->lose_every = 1 + 2 * STAGE_HELD_GRADIENTS;
     ASSERT_OK(fake_run(job));
     assert_same_run(job, alone);
-    char path[PATH_MAX];
-    ASSERT_OK(path_join(path, job->folder, "gradients", &test_err));
-    ck_assert(file_exists(path));
+    size_t count;
+    ck_assert_double_gt(fake_metric(job, "helped_micro_batches", &count)[0], 0);
     fake_free(job);
     fake_free(alone);
 }

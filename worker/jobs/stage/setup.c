@@ -204,19 +204,32 @@ void stage_setup_free(stage_setup *stage) {
     *stage = (stage_setup){0};
 }
 
-drover_status stage_setup_gradient(stage_setup *stage, size_t micro_batch, float *gradient, double *loss_sum,
-                                   drover_error *err) {
+drover_status stage_setup_add(stage_setup *stage, size_t micro_batch, drover_error *err) {
     const stage_batches *batches = &stage->batches;
     size_t count;
     const drover_example *rows = stage_batches_micro(batches, micro_batch, &count);
-    return drover_trainer_gradient(stage->trainer, rows, count, batches->step, batches->targets, gradient,
-                                   loss_sum, err);
+    return drover_trainer_add_for(stage->trainer, rows, count, batches->step, batches->targets, err);
 }
 
-drover_status stage_setup_add(stage_setup *stage, size_t micro_batch, drover_error *err) {
-    size_t count;
-    const drover_example *rows = stage_batches_micro(&stage->batches, micro_batch, &count);
-    return drover_trainer_add(stage->trainer, rows, count, stage->batches.targets, err);
+drover_status stage_setup_add_sum(stage_setup *stage, const float *values, double loss_sum, size_t span,
+                                  drover_error *err) {
+    return drover_trainer_accumulate_sum(stage->trainer, values, loss_sum, span, err);
+}
+
+const float *stage_setup_pending(stage_setup *stage, double *loss_sum) {
+    return drover_trainer_pending(stage->trainer, loss_sum);
+}
+
+void stage_setup_discard(stage_setup *stage) {
+    drover_trainer_discard(stage->trainer);
+}
+
+const float *stage_setup_weights(stage_setup *stage) {
+    return drover_trainer_parameters(stage->trainer);
+}
+
+void stage_setup_set_weights(stage_setup *stage, size_t offset, const void *data, size_t size) {
+    memcpy((char *)drover_trainer_parameters(stage->trainer) + offset, data, size);
 }
 
 /* The base's name is left for the aggregator to fill in, since a result holds no names. */

@@ -32,12 +32,16 @@ typedef struct {
 drover_status stage_setup_open(stage_setup *stage, job_context *job, drover_error *err);
 void stage_setup_free(stage_setup *stage);
 
-/* One micro-batch of the update that is selected. */
-drover_status stage_setup_gradient(stage_setup *stage, size_t micro_batch, float *gradient, double *loss_sum,
-                                   drover_error *err);
+/* What a team does to the model. Sums and weights are `parameter_bytes` long. See <drover/train.h>. */
 
-/* The same, straight into the trainer's pending update. */
+/* Computes one micro-batch of the selected update into the pending sum. */
 drover_status stage_setup_add(stage_setup *stage, size_t micro_batch, drover_error *err);
+drover_status stage_setup_add_sum(stage_setup *stage, const float *values, double loss_sum, size_t span,
+                                  drover_error *err);
+const float *stage_setup_pending(stage_setup *stage, double *loss_sum);
+void stage_setup_discard(stage_setup *stage);
+const float *stage_setup_weights(stage_setup *stage);
+void stage_setup_set_weights(stage_setup *stage, size_t offset, const void *data, size_t size);
 
 /* Adds the stage's folders to the job's result. */
 drover_status stage_setup_save(const stage_setup *stage, drover_error *err);

@@ -1,4 +1,4 @@
-/* Divides an update's micro-batches among workers so that they finish together. */
+/* Divides a run of micro-batches among workers, in their order, so that they finish together. */
 #ifndef DROVER_WORKER_JOBS_STAGE_SHARES_H
 #define DROVER_WORKER_JOBS_STAGE_SHARES_H
 
@@ -7,11 +7,13 @@
 
 typedef struct {
     double tokens_per_s; /* Above 0. */
-    uint64_t tokens;     /* Its share, which this sets. */
+    double delay_s;      /* What the network adds, if it has a share at all: half each way. */
+    size_t end; /* Of its share, which starts at the last one's end, and may be empty. This sets it. */
 } stage_share;
 
-/* Sets each micro-batch's owner, an index into `shares`. Ties go to the lowest index. */
-void stage_shares_divide(const uint64_t *tokens, uint32_t *owners, size_t count, stage_share *shares,
+/* Shares out the micro-batches from `first` to `count`, of which there is at least one. The first worker
+ * always has some. */
+void stage_shares_divide(const uint64_t *tokens, size_t first, size_t count, stage_share *shares,
                          size_t share_count);
 
 #endif

@@ -247,7 +247,6 @@ drover_status job_run_stage(job_context *job, drover_error *err) {
         status = job_leader(job)             ? stage_team_help(&stage, err)
                  : stage.spec->pause_divisor ? train_to_a_rung(&t, err)
                                              : train_to_the_end(&t, err);
-    stage_team_free(t.team);
     stage_history_free(&t.history);
     stage_setup_free(&stage);
     return status;

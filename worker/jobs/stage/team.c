@@ -5,118 +5,84 @@
 
 #include "common/clock.h"
 #include "worker/jobs/stage/shares.h"
-#include "worker/jobs/stage/waiting.h"
+#include "worker/jobs/stage/tree.h"
 
 enum { LEADER = 0, POLL_MS = 20 };
-#define NONE SIZE_MAX
 
-/* A micro-batch is late after this many times its expected duration, and a little for the journey. */
+/* A helper is late after a silence of this many times its longest micro-batch, and a few pulses. */
 #define LATE_FACTOR 2.0
-#define LATE_SLACK_S 0.05
-/* The part of a micro-batch's time that the leader will spend on waiting for what may be on its way. */
-#define BACKLOG_SHARE 0.1
-/* The weight of the newest update in a member's speed. */
-#define SPEED_WEIGHT 0.3
+#define LATE_SLACK_MS (3 * TREE_PULSE_MS)
+/* The weight of the newest update in a member's speed, and in its delay. */
+#define NEWS_WEIGHT 0.3
 /* A helper that was too slow to get a share is thought this much faster each update, until tried again. */
 #define SPEED_RECOVERY 1.1
+/* One that was too far is tried again as well, but so seldom that it costs little: its delay halves in this
+ * many times itself. */
+#define DELAY_HALF_LIFE 20.0
 
 typedef struct {
     uint64_t attempt;
     bool ready;          /* It has spoken since it was last late. */
     double tokens_per_s; /* 0 until it is known. */
+    double delay_s, delay_known_s;
 
     /* In this update. */
-    size_t pending;
-    uint64_t delivered_tokens;
-    double busy_s, heard_s;
+    bool late, had_share;
+    size_t first, end; /* Its share in the present plan, which may be empty. */
+    uint64_t tokens;
+    double busy_s;
 } member;
 
-typedef struct {
-    bool done;
-    double loss_sum;
-} micro_batch;
-
 struct stage_team {
-    stage_setup *stage;
-    member *members; /* The leader, then the helpers in this update. */
-    stage_share *shares;
-    uint64_t *recipients;
-    size_t member_count, member_limit;
-    float *scratch;
-    stage_waiting waiting;
+    tree_part part;
+    member members[TREE_MAX_MEMBERS]; /* The leader, then the helpers. */
+    size_t member_count;
+    bool shared;
 
-    /* Of this update. The arrays have an item a micro-batch. */
-    micro_batch *parts;
-    uint64_t *tokens;
-    uint32_t *owners;
-    uint8_t *share_mask;
-    size_t count, summed;
-    double start_s;
+    /* Of this update. */
+    uint64_t *tokens; /* Of each micro-batch. */
+    size_t count;
+    int64_t planned_ms;
     stage_team_report report;
 };
 
 drover_status stage_team_create(stage_setup *stage, stage_team **team, drover_error *err) {
     arena *memory = job_memory(stage->job);
-    size_t most = stage_batches_most_micro(&stage->batches);
-    size_t limit = job_spec(stage->job)->max_helpers ? most : 1;
-    stage_team *t = ARENA_NEW(memory, stage_team, 1);
+    stage_team *t = *team = ARENA_NEW(memory, stage_team, 1);
     if (!t)
         return error_memory(err);
-    *t = (stage_team){.stage = stage,
-                      .members = ARENA_NEW(memory, member, limit),
-                      .shares = ARENA_NEW(memory, stage_share, limit),
-                      .recipients = ARENA_NEW(memory, uint64_t, limit),
-                      .member_count = 1,
-                      .member_limit = limit,
-                      .scratch = arena_alloc(memory, stage->parameter_bytes),
-                      .waiting = {.job = stage->job, .bytes = stage->parameter_bytes, .fd = -1},
-                      .parts = ARENA_NEW(memory, micro_batch, most),
-                      .tokens = ARENA_NEW(memory, uint64_t, most),
-                      .owners = ARENA_NEW(memory, uint32_t, most),
-                      .share_mask = ARENA_NEW(memory, uint8_t, most)};
-    *team = t;
+    t->part.stage = stage;
+    t->members[t->member_count++] = (member){.attempt = job_attempt(stage->job), .ready = true};
+    t->shared = job_spec(stage->job)->max_helpers > 0;
+    t->tokens = ARENA_NEW(memory, uint64_t, stage_batches_most_micro(&stage->batches));
     return arena_status(memory, err);
-}
-
-void stage_team_free(stage_team *team) {
-    if (team)
-        stage_waiting_close(&team->waiting);
 }
 
 /* ---- Members ---- */
 
-static member *find_helper(stage_team *t, uint64_t attempt) {
-    for (size_t i = LEADER + 1; i < t->member_count; i++)
-        if (t->members[i].attempt == attempt)
-            return &t->members[i];
-    return NULL;
-}
-
 static bool is_present(const stage_team *t, uint64_t attempt) {
     size_t count;
-    const uint64_t *attempts = job_helpers(t->stage->job, &count);
+    const uint64_t *attempts = job_helpers(t->part.stage->job, &count);
     for (size_t i = 0; i < count; i++)
         if (attempts[i] == attempt)
             return true;
     return false;
 }
 
-/* Only between updates, since owners are indexes of members. */
 static void drop_absent_helpers(stage_team *t) {
     for (size_t i = t->member_count - 1; i > LEADER; i--)
         if (!is_present(t, t->members[i].attempt))
             t->members[i] = t->members[--t->member_count];
 }
 
-static member *hear_from(stage_team *t, uint64_t attempt) {
-    member *helper = find_helper(t, attempt);
-    if (!helper && t->member_count < t->member_limit) {
-        helper = &t->members[t->member_count++];
-        *helper = (member){.attempt = attempt};
-    }
-    if (helper)
-        helper->ready = true;
-    return helper;
+static member *need_helper(stage_team *t, uint64_t attempt) {
+    for (size_t i = LEADER + 1; i < t->member_count; i++)
+        if (t->members[i].attempt == attempt)
+            return &t->members[i];
+    if (t->member_count == TREE_MAX_MEMBERS)
+        return NULL;
+    t->members[t->member_count] = (member){.attempt = attempt};
+    return &t->members[t->member_count++];
 }
 
 /* Until it shows otherwise, a helper is thought as fast as the leader. */
@@ -126,213 +92,178 @@ static double speed_of(const stage_team *t, const member *m) {
     return t->members[LEADER].tokens_per_s > 0 ? t->members[LEADER].tokens_per_s : 1;
 }
 
-static void learn_speed(stage_team *t, member *m, bool had_share) {
+static double delay_of(const member *m) {
+    return m->delay_s > 0
+               ? m->delay_s * exp2((m->delay_known_s - clock_now_s()) / (DELAY_HALF_LIFE * m->delay_s))
+               : 0;
+}
+
+static double blend(double known, double seen) {
+    return known > 0 ? known + NEWS_WEIGHT * (seen - known) : seen;
+}
+
+static void learn_speed(const stage_team *t, member *m) {
     double speed = speed_of(t, m);
-    if (m->delivered_tokens && m->busy_s > 0) {
-        double seen = (double)m->delivered_tokens / m->busy_s;
-        m->tokens_per_s = m->tokens_per_s > 0 ? speed + SPEED_WEIGHT * (seen - speed) : seen;
-    } else if (had_share) {
+    if (m->tokens && m->busy_s > 0)
+        m->tokens_per_s = blend(m->tokens_per_s, (double)m->tokens / m->busy_s);
+    else if (m->late)
         m->tokens_per_s = speed / 2;
-    } else if (m->ready) {
+    else if (m->ready && !m->had_share)
         m->tokens_per_s = fmin(speed * SPEED_RECOVERY, fmax(speed, speed_of(t, &t->members[LEADER])));
+    m->tokens = 0;
+    m->busy_s = 0;
+}
+
+static void take_note(stage_team *t, const job_message *message) {
+    member *helper = message->size == sizeof(tree_note) ? need_helper(t, message->from) : NULL;
+    if (!helper)
+        return;
+    const tree_note *note = message->data;
+    helper->ready = true;
+    helper->tokens += note->tokens;
+    helper->busy_s += note->busy_s;
+    /* Its sum will take about as long on the way up as the weights did on the way down. */
+    if (note->weights_s > 0) {
+        helper->delay_s = blend(helper->delay_s, 2 * note->weights_s);
+        helper->delay_known_s = clock_now_s();
     }
 }
 
-/* ---- Gradients ---- */
+/* ---- Messages ---- */
 
-/* `gradient` is NULL if the trainer has added it already. */
-static drover_status take_gradient(stage_team *t, size_t index, const float *gradient, double loss_sum,
-                                   drover_error *err) {
-    micro_batch *part = &t->parts[index];
-    part->done = true;
-    t->members[t->owners[index]].pending--;
-    if (index != t->summed) {
-        part->loss_sum = loss_sum;
-        return stage_waiting_put(&t->waiting, index, gradient, err);
-    }
-    if (gradient)
-        drover_trainer_accumulate(t->stage->trainer, gradient, loss_sum);
-    for (t->summed++; t->summed < t->count && t->parts[t->summed].done; t->summed++) {
-        TRY(stage_waiting_take(&t->waiting, t->summed, t->scratch, &gradient, err));
-        drover_trainer_accumulate(t->stage->trainer, gradient, t->parts[t->summed].loss_sum);
+/* Leaves in the mailbox the sums whose turn has not come. */
+static bool is_wanted(void *user, const job_message *message) {
+    const tree_part *part = &((const stage_team *)user)->part;
+    return message->micro_batch >= TREE_FIRST_TAG &&
+           (message->micro_batch != TREE_SUM || message->step != part->number ||
+            tree_sum_is_next(part, message));
+}
+
+/* Waits that long for the first. */
+static drover_status read_messages(stage_team *t, int timeout_ms, drover_error *err) {
+    job_message message;
+    for (; t->shared && job_receive_if(t->part.stage->job, is_wanted, t, timeout_ms, &message);
+         timeout_ms = 0) {
+        t->report.exchanged_bytes += message.size;
+        if (message.micro_batch == TREE_NOTE)
+            take_note(t, &message);
+        else if (message.micro_batch == TREE_SUM && message.step == t->part.number)
+            TRY(tree_add_sum(&t->part, &message, err));
     }
     return DROVER_OK;
 }
 
-static drover_status compute(stage_team *t, size_t index, drover_error *err) {
-    double start_s = clock_now_s(), loss_sum = 0;
-    float *gradient = index == t->summed ? NULL : t->scratch; /* In its turn it needs no copy. */
-    TRY(gradient ? stage_setup_gradient(t->stage, index, gradient, &loss_sum, err)
-                 : stage_setup_add(t->stage, index, err));
-    member *leader = &t->members[LEADER];
-    leader->busy_s += clock_now_s() - start_s;
-    leader->delivered_tokens += t->tokens[index];
-    if (leader->tokens_per_s == 0)
-        learn_speed(t, leader, true);
-    return take_gradient(t, index, gradient, loss_sum, err);
+/* ---- Plans ---- */
+
+static void divide_rest(stage_team *t) {
+    stage_share shares[TREE_MAX_MEMBERS];
+    member *takers[TREE_MAX_MEMBERS];
+    size_t count = 0;
+    for (member *m = t->members; m < t->members + t->member_count; m++) {
+        m->first = m->end = 0;
+        if (m->ready && !m->late) {
+            shares[count] = (stage_share){speed_of(t, m), .delay_s = delay_of(m)};
+            takers[count++] = m;
+        }
+    }
+    stage_shares_divide(t->tokens, t->part.next, t->count, shares, count);
+    tree_plan *plan = &t->part.plan;
+    plan->step = t->part.stage->batches.step;
+    plan->count = 0;
+    for (size_t i = 0, first = t->part.next; i < count; first = shares[i++].end) {
+        if (shares[i].end == first)
+            continue;
+        takers[i]->first = first;
+        takers[i]->end = shares[i].end;
+        takers[i]->had_share = true;
+        plan->shares[plan->count++] = (tree_share){takers[i]->attempt, shares[i].end};
+    }
 }
 
-static drover_status take_message(stage_team *t, const job_message *message, bool waited, drover_error *err) {
-    member *helper = hear_from(t, message->from);
-    size_t index = message->micro_batch;
-    t->report.exchanged_bytes += message->size;
-    if (!helper || message->step != t->stage->batches.step || index >= t->count || t->parts[index].done ||
-        message->size != sizeof(stage_gradient) + t->stage->parameter_bytes)
-        return DROVER_OK;
-    stage_gradient head;
-    memcpy(&head, message->data, sizeof head);
-    helper->heard_s = clock_now_s();
-    helper->delivered_tokens += t->tokens[index];
-    /* When the leader has to wait, the time on the network counts against the helper too. */
-    helper->busy_s = waited ? helper->heard_s - t->start_s : helper->busy_s + head.compute_s;
-    t->report.helped++;
-    const void *values = (const char *)message->data + sizeof head;
-    return take_gradient(t, index, values, head.loss_sum, err);
-}
-
-/* Reads until the update is whole or no message comes for `quiet_ms`. */
-static drover_status read_messages(stage_team *t, int quiet_ms, drover_error *err) {
-    job_message message;
-    while (t->member_limit > 1 && job_receive(t->stage->job, t->summed < t->count ? quiet_ms : 0, &message))
-        TRY(take_message(t, &message, false, err));
-    return DROVER_OK;
-}
-
-/* Gradients that came while the leader computed may still be queued in its agent, and take a moment to pass.
- * Without this the leader would compute them again. */
-static drover_status read_backlog(stage_team *t, drover_error *err) {
-    double micro_batch_ms = 1000 * (double)t->tokens[t->summed] / speed_of(t, &t->members[LEADER]);
-    return read_messages(t, (int)fmin(BACKLOG_SHARE * micro_batch_ms, POLL_MS), err);
-}
-
-static drover_status await_gradient(stage_team *t, drover_error *err) {
-    job_message message;
-    return job_receive(t->stage->job, POLL_MS, &message) ? take_message(t, &message, true, err) : DROVER_OK;
-}
-
-/* ---- Shares ---- */
-
-static drover_status send_share(stage_team *t, size_t helper, drover_error *err) {
-    for (size_t i = 0; i < t->count; i++)
-        t->share_mask[i] = t->owners[i] == helper;
-    const job_message message = {.step = t->stage->batches.step,
-                                 .micro_batch = STAGE_MESSAGE_SHARE,
-                                 .data = t->share_mask,
-                                 .size = t->count};
-    t->report.exchanged_bytes += message.size;
-    return job_send(t->stage->job, &t->members[helper].attempt, 1, &message, err);
-}
-
-static drover_status send_work(stage_team *t, drover_error *err) {
+/* Those who had a share in an earlier plan of this update are told too, so that they drop it. */
+static drover_status plan_rest(stage_team *t, drover_error *err) {
+    tree_part *part = &t->part;
+    divide_rest(t);
+    part->number++;
+    uint64_t told[TREE_MAX_MEMBERS];
     size_t count = 0;
     for (size_t i = LEADER + 1; i < t->member_count; i++)
-        if (t->members[i].pending)
-            t->recipients[count++] = t->members[i].attempt;
+        if (t->members[i].had_share)
+            told[count++] = t->members[i].attempt;
     if (count == 0)
         return DROVER_OK;
-    const job_message weights = {.step = t->stage->batches.step,
-                                 .micro_batch = STAGE_MESSAGE_WEIGHTS,
-                                 .data = drover_trainer_parameters(t->stage->trainer),
-                                 .size = t->stage->parameter_bytes};
-    t->report.exchanged_bytes += count * weights.size;
-    TRY(job_send(t->stage->job, t->recipients, count, &weights, err));
-    for (size_t i = LEADER + 1; i < t->member_count; i++)
-        if (t->members[i].pending)
-            TRY(send_share(t, i, err));
+    const job_message message = {.step = part->number,
+                                 .micro_batch = TREE_PLAN,
+                                 .data = &part->plan,
+                                 .size = tree_plan_bytes(&part->plan)};
+    part->sent_bytes += count * message.size;
+    TRY(job_send(part->stage->job, told, count, &message, err));
+    if (part->plan.count > 1)
+        TRY(tree_send_weights(part, stage_setup_weights(part->stage), part->stage->parameter_bytes, err));
+    t->planned_ms = clock_now_ms();
     return DROVER_OK;
 }
 
-/* Returns how many members take part. They are the first. */
-static size_t divide_update(stage_team *t) {
-    size_t ready = LEADER + 1;
-    for (size_t i = ready; i < t->member_count; i++) {
-        member helper = t->members[i];
-        if (helper.ready) {
-            t->members[i] = t->members[ready];
-            t->members[ready++] = helper;
+static bool is_late(const stage_team *t, const member *helper) {
+    uint64_t longest = 0;
+    for (size_t i = helper->first; i < helper->end; i++)
+        longest = t->tokens[i] > longest ? t->tokens[i] : longest;
+    int64_t heard_ms = job_heard_ms(t->part.stage->job, helper->attempt);
+    int64_t silent_ms = clock_now_ms() - (heard_ms > t->planned_ms ? heard_ms : t->planned_ms);
+    return (double)silent_ms > LATE_FACTOR * 1000 * (double)longest / speed_of(t, helper) + LATE_SLACK_MS;
+}
+
+/* A helper that waits for another still speaks, so only the one at fault is found. Each is late at most once
+ * in an update, which therefore ends. */
+static bool find_late_helpers(stage_team *t) {
+    bool found = false;
+    for (member *m = t->members + LEADER + 1; m < t->members + t->member_count; m++) {
+        if (m->end > t->part.next && (!is_present(t, m->attempt) || is_late(t, m))) {
+            m->ready = false;
+            found = m->late = true;
         }
     }
-    t->count = t->stage->batches.micro_batches;
-    t->summed = 0;
-    t->start_s = clock_now_s();
-    for (size_t i = 0; i < t->member_count; i++) {
-        member *m = &t->members[i];
-        m->delivered_tokens = 0;
-        m->busy_s = 0;
-        m->heard_s = t->start_s;
-        t->shares[i].tokens_per_s = speed_of(t, m);
-    }
-    for (size_t i = 0; i < t->count; i++) {
-        t->parts[i] = (micro_batch){0};
-        t->tokens[i] = stage_batches_tokens(&t->stage->batches, i);
-    }
-    stage_shares_divide(t->tokens, t->owners, t->count, t->shares, ready);
+    return found;
+}
+
+static drover_status compute(stage_team *t, drover_error *err) {
+    member *leader = &t->members[LEADER];
+    double start_s = clock_now_s();
+    TRY(stage_setup_add(t->part.stage, t->part.next, err));
+    leader->busy_s += clock_now_s() - start_s;
+    leader->tokens += t->tokens[t->part.next++];
+    if (leader->tokens_per_s == 0)
+        learn_speed(t, leader);
+    t->report.helped--;
+    return read_messages(t, 0, err);
+}
+
+static drover_status await_sums(stage_team *t, drover_error *err) {
+    TRY(read_messages(t, POLL_MS, err));
+    return find_late_helpers(t) ? plan_rest(t, err) : DROVER_OK;
+}
+
+drover_status stage_team_accumulate(stage_team *t, stage_team_report *report, drover_error *err) {
+    tree_part *part = &t->part;
+    t->count = part->stage->batches.micro_batches;
+    t->report = (stage_team_report){.helped = t->count};
     for (size_t i = 0; i < t->count; i++)
-        t->members[t->owners[i]].pending++;
-    return ready;
-}
-
-static size_t first_of_leader(const stage_team *t) {
-    for (size_t i = t->summed; i < t->count; i++)
-        if (!t->parts[i].done && t->owners[i] == LEADER)
-            return i;
-    return NONE;
-}
-
-static bool is_late(const stage_team *t, const member *helper, size_t index) {
-    double expected_s = (double)t->tokens[index] / speed_of(t, helper);
-    return clock_now_s() - helper->heard_s > LATE_FACTOR * expected_s + LATE_SLACK_S;
-}
-
-/* Helpers work from the front, so this looks from the back for a micro-batch that is not yet begun, late or
- * orphaned. One that is under way is worth the wait: doing it again would take longer. */
-static size_t find_to_take_over(stage_team *t) {
-    for (size_t i = t->count; i-- > t->summed;) {
-        member *helper = &t->members[t->owners[i]];
-        if (t->parts[i].done)
-            continue;
-        if (helper->pending > 1)
-            return i;
-        if (is_late(t, helper, i) || !is_present(t, helper->attempt)) {
-            helper->ready = false;
-            return i;
-        }
+        t->tokens[i] = stage_batches_tokens(&part->stage->batches, i);
+    TRY(read_messages(t, 0, err));
+    drop_absent_helpers(t);
+    for (member *m = t->members; m < t->members + t->member_count; m++) {
+        if (part->number > 0)
+            learn_speed(t, m);
+        m->late = m->had_share = false;
     }
-    return NONE;
-}
-
-static drover_status advance(stage_team *t, drover_error *err) {
-    size_t own = first_of_leader(t);
-    if (own != NONE)
-        return compute(t, own, err);
-    TRY(read_backlog(t, err));
-    if (t->summed == t->count)
-        return DROVER_OK;
-    size_t other = find_to_take_over(t);
-    if (other == NONE)
-        return await_gradient(t, err);
-    uint32_t helper = t->owners[other];
-    t->owners[other] = LEADER;
-    t->members[helper].pending--;
-    t->members[LEADER].pending++;
-    TRY(send_share(t, helper, err));
-    return compute(t, other, err);
-}
-
-drover_status stage_team_accumulate(stage_team *team, stage_team_report *report, drover_error *err) {
-    team->report = (stage_team_report){0};
-    TRY(read_messages(team, 0, err));
-    drop_absent_helpers(team);
-    size_t taking_part = divide_update(team);
-    TRY(send_work(team, err));
-    while (team->summed < team->count) {
-        if (job_stopping(team->stage->job))
+    part->next = part->sent_bytes = 0;
+    TRY(plan_rest(t, err));
+    while (part->next < t->count) {
+        if (job_stopping(part->stage->job))
             return error_set(err, DROVER_ERROR_INTERRUPTED, "the stage was interrupted");
-        TRY(advance(team, err));
-        TRY(read_messages(team, 0, err));
+        TRY(part->next < t->members[LEADER].end ? compute(t, err) : await_sums(t, err));
     }
-    for (size_t i = 0; i < taking_part; i++)
-        learn_speed(team, &team->members[i], team->shares[i].tokens > 0);
-    *report = team->report;
+    *report = t->report;
+    report->exchanged_bytes += part->sent_bytes;
     return DROVER_OK;
 }
