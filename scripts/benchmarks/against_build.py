@@ -2,7 +2,7 @@
 
     scripts/bench against_build --other ../release/build
 
-The other build needs its `benchmarks` target. Fails if any output differs, but for the tokens of int8 and
+The other build needs its `benchmarks` target. Fails if any output differs, but for those of int8 and
 the last digits of losses behind a shared prefix, which have changed since release 0.1.
 """
 
@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from against_torch import new_adapter
+from against_torch import new_adapter, premise_rows
 from memory import peak_mib, random_rows
 from nets import WORDS, ResNet18, Seq2Seq, bucket, values
 from peers import GPT2, SMOLLM2
@@ -44,6 +44,9 @@ def transformer_cases(setting: Setting) -> Iterator[Case]:
                 f"{short}, LoRA step of 2,048 tokens",
                 step | {"batch_size": 1, "rows": random_rows(1, 2048)},
             )
+        scoring = {"work": "classify", "model": model, "precision": "int8", "tolerance": math.inf}
+        scoring |= {"adapter": new_adapter(setting, model, True), "rows": premise_rows(setting, model, 30)}
+        yield f"{short}, scoring MNLI in int8", scoring
         reply = {"model": model, "work": "generate"}
         yield f"{short}, prompt of 512", {**reply, "rows": random_rows(1, 512)}
         for precision in ("fp32", "bf16", "int8"):
@@ -116,6 +119,7 @@ def main() -> int:
     parser.add_argument("--build", type=Path, default=ROOT / "build")
     parser.add_argument("--only", choices=groups)
     parser.add_argument("--title", default="", help="only the cases whose title has this")
+    parser.add_argument("--mnli", type=Path, help="the matched set as JSON Lines; default: from the hub")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; uses one thread")
@@ -123,7 +127,7 @@ def main() -> int:
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as scratch:
         threads = 1 if args.cpu_time else args.threads
-        setting = Setting(args.build.resolve(), Path(scratch), threads, args.rounds, None, None)
+        setting = Setting(args.build.resolve(), Path(scratch), threads, args.rounds, args.mnli, None)
         chosen = [groups[args.only]] if args.only else groups.values()
         same = [
             compare(title, job, setting, args)

@@ -48,6 +48,13 @@ def mnli_rows(setting: Setting, folder: Path) -> list[Row]:
     return rows
 
 
+def premise_rows(setting: Setting, folder: Path, count: int) -> list[Row]:
+    """All the rows of the first `count` premises."""
+    rows = mnli_rows(setting, folder)
+    premises = set(list(dict.fromkeys(row["premise"] for row in rows))[:count])
+    return [row for row in rows if row["premise"] in premises]
+
+
 def load_base(folder: Path, head: bool, dtype: torch.dtype = torch.float32) -> Any:
     if not head:
         return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
@@ -262,9 +269,7 @@ def mnli_scoring(setting: Setting, model: str) -> None:
     """The peers get the adapter merged into their weights. Drover runs it as a branch, as it always does."""
     torch.set_num_threads(setting.threads)
     folder = model_folder(model)
-    rows = mnli_rows(setting, folder)
-    premises = set(list(dict.fromkeys(row["premise"] for row in rows))[:100])
-    rows = [row for row in rows if row["premise"] in premises]
+    rows = premise_rows(setting, folder, 100)
     adapter = setting.adapter or new_adapter(setting, folder, head=True)
     merged = peft.PeftModel.from_pretrained(load_base(folder, head=True), adapter).merge_and_unload().eval()
     in_order, sorted_batches = (batches(some, 16, pad_id(folder)) for some in (rows, by_length(rows)))

@@ -1,5 +1,6 @@
 """The integer precisions: a step beside our fp32, and an encoder in int8 beside OpenVINO."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -28,6 +29,7 @@ def integer_step(setting: Setting, model: str) -> None:
 
 def encoder_scoring(setting: Setting, model: str) -> None:
     """OpenVINO's int8 is NNCF's static one, calibrated on these rows, at the best of three batch sizes."""
+    os.environ.update(CI="true", NNCF_CI="1")  # which turns off their telemetry
     import nncf
     import openvino
 
@@ -37,8 +39,18 @@ def encoder_scoring(setting: Setting, model: str) -> None:
     rows = by_length([{"ids": tokenizer.encode(row["premise"], row["hypothesis"])} for row in pairs])
     feeds = {size: batches(rows, size, tokenizer.pad_token_id) for size in (4, 16, 32)}
     classifier = transformers.AutoModelForSequenceClassification.from_pretrained(folder, return_dict=False)
+    path, example = setting.scratch / "model.onnx", feeds[16][0]
+    axes = {name: {0: "rows", 1: "tokens"} for name in example}
+    torch.onnx.export(
+        classifier.eval(),
+        tuple(example.values()),
+        path,
+        input_names=list(axes),
+        dynamic_axes=axes,
+        dynamo=False,
+    )
     quantized = nncf.quantize(
-        openvino.convert_model(classifier.eval(), example_input=feeds[16][0]),
+        openvino.convert_model(path),
         nncf.Dataset(feeds[16]),
         model_type=nncf.ModelType.TRANSFORMER,
     )

@@ -16,11 +16,14 @@ GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 CASES = {
     "short_step": ("against_torch", [GPT2, SMOLLM2]),
     "mnli_step": ("against_torch", [GPT2, SMOLLM2]),
+    "integer_step": ("integers", [GPT2, SMOLLM2]),
     "full_step": ("against_trainers", [GPT2]),
     "dpo_step": ("against_trainers", [SMOLLM2]),
     "mnli_scoring": ("against_torch", [GPT2]),
+    "encoder_scoring": ("integers", ["distilbert/distilbert-base-uncased-finetuned-sst-2-english"]),
     "start_up": ("against_torch", [GPT2]),
     "generation": ("against_llama", [GPT2, SMOLLM2]),
+    "int4_quality": ("against_llama", [GPT2, SMOLLM2]),
     "uneven_replies": ("replies", [GPT2, SMOLLM2]),
     "drafting": ("replies", [SMOLLM2]),
 }
