@@ -40,9 +40,13 @@ static tensor *pick_part(const layer_pass *p, const attention_block *block, tens
 static void project(const layer_pass *p, const attention_block *block, tensor *x, const token_set *set,
                     tensor *qkv[3]) {
     if (!block->qkv) {
-        qkv[Q] = layer_linear(p, block->q, layer_narrow(p, x, set), NULL, set);
-        qkv[K] = layer_linear(p, block->k, x, NULL, &p->all);
-        qkv[V] = layer_linear(p, block->v, x, NULL, &p->all);
+        const uint64_t *keys = p->all.dropout_keys;
+        const ops_linear_args parts[] = {
+            {block->q, .row_keys = keys}, {block->k, .row_keys = keys}, {block->v, .row_keys = keys}};
+        size_t first = set->tokens ? K : Q;
+        if (first == K)
+            qkv[Q] = layer_linear(p, block->q, layer_narrow(p, x, set), NULL, set);
+        ops_linears(p->ctx, x, parts + first, V + 1 - first, qkv + first);
         return;
     }
     tensor *fused = layer_linear(p, block->qkv, x, NULL, &p->all);

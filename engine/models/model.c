@@ -1,5 +1,6 @@
 #include "engine/models/model.h"
 
+#include "engine/kernels/float_mode.h"
 #include "engine/models/batch.h"
 #include "engine/tensor/pages.h"
 
@@ -72,6 +73,7 @@ drover_status model_create(drover_context *ctx, const drover_files *files, drove
 
 drover_status drover_model_open(drover_context *context, const drover_files *files,
                                 drover_precision precision, drover_model **model, drover_error *err) {
+    FLOAT_DEFAULTS;
     weights *stored = NULL;
     drover_status status = model_create(context, files, precision, model, &stored, err);
     if (status == DROVER_OK)

@@ -57,20 +57,20 @@ static drover_dtype backward_rounding(const parameter *w) {
 }
 
 /* op->c = a W', or `backward`, a W. Each block is then finished while it is in the cache. */
-static void multiply(drover_context *ctx, linear *op, float_rows a, bool backward, matmul_finish_fn *finish) {
+static matmul_args product_of(linear *op, float_rows a, bool backward, matmul_finish_fn *finish) {
     const parameter *w = op->weight;
-    matmul(ctx, &(matmul_args){.m = op->x->rows,
-                               .n = backward ? w->cols : w->rows,
-                               .k = backward ? w->rows : w->cols,
-                               .a = matrix_plain(a.data, a.stride),
-                               .weights = w->packed,
-                               .backward = backward,
-                               .b = (backward ? matrix_plain : matrix_transposed)(w->values, w->cols),
-                               .rounding = backward ? backward_rounding(w) : w->rounding,
-                               .c = op->c,
-                               .accumulate = backward && !w->packed,
-                               .finish = finish,
-                               .user = op});
+    return (matmul_args){.m = op->x->rows,
+                         .n = backward ? w->cols : w->rows,
+                         .k = backward ? w->rows : w->cols,
+                         .a = matrix_plain(a.data, a.stride),
+                         .weights = w->packed,
+                         .backward = backward,
+                         .b = (backward ? matrix_plain : matrix_transposed)(w->values, w->cols),
+                         .rounding = backward ? backward_rounding(w) : w->rounding,
+                         .c = op->c,
+                         .accumulate = backward && !w->packed,
+                         .finish = finish,
+                         .user = op};
 }
 
 /* ---- Backward ---- */
@@ -150,7 +150,8 @@ static void product_backward(drover_context *ctx, linear *op, float_rows dy) {
     op->masked = context_scratch(ctx, ctx->threads, sizeof(float) * MATMUL_BLOCK_ROWS * MATMUL_BLOCK_COLS);
     op->c =
         op->weight->packed ? (float_rows){tape_buffer(ctx, x->rows, x->cols), x->cols} : tape_grad(ctx, x);
-    multiply(ctx, op, dy, true, finish_backward_block);
+    matmul_args product = product_of(op, dy, true, finish_backward_block);
+    matmul(ctx, &product);
     if (op->weight->packed)
         tape_give(ctx, x, op->c.data);
 }
@@ -206,12 +207,10 @@ static void add_branch(drover_context *ctx, linear *op, const ops_linear_args *a
     op->trains |= trains;
 }
 
-tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args) {
-    if (context_failed(ctx))
-        return tensor_failed(ctx);
+/* All but the product. Returns the result, whose values are to go to op->c. */
+static tensor *begin(drover_context *ctx, tensor *x, float_rows values, const ops_linear_args *args,
+                     linear *out) {
     const parameter *weight = args->layer->weight, *bias = args->layer->bias;
-    if (weight->under)
-        return ops_patched_linear(ctx, x, weight);
     linear op = {.x = x,
                  .residual = args->residual,
                  .weight = weight,
@@ -227,7 +226,6 @@ tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args) 
         op.residual_values = tensor_input(ctx, op.residual);
     }
     tensor *y = tensor_new(ctx, dtype, x->rows, weight->rows);
-    float_rows values = tensor_input(ctx, x);
     op.c = tensor_output(ctx, y);
     add_branch(ctx, &op, args, &args->layer->frozen, values);
     add_branch(ctx, &op, args, &args->layer->trainable, values);
@@ -235,8 +233,32 @@ tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args) 
         op.before = step_alloc(ctx, x->rows, weight->rows * sizeof(float));
     if (op.trains || tape_wants(ctx, op.residual))
         tape_record(ctx, y, linear_backward, &op, sizeof op);
-    multiply(ctx, &op, values, false, finish_block);
-    return tensor_commit(ctx, y, op.c);
+    *out = op;
+    return y;
+}
+
+void ops_linears(drover_context *ctx, tensor *x, const ops_linear_args *args, size_t count, tensor **y) {
+    linear ops[OPS_MAX_LINEARS];
+    matmul_args products[OPS_MAX_LINEARS];
+    assert(count > 0 && count <= OPS_MAX_LINEARS);
+    float_rows values = tensor_input(ctx, x);
+    for (size_t i = 0; i < count && !context_failed(ctx); i++) {
+        assert(!args[i].layer->weight->under);
+        y[i] = begin(ctx, x, values, &args[i], &ops[i]);
+        products[i] = product_of(&ops[i], values, false, finish_block);
+    }
+    matmul_together(ctx, products, count);
+    for (size_t i = 0; i < count; i++)
+        y[i] = context_failed(ctx) ? tensor_failed(ctx) : tensor_write(ctx, y[i], ops[i].c);
+    context_drop_scratch(ctx);
+}
+
+tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args) {
+    if (!context_failed(ctx) && args->layer->weight->under)
+        return ops_patched_linear(ctx, x, args->layer->weight);
+    tensor *y;
+    ops_linears(ctx, x, args, 1, &y);
+    return y;
 }
 
 tensor *ops_dense(drover_context *ctx, tensor *x, const parameter *weight, const parameter *bias) {

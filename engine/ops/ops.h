@@ -72,6 +72,9 @@ typedef struct {
 } ops_linear_args;
 
 tensor *ops_linear(drover_context *ctx, tensor *x, const ops_linear_args *args);
+/* The same of several layers, none a patch, whose products the threads share as one. */
+enum { OPS_MAX_LINEARS = 3 };
+void ops_linears(drover_context *ctx, tensor *x, const ops_linear_args *args, size_t count, tensor **y);
 /* The same of W x + bias alone. `bias` may be NULL. */
 tensor *ops_dense(drover_context *ctx, tensor *x, const parameter *weight, const parameter *bias);
 /* What ops_linear does if the weight is a patch. Such a layer has nothing but its weight. */

@@ -57,7 +57,9 @@ static inline float *float_row(float_rows rows, size_t index) {
 float_rows tensor_input(drover_context *ctx, const tensor *t);
 /* Where to compute a new tensor's values: its own memory if it is fp32, else scratch. */
 float_rows tensor_output(drover_context *ctx, const tensor *t);
-/* Ends an op: rounds what was written to tensor_output into `t`, drops the scratch and returns `t`. */
+/* Rounds what was written to tensor_output into `t`, and returns `t`. */
+tensor *tensor_write(drover_context *ctx, tensor *t, float_rows values);
+/* Ends an op: does that, and drops the scratch. */
 tensor *tensor_commit(drover_context *ctx, tensor *t, float_rows values);
 
 /* What an op returns once the step has failed. Drops the scratch. */

@@ -115,11 +115,16 @@ float_rows tensor_input(drover_context *ctx, const tensor *t) {
     return values;
 }
 
+tensor *tensor_write(drover_context *ctx, tensor *t, float_rows values) {
+    if (t->dtype != DROVER_DTYPE_FP32)
+        context_for(ctx, t->rows, t->cols, narrow_rows, &(conversion){&ctx->kernels, t, values});
+    return t;
+}
+
 tensor *tensor_commit(drover_context *ctx, tensor *t, float_rows values) {
     if (context_failed(ctx))
         return tensor_failed(ctx);
-    if (t->dtype != DROVER_DTYPE_FP32)
-        context_for(ctx, t->rows, t->cols, narrow_rows, &(conversion){&ctx->kernels, t, values});
+    tensor_write(ctx, t, values);
     context_drop_scratch(ctx);
     return t;
 }

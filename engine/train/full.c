@@ -2,6 +2,7 @@
  * is an adapter without modules, which also tells the merge what to save. */
 #include <drover/full.h>
 
+#include "engine/kernels/float_mode.h"
 #include "engine/lora/adapter.h"
 #include "engine/lora/merge/merge.h"
 #include "engine/models/model.h"
@@ -154,6 +155,7 @@ static drover_status load(drover_full_model *full, const weights *stored, const 
 drover_status drover_full_model_open(drover_context *context, const drover_files *files,
                                      drover_precision precision, const drover_full_config *config,
                                      drover_full_model **full, drover_error *err) {
+    FLOAT_DEFAULTS;
     drover_full_model *made = calloc(1, sizeof *made);
     weights *stored = NULL;
     drover_status status =
@@ -181,6 +183,7 @@ drover_model *drover_full_model_get(drover_full_model *full) {
 
 drover_status drover_full_model_save(drover_full_model *full, const drover_files *files, const char *folder,
                                      drover_error *err) {
+    FLOAT_DEFAULTS;
     copy_head(full, false);
     return merge_write(files, full->model->spec, full->head, DROVER_DTYPE_FP32, folder,
                        &(drover_merge_report){0}, err);

@@ -1,6 +1,6 @@
 """A model of the engine on many cores, from real tasks that are timed one at a time on one.
 
-The engine cuts its work as it would for each number of threads. Each task's time is its median over the
+The engine cuts its work as it would for each number of threads. Each task's time is its least over the
 rounds, and each batch is then played out by the pool's rule. All between batches counts as serial. The
 model knows nothing of memory bandwidth, caches shared or not, or clock speeds, so it shows only whether the
 work is cut finely enough.
@@ -9,7 +9,6 @@ work is cut finely enough.
 import argparse
 import heapq
 import os
-import statistics
 import sys
 import tempfile
 from array import array
@@ -82,7 +81,7 @@ def record(setting: Setting, job: dict[str, Any], counts: list[int]) -> list[lis
             raise SystemExit("the outputs depend on the number of threads")
     for engine in engines:
         engine.process.communicate()
-    return [[statistics.median(times) for times in zip(*rounds[1:], strict=True)] for rounds in traces]
+    return [[min(times) for times in zip(*rounds[1:], strict=True)] for rounds in traces]
 
 
 def main() -> int:

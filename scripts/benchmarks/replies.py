@@ -56,12 +56,15 @@ def uneven_replies(setting: Setting, model: str) -> None:
     }
     records = interleave(contenders, setting.rounds)
     report(f"{model}, {REPLIES} replies of {sum(lengths)} tokens", records, *contenders)
-    # Later tokens may part ways, since the two round differently.
-    ours, theirs = (record.outputs[0] for record in records.values())
-    same = sum(ours[first] == theirs[first] for first in accumulate([0, *lengths[:-1]]))
-    print(f"  {same} replies start with the same token")
-    if len(ours) != len(theirs) or same < REPLIES / 2:
-        raise SystemExit("the replies differ, so the times are not of the same work")
+    # The two round differently, so each is checked against fp32, and only on first tokens.
+    exact = Engine(setting, work="replies", model=folder, rows=[{"ids": prompt} for prompt in prompts])()[1]
+    starts = list(accumulate([0, *lengths[:-1]]))
+    for name, record in records.items():
+        tokens = record.outputs[0]
+        same = sum(tokens[start] == first for start, first in zip(starts, exact, strict=True))
+        print(f"  {name} starts {same} replies as fp32 does")
+        if len(tokens) != sum(lengths) or (name == "int8" and same < REPLIES * 3 / 4):
+            raise SystemExit("the replies are wrong, so the times are not of the same work")
 
 
 def drafting(setting: Setting, model: str) -> None:

@@ -2,6 +2,9 @@
  *
  * A context serves one call at a time, from any thread, and does not survive fork(). On the native
  * back end no result depends on the number of threads or on the kernel set.
+ *
+ * Nor does it depend on the caller's floating-point mode: a call sets the default one, and restores the
+ * caller's when it returns. A callback runs in the default mode, and must leave it so.
  */
 #ifndef DROVER_CONTEXT_H
 #define DROVER_CONTEXT_H

@@ -76,8 +76,8 @@ typedef struct {
     uint32_t max_new_tokens;
     const int32_t *stop_tokens; /* besides the model's own */
     size_t stop_token_count;
-    bool fixed_length; /* no token stops a reply: for timing */
-    size_t batch_size; /* the most rows decoded together; 0 chooses */
+    bool fixed_length; /* for timing: no token stops a reply, and none is drafted */
+    size_t batch_size; /* the most rows decoded together, each replaced as it ends; 0 chooses */
 
     double temperature; /* 0 is greedy, and ignores the next three */
     uint32_t top_k;     /* 0 keeps all */

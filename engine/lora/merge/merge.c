@@ -3,6 +3,7 @@
 
 #include "common/file.h"
 #include "engine/formats/safetensors/write.h"
+#include "engine/kernels/float_mode.h"
 #include "engine/kernels/half.h"
 #include "engine/lora/embeddings/embeddings.h"
 #include "engine/lora/merge/config.h"
@@ -312,5 +313,6 @@ drover_status merge_write(const drover_files *base, const model_spec *trained, c
 drover_status drover_adapter_merge(const drover_files *base, const drover_adapter *adapter,
                                    drover_dtype dtype, const char *folder, drover_merge_report *report,
                                    drover_error *err) {
+    FLOAT_DEFAULTS;
     return merge_write(base, NULL, adapter, dtype, folder, report, err);
 }

@@ -6,6 +6,9 @@
 
 enum {
     RUN_KEYS = 256, /* stay in the second-level cache while a band's tiles pass, and the next are fetched */
+    /* A band also scores keys that only its later queries see, so a full one pays only in a long sequence. */
+    SHORT_BAND = BAND / 2,
+    LONG_QUERIES = 1024,
     MIN_SHARED_TERMS = 1 << 16
 };
 
@@ -36,10 +39,10 @@ static size_t seen_length(const attention *op, const ops_sequence *sequence) {
 
 static void plan_sequence(attention *op, const ops_sequence *sequence, band *bands) {
     size_t count = sequence->queries.count, length = seen_length(op, sequence);
-    size_t heads = count < BAND ? BAND / count : 1;
+    size_t height = count > LONG_QUERIES ? BAND : SHORT_BAND, heads = count < height ? height / count : 1;
     for (size_t head = 0; head < op->group; head += heads) {
-        for (size_t done = 0; done < count; done += BAND) {
-            band b = {sequence, sequence->queries.first + done, kernel_min(count - done, BAND), head,
+        for (size_t done = 0; done < count; done += height) {
+            band b = {sequence, sequence->queries.first + done, kernel_min(count - done, height), head,
                       .length = length};
             b.queries = b.rows * kernel_min(op->group - head, heads);
             b.first_key = first_visible(&op->args, b.row) / KERNEL_PANEL * KERNEL_PANEL;
@@ -63,7 +66,8 @@ bool attention_plan(drover_context *ctx, attention *op) {
     op->group = args->heads / args->kv_heads;
     assert(op->q->cols == args->heads * op->size && op->k->cols == args->kv_heads * op->size);
     assert(op->v->cols == op->k->cols && op->v->rows == op->k->rows);
-    band *bands = step_alloc(ctx, op->group * (op->q->rows / BAND + args->sequence_count), sizeof *bands);
+    band *bands =
+        step_alloc(ctx, op->group * (op->q->rows / SHORT_BAND + args->sequence_count), sizeof *bands);
     if (!bands)
         return false;
     size_t queries = 0;

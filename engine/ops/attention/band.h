@@ -9,7 +9,7 @@
 
 #include "engine/ops/attention/panels.h"
 
-enum { BAND = 4 * KERNEL_TILE_ROWS };
+enum { BAND = 8 * KERNEL_TILE_ROWS };
 
 /* Up to BAND queries of one sequence that read the same key head: some rows of one head or, if the sequence
  * has few, all its rows of several. Query i is row `row + i % rows` of the group's head `head + i / rows`. */

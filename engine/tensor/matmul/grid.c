@@ -4,6 +4,7 @@
 
 enum {
     MIN_SHARE_TERMS = 1 << 17,
+    ROW_UNIT = 2, /* of a share: tiles of an odd height are slow */
     /* A block also has to fetch its part of b and of a, which costs about as much as this many more. */
     FETCH_ROWS = 12,
     FETCH_COLS = 4
@@ -13,10 +14,8 @@ static size_t parts_of(size_t total, size_t size) {
     return (total + size - 1) / size;
 }
 
-/* Rows go to shares in whole tiles. */
 static size_t share_row(const matmul_grid *grid, size_t share) {
-    return kernel_min(parts_of(grid->rows, KERNEL_TILE_ROWS) * share / grid->row_shares * KERNEL_TILE_ROWS,
-                      grid->rows);
+    return kernel_min(parts_of(grid->rows, ROW_UNIT) * share / grid->row_shares * ROW_UNIT, grid->rows);
 }
 
 /* Takes the shape whose largest share is done soonest. Of those with as many shares across, the one with the
@@ -29,7 +28,7 @@ size_t grid_share_out(matmul_grid *grid, size_t depth, size_t threads) {
     for (matmul_grid g = *grid; g.row_shares < kernel_min(shares, tiles);) {
         g.panel_shares = kernel_min(shares / (g.row_shares + 1), g.panels);
         g.row_shares = kernel_min(shares / g.panel_shares, tiles);
-        size_t rows = kernel_min(parts_of(tiles, g.row_shares) * KERNEL_TILE_ROWS, g.rows);
+        size_t rows = kernel_min(parts_of(g.rows, ROW_UNIT * g.row_shares) * ROW_UNIT, g.rows);
         size_t panels = parts_of(g.panels, g.panel_shares);
         g.down = parts_of(rows, g.block_rows);
         g.across = parts_of(panels, g.block_panels);
@@ -43,15 +42,20 @@ size_t grid_share_out(matmul_grid *grid, size_t depth, size_t threads) {
 }
 
 grid_cell grid_cell_at(const matmul_grid *grid, size_t task) {
-    size_t blocks = grid->down * grid->across, share = task / blocks, block = task % blocks;
-    size_t top = share_row(grid, share % grid->row_shares),
-           bottom = share_row(grid, share % grid->row_shares + 1);
-    size_t rows = kernel_round_up(parts_of(bottom - top, grid->down), KERNEL_TILE_ROWS);
-    grid_cell cell = {.row = kernel_min(top + block / grid->across * rows, bottom)};
-    cell.rows = kernel_min(bottom - cell.row, rows);
-    size_t left = grid->panels * (share / grid->row_shares) / grid->panel_shares;
-    cell.share_end = grid->panels * (share / grid->row_shares + 1) / grid->panel_shares;
-    cell.first = kernel_min(left + block % grid->across * grid->block_panels, cell.share_end);
+    size_t share = task / grid->across, block = task % grid->across; /* so far, of blocks as tall as c */
+    grid_cell cell = {.rows = grid->rows};
+    /* Decoding's blocks are so small that the divisions would show. */
+    if (grid->row_shares * grid->down > 1) {
+        size_t down = share % grid->down, row_share = share / grid->down % grid->row_shares;
+        size_t top = share_row(grid, row_share), bottom = share_row(grid, row_share + 1);
+        size_t rows = kernel_round_up(parts_of(bottom - top, grid->down), KERNEL_TILE_ROWS);
+        cell.row = kernel_min(top + down * rows, bottom);
+        cell.rows = kernel_min(bottom - cell.row, rows);
+        share /= grid->row_shares * grid->down;
+    }
+    cell.share_end = grid->panels * (share + 1) / grid->panel_shares;
+    cell.first =
+        kernel_min(grid->panels * share / grid->panel_shares + block * grid->block_panels, cell.share_end);
     cell.end = kernel_min(cell.first + grid->block_panels, cell.share_end);
     return cell;
 }

@@ -1,6 +1,10 @@
 /* Results do not depend on threads, the instruction set, or which rows share a call. */
 #include "tests/engine/models/fixture.h"
 
+#include <drover/tensor.h>
+#include <fenv.h>
+#include <float.h>
+
 static const drover_precision precisions[] = {DROVER_PRECISION_FP32,  DROVER_PRECISION_BF16,
                                               DROVER_PRECISION_FP16,  DROVER_PRECISION_INT8,
                                               DROVER_PRECISION_INT16, DROVER_PRECISION_INT4};
@@ -58,6 +62,49 @@ TEST_LOOP(training_has_the_same_bytes_on_any_threads_and_instruction_set, 6 * PR
         const float *other = train_and_score(family, precisions[_i % PRECISIONS], machines[i], &count);
         ASSERT_SAME_BYTES(first, other, count);
     }
+}
+
+/* As a program that was linked with -ffast-math has it, and rounding upwards besides. */
+static void set_hostile_mode(void) {
+    fesetround(FE_UPWARD);
+#if defined(__x86_64__)
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040U);
+#elif defined(__aarch64__)
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    __asm__ volatile("msr fpcr, %0" : : "r"(mode | 1U << 24));
+#endif
+}
+
+static bool flushes_to_zero(void) {
+    volatile float least = FLT_MIN;
+    return least / 4 == 0;
+}
+
+TEST_LOOP(the_hosts_floating_point_mode_changes_no_byte_and_is_left_as_it_was, PRECISIONS) {
+    const char *family = _i % 2 ? "qwen3" : "roberta";
+    size_t count;
+    const float *usual = train_and_score(family, precisions[_i], (drover_context_options){0}, &count);
+    set_hostile_mode();
+    bool flushed = flushes_to_zero();
+    const float *hostile =
+        train_and_score(family, precisions[_i], (drover_context_options){.threads = 2}, &count);
+    ck_assert(fegetround() == FE_UPWARD && flushes_to_zero() == flushed);
+    fesetenv(FE_DFL_ENV);
+    ASSERT_SAME_BYTES(usual, hostile, count);
+}
+
+TEST(subnormals_survive_the_hosts_flush_to_zero) {
+    drover_context *context = NULL;
+    ASSERT_OK(drover_context_create(NULL, &context, &test_err));
+    float least = FLT_MIN, quarter;
+    set_hostile_mode();
+    drover_graph_begin(context, false);
+    drover_tensor *x = drover_tensor_from(context, DROVER_DTYPE_FP32, &least, 1, 1);
+    drover_tensor_read(context, drover_tensor_scale(context, x, 0.25F), &quarter);
+    fesetenv(FE_DFL_ENV);
+    drover_context_free(context);
+    ck_assert(quarter == FLT_MIN / 4);
 }
 
 enum { MANY = 30 };

@@ -177,18 +177,18 @@ static tensor *shared_attention(case_inputs *in, int causal) {
         &(ops_attention_args){3, 3, 0.5F, sequences, 3, .positions = causal ? positions : NULL});
 }
 
-/* A row behind a long shared prefix. On one thread the backward pass takes two waves, and on more, one. */
+/* A row behind a long shared prefix. The backward pass takes several waves, and fewer on more threads. */
 static tensor *long_attention(case_inputs *in, int unused) {
     (void)unused;
-    enum { ROWS = 330, HEAD = 6 };
-    static const ops_span spans[] = {{0, 300}, {0, 270}, {300, 30}};
-    static const ops_sequence sequences[] = {{{0, 300}, spans, 1}, {{300, 30}, spans + 1, 2}};
+    enum { ROWS = 1060, HEAD = 2 };
+    static const ops_span spans[] = {{0, 1030}, {0, 270}, {1030, 30}};
+    static const ops_sequence sequences[] = {{{0, 1030}, spans, 1}, {{1030, 30}, spans + 1, 2}};
     uint32_t *positions = step_alloc(in->ctx, ROWS, sizeof *positions);
     for (uint32_t i = 0; i < ROWS; i++)
-        positions[i] = i < 300 ? i : i - 30;
-    tensor *q = input(in, ROWS, 3 * HEAD), *k = input(in, ROWS, HEAD);
+        positions[i] = i < 1030 ? i : i - 760;
+    tensor *q = input(in, ROWS, 2 * HEAD), *k = input(in, ROWS, HEAD);
     return ops_attention(in->ctx, q, k, input(in, ROWS, HEAD),
-                         &(ops_attention_args){3, 1, 0.7F, sequences, 2, .positions = positions});
+                         &(ops_attention_args){2, 1, 0.7F, sequences, 2, .positions = positions});
 }
 
 /* As in decoding, where threads share one query's keys, and then its columns. */

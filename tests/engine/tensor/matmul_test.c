@@ -5,6 +5,7 @@
 #include "tests/support/test.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static drover_context *start(unsigned threads, drover_backend backend) {
@@ -130,6 +131,49 @@ TEST_LOOP(any_two_matrices_multiply, 2) {
         check_product(ctx, args);
     }
     drover_context_free(ctx);
+}
+
+/* The middle one is in another format. In the last case hwloc is told that each of two CPUs is a node. */
+TEST_LOOP(products_taken_together_on_many_threads_have_the_bytes_of_each_alone, 4) {
+    enum { IN = 200, COUNT = 3 };
+    static const size_t outs[COUNT] = {300, 7, 131}, row_counts[] = {1, 45, 1201};
+    if (_i == 3) {
+        setenv("HWLOC_SYNTHETIC", "node:2 pu:1", 1);
+        setenv("HWLOC_THISSYSTEM", "1", 1);
+    }
+    drover_context *one = start(1, DROVER_BACKEND_NATIVE),
+                   *many = start((unsigned[]){2, 16, 23, 5}[_i], DROVER_BACKEND_NATIVE);
+    packed *matrices[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        source values = {matrix_plain(random_values(one, outs[i] * IN, i), IN), IN, SIZE_MAX};
+        ASSERT_OK(packed_create(outs[i], IN, i == 1 ? DROVER_PRECISION_FP32 : DROVER_PRECISION_INT8,
+                                PACKED_LAYER, &matrices[i], &test_err));
+        ASSERT_OK(packed_load(many, matrices[i], false, read_source, &values, &test_err));
+    }
+    for (const size_t *rows = row_counts; rows < row_counts + ARRAY_COUNT(row_counts); rows++) {
+        matrix_view a = matrix_plain(random_values(one, *rows * IN, 5), IN);
+        matmul_args args[COUNT];
+        for (size_t i = 0; i < COUNT; i++)
+            args[i] = (matmul_args){*rows,
+                                    outs[i],
+                                    IN,
+                                    a,
+                                    matrices[i],
+                                    .c = {random_values(one, *rows * outs[i], 6), outs[i]},
+                                    .accumulate = true};
+        matmul_together(many, args, COUNT);
+        for (size_t i = 0; i < COUNT; i++) {
+            const float *together = args[i].c.data;
+            args[i].c.data = random_values(one, *rows * outs[i], 6);
+            matmul(one, &args[i]);
+            ck_assert(memcmp((const void *)together, args[i].c.data, *rows * outs[i] * sizeof *together) ==
+                      0);
+        }
+    }
+    for (size_t i = 0; i < COUNT; i++)
+        packed_free(matrices[i]);
+    drover_context_free(one);
+    drover_context_free(many);
 }
 
 /* Few rows take other kernels than many, and other parts of k. */
