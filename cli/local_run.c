@@ -64,10 +64,11 @@ static drover_status check_worker_options(const cli_args *args, drover_error *er
     return status;
 }
 
-static drover_status read_options(const cli_args *args, local_options *options, drover_error *err) {
+static drover_status read_options(const cli_args *args, uint32_t workers, local_options *options,
+                                  drover_error *err) {
     *options = (local_options){.state_dir = args_text(args, "state"),
                                .http = args_text(args, "http"),
-                               .workers = 1,
+                               .workers = workers,
                                .slots = args_text(args, "slots"),
                                .memory = args_text(args, "memory"),
                                .gpus = args_text(args, "gpus"),
@@ -82,13 +83,13 @@ static drover_status read_options(const cli_args *args, local_options *options, 
 
 drover_status local_check_options(const cli_args *args, drover_error *err) {
     local_options options;
-    return read_options(args, &options, err);
+    return read_options(args, 1, &options, err);
 }
 
-drover_status local_with_session(const cli_args *args, const char *state_dir, local_call *call, void *user,
-                                 drover_error *err) {
+drover_status local_with_session(const cli_args *args, const char *state_dir, uint32_t workers,
+                                 local_call *call, void *user, drover_error *err) {
     local_options options;
-    TRY(read_options(args, &options, err));
+    TRY(read_options(args, workers, &options, err));
     if (!options.state_dir)
         options.state_dir = state_dir;
     interrupt_catch();
@@ -126,10 +127,18 @@ static drover_status drive(const cli_args *args, session *s, void *user, drover_
     return status;
 }
 
+static uint32_t largest_team(const Drover__Submission *submission) {
+    uint32_t size = 1;
+    for (size_t i = 0; i < submission->n_variants; i++)
+        size = submission->variants[i]->team_size > size ? submission->variants[i]->team_size : size;
+    return size;
+}
+
 drover_status local_run(const cli_args *args, const experiment *e, drover_error *err) {
     char state_dir[PATH_MAX];
     if (args_has(args, "dry-run"))
         return DROVER_OK;
     TRY(path_join(state_dir, e->prepared.submission->output_dir, ".drover", err));
-    return local_with_session(args, state_dir, drive, (void *)&e->prepared, err);
+    return local_with_session(args, state_dir, largest_team(e->prepared.submission), drive,
+                              (void *)&e->prepared, err);
 }

@@ -59,12 +59,12 @@ static json_t *jobs_json(Drover__JobStatus *const *jobs, size_t count) {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++) {
         const Drover__JobStatus *job = jobs[i];
-        list = append(list,
-                      json_pack("{si so ss sb si so si sf so so}", "index", job->index, "name",
-                                json_from_text(job->name), "status", status_job_state(job->state), "cached",
-                                job->cached, "attempts", job->attempts, "worker", text_or_null(job->worker),
-                                "helpers", job->helpers, "elapsed_s", (double)job->elapsed_ms / 1000,
-                                "progress", progress_json(job->progress), "error", text_or_null(job->error)));
+        list = append(list, json_pack("{si so ss sb si so si si sf so so}", "index", job->index, "name",
+                                      json_from_text(job->name), "status", status_job_state(job->state),
+                                      "cached", job->cached, "attempts", job->attempts, "worker",
+                                      text_or_null(job->worker), "helpers", job->helpers, "members",
+                                      job->members, "elapsed_s", (double)job->elapsed_ms / 1000, "progress",
+                                      progress_json(job->progress), "error", text_or_null(job->error)));
     }
     return list;
 }

@@ -178,8 +178,10 @@ void attempt_abort(attempt_runner *self) {
     if (self->errand_open)
         courier_cancel(self->options.carrier);
     bool command = self->phase == EXECUTING && self->assignment->job->kind_case == DROVER__JOB__KIND_COMMAND;
-    if (self->phase == EXECUTING)
+    if (self->phase == EXECUTING) {
+        channel_send(&self->process.link, CHANNEL_MESSAGE(RELEASED, .released = true));
         self->kill_due_ms = clock_now_ms() + (command ? COMMAND_ABORT_GRACE_MS : ABORT_GRACE_MS);
+    }
 }
 
 void attempt_end_executor(attempt_runner *self) {

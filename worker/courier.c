@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "common/table.h"
+#include "worker/team_inputs.h"
 
 /* The most that goes with an outcome, on the link that heartbeats use. */
 #define CARRIED_BYTES ((uint64_t)32 << 10)
@@ -38,6 +39,7 @@ struct courier {
     text_table met; /* the hashes of its blobs */
     buffer items;   /* blob_item: those that are to be moved */
     arena memory;
+    const Drover__Assignment *assignment; /* from its fetch until its finish */
     const Drover__Blob *largest;
     courier_report report;
 };
@@ -114,11 +116,15 @@ static drover_status fetch_blob(void *user, const Drover__Blob *blob, drover_err
     bool fresh;
     if (atomic_load(&self->cancelled))
         return error_set(err, DROVER_ERROR_INTERRUPTED, "the transfer was interrupted");
+    if (!team_needs_blob(self->assignment, blob))
+        return DROVER_OK;
     if (!self->largest || blob->size > self->largest->size)
         self->largest = blob;
     TRY(meet(self, blob, &fresh, err));
     cache_state state = fresh ? cache_check(self->blobs, blob) : CACHE_SOUND;
-    if (state == CACHE_SOUND)
+    /* An entry that is there and unsound is replaced, or the executor would read it. */
+    if (state == CACHE_SOUND ||
+        (team_reads_in_place(self->assignment, blob) && !blob_store_has(cache_store(self->blobs), blob)))
         return DROVER_OK;
     self->report.corrupt_blobs += state == CACHE_CORRUPT;
     self->report.unreadable_blobs += state == CACHE_UNREADABLE;
@@ -131,6 +137,7 @@ static drover_status fetch_blob(void *user, const Drover__Blob *blob, drover_err
 }
 
 static drover_status fetch(courier *self, const Drover__Assignment *assignment, drover_error *err) {
+    self->assignment = assignment;
     self->largest = NULL;
     self->middling = 0;
     /* All are pinned first, or one could be evicted to make room for another. */
@@ -143,7 +150,7 @@ static drover_status fetch(courier *self, const Drover__Assignment *assignment, 
     if (assignment->checkpoint)
         TRY(codec_each_blob(&assignment->checkpoint->base, fetch_blob, self, err));
     TRY(download_listed(self, err));
-    if (weights && assignment->job->affinity.len == HASH_BYTES) {
+    if (weights && !team_reads_in_place(assignment, weights) && assignment->job->affinity.len == HASH_BYTES) {
         hash256 affinity;
         memcpy(affinity.bytes, assignment->job->affinity.data, HASH_BYTES);
         cache_add_model(self->blobs, &affinity, weights);
@@ -156,7 +163,10 @@ static drover_status list_output(void *user, const Drover__Blob *blob, drover_er
     bool fresh;
     cache_pin(self->blobs, blob);
     TRY(meet(self, blob, &fresh, err));
-    return fresh ? add_item(self, blob, false, err) : DROVER_OK;
+    /* A team's captain may pass on weights that it never fetched. */
+    bool absent = self->assignment && team_reads_in_place(self->assignment, blob) &&
+                  !blob_store_has(cache_store(self->blobs), blob);
+    return fresh && !absent ? add_item(self, blob, false, err) : DROVER_OK;
 }
 
 static drover_status read_listed(courier *self, drover_error *err) {
@@ -205,6 +215,7 @@ static drover_status finish(courier *self, const Drover__AttemptOutcome *outcome
     for (size_t i = 0; i < count; i++)
         cache_count(self->blobs, BUFFER_ITEMS(&self->items, blob_item)[i].blob->size);
     cache_release(self->blobs);
+    self->assignment = NULL;
     return status;
 }
 

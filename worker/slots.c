@@ -76,6 +76,7 @@ static drover_status open_slot(slot_set *self, uint32_t number, drover_error *er
     s->setup.job_folder = s->job_folder;
     TRY(path_format(s->job_folder, err, "%s/job-%" PRIu32, options->scratch, number));
     if (options->blobs) {
+        s->setup.join_path = (char *)options->join->path;
         TRY(cache_share(options->blobs, &s->blobs, err));
         TRY(courier_open(options->join, options->sharing, s->blobs, &s->carrier, err));
     }
@@ -204,7 +205,8 @@ bool slots_are_busy(const slot_set *self) {
 bool slots_are_in_a_team(const slot_set *self) {
     for (size_t i = 0; i < self->count; i++) {
         const Drover__Assignment *current = attempt_current(self->opened[i]->runner);
-        if (current && (current->leader != 0 || current->job->max_helpers > 0))
+        if (current && (current->leader != 0 || current->job->max_helpers > 0 || current->captain != 0 ||
+                        current->n_members > 0))
             return true;
     }
     return false;

@@ -237,7 +237,7 @@ static drover_status predict(const cli_args *args, const char *output, job *j, d
     TRY(predictions_open(&j->output, output, err));
     TRY(path_join(state, j->output.folder, "state", err));
     drover_status status =
-        j->local ? local_with_session(args, state, drive, j, err) : drive_on_cluster(args, j, err);
+        j->local ? local_with_session(args, state, 1, drive, j, err) : drive_on_cluster(args, j, err);
     if (status != DROVER_OK && fresh && !j->started) /* There is nothing to resume. */
         file_remove_tree(j->output.folder, &ignored);
     TRY(status);

@@ -42,8 +42,10 @@ static void describe_job(const Drover__JobStatus *job, buffer *out) {
         buffer_printf(out, "  %.3g %ss/s  %s left", progress->rate, progress->unit,
                       text_from_duration((double)(progress->total - progress->done) / progress->rate, left));
     buffer_printf(out, "  on %s", job->worker);
-    if (job->helpers)
-        buffer_printf(out, " and %u more", job->helpers);
+    if (job->helpers || job->members)
+        buffer_printf(out, " and %u more", (job->helpers + 1) * (job->members + 1) - 1);
+    if (job->members)
+        buffer_printf(out, job->helpers ? ", in teams of %u" : ", in a team of %u", job->members + 1);
     buffer_append_byte(out, '\n');
 }
 

@@ -22,6 +22,7 @@ typedef struct {
     uint64_t seed;
     drover_precision precision;
     drover_backend backend;
+    uint32_t tensor_parallel;
     const char *chat_template, *chat_date;          /* Copied to each dataset. */
     const struct config_node *chat_template_kwargs; /* A map, as written. */
     const char *chat_variables;                     /* That map as a JSON object; or NULL. */

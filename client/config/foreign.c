@@ -117,7 +117,7 @@ const config_foreign_key config_foreign_keys[] = {
     {"push_* hub_*", "nothing is uploaded; the adapter's folder is ready for `hf upload`", "false"},
     {"merge_lora merge_method export export_*", "use `drover adapter merge` and `drover export`", "false"},
     {"ddp* fsdp* deepspeed world_size local_rank accelerator_config parallelism_config dp_* *_parallel_* use_ray ray_* master_* resources_per_worker use_mca *hyper_parallel* heads_k_stride",
-     "`training.data_parallel` shares a stage between workers", "false"},
+     "`training.data_parallel` shares a stage between workers, and `experiment.tensor_parallel` a model", "false"},
     {"use_cpu no_cuda full_determinism", "Drover always runs on CPUs, and always gives the same bytes", "true"},
     {"*_checkpointing* *offload* *max_memory gpu_* low_cpu_mem_usage gc_* use_reentrant_gc lora_on_cpu torch_empty_cache_steps",
      "`training.micro_batch_size` and `experiment.precision` set the memory, which the dry run gives", "false"},

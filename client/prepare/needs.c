@@ -12,3 +12,18 @@ drover_status prepare_worker_labels(arena *memory, const config_worker_labels *l
     }
     return arena_status(memory, err);
 }
+
+uint64_t prepare_memory_bytes(arena *memory, uint32_t team_size, uint64_t alone, drover_team_bytes in_team,
+                              Drover__TeamBytes **message) {
+    if ((*message = CODEC_NEW(memory, TeamBytes, team_bytes))) {
+        (*message)->own = in_team.own;
+        (*message)->divided = in_team.divided;
+    }
+    return team_size > 1 ? in_team.own + (in_team.divided + team_size - 1) / team_size : alone;
+}
+
+uint64_t prepare_inference_bytes(arena *memory, uint32_t team_size, const drover_model_info *model,
+                                 drover_precision precision, uint64_t tokens, Drover__TeamBytes **message) {
+    return prepare_memory_bytes(memory, team_size, drover_model_memory_bytes(model, precision, tokens, false),
+                                drover_model_team_bytes(model, precision, tokens, false), message);
+}

@@ -38,11 +38,17 @@ static drover_status prepare_variant(preparer *p, task_catalog *task_files, drov
     const char *base_model = c->experiment.base_model.source;
     p->variant->name = arena_strdup(p->memory, c->variant ? c->variant : "");
     p->variant->base_model = arena_strdup(p->memory, base_model ? base_model : "");
+    p->variant->team_size = c->experiment.tensor_parallel > 1 ? c->experiment.tensor_parallel : 0;
     p->variant->grid_json = grid_json(c, p->memory);
     TRY(arena_status(p->memory, err));
     TRY(preparer_add_bytes(p, c->resolved_yaml, strlen(c->resolved_yaml), &p->variant->resolved_config, err));
     if (p->preview && c->variant)
         buffer_printf(p->preview, "Variant %s\n\n", c->variant);
+    if (p->preview && p->variant->team_size)
+        buffer_printf(
+            p->preview,
+            "Each job that runs a model takes a team of %u workers, which hold it between them.\n\n",
+            p->variant->team_size);
     if (c->experiment.chat_template)
         TRY(preparer_note_file(p, &c->experiment.chat_template, NULL, err));
     if (c->stages.count)

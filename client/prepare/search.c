@@ -13,6 +13,7 @@ static const Drover__StageSpec *stage_of(const Drover__Submission *s, size_t var
 static hash256 hash_settings(const Drover__StageSpec *stage) {
     Drover__StageSpec settings = *stage;
     settings.memory_bytes = settings.trainable_parameters = 0;
+    settings.team_bytes = NULL;
     return codec_hash(&settings.base, CODEC_WITHOUT_INCIDENTAL);
 }
 

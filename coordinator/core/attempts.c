@@ -12,6 +12,7 @@ static core_effect describe(core_effect_kind kind, const core_attempt *attempt) 
                          .session = attempt->worker->session,
                          .slot = attempt->slot,
                          .leader = attempt->leader ? attempt->leader->id : 0,
+                         .captain = attempt->captain ? attempt->captain->id : 0,
                          .again = attempt->leaving,
                          .ahead = attempt != attempt_slot(attempt)->first,
                          .brief = typical_us > 0 && typical_us < HORIZON_US / 2,
@@ -52,6 +53,19 @@ void slot_weigh(core_worker *worker, uint32_t slot) {
     }
 }
 
+static core_attempt **siblings_of(const core_attempt *attempt) {
+    if (attempt->captain)
+        return &attempt->captain->members;
+    return attempt->leader ? &attempt->leader->helpers : &attempt_job(attempt)->attempts;
+}
+
+static void leave_siblings(core_attempt *attempt) {
+    core_attempt **link = siblings_of(attempt);
+    while (*link != attempt)
+        link = &(*link)->sibling;
+    *link = attempt->sibling;
+}
+
 static core_attempt *hold(core_state *core, core_attempt fields) {
     core_attempt *attempt = core_allocate(core, 1, sizeof *attempt);
     if (!attempt)
@@ -66,11 +80,11 @@ static core_attempt *hold(core_state *core, core_attempt fields) {
     if (slot->held++ == 0)
         count_slot(attempt, 1);
     if (job->queue->affinity)
-        slot->loaded = job->queue->affinity;
-    core_attempt **siblings = attempt->leader ? &attempt->leader->helpers : &job->attempts;
+        slot->loaded = queue_affinity(job->queue, attempt->place);
+    core_attempt **siblings = siblings_of(attempt);
     attempt->sibling = *siblings;
     *siblings = attempt;
-    if (attempt->leader)
+    if (attempt->leader && !attempt->captain)
         attempt->leader->helper_count++;
     if (job->record.state == CORE_JOB_QUEUED)
         job_dequeue(attempt->run, attempt->job);
@@ -78,26 +92,31 @@ static core_attempt *hold(core_state *core, core_attempt fields) {
     return attempt;
 }
 
-void attempt_begin(core_state *core, core_worker *worker, uint32_t slot, core_run *run, uint32_t job,
-                   core_attempt *leader) {
+core_attempt *attempt_begin(core_state *core, core_worker *worker, uint32_t slot, core_run *run, uint32_t job,
+                            core_role role) {
     core_attempt *attempt = hold(core, (core_attempt){.id = ++core->last_attempt,
                                                       .run = run,
                                                       .job = job,
                                                       .worker = worker,
                                                       .slot = slot,
-                                                      .leader = leader});
+                                                      .leader = role.leader,
+                                                      .captain = role.captain,
+                                                      .place = role.place});
     if (attempt) {
         core_emit(core, describe(CORE_ATTEMPT_BEGAN, attempt));
-        if (leader)
-            team_changed(core, leader);
+        bool whole = role.place + 1 == attempt_job(attempt)->queue->needs.team_size;
+        if (whole && role.leader)
+            team_changed(core, role.leader);
     }
+    return attempt;
 }
 
 void attempt_adopt(core_state *core, core_worker *worker, uint32_t slot, core_run *run, uint32_t job,
                    uint64_t id) {
     core_attempt fields = {.id = id, .run = run, .job = job, .worker = worker, .slot = slot, .adopted = true};
     core_job_state state = run->jobs[job].record.state;
-    if (state == CORE_JOB_QUEUED || state == CORE_JOB_RUNNING) {
+    /* A captain's members were not stored, so its team begins again. */
+    if ((state == CORE_JOB_QUEUED || state == CORE_JOB_RUNNING) && !queue_has_teams(run->jobs[job].queue)) {
         hold(core, fields);
     } else {
         core_effect ended = describe(CORE_ATTEMPT_ENDED, &fields);
@@ -112,11 +131,19 @@ void attempt_resend(core_state *core, core_attempt *attempt) {
     core_emit(core, describe(CORE_ATTEMPT_MISSING, attempt));
 }
 
-void attempt_ask_to_leave(core_state *core, core_attempt *attempt) {
-    core_emit(core, describe(CORE_SUSPEND, attempt));
+static void mark_leaving(core_attempt *attempt) {
     count_slot(attempt, -1);
     attempt->leaving = true;
     count_slot(attempt, 1);
+}
+
+/* The members serve on, since the captain needs them for its checkpoint. */
+void attempt_ask_to_leave(core_state *core, core_attempt *attempt) {
+    attempt = attempt_captain(attempt);
+    core_emit(core, describe(CORE_SUSPEND, attempt));
+    mark_leaving(attempt);
+    for (core_attempt *member = attempt->members; member; member = member->sibling)
+        mark_leaving(member);
 }
 
 core_attempt *attempt_find(const core_worker *worker, uint64_t id) {
@@ -127,9 +154,12 @@ core_attempt *attempt_find(const core_worker *worker, uint64_t id) {
     return NULL;
 }
 
-static void let_go(core_state *core, core_attempt *attempt, core_ending ending) {
+/* `cause` is NULL, or the member whose end this follows from. */
+static void let_go(core_state *core, core_attempt *attempt, core_ending ending, const core_effect *cause) {
     core_effect ended = describe(CORE_ATTEMPT_ENDED, attempt);
     ended.ending = ending;
+    ended.cause = cause ? cause->attempt : 0;
+    ended.cause_session = cause ? cause->session : 0;
     core_emit(core, ended);
     core_slot *slot = attempt_slot(attempt);
     core_attempt *previous = NULL;
@@ -147,19 +177,31 @@ static void let_go(core_state *core, core_attempt *attempt, core_ending ending) 
     free(attempt);
 }
 
+static void dismiss_members(core_state *core, core_attempt *captain) {
+    for (core_attempt *member = captain->members, *next; member; member = next) {
+        next = member->sibling;
+        let_go(core, member, CORE_END_REVOKED, NULL);
+    }
+    captain->members = NULL;
+}
+
 void attempt_end(core_state *core, core_attempt *attempt, core_ending ending) {
-    for (core_attempt *helper = attempt->helpers; helper;) {
-        core_attempt *next = helper->sibling;
-        let_go(core, helper, CORE_END_REVOKED);
-        helper = next;
+    core_attempt *captain = attempt_captain(attempt);
+    core_effect cause = describe(CORE_ATTEMPT_ENDED, attempt);
+    if (cause.captain) {
+        leave_siblings(attempt);
+        let_go(core, attempt, ending, NULL);
     }
-    core_attempt **link = attempt->leader ? &attempt->leader->helpers : &attempt_job(attempt)->attempts;
-    while (*link != attempt)
-        link = &(*link)->sibling;
-    *link = attempt->sibling;
-    if (attempt->leader) {
-        attempt->leader->helper_count--;
-        team_changed(core, attempt->leader);
+    for (core_attempt *helper = captain->helpers, *next; helper; helper = next) {
+        next = helper->sibling;
+        dismiss_members(core, helper);
+        let_go(core, helper, CORE_END_REVOKED, NULL);
     }
-    let_go(core, attempt, ending);
+    dismiss_members(core, captain);
+    leave_siblings(captain);
+    if (captain->leader) {
+        captain->leader->helper_count--;
+        team_changed(core, captain->leader);
+    }
+    let_go(core, captain, ending, cause.captain ? &cause : NULL);
 }

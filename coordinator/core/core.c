@@ -132,8 +132,9 @@ static void step_attempt(core_state *core, core_worker *worker, const core_event
         /* The worker knows this number as another job's, as only a copy of this very process could cause. */
         attempt_revoke(core, attempt);
     } else if (event->kind == CORE_OUTCOME) {
-        blame_take_outcome(core, attempt, event->ending, event->elapsed_us);
-    } else if (!attempt->leader) {
+        bool hollow = attempt->captain && event->ending == CORE_END_SUCCEEDED; /* a member has no result */
+        blame_take_outcome(core, attempt, hollow ? CORE_END_FAILED : event->ending, event->elapsed_us);
+    } else if (!attempt->leader && !attempt->captain) {
         core_emit(core, (core_effect){.kind = CORE_SAVE_CHECKPOINT,
                                       .attempt = attempt->id,
                                       .run = attempt->run->id,

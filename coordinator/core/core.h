@@ -12,6 +12,7 @@
  * lose.
  * - A worker's slots together take no more threads, memory or GPUs than it has.
  * - An exclusive attempt is the only one on its host.
+ * - A team's attempts are on different workers, and begin and end together. Only its captain's has a result.
  *
  * Events lend their pointers for the call. After a failed step the core can only be freed. */
 #ifndef DROVER_COORDINATOR_CORE_CORE_H
@@ -26,7 +27,8 @@
 #define CORE_MAX_FAILURES 3    /* attempts that may fail before their job does */
 #define CORE_MAX_LOSSES 10     /* workers that a job may lose with no checkpoint between */
 #define CORE_MAX_SLOTS 256     /* of one worker */
-#define CORE_MAX_HELPERS 63    /* of one leader */
+#define CORE_MAX_HELPERS 63    /* of one leader, with the members of its team and of theirs */
+#define CORE_MAX_TEAM 64       /* workers that hold one model between them */
 #define CORE_MAX_AFFINITIES 16 /* remembered for one worker */
 #define CORE_STRIKES 3 /* failures in a row, each of another job than the last, that set a worker aside */
 #define CORE_SET_ASIDE_MS 300000
@@ -52,6 +54,9 @@ typedef struct {
     uint32_t gpus;
     uint32_t retries;
     uint32_t absent_timeout_s;
+    uint32_t team_size; /* above 1: so many workers at once, each with all of these needs */
+    /* For advice: each worker of a team of N would need own + divided / N. Zeros if it cannot have one. */
+    uint64_t team_own_bytes, team_divided_bytes;
 } core_needs;
 
 /* What a worker has. Strings are never NULL. */
@@ -158,7 +163,7 @@ typedef struct {
 typedef enum {
     CORE_LOOK_UP,          /* run, job: its parents are done; answer CORE_CACHED before the tick if it is */
     CORE_JOB_CHANGED,      /* run, job, record: write it */
-    CORE_ATTEMPT_BEGAN,    /* attempt, run, job, session, slot, leader, ahead, brief: write it and send it */
+    CORE_ATTEMPT_BEGAN,    /* attempt, run, job, session, slot, leader, captain, ahead, brief: write, send */
     CORE_ATTEMPT_MISSING,  /* the same fields: send it again */
     CORE_ATTEMPT_ENDED,    /* those, with ending, started and cacheable: write it and send its release */
     CORE_RELEASE,          /* attempt, session: it is not live */
@@ -185,7 +190,10 @@ typedef struct {
     uint32_t job;
     uint64_t session;
     uint64_t attempt;
-    uint64_t leader; /* not 0 for a helper's lease, which is never stored */
+    uint64_t leader;  /* not 0 for a helper's lease, which is never stored */
+    uint64_t captain; /* not 0 for a member's, which is not either */
+    /* In the end of a captain's attempt that a member's has caused: that one, and its session. */
+    uint64_t cause, cause_session;
     uint32_t slot;
     bool again;
     bool ahead;

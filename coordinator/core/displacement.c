@@ -56,27 +56,68 @@ static bool find_way(const core_state *core, const core_worker *worker, const co
     return true;
 }
 
+static void promise(core_worker *worker, const core_needs *needs, int sign) {
+    core_load load = worker_load_of(worker, needs);
+    worker_add_load(worker, LOAD_PROMISED, &load, sign);
+}
+
+static void raise_floor(core_host *host, int32_t priority) {
+    if (host->loads[LOAD_LEAVING].slots == 0 || priority < host->floor)
+        host->floor = priority;
+}
+
+/* One that has been chosen may have been asked already, with its team. */
+static void displace(core_state *core, core_attempt *victim, const core_run *by) {
+    core_attempt *captain = attempt_captain(victim);
+    if (captain->leaving)
+        return;
+    raise_floor(captain->worker->host, by->priority);
+    for (const core_attempt *member = captain->members; member; member = member->sibling)
+        raise_floor(member->worker->host, by->priority);
+    slot_revoke_leases_ahead(core, attempt_slot(victim));
+    attempt_ask_to_leave(core, victim);
+}
+
 /* Returns for how many jobs, up to `wanted`, the worker will have room. */
 static uint32_t make_way_on(core_state *core, core_worker *worker, const core_run *run,
                             const core_queue *queue, uint32_t wanted, bool may_choose) {
     victims chosen;
-    core_host *host = worker->host;
     uint32_t made = 0;
     for (; made < wanted && find_way(core, worker, run, &queue->needs, may_choose, &chosen); made++) {
-        for (size_t i = 0; i < chosen.count; i++) {
-            if (host->loads[LOAD_LEAVING].slots == 0 || run->priority < host->floor)
-                host->floor = run->priority;
-            slot_revoke_leases_ahead(core, attempt_slot(chosen.items[i]));
-            attempt_ask_to_leave(core, chosen.items[i]);
-        }
-        core_load load = worker_load_of(worker, &queue->needs);
-        worker_add_load(worker, LOAD_PROMISED, &load, 1);
+        for (size_t i = 0; i < chosen.count; i++)
+            displace(core, chosen.items[i], run);
+        promise(worker, &queue->needs, 1);
     }
     return made;
 }
 
+/* Nothing is asked to leave unless that makes room for a whole team. */
+static bool make_way_for_team(core_state *core, const core_run *run, const core_queue *queue) {
+    const core_needs *needs = &queue->needs;
+    core_team team = {0};
+    victims unused;
+    for (int may_choose = 0; may_choose <= 1; may_choose++) {
+        for (size_t i = 0; i < core->workers.count && team.size < needs->team_size; i++) {
+            core_worker *worker = worker_at(core, i);
+            if (team_admits(&team, worker, needs) && worker_may_take(core, worker, run, queue) &&
+                find_way(core, worker, run, needs, may_choose, &unused))
+                promise(team.workers[team.size++] = worker, needs, 1);
+        }
+    }
+    for (uint32_t i = 0; i < team.size; i++)
+        promise(team.workers[i], needs, -1);
+    for (uint32_t i = 0; team.size == needs->team_size && i < team.size; i++)
+        make_way_on(core, team.workers[i], run, queue, 1, true);
+    return team.size == needs->team_size;
+}
+
 static void make_way_for(core_state *core, const core_run *run, const core_queue *queue) {
     uint32_t wanted = queue->queued;
+    if (queue_has_teams(queue)) {
+        while (wanted > 0 && make_way_for_team(core, run, queue))
+            wanted--;
+        return;
+    }
     for (int may_choose = 0; may_choose <= 1; may_choose++)
         for (size_t i = 0; i < core->workers.count && wanted > 0; i++)
             if (worker_may_take(core, worker_at(core, i), run, queue))

@@ -65,18 +65,41 @@ static unsigned suspicion(const core_state *core, const core_worker *worker, con
     return level;
 }
 
-/* A suspect worker gets a job only when no less suspect one could take it, now or once it is free. */
+bool team_admits(const core_team *team, const core_worker *worker, const core_needs *needs) {
+    uint64_t neighbours = 0, host_bytes = worker->offer.host_memory_bytes;
+    for (uint32_t i = 0; i < team->size; i++) {
+        if (team->workers[i] == worker)
+            return false;
+        neighbours += team->workers[i]->host == worker->host;
+    }
+    return neighbours == 0 || !host_bytes || needs->memory_bytes <= host_bytes / (neighbours + 1);
+}
+
+/* Of one job's places, those that workers could fill whose suspicion is below `level`. */
+static uint32_t count_candidates(const core_state *core, const core_run *run, const core_queue *queue,
+                                 unsigned level) {
+    core_team team;
+    team.size = 0;
+    for (size_t i = 0; i < core->workers.count && team.size < queue->needs.team_size; i++) {
+        core_worker *worker = worker_at(core, i);
+        if (suspicion(core, worker, run, queue) < level && worker_suits(worker, &queue->needs) &&
+            team_admits(&team, worker, &queue->needs))
+            team.workers[team.size++] = worker;
+    }
+    return team.size;
+}
+
+uint32_t team_candidates(const core_state *core, const core_run *run, const core_queue *queue) {
+    return count_candidates(core, run, queue, UINT32_MAX);
+}
+
+/* A suspect worker gets a job only when less suspect ones could not take it, now or once they are free. */
 bool worker_may_take(const core_state *core, const core_worker *worker, const core_run *run,
                      const core_queue *queue) {
     if (run->dormant || !worker_suits(worker, &queue->needs))
         return false;
     unsigned level = suspicion(core, worker, run, queue);
-    for (size_t i = 0; level > 0 && i < core->workers.count; i++) {
-        const core_worker *other = worker_at(core, i);
-        if (suspicion(core, other, run, queue) < level && worker_suits(other, &queue->needs))
-            return false;
-    }
-    return true;
+    return level == 0 || count_candidates(core, run, queue, level) < queue->needs.team_size;
 }
 
 static int64_t thread_parts(const core_worker *worker, const core_needs *needs) {

@@ -75,6 +75,7 @@ static void note_duration(core_queue *queue, uint64_t elapsed_us) {
     queue->typical_us = queue->typical_us ? (3 * queue->typical_us + elapsed_us) / 4 : elapsed_us;
 }
 
+/* A member's end counts for the job as its captain's would. */
 void attempt_settle(core_state *core, core_attempt *attempt, core_ending ending, uint64_t elapsed_us) {
     if (attempt->leader) {
         attempt_end(core, attempt, ending);

@@ -9,7 +9,8 @@
 
 static bool could_use(const core_state *core, const core_run *run, const core_worker *worker) {
     for (const core_queue *queue = run->queues; queue; queue = queue->next)
-        if (queue->queued > 0 && worker_may_take(core, worker, run, queue))
+        if (queue->queued > 0 && worker_may_take(core, worker, run, queue) &&
+            team_could_form(core, run, queue))
             return true;
     return false;
 }
@@ -53,12 +54,12 @@ static void extend(core_state *core, const core_attempt *running, core_queue *qu
     core_run *run = running->run;
     const core_slot *slot = attempt_slot(running);
     uint64_t depth = depth_for(worker, queue);
-    if (slot->held >= depth || queue->queued == 0 || queue->needs.exclusive || worker->strikes > 0 ||
-        running->leaving || !fits_again(worker, slot, &queue->needs) ||
+    if (slot->held >= depth || queue->queued == 0 || queue->needs.exclusive || queue_has_teams(queue) ||
+        worker->strikes > 0 || running->leaving || !fits_again(worker, slot, &queue->needs) ||
         !worker_may_take(core, worker, run, queue) || !keeps_its_turn(core, run, worker))
         return;
     while (slot->held < depth && queue->queued > 0 && !core->out_of_memory)
-        attempt_begin(core, worker, running->slot, run, queue->first, NULL);
+        attempt_begin(core, worker, running->slot, run, queue->first, (core_role){0});
 }
 
 static bool a_free_slot_could_take(const core_state *core, const core_run *run, const core_queue *queue) {

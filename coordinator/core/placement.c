@@ -4,45 +4,49 @@
 /* How many of a run's queues are compared in search of a worker that has the model. */
 #define QUEUES_COMPARED 8
 
-/* What makes one slot better than another for a job; a higher bit outweighs the lower ones. */
-enum { MERIT_FITS = 1, MERIT_HAS_MODEL = 2, MERIT_MODEL_LOADED = 4, MERIT_NOT_HELPING = 8, MERIT_ALL = 15 };
-
 typedef struct {
     core_queue *queue;
-    size_t position; /* in free_workers */
+    core_worker *worker; /* NULL for a team */
     unsigned merit;
 } choice;
 
-static unsigned slot_merit(const core_worker *worker, const core_slot *slot, const core_queue *queue) {
+static unsigned slot_merit(const core_worker *worker, const core_slot *slot, uint64_t affinity) {
     if (slot->first && !slot->first->leader)
         return 0;
     unsigned sum = MERIT_FITS | (slot->first ? 0 : MERIT_NOT_HELPING);
-    if (!queue->affinity || slot->loaded == queue->affinity)
+    if (!affinity || slot->loaded == affinity)
         return sum | MERIT_HAS_MODEL | MERIT_MODEL_LOADED;
     for (size_t i = 0; i < worker->affinity_count; i++)
-        sum |= worker->affinities[i] == queue->affinity ? MERIT_HAS_MODEL : 0;
+        sum |= worker->affinities[i] == affinity ? MERIT_HAS_MODEL : 0;
     return sum;
 }
 
-static unsigned best_slot(const core_worker *worker, const core_queue *queue, uint32_t *index) {
+static unsigned best_slot(const core_worker *worker, uint64_t affinity, uint32_t *index) {
     unsigned best = 0;
     for (uint32_t i = 0; i < worker->slot_count && best != MERIT_ALL; i++) {
-        unsigned merit = slot_merit(worker, &worker->slots[i], queue);
+        unsigned merit = slot_merit(worker, &worker->slots[i], affinity);
         *index = merit > best ? i : *index;
         best = merit > best ? merit : best;
     }
     return best;
 }
 
+unsigned placement_merit(const core_worker *worker, uint64_t affinity) {
+    return best_slot(worker, affinity, &(uint32_t){0});
+}
+
 static choice best_worker(const core_state *core, const core_run *run, core_queue *queue) {
     choice best = {.queue = queue};
+    /* A team's chance is the rarer, so it goes before the run's other jobs. */
+    if (queue_has_teams(queue))
+        return (choice){queue, NULL,
+                        team_choose(core, run, queue, NULL, &(core_team){.size = 0}) ? MERIT_ALL + 1 : 0};
     for (size_t i = 0; i < core->free_count && best.merit != MERIT_ALL; i++) {
-        const core_worker *worker = core->free_workers[i];
-        uint32_t slot = 0;
-        unsigned merit = best_slot(worker, queue, &slot);
+        core_worker *worker = core->free_workers[i];
+        unsigned merit = placement_merit(worker, queue->affinity);
         if (merit > best.merit && worker_may_take(core, worker, run, queue) &&
             worker_has_room(worker, run, &queue->needs, 0)) {
-            best.position = i;
+            best.worker = worker;
             best.merit = merit;
         }
     }
@@ -103,19 +107,29 @@ static void reclaim_memory(core_state *core, core_worker *worker) {
             unload(core, worker_at(core, i));
 }
 
-void placement_start(core_state *core, size_t position, core_run *run, uint32_t job, core_attempt *leader) {
-    core_worker *worker = core->free_workers[position];
-    const core_queue *queue = run->jobs[job].queue;
-    dismiss_helpers(core, worker, worker, &queue->needs);
-    for (size_t i = 0; i < core->workers.count && is_crowded(worker, &queue->needs); i++)
+static void clear_helpers_away(core_state *core, const core_worker *worker, const core_needs *needs) {
+    dismiss_helpers(core, worker, worker, needs);
+    for (size_t i = 0; i < core->workers.count && is_crowded(worker, needs); i++)
         if (worker_at(core, i)->host == worker->host)
-            dismiss_helpers(core, worker_at(core, i), worker, &queue->needs);
+            dismiss_helpers(core, worker_at(core, i), worker, needs);
+}
+
+core_attempt *placement_begin(core_state *core, core_worker *worker, core_run *run, uint32_t job,
+                              core_role role) {
+    const core_queue *queue = run->jobs[job].queue;
+    if (!role.leader)
+        clear_helpers_away(core, worker, &queue->needs);
     uint32_t slot = 0;
-    best_slot(worker, queue, &slot);
-    attempt_begin(core, worker, slot, run, job, leader);
+    best_slot(worker, queue_affinity(queue, role.place), &slot);
+    core_attempt *attempt = attempt_begin(core, worker, slot, run, job, role);
     reclaim_memory(core, worker);
-    if (worker->loads[LOAD_JOBS].slots >= worker->slot_count)
-        core->free_workers[position] = core->free_workers[--core->free_count];
+    for (size_t i = 0; worker->loads[LOAD_JOBS].slots >= worker->slot_count && i < core->free_count; i++) {
+        if (core->free_workers[i] == worker) {
+            core->free_workers[i] = core->free_workers[--core->free_count];
+            break;
+        }
+    }
+    return attempt;
 }
 
 /* A job gathers its GPUs, then its memory, then the rest. While it waits for one of the first two, others may
@@ -132,14 +146,16 @@ static core_load load_to_keep(const core_worker *worker, const core_needs *needs
 
 /* It is this run's turn, and no free slot has room for its job. Unless what the job needs is kept from new
  * work, smaller jobs could hold it for ever. The least busy worker is chosen, so successive passes agree. */
-static void reserve(core_state *core, const core_run *run, core_queue *queue) {
+core_worker *placement_reserve(core_state *core, const core_run *run, core_queue *queue,
+                               const core_team *kept) {
     core_worker *best = NULL;
     int64_t least = INT64_MAX;
     for (size_t i = 0; i < core->free_count; i++) {
         core_worker *worker = core->free_workers[i];
         core_usage usage = worker_usage(worker, WITH(LOAD_LEAVING));
         int64_t busy = queue->needs.exclusive ? usage.host.slots : usage.worker.slots;
-        if (busy < least && usage.host.exclusive == 0 && worker_may_take(core, worker, run, queue)) {
+        if (busy < least && usage.host.exclusive == 0 && worker_may_take(core, worker, run, queue) &&
+            team_admits(kept, worker, &queue->needs)) {
             best = worker;
             least = busy;
         }
@@ -149,6 +165,25 @@ static void reserve(core_state *core, const core_run *run, core_queue *queue) {
         worker_add_load(best, LOAD_RESERVED, &load, 1);
         queue->reserved = best->session;
     }
+    return best;
+}
+
+static void start(core_state *core, core_run *run, choice chosen) {
+    core_team team;
+    if (chosen.worker)
+        placement_begin(core, chosen.worker, run, chosen.queue->first, (core_role){0});
+    else if (team_choose(core, run, chosen.queue, NULL, &team))
+        team_start(core, &team, run, chosen.queue->first, NULL);
+}
+
+static void wait_for_room(core_state *core, core_run *run) {
+    static const core_team nobody;
+    run->stuck_pass = core->pass;
+    for (core_queue *queue = run->queues; queue; queue = queue->next)
+        if (queue->queued > 0 && queue_has_teams(queue))
+            team_wait(core, run, queue);
+        else if (queue->queued > 0)
+            placement_reserve(core, run, queue, &nobody);
 }
 
 static core_run *next_in_turn(const core_state *core) {
@@ -174,15 +209,15 @@ void placement_fill_free_slots(core_state *core) {
             core->free_workers[core->free_count++] = worker;
     }
     core_run *run;
-    while (core->free_count > 0 && !core->out_of_memory && (run = next_in_turn(core))) {
+    for (int32_t priority = 0; core->free_count > 0 && !core->out_of_memory && (run = next_in_turn(core));
+         priority = run->priority) {
+        if (run->priority != priority)
+            teams_stop_yielding(core);
         choice chosen = best_placement(core, run);
-        if (chosen.merit > 0) {
-            placement_start(core, chosen.position, run, chosen.queue->first, NULL);
-            continue;
-        }
-        run->stuck_pass = core->pass;
-        for (core_queue *queue = run->queues; queue; queue = queue->next)
-            if (queue->queued > 0)
-                reserve(core, run, queue);
+        if (chosen.merit > 0)
+            start(core, run, chosen);
+        else
+            wait_for_room(core, run);
     }
+    teams_stop_yielding(core);
 }

@@ -9,8 +9,9 @@ static bool needs_match(const core_needs *a, const core_needs *b) {
     return a->threads == b->threads && a->memory_bytes == b->memory_bytes && a->commands == b->commands &&
            a->exclusive == b->exclusive && a->numerics == b->numerics && a->gpus == b->gpus &&
            a->retries == b->retries && a->absent_timeout_s == b->absent_timeout_s &&
-           strcmp(a->worker, b->worker) == 0 && strcmp(a->cpu_model, b->cpu_model) == 0 &&
-           strcmp(a->labels, b->labels) == 0;
+           a->team_size == b->team_size && a->team_own_bytes == b->team_own_bytes &&
+           a->team_divided_bytes == b->team_divided_bytes && strcmp(a->worker, b->worker) == 0 &&
+           strcmp(a->cpu_model, b->cpu_model) == 0 && strcmp(a->labels, b->labels) == 0;
 }
 
 static bool queues_match(const core_queue *a, const core_queue *b) {

@@ -86,8 +86,11 @@ static void order_edges(core_run *run) {
 
 void run_add_job(core_state *core, core_run *run, const core_job_spec *spec) {
     assert(run->job_count < run->jobs_expected);
-    core_queue *queue =
-        queue_like(core, run, &(core_queue){.needs = spec->needs, .affinity = spec->affinity});
+    core_queue pattern = {.needs = spec->needs, .affinity = spec->affinity};
+    uint32_t size = spec->needs.team_size < 1 ? 1 : spec->needs.team_size;
+    size = pattern.needs.team_size = size < CORE_MAX_TEAM ? size : CORE_MAX_TEAM;
+    uint32_t most_helpers = (CORE_MAX_HELPERS + 1) / size - 1;
+    core_queue *queue = queue_like(core, run, &pattern);
     if (!queue)
         return;
     uint32_t index = run->job_count++;
@@ -96,9 +99,9 @@ void run_add_job(core_state *core, core_run *run, const core_job_spec *spec) {
         .record = spec->record,
         .queue = queue,
         .first_child = NO_JOB,
-        .max_helpers = (uint8_t)(spec->max_helpers < CORE_MAX_HELPERS ? spec->max_helpers : CORE_MAX_HELPERS),
+        .max_helpers = (uint8_t)(spec->max_helpers < most_helpers ? spec->max_helpers : most_helpers),
         .cacheable = spec->cacheable,
-        .may_duplicate = spec->may_duplicate,
+        .may_duplicate = spec->may_duplicate && size == 1,
         .may_displace = spec->may_displace,
     };
     for (size_t i = 0; i < spec->parent_count; i++) {

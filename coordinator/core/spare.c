@@ -5,8 +5,6 @@
 #define STRAGGLER_FACTOR 2
 #define STRAGGLER_MIN_MS 2000
 
-#define NOBODY SIZE_MAX
-
 static bool has_loaded(const core_worker *worker, uint64_t affinity) {
     for (const core_slot *slot = worker->slots; slot < worker->slots + worker->slot_count; slot++)
         if (!slot->first && slot->loaded == affinity)
@@ -14,13 +12,12 @@ static bool has_loaded(const core_worker *worker, uint64_t affinity) {
     return false;
 }
 
-/* The place in free_workers of one that could work beside `attempt`, with its model loaded if there is one.
- */
-static size_t find_spare(const core_state *core, const core_attempt *attempt, bool as_helper) {
+/* A worker that could work beside `attempt`, with its model loaded if there is one; or NULL. */
+static core_worker *find_spare(const core_state *core, const core_attempt *attempt, bool as_helper) {
     const core_queue *queue = attempt_job(attempt)->queue;
-    size_t found = NOBODY;
+    core_worker *found = NULL;
     for (size_t i = 0; i < core->free_count; i++) {
-        const core_worker *worker = core->free_workers[i];
+        core_worker *worker = core->free_workers[i];
         /* A copy on the straggler's own machine would be as slow. */
         if (as_helper ? worker->gave_up_on == attempt->id : worker == attempt->worker)
             continue;
@@ -29,8 +26,8 @@ static size_t find_spare(const core_state *core, const core_attempt *attempt, bo
             !worker_may_take(core, worker, attempt->run, queue))
             continue;
         if (has_loaded(worker, queue->affinity))
-            return i;
-        found = found == NOBODY ? i : found;
+            return worker;
+        found = found ? found : worker;
     }
     return found;
 }
@@ -38,7 +35,9 @@ static size_t find_spare(const core_state *core, const core_attempt *attempt, bo
 /* What the slot is running, if others could join in. */
 static core_attempt *shareable_attempt(const core_slot *slot) {
     core_attempt *attempt = slot->first;
-    return attempt && !attempt->leader && !attempt->leaving && !slot->load.exclusive ? attempt : NULL;
+    return attempt && !attempt->leader && !attempt->captain && !attempt->leaving && !slot->load.exclusive
+               ? attempt
+               : NULL;
 }
 
 static void duplicate_if_straggling(core_state *core, core_attempt *attempt) {
@@ -51,9 +50,9 @@ static void duplicate_if_straggling(core_state *core, core_attempt *attempt) {
         core_wake_at(core, late_ms);
         return;
     }
-    size_t position = find_spare(core, attempt, false);
-    if (position != NOBODY)
-        placement_start(core, position, attempt->run, attempt->job, NULL);
+    core_worker *spare = find_spare(core, attempt, false);
+    if (spare)
+        placement_begin(core, spare, attempt->run, attempt->job, (core_role){0});
 }
 
 static bool is_needier(const core_attempt *leader, const core_attempt *other) {
@@ -62,10 +61,19 @@ static bool is_needier(const core_attempt *leader, const core_attempt *other) {
     return !other || leader->helper_count < other->helper_count;
 }
 
+/* A team's helper is a team. */
+static bool find_helper(const core_state *core, const core_attempt *leader, core_team *helper) {
+    const core_queue *queue = attempt_job(leader)->queue;
+    if (queue_has_teams(queue))
+        return team_choose(core, leader->run, queue, leader, helper);
+    helper->size = 1;
+    return (helper->workers[0] = find_spare(core, leader, true)) != NULL;
+}
+
 /* Gives one more helper to the leader, of the highest priority, that has the fewest. */
 static bool add_helper(core_state *core) {
     core_attempt *neediest = NULL;
-    size_t its_position = NOBODY;
+    core_team found = {0}, its_helper = {0};
     for (size_t i = 0; i < core->workers.count; i++) {
         const core_worker *worker = worker_at(core, i);
         for (uint32_t slot = 0; slot < worker->slot_count && worker_takes_work(worker); slot++) {
@@ -73,15 +81,14 @@ static bool add_helper(core_state *core) {
             if (!leader || leader->helper_count >= attempt_job(leader)->max_helpers ||
                 !is_needier(leader, neediest))
                 continue;
-            size_t position = find_spare(core, leader, true);
-            if (position != NOBODY) {
+            if (find_helper(core, leader, &found)) {
                 neediest = leader;
-                its_position = position;
+                its_helper = found;
             }
         }
     }
     if (neediest)
-        placement_start(core, its_position, neediest->run, neediest->job, neediest);
+        team_start(core, &its_helper, neediest->run, neediest->job, neediest);
     return neediest != NULL;
 }
 

@@ -35,6 +35,12 @@ struct core_queue {
     uint64_t stuck_pass; /* the last pass in which no free slot could take these */
     uint64_t reserved;   /* the session that was kept for these in that pass, or 0 */
 
+    /* Of teams: */
+    int64_t patience_ms; /* for which free workers are kept for these; 0 until they are */
+    int64_t holding_from_ms;
+    bool yielding;          /* in this pass, others may have those workers */
+    uint64_t yielded_after; /* the last attempt before that */
+
     /* Under absent_timeout_s: */
     uint64_t witness;       /* a session that suits these, or 0 */
     uint64_t roster;        /* the core's, when none was found */
@@ -168,8 +174,10 @@ struct core_attempt {
     core_worker *worker;
     uint32_t slot;
     core_attempt *next_held;
-    core_attempt *sibling; /* the next of its job's attempts, or of its leader's helpers */
-    core_attempt *leader;
+    core_attempt *sibling; /* the next of its job's attempts, its leader's helpers or its captain's members */
+    core_attempt *leader;  /* of a helper, and of that helper's members */
+    core_attempt *captain, *members;
+    uint32_t place; /* in its team; the captain's is 0 */
     core_attempt *helpers;
     uint32_t helper_count;
     bool started;
@@ -192,9 +200,37 @@ struct core_state {
     int64_t charged_ms;         /* shares have been charged for their slots up to here */
     core_worker **free_workers; /* scratch for a pass: those with a slot that has no job */
     size_t free_count;
+    bool teams_yield;
     core_effects *effects; /* of the step in progress */
     bool out_of_memory;
 };
+
+/* Workers by their places. */
+typedef struct {
+    core_worker *workers[CORE_MAX_TEAM];
+    uint32_t size;
+} core_team;
+
+/* What an attempt is to others. Zeros for a job's own. */
+typedef struct {
+    core_attempt *leader, *captain;
+    uint32_t place;
+} core_role;
+
+static inline bool queue_has_teams(const core_queue *queue) {
+    return queue->needs.team_size > 1;
+}
+
+/* Stands for the weights that the holder of that place loads. */
+static inline uint64_t queue_affinity(const core_queue *queue, uint32_t place) {
+    return queue->affinity && queue_has_teams(queue)
+               ? queue->affinity + (uint64_t)queue->needs.team_size * CORE_MAX_TEAM + place
+               : queue->affinity;
+}
+
+static inline core_attempt *attempt_captain(core_attempt *attempt) {
+    return attempt->captain ? attempt->captain : attempt;
+}
 
 static inline bool job_has_ended(const core_job *job) {
     return job->record.state >= CORE_JOB_SUCCEEDED;
@@ -253,9 +289,17 @@ typedef enum {
 core_lack worker_lacks(const core_worker *worker, const core_needs *needs);
 /* Whether it lacks nothing, and takes work. */
 bool worker_suits(const core_worker *worker, const core_needs *needs);
-/* Whether it suits the jobs, and no worker that has less against it does. */
+/* Whether it suits the jobs, and the workers that have less against them could not do one without it. */
 bool worker_may_take(const core_state *core, const core_worker *worker, const core_run *run,
                      const core_queue *queue);
+
+/* Whether it is not among those of `team`, and its host could hold it beside them. */
+bool team_admits(const core_team *team, const core_worker *worker, const core_needs *needs);
+/* How many of one job's places the workers could fill, if all were idle. */
+uint32_t team_candidates(const core_state *core, const core_run *run, const core_queue *queue);
+static inline bool team_could_form(const core_state *core, const core_run *run, const core_queue *queue) {
+    return !queue_has_teams(queue) || team_candidates(core, run, queue) == queue->needs.team_size;
+}
 
 uint32_t worker_threads_for(const core_worker *worker, const core_needs *needs);
 core_load worker_load_of(const core_worker *worker, const core_needs *needs);
@@ -305,13 +349,15 @@ void job_avoid_worker(core_state *core, core_run *run, uint32_t index, uint64_t 
 
 /* ---- attempts.c ---- */
 
-void attempt_begin(core_state *core, core_worker *worker, uint32_t slot, core_run *run, uint32_t job,
-                   core_attempt *leader);
+/* NULL when out of memory. */
+core_attempt *attempt_begin(core_state *core, core_worker *worker, uint32_t slot, core_run *run, uint32_t job,
+                            core_role role);
 void attempt_adopt(core_state *core, core_worker *worker, uint32_t slot, core_run *run, uint32_t job,
                    uint64_t id);
 void attempt_resend(core_state *core, core_attempt *attempt);
+/* With its team. */
 void attempt_ask_to_leave(core_state *core, core_attempt *attempt);
-/* Frees it and its helpers. What becomes of its job is the caller's affair. */
+/* Frees it, its team and its helpers. What becomes of its job is the caller's affair. */
 void attempt_end(core_state *core, core_attempt *attempt, core_ending ending);
 core_attempt *attempt_find(const core_worker *worker, uint64_t id);
 /* Brings the slot's load up to date, as when its worker has said what it is. */
@@ -360,8 +406,26 @@ void worker_free(core_state *core, core_worker *worker);
 /* ---- The parts of a pass, in order: placement.c, displacement.c, lookahead.c and spare.c ---- */
 
 void placement_fill_free_slots(core_state *core);
-/* Begins the job on the free worker at this position, clearing helpers away unless it is to be one. */
-void placement_start(core_state *core, size_t position, core_run *run, uint32_t job, core_attempt *leader);
+/* What makes one slot better than another for a job; a higher bit outweighs the lower ones. */
+enum { MERIT_FITS = 1, MERIT_HAS_MODEL = 2, MERIT_MODEL_LOADED = 4, MERIT_NOT_HELPING = 8, MERIT_ALL = 15 };
+/* That of the worker's best slot. */
+unsigned placement_merit(const core_worker *worker, uint64_t affinity);
+/* Begins the job on a free worker, clearing helpers away unless it is to be one. NULL when out of memory. */
+core_attempt *placement_begin(core_state *core, core_worker *worker, core_run *run, uint32_t job,
+                              core_role role);
+/* Keeps what one of the jobs needs on a free worker that `kept` admits, and returns that worker or NULL. */
+core_worker *placement_reserve(core_state *core, const core_run *run, core_queue *queue,
+                               const core_team *kept);
+
+/* teams.c, which is one module with placement.c. `leader` is NULL unless the team is to help it. */
+bool team_choose(const core_state *core, const core_run *run, const core_queue *queue,
+                 const core_attempt *leader, core_team *team);
+void team_start(core_state *core, const core_team *team, core_run *run, uint32_t job, core_attempt *leader);
+/* It is the run's turn, and no team could be chosen. */
+void team_wait(core_state *core, const core_run *run, core_queue *queue);
+/* Once the runs of one priority have had their turns. */
+void teams_stop_yielding(core_state *core);
+
 void displacement_make_way(core_state *core);
 void lookahead_extend_leases(core_state *core);
 void spare_use_free_slots(core_state *core);

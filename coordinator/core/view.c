@@ -10,6 +10,9 @@ static core_attempt_view view_attempt(const core_attempt *attempt) {
                                .job = attempt->job,
                                .session = attempt->worker->session,
                                .leader = attempt->leader ? attempt->leader->id : 0,
+                               .captain = attempt->captain ? attempt->captain->id : 0,
+                               .place = attempt->place,
+                               .team_size = attempt_job(attempt)->queue->needs.team_size,
                                .started_ms = attempt->started_ms,
                                .helper_count = attempt->helper_count,
                                .slot = attempt->slot,
@@ -97,15 +100,22 @@ bool core_view_attempt(const core_state *core, uint64_t session, uint64_t attemp
     return view->id != 0;
 }
 
+static size_t view_with_members(const core_attempt *captain, core_attempt_view *views) {
+    size_t count = 0;
+    views[count++] = view_attempt(captain);
+    for (const core_attempt *member = captain->members; member; member = member->sibling)
+        views[count++] = view_attempt(member);
+    return count;
+}
+
 size_t core_view_team(const core_state *core, uint64_t session, uint64_t attempt,
                       core_attempt_view team[CORE_MAX_HELPERS + 1]) {
     const core_attempt *member = find(core, session, attempt);
     if (!member)
         return 0;
-    const core_attempt *leader = member->leader ? member->leader : member;
-    size_t count = 0;
-    team[count++] = view_attempt(leader);
+    const core_attempt *leader = member->leader ? member->leader : member->captain ? member->captain : member;
+    size_t count = view_with_members(leader, team);
     for (const core_attempt *helper = leader->helpers; helper; helper = helper->sibling)
-        team[count++] = view_attempt(helper);
+        count += view_with_members(helper, team + count);
     return count;
 }

@@ -12,7 +12,8 @@ typedef struct {
     uint64_t run;
     uint32_t job;
     uint64_t session;
-    uint64_t leader;
+    uint64_t leader, captain;
+    uint32_t place, team_size;
     int64_t started_ms;
     uint32_t helper_count;
     uint32_t slot;
@@ -57,7 +58,8 @@ bool core_view_attempt(const core_state *core, uint64_t session, uint64_t attemp
 /* Why the run's jobs are waiting, the unplaceable first. Returns the number of reasons. */
 size_t core_view_waits(const core_state *core, uint64_t run, core_wait waits[CORE_MAX_WAITS]);
 
-/* The team that this attempt leads or helps, the leader first. Returns its size; 0 if it is not live. */
+/* All who work on a job with this attempt: the leader first, and its helpers, and the members of each.
+ * Returns their number; 0 if it is not live. */
 size_t core_view_team(const core_state *core, uint64_t session, uint64_t attempt,
                       core_attempt_view team[CORE_MAX_HELPERS + 1]);
 

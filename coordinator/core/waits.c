@@ -49,6 +49,19 @@ static void explain_labels(const char *labels, core_wait *wait) {
         *end = ' ';
 }
 
+/* With the smallest team whose workers would each need no more than the most that one has. */
+static void explain_memory(uint64_t most, const core_needs *needs, core_wait *wait) {
+    uint64_t room = most > needs->team_own_bytes ? most - needs->team_own_bytes : 0;
+    uint64_t size =
+        room && needs->team_divided_bytes ? (needs->team_divided_bytes - 1) / room + 1 : UINT64_MAX;
+    char advice[80] = "";
+    if (size <= CORE_MAX_TEAM)
+        snprintf(advice, sizeof advice, "; with tensor_parallel: %u it would fit such machines",
+                 (unsigned)larger(size, 2));
+    SAY(wait, "no worker has %.0f MB of memory (the most is %.0f MB)%s",
+        (double)needs->memory_bytes / BYTES_PER_MB, (double)most / BYTES_PER_MB, advice);
+}
+
 static void explain_lack(const shortfall *nearest, const core_needs *needs, core_wait *wait) {
     if (nearest->draining) {
         SAY(wait, "the worker '%s', which could take them, is draining", nearest->draining->offer.name);
@@ -70,10 +83,7 @@ static void explain_lack(const shortfall *nearest, const core_needs *needs, core
     case LACKS_THREADS:
         SAY(wait, "no worker has %u threads (the most is %u)", needs->threads, nearest->most.threads);
         break;
-    case LACKS_MEMORY:
-        SAY(wait, "no worker has %.0f MB of memory (the most is %.0f MB)",
-            (double)needs->memory_bytes / BYTES_PER_MB, (double)nearest->most.memory_bytes / BYTES_PER_MB);
-        break;
+    case LACKS_MEMORY: explain_memory(nearest->most.memory_bytes, needs, wait); break;
     case LACKS_NOTHING: SAY(wait, "no worker is connected"); break;
     }
 }
@@ -119,7 +129,12 @@ static void explain_reservation(const core_state *core, const core_queue *own, c
     for (size_t i = 0; i < core->runs.count; i++) {
         for (const core_queue *queue = run_at(core, i)->queues; queue; queue = queue->next) {
             const core_worker *kept = id_map_get(&core->workers, queue->reserved);
-            if (queue != own && queue->stuck_pass == core->pass && kept && kept->host == worker->host) {
+            if (queue == own || queue->stuck_pass != core->pass || !kept)
+                continue;
+            if (queue_has_teams(queue)) {
+                SAY(wait, "the worker '%s' is reserved for a team of run %llu", worker->offer.name,
+                    (unsigned long long)run_at(core, i)->id);
+            } else if (kept->host == worker->host) {
                 SAY(wait, "the worker '%s' is reserved for a %s job of run %llu", worker->offer.name,
                     queue->needs.exclusive ? "timing" : "larger", (unsigned long long)run_at(core, i)->id);
             }
@@ -135,6 +150,8 @@ static void explain_delay(const core_state *core, const core_run *run, const cor
         SAY(wait, "the run has not been resumed");
     } else if (found.making_way) {
         SAY(wait, "a stage of a lower priority is saving a checkpoint, to make way");
+    } else if (queue_has_teams(queue)) {
+        SAY(wait, "a team waits for %u workers to be free at once", queue->needs.team_size);
     } else if (found.passed_over) {
         SAY(wait, "the worker '%s' %s, and the others are busy", found.passed_over->offer.name,
             worker_is_set_aside(core, found.passed_over) ? "is set aside" : "is avoided after a failure");
@@ -158,10 +175,14 @@ static void explain_delay(const core_state *core, const core_run *run, const cor
 
 static void explain(const core_state *core, const core_run *run, const core_queue *queue, core_wait *wait) {
     shortfall nearest = measure_shortfall(core, &queue->needs);
-    wait->unplaceable = nearest.lack != LACKS_NOTHING;
+    wait->unplaceable = nearest.lack != LACKS_NOTHING || !team_could_form(core, run, queue);
     wait->jobs = wait->unplaceable ? queue->unfinished : queue->queued;
-    if (wait->unplaceable)
+    if (nearest.lack != LACKS_NOTHING)
         explain_lack(&nearest, &queue->needs, wait);
+    else if (wait->unplaceable)
+        SAY(wait, "tensor_parallel needs %u workers with %.0f MB of memory each, and only %u could take part",
+            queue->needs.team_size, (double)queue->needs.memory_bytes / BYTES_PER_MB,
+            team_candidates(core, run, queue));
     else if (wait->jobs > 0)
         explain_delay(core, run, queue, wait);
 }

@@ -128,7 +128,7 @@ static void repair_slot(core_state *core, const core_slot *slot, const core_even
     core_attempt *running = slot->first;
     if (running && running->leaving)
         attempt_ask_to_leave(core, running);
-    if (running && !running->leader && attempt_job(running)->max_helpers > 0) {
+    if (running && !running->leader && !running->captain && attempt_job(running)->max_helpers > 0) {
         core_emit(core, (core_effect){
                             .kind = CORE_TEAM_CHANGED, .attempt = running->id, .session = event->session});
     }

@@ -6,6 +6,7 @@
 
 #include "common/table.h"
 #include "common/text.h"
+#include "proto/conventions.h"
 
 struct plan_builder {
     uint32_t numerics, variant_index;
@@ -35,6 +36,12 @@ void planner_prefer_model(planner *p, Drover__Job *job, const Drover__Folder *mo
         return;
     hash256 hash = codec_hash(&model->base, CODEC_ALL_FIELDS);
     job->affinity = (ProtobufCBinaryData){HASH_BYTES, arena_copy(p->memory, hash.bytes, HASH_BYTES)};
+}
+
+void planner_need_memory(const planner *p, Drover__Job *job, uint64_t bytes, Drover__TeamBytes *team_bytes) {
+    job->needs->memory_bytes = bytes;
+    job->needs->team_bytes = team_bytes;
+    job->needs->team_size = p->variant->team_size;
 }
 
 /* Equal parents have already become one job, so their indexes stand for them. Where a job runs matters only
@@ -131,6 +138,8 @@ drover_status plan_variant(planner *p, uint32_t index, bool stages_only, drover_
     p->builder->variant_index = index;
     if (p->variant->name[0] && !text_is_name(p->variant->name))
         return error_input(err, "a variant's name is not fit for a folder");
+    if (p->variant->team_size > TEAM_MAX_SIZE)
+        return error_input(err, "a team has at most %d workers", TEAM_MAX_SIZE);
     if (p->variant->validation)
         return error_input(err, "the client is older than this coordinator; upgrade it");
     if (stages_only)

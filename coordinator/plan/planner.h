@@ -21,6 +21,9 @@ typedef struct {
 /* A job with empty needs and this name, which gains the variant's in a grid. NULL if memory runs out. */
 Drover__Job *planner_new_job(planner *p, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* For a job that runs a model, and so takes the variant's team if it has one. `team_bytes` may be NULL. */
+void planner_need_memory(const planner *p, Drover__Job *job, uint64_t bytes, Drover__TeamBytes *team_bytes);
+
 /* Makes the job prefer workers that hold this model. */
 void planner_prefer_model(planner *p, Drover__Job *job, const Drover__Folder *model);
 

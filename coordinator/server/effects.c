@@ -41,7 +41,7 @@ static void order_once(service *self, worker_session *session, buffer *list, uin
 static void attempt_began(service *self, const core_effect *effect, worker_session *session) {
     const Drover__WorkerInfo *info = session->info;
     links_introduce(self, session, effect->attempt);
-    if (!effect->leader) {
+    if (!effect->leader && !effect->captain) {
         store_add_attempt(self->store, &(store_attempt){.id = effect->attempt,
                                                         .job = job_of(effect),
                                                         .session = session->id,
@@ -51,7 +51,10 @@ static void attempt_began(service *self, const core_effect *effect, worker_sessi
                                                         .started_ms = self->time.unix_ms});
     }
     if (!effect->brief)
-        run_log(self, job_of(effect), info->name, "%s", effect->leader ? "helping" : "started");
+        run_log(self, job_of(effect), info->name, "%s",
+                effect->captain  ? "joined the team"
+                : effect->leader ? "helping"
+                                 : "started");
 }
 
 static void log_ending(service *self, const core_effect *effect, const store_outcome *outcome) {
@@ -89,9 +92,13 @@ static store_outcome describe_outcome(service *self, const core_effect *effect, 
     return outcome;
 }
 
-/* `reported` is NULL unless the worker ended the attempt. */
+/* `reported` is NULL unless the worker ended the attempt. A team's end is told once, for its captain's
+ * attempt and in the name of the worker that caused it. */
 static void attempt_ended(service *self, const core_effect *effect, const worker_session *session,
                           const Drover__AttemptOutcome *reported) {
+    if (effect->captain)
+        return;
+    session = effect->cause ? session_find(self, effect->cause_session) : session;
     if (!effect->started) {
         store_forget_attempt(self->store, effect->attempt);
         return;
@@ -134,8 +141,9 @@ static void save_checkpoint(service *self, const core_effect *effect, worker_ses
 static void carry_out_for_worker(service *self, const core_effect *effect, worker_session *session,
                                  event_cargo cargo) {
     const char *name = session->info->name;
-    bool reported =
-        cargo.outcome && cargo.outcome->attempt == effect->attempt && effect->ending != CORE_END_REVOKED;
+    bool reported = cargo.outcome &&
+                    cargo.outcome->attempt == (effect->cause ? effect->cause : effect->attempt) &&
+                    effect->ending != CORE_END_REVOKED;
     if (effect->kind == CORE_ATTEMPT_BEGAN)
         attempt_began(self, effect, session);
     else if (effect->kind == CORE_ATTEMPT_ENDED)

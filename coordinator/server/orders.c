@@ -4,6 +4,17 @@
 /* With one more assignment, of at most half a frame, this still fits in one. */
 #define FULL_ORDERS_BYTES (TRANSPORT_MAX_MESSAGE_BYTES / 4)
 
+static bool list_members(service *self, const core_attempt_view *captain, Drover__Assignment *assignment) {
+    core_attempt_view all[CORE_MAX_HELPERS + 1];
+    size_t count = core_view_team(self->core, captain->session, captain->id, all);
+    assignment->n_members = captain->team_size - 1;
+    assignment->members = service_array(self, assignment->n_members, sizeof *assignment->members);
+    for (size_t i = 0; assignment->members && i < count; i++)
+        if (all[i].captain == captain->id)
+            assignment->members[all[i].place - 1] = all[i].id;
+    return assignment->members != NULL;
+}
+
 /* NULL if the attempt ended later in the batch, or if the batch is spoilt. */
 static Drover__Assignment *make_assignment(service *self, const worker_session *session, uint64_t id) {
     core_attempt_view attempt;
@@ -15,13 +26,16 @@ static Drover__Assignment *make_assignment(service *self, const worker_session *
         return NULL;
     assignment->attempt = id;
     assignment->n_parents = assignment->job->n_parents;
-    assignment->leader = attempt.leader;
+    assignment->leader = attempt.captain ? 0 : attempt.leader;
+    assignment->captain = attempt.captain;
     assignment->run = attempt.run;
     assignment->seal = attempt.seal;
     assignment->slot = attempt.slot;
     assignment->threads = attempt.threads;
-    assignment->checkpoint = attempt.leader ? NULL : results_read_checkpoint(self, job, NULL);
-    return assignment;
+    assignment->checkpoint =
+        attempt.leader || attempt.captain ? NULL : results_read_checkpoint(self, job, NULL);
+    return attempt.captain || attempt.team_size == 1 || list_members(self, &attempt, assignment) ? assignment
+                                                                                                 : NULL;
 }
 
 void orders_add_team(service *self, worker_session *session, uint64_t attempt) {

@@ -29,7 +29,7 @@ static void take_outcome(service *self, uint64_t session, Drover__AttemptOutcome
     core_attempt_view attempt;
     bool dropped = false;
     if (ending == CORE_END_FAILED && core_view_attempt(self->core, session, outcome.attempt, &attempt) &&
-        !attempt.leader)
+        !attempt.leader && !attempt.captain)
         results_read_checkpoint(self, (store_job_id){attempt.run, attempt.job}, &dropped);
     if (outcome.progress && drover__progress__get_packed_size(outcome.progress) > SERVICE_MAX_PROGRESS_BYTES)
         outcome.progress = NULL;

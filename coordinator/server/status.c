@@ -105,6 +105,7 @@ static Drover__JobStatus *status_of_job(service *self, const store_job *row, are
         const worker_session *session = session_find(self, view.running.session);
         status->worker = arena_strdup(memory, session->info->name);
         status->helpers = view.running.helper_count;
+        status->members = view.running.team_size - 1;
         status->elapsed_ms = (uint64_t)(self->time.now_ms - view.running.started_ms);
         status->progress = live_progress(self, session, view.running.id, memory);
     } else {

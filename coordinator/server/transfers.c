@@ -90,23 +90,47 @@ static void join_task(service *self, const task_kind *kind, const Drover__Blob *
         task_add_waiter(self, &work->task, waiter);
 }
 
-/* Into the scratch arena. */
-static bool read_piece(service *self, const Drover__Blob *blob, uint64_t offset, size_t size,
-                       ProtobufCBinaryData *piece) {
+/* Returns false unless it could read all. It may stop early, at CHUNK_RUNS. */
+static bool read_runs(int fd, const Drover__Runs *runs, uint64_t offset, uint8_t *data, size_t *size) {
+    size_t done = 0;
+    for (int i = 0; done < *size && i < DROVER__BLOB_LIMITS__CHUNK_RUNS; i++) {
+        uint64_t run = (offset + done) / runs->size, within = (offset + done) % runs->size;
+        size_t part = runs->size - within < *size - done ? runs->size - within : *size - done;
+        if (fd_pread_all(fd, data + done, part, runs->first + run * runs->stride + within) != (ssize_t)part)
+            return false;
+        done += part;
+    }
+    *size = done;
+    return true;
+}
+
+/* Into the scratch arena. `runs` may be NULL. */
+static bool read_piece(service *self, const Drover__Blob *blob, const Drover__Runs *runs, uint64_t offset,
+                       size_t size, ProtobufCBinaryData *piece) {
     char path[PATH_MAX];
     hash256 hash = codec_blob_hash(blob);
     uint8_t *data = service_array(self, size, 1);
     int fd = data ? open(blob_store_path(self->options.blobs, &hash, path), O_RDONLY | O_CLOEXEC) : -1;
-    bool whole = fd >= 0 && fd_pread_all(fd, data, size, offset) == (ssize_t)size;
+    bool whole = fd >= 0 && (runs ? read_runs(fd, runs, offset, data, &size)
+                                  : fd_pread_all(fd, data, size, offset) == (ssize_t)size);
     if (fd >= 0)
         close(fd);
     *piece = (ProtobufCBinaryData){whole ? size : 0, data};
     return whole;
 }
 
+static bool runs_fit(const Drover__Runs *runs, uint64_t size) {
+    return runs->size > 0 && runs->count > 0 && runs->stride >= runs->size && runs->first <= size &&
+           runs->size <= size - runs->first &&
+           runs->count - 1 <= (size - runs->first - runs->size) / runs->stride;
+}
+
 void on_blob_get(service *self, const return_address *from, const Drover__Envelope *message) {
     const Drover__BlobGet *request = message->blob_get;
-    if (!request->blob || request->offset > request->blob->size) {
+    const Drover__Runs *runs = request->runs;
+    bool sound = request->blob && (!runs || runs_fit(runs, request->blob->size));
+    uint64_t size = !sound ? 0 : runs ? runs->size * runs->count : request->blob->size;
+    if (!sound || request->offset > size) {
         service_refuse(self, from, DROVER__REFUSAL__CODE__INPUT,
                        "a download needs a blob and an offset within it");
         return;
@@ -114,7 +138,7 @@ void on_blob_get(service *self, const return_address *from, const Drover__Envelo
     note_transfer(self, from);
     hash256 hash = codec_blob_hash(request->blob);
     char text[HASH_TEXT_BYTES];
-    uint64_t left = request->blob->size - request->offset;
+    uint64_t left = size - request->offset;
     uint64_t length = request->length && request->length < CHUNK_BYTES ? request->length : CHUNK_BYTES;
     Drover__BlobChunk chunk = DROVER__BLOB_CHUNK__INIT;
     chunk.blob = request->blob;
@@ -125,7 +149,8 @@ void on_blob_get(service *self, const return_address *from, const Drover__Envelo
                        hash_to_text(&hash, text));
     } else if (request->doubt) {
         join_task(self, &recheck_kind, request->blob, from);
-    } else if (read_piece(self, request->blob, request->offset, left < length ? left : length, &chunk.data)) {
+    } else if (read_piece(self, request->blob, runs, request->offset, left < length ? left : length,
+                          &chunk.data)) {
         service_send(self, from, ENVELOPE(BLOB_CHUNK, blob_chunk, &chunk));
     } else {
         service_refuse(self, from, DROVER__REFUSAL__CODE__STORAGE, "the coordinator cannot read %s/%s",
@@ -146,7 +171,7 @@ void on_bundle_get(service *self, const return_address *from, const Drover__Enve
             break;
         left -= blob->size;
         if (blob_store_has(self->options.blobs, blob))
-            read_piece(self, blob, 0, blob->size, &bundle.contents[bundle.n_contents]);
+            read_piece(self, blob, NULL, 0, blob->size, &bundle.contents[bundle.n_contents]);
     }
     service_send(self, from, ENVELOPE(BUNDLE, bundle, &bundle));
 }

@@ -1,6 +1,7 @@
 #include "engine/formats/source.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
@@ -12,7 +13,15 @@
 /* Deflate cannot do better than 1032 to 1, so an entry that claims more is lying. */
 enum { MAX_DEFLATE_RATIO = 1040 };
 
+drover_status source_read_runs(const source *s, remote_runs runs, void *out, drover_error *err) {
+    if (runs.offset + (runs.count - 1) * runs.stride + runs.size > s->size)
+        return error_input(err, "the file is truncated");
+    return s->remote->read(s->remote->user, s->remote_path, runs, out, err);
+}
+
 static drover_status read_plain(const source *s, uint64_t offset, char *out, size_t size, drover_error *err) {
+    if (s->remote)
+        return source_read_runs(s, (remote_runs){offset, .size = size, .count = 1}, out, err);
     ssize_t got = fd_pread_all(s->fd, out, size, offset);
     if (got < 0)
         return error_errno(err, "cannot read");
@@ -40,7 +49,14 @@ static drover_status refuse_impostor(const source *s, drover_error *err) {
 }
 
 drover_status source_open(source *s, const char *path, drover_error *err) {
-    *s = (source){.fd = open(path, O_RDONLY | O_CLOEXEC), .lock = PTHREAD_MUTEX_INITIALIZER};
+    *s = (source){.fd = -1, .remote = remote_reader_for(path), .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (s->remote) {
+        if (!(s->remote_path = strdup(path)))
+            return error_memory(err);
+        TRY(s->remote->measure(s->remote->user, path, &s->size, err));
+        return refuse_impostor(s, err);
+    }
+    s->fd = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     if (s->fd < 0 || fstat(s->fd, &status) != 0)
         return error_errno(err, "cannot open %s", path);
@@ -55,6 +71,7 @@ void source_close(source *s) {
         zip_discard(s->archive);
     if (s->fd >= 0)
         close(s->fd);
+    free(s->remote_path);
     pthread_mutex_destroy(&s->lock);
 }
 

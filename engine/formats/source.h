@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <drover/error.h>
+#include "common/remote.h"
 
 /* In place of an entry's index: the file itself. */
 enum { SOURCE_WHOLE_FILE = -1 };
@@ -16,6 +16,8 @@ enum { SOURCE_WHOLE_FILE = -1 };
 typedef struct source {
     int fd;
     uint64_t size;
+    const remote_reader *remote; /* NULL unless it reads in place of `fd`. */
+    char *remote_path;
     struct source *next; /* For the owner's list. */
 
     struct zip *archive;  /* NULL until source_open_archive. */
@@ -39,5 +41,8 @@ drover_status source_find_entry(source *s, const char *name, int64_t *entry, uin
 
 drover_status source_read(source *s, int64_t entry, uint64_t offset, void *out, size_t size,
                           drover_error *err);
+
+/* Of a remote file. */
+drover_status source_read_runs(const source *s, remote_runs runs, void *out, drover_error *err);
 
 #endif

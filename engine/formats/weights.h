@@ -66,5 +66,9 @@ drover_status weights_read_raw(const weights *w, const weights_tensor *tensor, s
                                void *out, drover_error *err);
 drover_status weights_read_f32(const weights *w, const weights_tensor *tensor, size_t first_row, size_t rows,
                                float *out, drover_error *err);
+/* The same of the elements [first_col, first_col + cols) of each row. Of a remote file it fetches no others.
+ */
+drover_status weights_read_columns(const weights *w, const weights_tensor *tensor, size_t first_row,
+                                   size_t rows, size_t first_col, size_t cols, float *out, drover_error *err);
 
 #endif

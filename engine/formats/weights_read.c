@@ -83,17 +83,44 @@ static void widen_block(weights_dtype dtype, const block *in, size_t count, floa
 #undef EACH
 }
 
-drover_status weights_read_f32(const weights *w, const weights_tensor *tensor, size_t first_row, size_t rows,
-                               float *out, drover_error *err) {
-    size_t width = weights_dtype_size(tensor->dtype), count = rows * tensor->row_elements;
-    if (tensor->dtype == WEIGHTS_F32 || width == 0 || count == 0)
+static drover_status read_raw_columns(const weights *w, const weights_tensor *tensor, size_t first_row,
+                                      size_t rows, size_t first_col, size_t cols, char *out,
+                                      drover_error *err) {
+    if (cols == tensor->row_elements)
         return weights_read_raw(w, tensor, first_row, rows, out, err);
+    const stored_tensor *stored = (const stored_tensor *)tensor;
+    size_t width = weights_dtype_size(tensor->dtype), row_bytes = tensor->row_elements * width;
+    if (stored->source->remote) {
+        remote_runs runs = {stored->offset + first_row * row_bytes + first_col * width, row_bytes,
+                            cols * width, rows};
+        return source_read_runs(stored->source, runs, out, err) == DROVER_OK
+                   ? DROVER_OK
+                   : error_wrap(err, "%s: tensor %s", tensor->file, tensor->name);
+    }
+    char *whole = malloc(rows * row_bytes);
+    drover_status status =
+        whole ? weights_read_raw(w, tensor, first_row, rows, whole, err) : error_memory(err);
+    for (size_t row = 0; status == DROVER_OK && row < rows; row++)
+        memcpy(out + row * cols * width, whole + row * row_bytes + first_col * width, cols * width);
+    free(whole);
+    return status;
+}
+
+drover_status weights_read_columns(const weights *w, const weights_tensor *tensor, size_t first_row,
+                                   size_t rows, size_t first_col, size_t cols, float *out,
+                                   drover_error *err) {
+    assert(first_col + cols <= tensor->row_elements);
+    size_t width = weights_dtype_size(tensor->dtype), count = rows * cols;
+    if (width == 0 || count == 0)
+        return weights_read_raw(w, tensor, first_row, 0, out, err);
+    if (tensor->dtype == WEIGHTS_F32)
+        return read_raw_columns(w, tensor, first_row, rows, first_col, cols, (char *)out, err);
     /* Narrow types are read into the end of `out`, which the widened values reach only once it is used up. */
     bool in_place = width <= sizeof *out;
     char *raw = in_place ? (char *)out + count * (sizeof *out - width) : malloc(count * width);
     if (!raw)
         return error_memory(err);
-    drover_status status = weights_read_raw(w, tensor, first_row, rows, raw, err);
+    drover_status status = read_raw_columns(w, tensor, first_row, rows, first_col, cols, raw, err);
     for (size_t at = 0; status == DROVER_OK && at < count; at += BLOCK) {
         size_t part = count - at < BLOCK ? count - at : BLOCK;
         block copy;
@@ -103,4 +130,9 @@ drover_status weights_read_f32(const weights *w, const weights_tensor *tensor, s
     if (!in_place)
         free(raw);
     return status;
+}
+
+drover_status weights_read_f32(const weights *w, const weights_tensor *tensor, size_t first_row, size_t rows,
+                               float *out, drover_error *err) {
+    return weights_read_columns(w, tensor, first_row, rows, 0, tensor->row_elements, out, err);
 }

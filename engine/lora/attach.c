@@ -115,7 +115,7 @@ static drover_status attach_frozen(drover_model *model, const drover_adapter *co
 static drover_status attach_trainable(drover_model *model, drover_adapter *adapter, drover_error *err) {
     TRY(start_embeddings(model, adapter, err));
     size_t count = drover_adapter_trainable_parameters(adapter);
-    model->adapter = (parameter_set){NULL, NULL, adapter->values, count, count - adapter_bias_count(adapter)};
+    model->adapter = (parameter_set){.values = adapter->values, count, count - adapter_bias_count(adapter)};
     point_at(model, adapter, &model->adapter);
     return point_at_embeddings(model, adapter, model->trainable_embeddings, &model->adapter, err);
 }

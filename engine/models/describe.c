@@ -44,18 +44,23 @@ uint64_t drover_training_tokens(uint64_t micro_batch_tokens, uint64_t longest_ro
     return at_most(micro_batch_tokens, BATCH_PASS_TOKENS + longest_row);
 }
 
+uint64_t spec_parameter_bytes(const model_spec *spec, const parameter *p, drover_precision precision,
+                              bool training) {
+    if (p->is_vector)
+        return p->cols * sizeof(float);
+    bool multiplies = p->role == PACKED_LAYER || (spec->lm_head && p == spec->lm_head->weight);
+    return packed_bytes(p->rows, p->cols, precision, p->role) +
+           (training && multiplies ? packed_transposed_bytes(p->rows, p->cols, precision, p->role) : 0);
+}
+
 uint64_t drover_model_memory_bytes(const drover_model_info *info, drover_precision precision, uint64_t tokens,
                                    bool training) {
     enum { OVERHEAD_BYTES = 32 << 20 };
     const model_spec *spec = spec_of(info);
     precision = drover_precision_resolve(precision, info->stored_dtype);
     uint64_t bytes = OVERHEAD_BYTES;
-    for (const parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++) {
-        bytes += p->is_vector ? p->cols * sizeof(float) : packed_bytes(p->rows, p->cols, precision, p->role);
-        bool multiplies = p->role == PACKED_LAYER || (spec->lm_head && p == spec->lm_head->weight);
-        if (training && !p->is_vector && multiplies)
-            bytes += packed_transposed_bytes(p->rows, p->cols, precision, p->role);
-    }
+    for (const parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++)
+        bytes += spec_parameter_bytes(spec, p, precision, training);
 
     uint64_t values;
     if (training)

@@ -2,6 +2,7 @@
 
 #include "common/random.h"
 #include "engine/ops/nets.h"
+#include "engine/tensor/context.h"
 
 #include <string.h>
 
@@ -86,6 +87,26 @@ static void show_layer(const pass *p, const tensor *x) {
     p->batch->visit_layer(p->batch->visit_user, p->layer, values, count);
 }
 
+typedef struct {
+    layer_fn *run;
+    layer_pass pass;
+    const transformer_layer *layer;
+    token_set set;
+} layer_call;
+
+static tensor *call_layer(const void *args, tensor *x) {
+    const layer_call *call = args;
+    return call->run(&call->pass, call->layer, x, &call->set);
+}
+
+/* A captain's activations would outweigh its share of the weights, so it keeps those of one layer. */
+static tensor *run_layer(const pass *p, const transformer_layer *layer, tensor *x, const token_set *set) {
+    layer_call call = {p->spec->layer, p->layers, layer, *set};
+    bool alone = !p->layers.relative && !p->layers.encoded;
+    return alone && p->spec->body.tokens->cut ? ops_recompute(p->ctx, x, call_layer, &call, sizeof call)
+                                              : call_layer(&call, x);
+}
+
 static tensor *run_stack(pass *p, const spec_stack *stack, const int32_t *tokens, const token_set *wanted) {
     layer_pass *layers = &p->layers;
     layers->mark = step_get_mark(p->ctx);
@@ -93,8 +114,8 @@ static tensor *run_stack(pass *p, const spec_stack *stack, const int32_t *tokens
     tensor *x = embed(p, stack, tokens);
     for (uint32_t i = 0; i < stack->layer_count; i++, p->layer++) {
         layers->cache = p->batch->cache ? p->batch->cache[p->layer] : NULL;
-        x = p->spec->layer(layers, &stack->layers[i], step_keep(p->ctx, layers->mark, x),
-                           i + 1 == stack->layer_count ? wanted : &layers->all);
+        x = run_layer(p, &stack->layers[i], step_keep(p->ctx, layers->mark, x),
+                      i + 1 == stack->layer_count ? wanted : &layers->all);
         if (p->batch->visit_layer)
             show_layer(p, x);
     }
@@ -186,9 +207,28 @@ ops_linear_args forward_lm_head(const drover_model *model, const model_batch *ba
                              .row_keys = dropout_keys_of(model->ctx, batch, reads->tokens, reads->count)};
 }
 
+typedef struct {
+    const int32_t *tokens;
+    tensor *chosen;
+} choice;
+
+static void pick_logits(drover_context *ctx, void *user, size_t first, tensor *logits) {
+    const choice *job = user;
+    float_rows all = tensor_input(ctx, logits), out = tensor_output(ctx, job->chosen);
+    for (size_t row = 0; all.data && row < logits->rows; row++)
+        for (size_t i = 0; i < job->chosen->cols; i++)
+            float_row(out, first + row)[i] = float_row(all, row)[job->tokens[i]];
+    context_drop_scratch(ctx);
+}
+
 tensor *forward_chosen_logits(const drover_model *model, const model_batch *batch, const batch_reads *reads,
                               const int32_t *tokens, size_t count) {
     tensor *states = forward_states(model, batch, reads);
+    if (parameter_base(model->lm_head->weight)->cut) {
+        choice job = {tokens, tensor_new(model->ctx, DROVER_DTYPE_FP32, states->rows, count)};
+        ops_each_logits(model->ctx, states, &(ops_linear_args){.layer = model->lm_head}, pick_logits, &job);
+        return job.chosen;
+    }
     linear_layer chosen = *model->lm_head;
     parameter weight = parameter_select_rows(model->ctx, chosen.weight, tokens, count);
     chosen.weight = &weight;

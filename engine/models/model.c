@@ -2,65 +2,37 @@
 
 #include "engine/kernels/float_mode.h"
 #include "engine/models/batch.h"
+#include "engine/models/load.h"
+#include "engine/models/team/team.h"
 #include "engine/tensor/pages.h"
 
 #include <stdlib.h>
 
 /* ---- Loading ---- */
 
-typedef struct {
-    const weights *stored;
-    const weights_tensor *part;
-} matrix_source;
-
-static drover_status read_rows(void *user, size_t first, size_t count, float *values, drover_error *err) {
-    const matrix_source *source = user;
-    return weights_read_f32(source->stored, source->part, first, count, values, err);
-}
-
-/* As [rows, cols], whichever way it is stored. */
-static drover_status read_values(matrix_source *source, const parameter *p, drover_error *err) {
-    if (!p->conv1d) {
-        TRY(read_rows(source, 0, source->part->rows, p->values, err));
-        return p->is_vector || parameter_fill_with_mean(p, source->part->rows) ? DROVER_OK
-                                                                               : error_memory(err);
-    }
-    enum { BAND = KERNEL_PANEL }; /* of inputs: a line of each output's */
-    float *stored = malloc(BAND * p->rows * sizeof *stored);
-    drover_status status = stored ? DROVER_OK : error_memory(err);
-    for (size_t first = 0; status == DROVER_OK && first < p->cols; first += BAND) {
-        size_t count = kernel_min(p->cols - first, BAND);
-        status = read_rows(source, first, count, stored, err);
-        for (size_t row = 0; status == DROVER_OK && row < p->rows; row++)
-            for (size_t col = 0; col < count; col++)
-                p->values[row * p->cols + first + col] = stored[col * p->rows + row];
-    }
-    free(stored);
-    return status;
+drover_status model_cut(const drover_model *model, drover_error *err) {
+    return !model->team || team_cut_model(model->team, model->spec) ? DROVER_OK : error_memory(err);
 }
 
 drover_status model_load(const drover_model *model, const weights *stored, drover_error *err) {
     model_spec *spec = model->spec;
+    if (model->team)
+        TRY(team_load_model(model->ctx, model->team, spec, model->precision, stored, err));
     for (parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++) {
-        matrix_source source = {stored, weights_find(stored, p->stored_name)};
-        p->activations = precision_activations(model->precision);
         if (p->is_vector && !p->values && !(p->values = ARENA_NEW(&spec->memory, float, p->cols)))
             return error_memory(err);
-        if (p->values) {
-            p->rounding = precision_format(model->precision, p->role)->storage;
-            /* Without loss scaling, fp16 would round a small gradient to nothing. */
-            p->fp32_backward = p->rounding == DROVER_DTYPE_FP16;
-            TRY(read_values(&source, p, err));
-        } else {
-            TRY(packed_create(p->rows, p->cols, model->precision, p->role, &p->packed, err));
-            TRY(packed_load(model->ctx, p->packed, p->conv1d, read_rows, &source, err));
-        }
+        if (!p->cut)
+            TRY(load_parameter(model->ctx, stored, model->precision, p, 0, err));
+        if (p->values && !p->is_vector &&
+            !parameter_fill_with_mean(p, stored_outputs(weights_find(stored, p->stored_name), p->conv1d)))
+            return error_memory(err);
     }
-    return DROVER_OK;
+    return team_status(model->team, err);
 }
 
 drover_status model_create(drover_context *ctx, const drover_files *files, drover_precision precision,
-                           drover_model **model, weights **stored, drover_error *err) {
+                           const drover_team *link, drover_model **model, weights **stored,
+                           drover_error *err) {
     drover_model *made = *model = calloc(1, sizeof *made);
     if (!made)
         return error_memory(err);
@@ -68,14 +40,17 @@ drover_status model_create(drover_context *ctx, const drover_files *files, drove
     made->ctx = ctx;
     made->precision = drover_precision_resolve(precision, made->spec->info.stored_dtype);
     model_detach(made);
-    return DROVER_OK;
+    return link ? team_create(link, &made->team, err) : DROVER_OK;
 }
 
-drover_status drover_model_open(drover_context *context, const drover_files *files,
-                                drover_precision precision, drover_model **model, drover_error *err) {
+drover_status drover_model_open_in_team(drover_context *context, const drover_files *files,
+                                        drover_precision precision, const drover_team *link,
+                                        drover_model **model, drover_error *err) {
     FLOAT_DEFAULTS;
     weights *stored = NULL;
-    drover_status status = model_create(context, files, precision, model, &stored, err);
+    drover_status status = model_create(context, files, precision, link, model, &stored, err);
+    if (status == DROVER_OK)
+        status = model_cut(*model, err);
     if (status == DROVER_OK)
         status = model_load(*model, stored, err);
     weights_close(stored);
@@ -86,6 +61,20 @@ drover_status drover_model_open(drover_context *context, const drover_files *fil
     return status;
 }
 
+drover_status drover_model_open(drover_context *context, const drover_files *files,
+                                drover_precision precision, drover_model **model, drover_error *err) {
+    return drover_model_open_in_team(context, files, precision, NULL, model, err);
+}
+
+drover_status drover_model_set_team(drover_model *model, const drover_team *link, drover_error *err) {
+    team *t = model->team;
+    if (!t || model->base.values || !team_relink(t, link))
+        return error_input(err,
+                           "only a frozen model can change its team, for one of the same size whose members "
+                           "have the files");
+    return team_load_model(model->ctx, t, model->spec, model->precision, NULL, err);
+}
+
 void drover_model_close(drover_model *model) {
     if (!model)
         return;
@@ -94,6 +83,7 @@ void drover_model_close(drover_model *model) {
     pages_free(model->base.values);
     free(model->frozen_values);
     arena_free(&model->frozen_memory);
+    team_free(model->team);
     spec_free(model->spec);
     free(model);
 }
@@ -104,7 +94,8 @@ void model_detach(drover_model *model) {
     free(model->frozen_values);
     arena_free(&model->frozen_memory);
     model_spec *spec = model->spec;
-    *model = (drover_model){model->ctx, spec, model->precision, spec->body.tokens, .lm_head = spec->lm_head};
+    *model = (drover_model){
+        model->ctx, spec, model->precision, model->team, spec->body.tokens, .lm_head = spec->lm_head};
     spec->info.vocab_size = (uint32_t)spec->body.tokens->rows;
 }
 

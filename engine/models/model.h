@@ -3,6 +3,8 @@
 #ifndef DROVER_ENGINE_MODELS_MODEL_H
 #define DROVER_ENGINE_MODELS_MODEL_H
 
+#include <drover/team.h>
+
 #include "engine/models/spec.h"
 
 /* A part of the classifier that an adapter replaces. Absent if the layer has no weight. */
@@ -15,6 +17,7 @@ struct drover_model {
     drover_context *ctx;
     model_spec *spec; /* its linear layers hold the adapters' branches */
     drover_precision precision;
+    struct team *team; /* of which this process is the captain; or NULL */
 
     /* Those in use: the spec's, or what the adapters put over them. */
     const parameter *tokens;
@@ -36,7 +39,10 @@ void model_detach(drover_model *model);
  * it, and not packed; rows that the checkpoint lacks get the mean of the others. The caller closes `stored`,
  * and the model too, even after a failure. */
 drover_status model_create(drover_context *ctx, const drover_files *files, drover_precision precision,
-                           drover_model **model, weights **stored, drover_error *err);
+                           const drover_team *link, drover_model **model, weights **stored,
+                           drover_error *err);
+/* In a team, cuts the matrices that have no values yet. Call it before they are given any room. */
+drover_status model_cut(const drover_model *model, drover_error *err);
 drover_status model_load(const drover_model *model, const weights *stored, drover_error *err);
 
 /* Each says what the model lacks for the work, or what is wrong with a row. */

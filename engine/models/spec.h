@@ -94,6 +94,10 @@ static inline uint32_t spec_short_length(const model_spec *spec) {
     return spec->ropes[LAYER_ROPE].long_frequencies ? spec->ropes[LAYER_ROPE].short_length : UINT32_MAX;
 }
 
+/* The memory of one that is frozen, in a precision that has been resolved. */
+uint64_t spec_parameter_bytes(const model_spec *spec, const parameter *p, drover_precision precision,
+                              bool training);
+
 /* The index in info.modules, or -1. */
 ptrdiff_t spec_find_module(const model_spec *spec, const char *name);
 

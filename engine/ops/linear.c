@@ -1,7 +1,7 @@
 /* A linear layer with its LoRA branches. The branches' second factors, the bias, the activation and
  * the residual are applied to each block of the product while it is in the cache. */
 #include "engine/ops/dropout.h"
-#include "engine/tensor/matmul/matmul.h"
+#include "engine/tensor/team/team.h"
 
 #include <assert.h>
 
@@ -151,7 +151,10 @@ static void product_backward(drover_context *ctx, linear *op, float_rows dy) {
     op->c =
         op->weight->packed ? (float_rows){tape_buffer(ctx, x->rows, x->cols), x->cols} : tape_grad(ctx, x);
     matmul_args product = product_of(op, dy, true, finish_backward_block);
-    matmul(ctx, &product);
+    if (op->weight->cut)
+        team_multiply(ctx, op->weight, &product);
+    else
+        matmul(ctx, &product);
     if (op->weight->packed)
         tape_give(ctx, x, op->c.data);
 }
@@ -247,7 +250,11 @@ void ops_linears(drover_context *ctx, tensor *x, const ops_linear_args *args, si
         y[i] = begin(ctx, x, values, &args[i], &ops[i]);
         products[i] = product_of(&ops[i], values, false, finish_block);
     }
-    matmul_together(ctx, products, count);
+    bool cut = args->layer->weight->cut; /* A team cuts all of a layer's matrices. */
+    for (size_t i = 0; cut && i < count; i++)
+        team_multiply(ctx, args[i].layer->weight, &products[i]);
+    if (!cut)
+        matmul_together(ctx, products, count);
     for (size_t i = 0; i < count; i++)
         y[i] = context_failed(ctx) ? tensor_failed(ctx) : tensor_write(ctx, y[i], ops[i].c);
     context_drop_scratch(ctx);

@@ -92,10 +92,7 @@ void ops_each_logits(drover_context *ctx, tensor *x, const ops_linear_args *lm_h
         tape_grad(ctx, x); /* it must outlive the chunks */
     tape_state outer = ctx->tape;
     step_mark mark = step_get_mark(ctx);
-    const parameter *base = lm_head->layer->weight;
-    while (base->under)
-        base = base->under;
-    size_t most = base->packed ? OPS_LOGIT_ROWS : OPS_UNPACKED_LOGIT_ROWS;
+    size_t most = parameter_base(lm_head->layer->weight)->packed ? OPS_LOGIT_ROWS : OPS_UNPACKED_LOGIT_ROWS;
     size_t chunks = (x->rows + most - 1) / most;
     for (size_t chunk = 0; chunk < chunks && !context_failed(ctx); chunk++) {
         size_t first = x->rows * chunk / chunks;

@@ -198,6 +198,12 @@ typedef double ops_element_loss(double z, double y, double *slope);
 void ops_mean_loss(drover_context *ctx, tensor *outputs, ops_element_loss *loss, const float *targets,
                    const int32_t *rows, float weight, float *losses);
 
+/* part(args, x), of which a step that records keeps only x and the result: the backward pass runs it again.
+ * The gradients have the same bytes if nothing else reads x, and the part reads no other tensor that needs a
+ * gradient. */
+typedef tensor *ops_part_fn(const void *args, tensor *x);
+tensor *ops_recompute(drover_context *ctx, tensor *x, ops_part_fn *part, const void *args, size_t size);
+
 /* Runs the tape backwards and empties it. Gradients are added to: zero them first. */
 void ops_backward(drover_context *ctx);
 

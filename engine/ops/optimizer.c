@@ -3,6 +3,7 @@
 #include "engine/kernels/portable_math.h"
 #include "engine/tensor/context.h"
 #include "engine/tensor/pages.h"
+#include "engine/tensor/team/team.h"
 
 #include <math.h>
 #include <string.h>
@@ -25,6 +26,7 @@ bool optimizer_init(optimizer *o, const parameter_set *set) {
     size_t first = kernel_round_up(count + PARAMETER_SET_SPARE, KERNEL_LANES);
     float *v = pages_alloc((first + 2 * count + count / RUN + 1) * sizeof *v);
     *o = v ? (optimizer){*set, v, v + first, v + first + count, v + first + 2 * count, 0} : (optimizer){0};
+    team_forget_vectors(set->team);
     return v != NULL;
 }
 
@@ -41,6 +43,8 @@ static void square_runs(void *user, size_t first, size_t end) {
 }
 
 static double gradient_norm(drover_context *ctx, const optimizer *o) {
+    if (o->set.team)
+        return sqrt(team_sum_squares(ctx, o->set.team, o->gradient, RUN));
     size_t runs = (o->set.count + RUN - 1) / RUN;
     context_for(ctx, runs, RUN, square_runs, &(job){.kernels = &ctx->kernels, .o = o});
     double sum = 0;
@@ -74,6 +78,7 @@ static void take_step(drover_context *ctx, optimizer *o, optimizer_args args, do
                          .step_size = (float)(args.learning_rate / (1 - portable_pow(BETA1, t))),
                          .root_correction = (float)sqrt(1 - portable_pow(BETA2, t)),
                          .epsilon = (float)EPSILON};
+    team_step(o->set.team, &step, o->gradient, o->mean, o->variance);
     size_t split = o->set.decayed_count;
     context_for(ctx, split, 4, step_range, &(job){&ctx->kernels, o, step, 0});
     step.decay = 1;
@@ -83,6 +88,7 @@ static void take_step(drover_context *ctx, optimizer *o, optimizer_args args, do
 
 void optimizer_zero(drover_context *ctx, optimizer *o) {
     ops_zero(ctx, o->gradient, o->set.count + PARAMETER_SET_SPARE);
+    team_zero(o->set.team, o->gradient);
 }
 
 double optimizer_update(drover_context *ctx, optimizer *o, optimizer_args args) {

@@ -1,5 +1,6 @@
 /* Ops that move whole rows. */
 #include "engine/ops/tape.h"
+#include "engine/tensor/team/team.h"
 
 #include <assert.h>
 #include <string.h>
@@ -16,9 +17,33 @@ static void embed_rows(void *user, size_t first, size_t end) {
         parameter_get_row(job->table, (size_t)job->ids[row], float_row(job->y, row));
 }
 
+/* The members' rows come in one request each. A patch's are the captain's. */
+static void embed_in_team(drover_context *ctx, const embedding_job *job, size_t count) {
+    const parameter *base = parameter_base(job->table);
+    int32_t *ids = context_scratch(ctx, count, sizeof *ids);
+    if (!ids)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        ids[i] = parameter_find_row(job->table, &(size_t){(size_t)job->ids[i]}) == base ? job->ids[i] : -1;
+        if (ids[i] < 0)
+            embed_rows((void *)job, i, i + 1);
+    }
+    team_get_rows(base, ids, count, job->y);
+    team_fail_step(base->cut->team, ctx);
+}
+
+static void train_in_team(drover_context *ctx, const embedding_job *job, size_t count, float_rows dy) {
+    int32_t *ids = context_scratch(ctx, count, sizeof *ids);
+    for (size_t i = 0; ids && i < count; i++)
+        ids[i] = (size_t)job->ids[i] + 1 == job->table->padding ? -1 : job->ids[i];
+    team_add_to_rows(ctx, job->table, ids, count, dy);
+}
+
 static void embedding_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
     const embedding_job *job = saved;
-    for (size_t i = 0; i < y->rows; i++) {
+    if (job->table->cut)
+        train_in_team(ctx, job, y->rows, (float_rows){dy, y->cols});
+    for (size_t i = 0; !job->table->cut && i < y->rows; i++) {
         size_t row = (size_t)job->ids[i];
         if (row + 1 == job->table->padding || parameter_find_row(job->table, &row) != job->table)
             continue;
@@ -33,7 +58,9 @@ tensor *ops_embedding(drover_context *ctx, const parameter *table, const int32_t
     embedding_job job = {table, ids, tensor_output(ctx, y)};
     if (tape_trains(ctx, table))
         tape_record(ctx, y, embedding_backward, &job, sizeof job);
-    if (!context_failed(ctx))
+    if (parameter_base(table)->cut)
+        embed_in_team(ctx, &job, count);
+    else if (!context_failed(ctx))
         context_for(ctx, count, KERNEL_PANEL * table->cols, embed_rows, &job);
     return tensor_commit(ctx, y, job.y);
 }

@@ -1,6 +1,6 @@
 #include "engine/ops/tape.h"
 
-#include "engine/tensor/matmul/matmul.h"
+#include "engine/tensor/team/team.h"
 
 #include <string.h>
 
@@ -89,7 +89,9 @@ void tape_give(drover_context *ctx, tensor *t, float *grad) {
 
 void tape_add_weight(drover_context *ctx, const parameter *weight, float_rows dy, float_rows x, size_t rows,
                      drover_dtype rounding) {
-    if (tape_trains(ctx, weight))
+    if (tape_trains(ctx, weight) && weight->cut)
+        team_add_weight(ctx, weight, dy, x, rows, rounding);
+    else if (tape_trains(ctx, weight))
         matmul(ctx, &(matmul_args){weight->rows, weight->cols, rows, matrix_transposed(dy.data, dy.stride),
                                    .b = matrix_plain(x.data, x.stride), .rounding = rounding,
                                    .c = {weight->gradient, weight->cols}, .accumulate = true});

@@ -1,6 +1,7 @@
 #include "engine/tensor/parameter.h"
 
 #include "engine/tensor/pages.h"
+#include "engine/tensor/team/team.h"
 #include "engine/tensor/tensor.h"
 
 #include <stdlib.h>
@@ -16,11 +17,21 @@ ptrdiff_t parameter_find_id(const int32_t *ids, size_t count, size_t id) {
     return found ? found - ids : -1;
 }
 
+size_t parameter_held_rows(const parameter *p) {
+    return p->cut ? p->rows - cut_own_first(p->cut) : p->rows;
+}
+
 size_t parameter_height(const parameter *p) {
     if (!p->under)
         return p->rows;
     size_t under = parameter_height(p->under), own = (size_t)p->ids[p->rows - 1] + 1;
     return own > under ? own : under;
+}
+
+const parameter *parameter_base(const parameter *p) {
+    while (p->under)
+        p = p->under;
+    return p;
 }
 
 const parameter *parameter_find_row(const parameter *p, size_t *row) {
@@ -36,7 +47,9 @@ const parameter *parameter_find_row(const parameter *p, size_t *row) {
 
 void parameter_get_row(const parameter *p, size_t row, float *values) {
     p = parameter_find_row(p, &row);
-    if (p->packed)
+    if (p->cut)
+        team_get_row(p, row, values);
+    else if (p->packed)
         packed_get_output(p->packed, row, values);
     else
         memcpy(values, p->values + row * p->cols, p->cols * sizeof *values);
@@ -58,12 +71,17 @@ bool parameter_mean_row(const parameter *p, size_t rows, float *mean) {
 }
 
 bool parameter_fill_with_mean(const parameter *p, size_t first_rows) {
-    float *mean = p->values + first_rows * p->cols;
-    if (first_rows < p->rows && !parameter_mean_row(p, first_rows, mean))
-        return false;
-    for (size_t row = first_rows + 1; row < p->rows; row++)
-        memcpy(p->values + row * p->cols, mean, p->cols * sizeof *mean);
-    return true;
+    if (first_rows >= p->rows)
+        return true;
+    float *mean = malloc(p->cols * sizeof *mean);
+    bool made = mean && parameter_mean_row(p, first_rows, mean);
+    for (size_t row = first_rows; made && row < p->rows; row++)
+        if (p->cut)
+            team_set_row(p, row, mean);
+        else
+            memcpy(p->values + row * p->cols, mean, p->cols * sizeof *mean);
+    free(mean);
+    return made;
 }
 
 /* A patch again, so that each row is multiplied as it is in the whole. */
@@ -112,18 +130,42 @@ void parameter_set_add(parameter_set *set, parameter *member) {
 
 bool parameter_set_place(parameter_set *set) {
     for (parameter *p = set->first; p; p = p->next) {
-        set->count += kernel_round_up(p->rows * p->cols, KERNEL_LANES); /* the padding stays zero */
+        set->count +=
+            kernel_round_up(parameter_held_rows(p) * p->cols, KERNEL_LANES); /* the padding stays zero */
         set->decayed_count = p->is_vector ? set->decayed_count : set->count;
     }
     float *next = set->values = pages_alloc((set->count + PARAMETER_SET_SPARE) * sizeof *next);
     for (parameter *p = set->first; next && p; p = p->next) {
         p->values = next;
-        next += kernel_round_up(p->rows * p->cols, KERNEL_LANES);
+        next += kernel_round_up(parameter_held_rows(p) * p->cols, KERNEL_LANES);
     }
-    return set->values != NULL;
+    return set->values && (!set->team || team_map_set(set->team, set));
 }
 
 void parameter_set_bind(const parameter_set *set, float *gradient) {
-    for (parameter *p = set->first; p; p = p->next)
+    for (parameter *p = set->first; p; p = p->next) {
         p->gradient = gradient + (p->values - set->values);
+        if (p->cut)
+            p->cut->gradient = team_vector(set->team, gradient);
+    }
+}
+
+size_t parameter_set_whole(const parameter_set *set) {
+    return set->team ? team_whole_count(set->team) : set->count;
+}
+
+void parameter_set_read(const parameter_set *set, const float *vector, size_t first, size_t count,
+                        void *values) {
+    if (set->team)
+        team_read(set->team, vector, first, count, values);
+    else
+        memcpy(values, vector + first, count * sizeof *vector);
+}
+
+void parameter_set_write(const parameter_set *set, float *vector, size_t first, size_t count,
+                         const void *values) {
+    if (set->team)
+        team_write(set->team, vector, first, count, values);
+    else
+        memcpy(vector + first, values, count * sizeof *vector);
 }

@@ -25,6 +25,8 @@ typedef struct parameter {
     const struct parameter *under;
     const int32_t *ids;
 
+    struct parameter_cut *cut; /* unless NULL, a team holds it between them: see team/team.h */
+
     /* Of a checkpoint's tensor. */
     const char *stored_name;
     packed_role role;
@@ -35,9 +37,14 @@ typedef struct parameter {
     struct parameter *next; /* in its set */
 } parameter;
 
+/* The rows that its `packed`, `values` and `gradient` have. */
+size_t parameter_held_rows(const parameter *p);
+
 /* These see a patch together with all that is under it. */
 
 size_t parameter_height(const parameter *p);
+/* The lowest, which is no patch. */
+const parameter *parameter_base(const parameter *p);
 /* The parameter that holds the row, and its index there. */
 const parameter *parameter_find_row(const parameter *p, size_t *row);
 /* One row, as it is held. */
@@ -47,7 +54,7 @@ bool parameter_mean_row(const parameter *p, size_t rows, float *mean);
 /* Gives that mean of its first rows to the others, of fp32 values. */
 bool parameter_fill_with_mean(const parameter *p, size_t first_rows);
 
-/* A frozen copy of some rows, in the current step's memory. May fail the step. */
+/* A frozen copy of some rows, in the current step's memory. May fail the step. `p` is not cut. */
 parameter parameter_select_rows(drover_context *ctx, const parameter *p, const int32_t *rows, size_t count);
 
 /* Where `id` is among rising ids, or -1. */
@@ -61,6 +68,7 @@ typedef struct {
     float *values;
     size_t count;
     size_t decayed_count; /* weight decay spares the values after these */
+    struct team *team;    /* whose members hold more of it than these values; or NULL */
 } parameter_set;
 
 /* A set's vector has room for this many values after its own, so that a gradient can carry sums along. */
@@ -71,5 +79,13 @@ void parameter_set_add(parameter_set *set, parameter *member);
 bool parameter_set_place(parameter_set *set);
 /* Points each member at its part of `gradient`. */
 void parameter_set_bind(const parameter_set *set, float *gradient);
+
+/* These see a vector that is laid out as the set's values as one process would hold it, even if it is a
+ * team's captain's part. `values` are floats, and need not be aligned. */
+size_t parameter_set_whole(const parameter_set *set);
+void parameter_set_read(const parameter_set *set, const float *vector, size_t first, size_t count,
+                        void *values);
+void parameter_set_write(const parameter_set *set, float *vector, size_t first, size_t count,
+                         const void *values);
 
 #endif

@@ -86,6 +86,16 @@ uint64_t drover_full_memory_bytes(const drover_model_info *info, uint64_t parame
            (4 * parameters + logits) * sizeof(float);
 }
 
+drover_team_bytes drover_full_team_bytes(const drover_model_info *info, uint64_t parameters,
+                                         uint64_t tokens) {
+    drover_team_bytes bytes = drover_model_team_bytes(info, DROVER_PRECISION_FP32, tokens, true);
+    uint64_t beside = 4 * parameters * sizeof(float);
+    bytes.own += drover_full_memory_bytes(info, parameters, tokens) - beside -
+                 drover_model_memory_bytes(info, DROVER_PRECISION_FP32, tokens, true);
+    bytes.divided += beside;
+    return bytes;
+}
+
 static void shape_part(model_head_part *part, const adapter_dense *shape) {
     part->weight = (parameter){.rows = shape->out, .cols = shape->in};
     part->bias = (parameter){.rows = shape->has_bias, .cols = shape->out, .is_vector = true};
@@ -142,7 +152,11 @@ static drover_status load(drover_full_model *full, const weights *stored, const 
     drover_model *model = full->model;
     TRY(drover_full_parameters(&model->spec->info, model->precision, config, &(uint64_t){0}, err));
     choose_parameters(model, config);
-    if (!add_tokens(model->spec, config) || !parameter_set_place(&model->base))
+    if (!add_tokens(model->spec, config))
+        return error_memory(err);
+    TRY(model_cut(model, err));
+    model->base.team = model->team;
+    if (!parameter_set_place(&model->base))
         return error_memory(err);
     TRY(model_load(model, stored, err));
     TRY(adapter_new(&full->head, err));
@@ -155,11 +169,18 @@ static drover_status load(drover_full_model *full, const weights *stored, const 
 drover_status drover_full_model_open(drover_context *context, const drover_files *files,
                                      drover_precision precision, const drover_full_config *config,
                                      drover_full_model **full, drover_error *err) {
+    return drover_full_model_open_in_team(context, files, precision, config, NULL, full, err);
+}
+
+drover_status drover_full_model_open_in_team(drover_context *context, const drover_files *files,
+                                             drover_precision precision, const drover_full_config *config,
+                                             const drover_team *link, drover_full_model **full,
+                                             drover_error *err) {
     FLOAT_DEFAULTS;
     drover_full_model *made = calloc(1, sizeof *made);
     weights *stored = NULL;
     drover_status status =
-        made ? model_create(context, files, precision, &made->model, &stored, err) : error_memory(err);
+        made ? model_create(context, files, precision, link, &made->model, &stored, err) : error_memory(err);
     if (status == DROVER_OK)
         status = load(made, stored, config, err);
     weights_close(stored);

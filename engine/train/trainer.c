@@ -4,7 +4,8 @@
 #include "engine/kernels/float_mode.h"
 #include "engine/kernels/portable_math.h"
 #include "engine/models/model.h"
-#include "engine/tensor/context.h"
+#include "engine/tensor/pages.h"
+#include "engine/tensor/team/team.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -40,7 +41,8 @@ drover_status drover_trainer_create(drover_model *model, const drover_train_opti
         drover_trainer_free(made);
         return error_memory(err);
     }
-    made->sums = (gradient_sums){model->ctx, drover_trainer_parameter_count(made),
+    made->sums = (gradient_sums){model->ctx, &made->optimizer.set,
+                                 set->count + (made->objective->pairs ? OBJECTIVE_SUMS : 0),
                                  .stack[0].values = made->optimizer.gradient};
     *trainer = made;
     return DROVER_OK;
@@ -51,6 +53,7 @@ void drover_trainer_free(drover_trainer *trainer) {
         return;
     optimizer_free(&trainer->optimizer);
     sums_free(&trainer->sums);
+    pages_free(trainer->gathered);
     free(trainer);
 }
 
@@ -70,11 +73,11 @@ drover_rewards drover_trainer_rewards(const drover_trainer *trainer) {
 }
 
 size_t drover_trainer_parameter_count(const drover_trainer *trainer) {
-    return trainer->optimizer.set.count + (trainer->objective->pairs ? OBJECTIVE_SUMS : 0);
+    return sums_whole_count(&trainer->sums);
 }
 
 float *drover_trainer_parameters(drover_trainer *trainer) {
-    return trainer->optimizer.set.values;
+    return trainer->optimizer.set.team ? NULL : trainer->optimizer.set.values;
 }
 
 uint64_t drover_trainer_steps_done(const drover_trainer *trainer) {
@@ -96,10 +99,26 @@ double drover_learning_rate(const drover_train_options *options, uint64_t step) 
     return options->learning_rate * (1 - progress);
 }
 
+/* In the vector that the next subtree will have. */
+static drover_status gradient_in_team(drover_trainer *trainer, const drover_example *rows, size_t count,
+                                      uint64_t step, uint64_t update_targets, float *gradient,
+                                      double *loss_sum, drover_error *err) {
+    float *part = sums_next(&trainer->sums);
+    if (!part)
+        return error_memory(err);
+    drover_status status = trainer_run(trainer, rows, count, step, update_targets, part, loss_sum, err);
+    parameter_set_read(&trainer->optimizer.set, part, 0, drover_trainer_parameter_count(trainer), gradient);
+    if (part == trainer->optimizer.gradient)
+        optimizer_zero(trainer->model->ctx, &trainer->optimizer);
+    return status == DROVER_OK ? team_status(trainer->model->team, err) : status;
+}
+
 drover_status drover_trainer_gradient(drover_trainer *trainer, const drover_example *rows, size_t count,
                                       uint64_t step, uint64_t update_targets, float *gradient,
                                       double *loss_sum, drover_error *err) {
     FLOAT_DEFAULTS;
+    if (trainer->optimizer.set.team)
+        return gradient_in_team(trainer, rows, count, step, update_targets, gradient, loss_sum, err);
     ops_zero(trainer->model->ctx, gradient, drover_trainer_parameter_count(trainer));
     return trainer_run(trainer, rows, count, step, update_targets, gradient, loss_sum, err);
 }
@@ -115,13 +134,24 @@ drover_status drover_trainer_accumulate_sum(drover_trainer *trainer, const float
     if (!sums_fit(&trainer->sums, span))
         return error_input(err, "a sum of %" PRIu64 " micro-batches is not the next subtree of the update",
                            span);
-    return sums_add(&trainer->sums, gradient, loss_sum, span) ? DROVER_OK : error_memory(err);
+    return sums_add(&trainer->sums, gradient, loss_sum, span) ? team_status(trainer->model->team, err)
+                                                              : error_memory(err);
 }
 
-const float *drover_trainer_pending(drover_trainer *trainer, double *loss_sum) {
+drover_status drover_trainer_pending(drover_trainer *trainer, const float **sum, double *loss_sum,
+                                     drover_error *err) {
     FLOAT_DEFAULTS;
+    const parameter_set *set = &trainer->optimizer.set;
+    size_t count = drover_trainer_parameter_count(trainer);
     *loss_sum = sums_finish(&trainer->sums);
-    return trainer->optimizer.gradient;
+    *sum = trainer->optimizer.gradient;
+    if (!set->team)
+        return DROVER_OK;
+    if (!trainer->gathered && !(trainer->gathered = pages_alloc(count * sizeof(float))))
+        return error_memory(err);
+    parameter_set_read(set, *sum, 0, count, trainer->gathered);
+    *sum = trainer->gathered;
+    return team_status(set->team, err);
 }
 
 void drover_trainer_discard(drover_trainer *trainer) {
@@ -176,6 +206,7 @@ drover_status drover_trainer_update(drover_trainer *trainer, uint64_t update_tar
                            .skip = update_targets == 0 || !isfinite(report->loss)};
     report->grad_norm = optimizer_update(trainer->model->ctx, &trainer->optimizer, args);
     trainer->sums.depth = 0;
+    TRY(team_status(trainer->optimizer.set.team, err));
     if (update_targets == 0)
         return error_input(err, "step %" PRIu64 " has no graded token", step);
     if (!isfinite(report->loss) || !isfinite(report->grad_norm))

@@ -15,6 +15,7 @@ struct drover_trainer {
     drover_rewards rewards;
     optimizer optimizer;
     gradient_sums sums; /* of the pending update; the first is the optimiser's gradient */
+    float *gathered;    /* a team's pending sum, as a whole; made on first use */
     bool incomplete;    /* drover_trainer_accumulate ran out of memory, which the update will say */
 };
 

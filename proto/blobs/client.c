@@ -99,9 +99,8 @@ static drover_status get(transfer *t, const Drover__Blob *blob, drover_error *er
     return transfer_send(t, &request, body.length, err);
 }
 
-/* Has the coordinator check its copy, so that it does not serve a corrupt one again. */
-static drover_status report_corruption(blob_client *client, const Drover__Blob *blob, const char *path,
-                                       drover_error *err) {
+drover_status blob_client_check(blob_client *client, const Drover__Blob *blob, const char *name,
+                                drover_error *err) {
     Drover__BlobGet body = DROVER__BLOB_GET__INIT;
     Drover__Envelope request = get_request(&body, blob);
     body.doubt = true;
@@ -109,11 +108,15 @@ static drover_status report_corruption(blob_client *client, const Drover__Blob *
     const Drover__Envelope *reply;
     TRY(transfer_call(&t, &request, 0, DROVER__ENVELOPE__BODY_BLOB_RECEIPT, &reply, err));
     if (reply->blob_receipt->stored)
-        return error_set(err, DROVER_ERROR_IO, "%s was damaged on its way from the coordinator",
-                         path_name(path));
+        return DROVER_OK;
     return error_set(err, DROVER_ERROR_IO,
-                     "the coordinator's copy of %s is corrupt, and is set aside; submit the run again",
-                     path_name(path));
+                     "the coordinator's copy of %s is corrupt, and is set aside; submit the run again", name);
+}
+
+static drover_status report_corruption(blob_client *client, const Drover__Blob *blob, const char *path,
+                                       drover_error *err) {
+    TRY(blob_client_check(client, blob, path_name(path), err));
+    return error_set(err, DROVER_ERROR_IO, "%s was damaged on its way from the coordinator", path_name(path));
 }
 
 /* Gives the space back, since a full disk is the likely cause. */

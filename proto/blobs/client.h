@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "common/error.h"
+#include "common/remote.h"
 #include "proto/blobs/store.h"
 #include "proto/transport/join.h"
 
@@ -55,6 +56,13 @@ drover_status blob_client_upload_all(blob_client *client, const blob_item *items
                                      drover_error *err);
 drover_status blob_client_download_all(blob_client *client, const blob_item *items, size_t count,
                                        drover_error *err);
+
+/* Some bytes of the coordinator's copy, which no hash can check here. */
+drover_status blob_client_read(blob_client *client, const Drover__Blob *blob, remote_runs wanted, void *out,
+                               drover_error *err);
+/* Has the coordinator check its copy, and fails if that is corrupt. It will then not serve it again. */
+drover_status blob_client_check(blob_client *client, const Drover__Blob *blob, const char *name,
+                                drover_error *err);
 
 /* All that it has downloaded from other workers. */
 uint64_t blob_client_shared_bytes(const blob_client *client);

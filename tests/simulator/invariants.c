@@ -14,6 +14,18 @@ static sim_promise *promise_of(sim_world *world, uint64_t attempt) {
     return promise;
 }
 
+static void note_team(sim_world *world, const sim_job *job, const Drover__Assignment *assignment,
+                      sim_promise *promise) {
+    if (assignment->n_members != (job->team_size && !assignment->captain ? job->team_size - 1 : 0)) {
+        sim_fail(world, "attempt %" PRIx64 " began without its whole team", assignment->attempt);
+        return;
+    }
+    for (; promise->member_count < assignment->n_members; promise->member_count++)
+        promise->members[promise->member_count] = assignment->members[promise->member_count];
+    world->tallies->teams += assignment->n_members > 0;
+    world->tallies->helping_teams += assignment->n_members > 0 && assignment->leader;
+}
+
 static void check_assignment(sim_world *world, uint64_t session, const Drover__Assignment *assignment) {
     sim_promise *promise = promise_of(world, assignment->attempt);
     const sim_job *job = sim_job_of(world, assignment->job);
@@ -25,14 +37,17 @@ static void check_assignment(sim_world *world, uint64_t session, const Drover__A
                                  .job = number,
                                  .session = session,
                                  .restorations = world->restorations,
-                                 .helper = assignment->leader != 0};
+                                 .helper = assignment->leader != 0,
+                                 .captain = assignment->captain};
+        note_team(world, job, assignment, promise);
         world->tallies->helpers += promise->helper;
         world->tallies->timing_jobs += job->exclusive;
     } else if (promise->run != assignment->run || promise->job != number || promise->session != session) {
         sim_fail(world, "the number of attempt %" PRIx64 " was used twice", assignment->attempt);
     }
     uint64_t step = assignment->checkpoint ? assignment->checkpoint->step : 0;
-    if (!assignment->leader && !world->unreadable[number] && step < world->saved_step[assignment->run][index])
+    if (!assignment->leader && !assignment->captain && !world->unreadable[number] &&
+        step < world->saved_step[assignment->run][index])
         sim_fail(world, "job %" PRIu64 "/%u went back on its checkpoint", assignment->run, index);
     if (job->fate == CORE_JOB_SKIPPED)
         sim_fail(world, "job %" PRIu64 "/%u ran without its parent", assignment->run, index);
@@ -53,6 +68,26 @@ static void check_orders(sim_world *world, uint64_t session, const Drover__Order
         promise_of(world, orders->release[i])->released = true;
     for (size_t i = 0; i < orders->n_assignments; i++)
         check_assignment(world, session, orders->assignments[i]);
+}
+
+static void check_team(sim_world *world, uint64_t id, const sim_promise *captain) {
+    const sim_promise *team[SIM_MAX_WORKERS] = {captain};
+    for (size_t i = 0, count = 1; i < captain->member_count; i++) {
+        const sim_promise *member = id_map_get(&world->attempts, captain->members[i]);
+        if (!member || !member->run)
+            continue; /* A crash cut its assignment off. */
+        if (member->captain != id || member->run != captain->run || member->job != captain->job)
+            sim_fail(world, "the captain %" PRIx64 " was given a member of another team", id);
+        for (size_t j = 0; j < count; j++)
+            if (team[j]->session == member->session)
+                sim_fail(world, "the team of %" PRIx64 " has one worker twice", id);
+        team[count++] = member;
+    }
+}
+
+static void check_teams(sim_world *world) {
+    for (size_t i = 0; i < world->attempts.count; i++)
+        check_team(world, world->attempts.entries[i].id, world->attempts.entries[i].value);
 }
 
 /* All but that an attempt's number stands for one job, which must hold whatever happens to the state. */
@@ -86,7 +121,7 @@ static void check_live_pair(sim_world *world, const store_attempt *a, const stor
     const sim_job *job = stored_job(world, a->job, graphs);
     if (strcmp(a->host, b->host) == 0 && (job->exclusive || stored_job(world, b->job, graphs)->exclusive))
         sim_fail(world, "a timing job shares the host %s", a->host);
-    if (a->job.run == b->job.run && a->job.index == b->job.index && !job->may_duplicate)
+    if (a->job.run == b->job.run && a->job.index == b->job.index && (!job->may_duplicate || job->team_size))
         sim_fail(world, "job %" PRIu64 "/%u has two live attempts", a->job.run, a->job.index);
 }
 
@@ -179,7 +214,9 @@ void sim_check_outputs(sim_world *world, const aggregate_input *input) {
                    count_outcomes(job, "lost") < CORE_MAX_LOSSES) {
             broken = "failed before its retries were used";
         } else if (count_outcomes(job, "failed") >
-                   (size_t)2 * (truth->rejected ? 1 : CORE_MAX_FAILURES + truth->may_duplicate)) {
+                   (size_t)2 * (truth->rejected && !truth->team_size
+                                    ? 1
+                                    : CORE_MAX_FAILURES + truth->may_duplicate)) {
             /* Twice, because the client retries the run once. */
             broken = "was retried too often";
         }
@@ -215,6 +252,7 @@ static void check_attempts(sim_world *world, const store_job *jobs, const store_
 
 void sim_check_ending(sim_world *world) {
     arena memory = {0};
+    check_teams(world);
     for (const sim_run *run = world->runs; run < world->runs + world->run_count; run++) {
         const sim_graph *graph = &world->graphs[run->graph];
         size_t count;

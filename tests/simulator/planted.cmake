@@ -22,3 +22,4 @@ plant_bug(send_before_commit coordinator/server/service.c
 plant_bug(no_attempt_check coordinator/core/core.c "attempt_find(worker, event->attempt)" "worker->slots[0].first")
 plant_bug(attempts_numbered_from_the_state coordinator/server/service.c
           "first_attempts(options->random)" "first_attempts(self->epoch << 40)")
+plant_bug(team_adopted_without_members coordinator/core/attempts.c "!queue_has_teams(run->jobs[job].queue)" "true")

@@ -39,6 +39,12 @@ static void choose_kind(sim_world *world, sim_job *job, bool mostly_brief, bool 
         break;
     default: job->may_duplicate = true; break;
     }
+    /* Any workers can hold these, even on one host. */
+    if ((job->max_helpers || job->may_duplicate) && world->worker_count > 1 && sim_chance(world, 0.4)) {
+        job->team_size = sim_between(world, 2, (uint32_t)world->worker_count);
+        job->threads = sim_between(world, 0, 1);
+        job->memory_bytes = sim_between(world, 0, 1);
+    }
 }
 
 void sim_make_graph(sim_world *world, uint32_t number) {
@@ -74,6 +80,7 @@ drover_status sim_plan(const sim_world *world, const Drover__Submission *submiss
         job->needs = CODEC_NEW(&plan->memory, Needs, needs);
         job->needs->threads = pattern->threads;
         job->needs->memory_bytes = pattern->memory_bytes;
+        job->needs->team_size = pattern->team_size;
         job->needs->gpus = pattern->gpus;
         job->needs->commands = pattern->command;
         job->needs->exclusive = pattern->exclusive;

@@ -59,7 +59,10 @@ static void begin(sim_world *world, int node, sim_slot *slot, const Drover__Assi
         world->unreadable[assignment->job->noop->index] = true;
         slot->step = 0;
     }
-    if (!assignment->leader)
+    if (assignment->captain && sim_is_stormy(world) &&
+        (world->workers[node].broken || sim_chance(world, 0.1)))
+        wake_executor(world, node, slot, sim_between(world, 0, 3000)); /* to crash */
+    else if (!assignment->leader && !assignment->captain)
         begin_step(world, node, slot);
 }
 
@@ -80,10 +83,15 @@ static void act(sim_world *world, int node, const agent_action *action) {
     sim_slot *slot = &worker->slots[action->slot];
     if (action->kind == AGENT_START) {
         begin(world, node, slot, action->assignment);
+    } else if (action->kind == AGENT_SUSPEND && slot->running->captain) {
+        /* A member serves until it is released. */
+        if (!worker->stopped)
+            sim_fail(world, "a member was displaced apart from its captain");
     } else if (action->kind == AGENT_ABORT || (action->kind == AGENT_SUSPEND && !slot->frozen)) {
         slot->aborted = action->kind == AGENT_ABORT;
         slot->suspended = true;
         world->tallies->displacements += !slot->aborted && !worker->stopped;
+        world->tallies->teams_displaced += !slot->aborted && !worker->stopped && slot->running->n_members;
         if (!slot->aborted && !worker->stopped && sim_job_of(world, slot->running->job)->max_helpers == 0)
             sim_fail(world, "a job that cannot checkpoint was displaced");
         wake_executor(world, node, slot, sim_between(world, 0, sim_chance(world, 0.2) ? 3000 : 50));
@@ -150,6 +158,7 @@ static void succeed(sim_world *world, int node, uint32_t index) {
     result.n_notes = 2;
     sim_promise *promise = id_map_get(&world->attempts, assignment->attempt);
     promise->delivered_result = true;
+    world->tallies->teams_succeeded += assignment->n_members > 0;
     world->tallies->outcomes_across_restoration += promise->restorations < world->restorations;
     end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__SUCCEEDED, &result);
 }
@@ -160,6 +169,22 @@ static void save(sim_world *world, int node, uint32_t index) {
     step(world, node, (agent_event){.kind = AGENT_CHECKPOINT, .slot = index, .checkpoint = &checkpoint});
 }
 
+static bool is_running(const sim_world *world, uint64_t attempt) {
+    for (const sim_worker *worker = world->workers; worker < world->workers + world->worker_count; worker++)
+        for (const sim_slot *slot = worker->slots; slot < worker->slots + SIM_MAX_SLOTS; slot++)
+            if (slot->running && slot->running->attempt == attempt && !slot->aborted)
+                return true;
+    return false;
+}
+
+/* A captain waits for its members for as long as it takes, so a team that is never whole never ends. */
+static bool has_its_members(const sim_world *world, const Drover__Assignment *assignment) {
+    for (size_t i = 0; i < assignment->n_members; i++)
+        if (!is_running(world, assignment->members[i]))
+            return false;
+    return true;
+}
+
 static void finish_step(sim_world *world, int node, uint32_t index) {
     sim_worker *worker = &world->workers[node];
     sim_slot *slot = &worker->slots[index];
@@ -167,6 +192,12 @@ static void finish_step(sim_world *world, int node, uint32_t index) {
     bool stormy = sim_is_stormy(world);
     if (slot->suspended) {
         end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__RETURNED, NULL);
+    } else if (slot->running->captain) {
+        world->tallies->members_failed += stormy;
+        if (stormy)
+            end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__FAILED, NULL);
+    } else if (!has_its_members(world, slot->running)) {
+        wake_executor(world, node, slot, 500);
     } else if (job->rejected || (job->command && worker->fails_commands && stormy)) {
         end(world, node, index, DROVER__ATTEMPT_OUTCOME__KIND__REJECTED, NULL);
     } else if (job->crashes || slot->frozen ||

@@ -37,7 +37,9 @@ enum {
     X(attempts_across_restart) X(results_refused) X(resumptions) X(duplicates) \
     X(helpers) X(timing_jobs) X(shared_workers) X(gpu_jobs) \
     X(displacements) X(drains) X(restorations) X(outcomes_across_restoration) \
-    X(runs_submitted_again) X(executors_frozen) X(checkpoints_lost) X(commands_rescued)
+    X(runs_submitted_again) X(executors_frozen) X(checkpoints_lost) X(commands_rescued) \
+    X(teams) X(helping_teams) X(teams_succeeded) X(teams_displaced) \
+    X(members_failed)
 /* clang-format on */
 
 typedef struct {
@@ -55,6 +57,7 @@ typedef struct {
     uint32_t memory_bytes;
     uint32_t gpus;
     uint32_t max_helpers;
+    uint32_t team_size;
     bool command;
     bool exclusive;
     bool may_duplicate;
@@ -171,6 +174,9 @@ typedef struct {
     uint64_t session;
     uint32_t restorations; /* before it was assigned */
     bool helper;
+    uint64_t captain; /* of a member */
+    uint64_t members[SIM_MAX_WORKERS];
+    size_t member_count;
     bool released;
     bool outlived_a_crash;
     bool delivered_result; /* its worker finished it */

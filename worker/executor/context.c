@@ -47,6 +47,8 @@ void job_free(job_context *job) {
     for (size_t i = 0; i < ARRAY_COUNT(buffers); i++)
         buffer_free(buffers[i]);
     mailbox_free(&job->mail);
+    mailbox_free(&job->replies);
+    text_table_free(&job->remote.checked);
     arena_free(&job->progress_memory);
     arena_free(&job->memory);
 }

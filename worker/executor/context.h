@@ -4,6 +4,8 @@
 
 #include <signal.h>
 
+#include "common/table.h"
+#include "proto/blobs/client.h"
 #include "worker/executor/channel.h"
 #include "worker/executor/mailbox.h"
 #include "worker/jobs/job.h"
@@ -16,7 +18,10 @@ typedef struct {
     volatile sig_atomic_t *signalled; /* set by a signal that asks the present job to stop */
     drover_context *engine;
     drover_model *model;
+    drover_member *member; /* in the model's place */
     hash256 model_key;
+    uint32_t team_size; /* of the model */
+    job_context *job;   /* the present one */
     struct {
         hash256 blob;
         arena memory;
@@ -45,15 +50,31 @@ struct job_context {
     bool progress_unsent;
     int64_t progress_sent_ms, listened_ms;
 
-    bool stopping;
+    bool stopping, released;
     buffer helpers; /* uint64_t */
     mailbox mail;
+    mailbox replies; /* of its members, apart so that taking one ends no loan from `mail` */
+    struct {
+        blob_client *client;
+        text_table checked;
+        uint64_t bytes;
+    } remote;
 };
 
 /* Sends, and waits until the socket has taken it all. */
 void executor_send(executor *host, const Drover__ExecutorMessage *message);
 void executor_unload(executor *host);
 
+remote_reader executor_remote_reader(executor *host);
+/* Ends the reading of remote weights, until more are wanted. */
+void job_hang_up(job_context *job);
+/* The executor's member of a team for the job's model. It stays loaded for later jobs. */
+drover_status job_open_member(job_context *job, drover_member **member, drover_error *err);
+/* In place of the runner, for a member's attempt. */
+drover_status job_run_member(job_context *job, drover_error *err);
+
+/* Takes in all that has come, waiting up to `timeout_ms` for the first of it. */
+void job_listen(job_context *job, int timeout_ms);
 /* Sends the last progress, unless some was sent a moment ago. */
 void job_flush_progress(job_context *job);
 /* Makes blobs of the metric lines that are not yet in `pieces`. */

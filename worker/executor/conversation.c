@@ -30,15 +30,25 @@ void job_progress(job_context *job, const Drover__Progress *progress) {
     job_flush_progress(job);
 }
 
+static mailbox *mailbox_for(job_context *job, uint64_t from) {
+    for (size_t i = 0; i < job->assignment->n_members; i++)
+        if (job->assignment->members[i] == from)
+            return &job->replies;
+    return &job->mail;
+}
+
 /* Returns whether there were any. */
 static bool take_messages(job_context *job) {
     bool any = false;
     for (const Drover__ExecutorMessage *message; (message = channel_next(&job->host->link)); any = true) {
         if (message->body_case == DROVER__EXECUTOR_MESSAGE__BODY_STOP) {
             job->stopping = true;
+        } else if (message->body_case == DROVER__EXECUTOR_MESSAGE__BODY_RELEASED) {
+            job->released = true;
         } else if (message->body_case == DROVER__EXECUTOR_MESSAGE__BODY_MAIL) {
             const Drover__Mail *mail = message->mail;
-            mailbox_add(&job->mail, mail->from, mail->data.data, mail->data.len, clock_now_ms());
+            mailbox_add(mailbox_for(job, mail->from), mail->from, mail->data.data, mail->data.len,
+                        clock_now_ms());
         } else if (message->body_case == DROVER__EXECUTOR_MESSAGE__BODY_TEAM) {
             buffer_free(&job->helpers);
             if (message->team->n_helpers > 0)
@@ -49,8 +59,7 @@ static bool take_messages(job_context *job) {
     return any;
 }
 
-/* Takes in all that has come, waiting up to `timeout_ms` for the first of it. */
-static void listen_to_worker(job_context *job, int timeout_ms) {
+void job_listen(job_context *job, int timeout_ms) {
     channel *link = &job->host->link;
     bool had_some = take_messages(job);
     for (bool more = channel_wait(link, had_some ? 0 : timeout_ms); more; more = channel_read(link))
@@ -63,7 +72,7 @@ static void listen_to_worker(job_context *job, int timeout_ms) {
 
 bool job_stopping(job_context *job) {
     if (clock_now_ms() - job->listened_ms >= LISTEN_MS)
-        listen_to_worker(job, 0);
+        job_listen(job, 0);
     return job->stopping || *job->host->signalled;
 }
 
@@ -76,7 +85,7 @@ uint64_t job_leader(const job_context *job) {
 }
 
 const uint64_t *job_helpers(job_context *job, size_t *count) {
-    listen_to_worker(job, 0);
+    job_listen(job, 0);
     *count = BUFFER_COUNT(&job->helpers, uint64_t);
     return BUFFER_ITEMS(&job->helpers, uint64_t);
 }
@@ -113,7 +122,7 @@ bool job_receive_if(job_context *job, job_message_filter *wanted, void *user, in
         int64_t left_ms = deadline_ms - clock_now_ms();
         if (job->stopping || (listened && left_ms <= 0))
             return false;
-        listen_to_worker(job, left_ms > 0 ? (int)left_ms : 0);
+        job_listen(job, left_ms > 0 ? (int)left_ms : 0);
     }
     return true;
 }

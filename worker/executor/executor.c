@@ -43,7 +43,7 @@ static Drover__AttemptOutcome__Kind outcome_kind(drover_status status) {
 }
 
 static drover_status run(job_context *job, Drover__Result **result, drover_error *err) {
-    job_runner *runner = runners_find(job_spec(job));
+    job_runner *runner = job->assignment->captain ? job_run_member : runners_find(job_spec(job));
     if (!runner)
         return error_set(err, DROVER_ERROR_IO,
                          "this worker's version of drover does not know the kind of job");
@@ -59,6 +59,7 @@ static void serve(executor *host, const Drover__Assignment *assignment) {
     job.memory = host->link.memory;
     host->link.memory = (arena){0};
     signalled = 0;
+    host->job = &job;
 
     drover_error err;
     err.message[0] = '\0';
@@ -66,6 +67,7 @@ static void serve(executor *host, const Drover__Assignment *assignment) {
     drover_status status = run(&job, &outcome.result, &err);
     if (status == DROVER_ERROR_INTERRUPTED && job.mail.failed)
         status = error_memory(&err);
+    job_hang_up(&job);
     job_send_checkpoint(&job, true);
     outcome.kind = outcome_kind(status);
     outcome.progress = job.progress;
@@ -82,6 +84,7 @@ static void serve(executor *host, const Drover__Assignment *assignment) {
         executor_unload(host);
     executor_send(host, CHANNEL_MESSAGE(OUTCOME, .outcome = &outcome));
     job_free(&job);
+    host->job = NULL;
 }
 
 static const Drover__ExecutorMessage *await_message(channel *link) {
@@ -125,6 +128,8 @@ drover_status executor_main(drover_error *err) {
     /* The run's log gets these lines, however quiet the worker's own is. */
     log_set_level(LOG_LEVEL_INFO);
     log_set_sink(forward_log, &host);
+    const remote_reader reader = executor_remote_reader(&host);
+    remote_set_reader(&reader);
     const Drover__ExecutorMessage *message;
     while (status == DROVER_OK && (message = await_message(&host.link)))
         if (message->body_case == DROVER__EXECUTOR_MESSAGE__BODY_START)
@@ -132,6 +137,7 @@ drover_status executor_main(drover_error *err) {
 
     log_set_sink(NULL, NULL);
     executor_unload(&host);
+    remote_set_reader(NULL);
     channel_close(&host.link);
     arena_free(&memory);
     return status;

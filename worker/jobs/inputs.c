@@ -14,8 +14,7 @@ static drover_status add_files(const job_context *job, Drover__File *const *file
         if (!text_starts_with(files[i]->name, prefix))
             continue;
         char path[PATH_MAX];
-        hash256 hash = codec_blob_hash(files[i]->blob);
-        blob_store_path(job_store(job), &hash, path);
+        job_file_path(job, files[i], path);
         if (drover_files_add(out, files[i]->name + strlen(prefix), path, err) != DROVER_OK) {
             drover_files_free(out);
             return error_status(err);

@@ -6,7 +6,7 @@
 #ifndef DROVER_WORKER_JOBS_JOB_H
 #define DROVER_WORKER_JOBS_JOB_H
 
-#include <drover/model.h>
+#include <drover/team.h>
 
 #include "proto/blobs/store.h"
 #include "proto/schemas/job.pb-c.h"
@@ -29,13 +29,19 @@ const Drover__Result *job_parent(const job_context *job, size_t index);
 const Drover__WorkerInfo *job_worker(const job_context *job);
 /* Holds every blob of the job and its parents' files. Only for reading. */
 const blob_store *job_store(const job_context *job);
+/* Where the engine finds one of their files. A team's weights may lie at the coordinator: see
+ * common/remote.h. */
+void job_file_path(const job_context *job, const Drover__File *file, char path[PATH_MAX]);
 /* Freed when the attempt ends. */
 arena *job_memory(job_context *job);
 /* An empty folder, made on first use and removed when the attempt ends. */
 drover_status job_folder(job_context *job, const char **path, drover_error *err);
 
-/* The executor's model, with all the worker's threads and nothing attached. It stays loaded for later jobs.
- * The executor detaches whatever the runner leaves attached, without reading it. */
+/* Under tensor parallelism, the members of which this attempt is the captain. Its size is 1 without any. */
+drover_team job_team(job_context *job);
+
+/* The executor's model, held by job_team, with all the worker's threads and nothing attached. It stays loaded
+ * for later jobs. The executor detaches whatever the runner leaves attached, without reading it. */
 drover_status job_open_model(job_context *job, const Drover__Model *spec, drover_model **model,
                              drover_error *err);
 /* The rows of a blob of Examples, until the next call. They too stay loaded, or every shard of a dataset

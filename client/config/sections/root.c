@@ -1,5 +1,6 @@
 /* The top of a config, and `experiment`. */
 #include <ctype.h>
+#include <drover/team.h>
 #include <string.h>
 #include <time.h>
 
@@ -15,6 +16,7 @@ static const config_section experiment_section = SECTION(
     {FIELD(seed, KEY_SEED, "Decides starting weights, row order and dropout."), .fallback = "42"},
     {FIELD(precision, KEY_WORD, "Of the frozen base, in stages, validation and evaluation."), .fallback = "fp32", WORDS(FROZEN_PRECISIONS), .elsewhere = "dtype torch_dtype"},
     {FIELD(backend, KEY_WORD, "Drover's kernels or OpenBLAS."), .fallback = "native", WORDS(BACKENDS)},
+    {FIELD(tensor_parallel, KEY_COUNT, "The workers that hold one model between them, in stages, validation and evaluation."), .fallback = "1", RANGE(1, DROVER_MAX_TEAM)},
     {FIELD(chat_template, KEY_PATH, "A file of Jinja that replaces the model's chat template.")},
     {FIELD(chat_date, KEY_TEXT, "The day that a chat template sees, as YYYY-MM-DD.")},
     {FIELD(chat_template_kwargs, KEY_NODE, "Variables for the chat template, such as enable_thinking, wherever a dataset has none of its own.")});
@@ -88,6 +90,9 @@ drover_status config_apply_rules(config_loader *l) {
                            "evaluation or mnli_validation (drover init writes a starter config)",
                            c->where);
     TRY(finish_experiment(l, &c->experiment));
+    if (c->experiment.tensor_parallel > 1 && !c->stages.count && !c->validation && !c->evaluation)
+        return REFUSE(l, &c->experiment.tensor_parallel,
+                      "tensor_parallel is for stages and evaluation; a sweep times each worker alone");
     if (c->sweep)
         TRY(config_finish_sweep(l, (config_sweep *)c->sweep));
     for (size_t i = 0; i < c->stages.count; i++)

@@ -98,9 +98,10 @@ drover_status evaluation_add_scoring(preparer *p, const evaluation_scoring *s, D
     scoring->shard_rows = s->shard_rows;
     scoring->truncated = (uint32_t)s->set->truncated;
     scoring->requests = arena_copy(p->memory, &s->requests, sizeof s->requests);
-    scoring->n_precisions = scoring->n_memory_bytes = s->precisions.count;
+    scoring->n_precisions = scoring->n_memory_bytes = scoring->n_team_bytes = s->precisions.count;
     scoring->precisions = ARENA_NEW(p->memory, Drover__Precision, s->precisions.count);
     scoring->memory_bytes = ARENA_NEW(p->memory, uint64_t, s->precisions.count);
+    scoring->team_bytes = ARENA_NEW(p->memory, Drover__TeamBytes *, s->precisions.count);
     scoring->n_request_counts = s->request_counts ? rows : 0;
     if (s->request_counts)
         scoring->request_counts = arena_copy(p->memory, s->request_counts, rows * sizeof(uint32_t));
@@ -116,7 +117,9 @@ drover_status evaluation_add_scoring(preparer *p, const evaluation_scoring *s, D
     for (size_t i = 0; i < s->precisions.count; i++) {
         drover_precision precision = s->precisions.items[i];
         scoring->precisions[i] = (Drover__Precision)precision;
-        scoring->memory_bytes[i] = drover_model_memory_bytes(s->model, precision, tokens_in_flight(s), false);
+        scoring->memory_bytes[i] =
+            prepare_inference_bytes(p->memory, p->variant->team_size, s->model, precision,
+                                    tokens_in_flight(s), &scoring->team_bytes[i]);
     }
     TRY(preparer_add_examples(p, s->set, &scoring->requests->examples, err));
     if (s->worker_labels) {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "client/prepare/needs.h"
 #include "common/text.h"
 #include "proto/conventions.h"
 
@@ -32,8 +33,9 @@ drover_status stage_preference_prepare(stage_draft *draft, const examples *set, 
     preference->pairs_from_parent = job->practice != NULL;
     preference->beta = draft->config->training.beta;
     preference->reference_shards = shards < PREFERENCE_MAX_SHARDS ? shards : PREFERENCE_MAX_SHARDS;
-    preference->shard_memory_bytes = drover_model_memory_bytes(
-        draft->base->info, p->config->experiment.precision, stage_draft_most_tokens(set, 1), false);
+    preference->shard_memory_bytes = prepare_inference_bytes(
+        p->memory, p->variant->team_size, draft->base->info, p->config->experiment.precision,
+        stage_draft_most_tokens(set, 1), &preference->shard_team_bytes);
 
     uint64_t trained = job->steps * job->batch_size;
     char all[TEXT_NUMBER_BYTES], some[TEXT_NUMBER_BYTES];

@@ -170,8 +170,14 @@ static void list_figures(buffer *out, const stage_draft *draft, const examples *
     buffer_printf(out, "\n  steps       %s, with %s of warm-up; batches of %u, in micro-batches of %u\n",
                   text_from_count(job->steps, a), text_from_count(job->warmup_steps, b), job->batch_size,
                   job->micro_batch_size);
-    if (spec->max_helpers)
+    uint32_t team_size = draft->p->variant->team_size;
+    if (spec->max_helpers && team_size)
+        buffer_printf(out, "  workers     up to %u teams of %u on each update\n", spec->max_helpers + 1,
+                      team_size);
+    else if (spec->max_helpers)
         buffer_printf(out, "  workers     up to %u on each update\n", spec->max_helpers + 1);
+    else if (team_size)
+        buffer_printf(out, "  workers     a team of %u\n", team_size);
     if (spec->practice)
         stage_practice_preview(draft, set);
     if (job->preference)

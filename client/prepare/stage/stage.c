@@ -191,6 +191,28 @@ static void measure_adapter(stage_draft *draft, uint64_t tokens) {
         spec->memory_bytes += COPIES_OF_STACK * sizeof(float) * drover_adapter_total_parameters(draft->whole);
 }
 
+/* What a stage needs beyond the engine's estimate stays with a team's captain, but for a full one's sums. */
+static void share_memory(stage_draft *draft, uint64_t tokens) {
+    const drover_model_info *info = draft->base->info;
+    Drover__StageSpec *spec = draft->spec;
+    drover_precision precision = draft->p->config->experiment.precision;
+    uint64_t count = spec->trainable_parameters, counted;
+    drover_team_bytes bytes;
+    if (spec->job->full) {
+        uint64_t sums = draft->partial_sums > COUNTED_SUMS ? draft->partial_sums - COUNTED_SUMS : 0;
+        counted = drover_full_memory_bytes(info, count, tokens) + sums * sizeof(float) * count;
+        bytes = drover_full_team_bytes(info, count, tokens);
+        bytes.divided += sums * sizeof(float) * count;
+        bytes.own += spec->max_helpers ? sizeof(float) * count : 0; /* A helper gathers its sum to send it. */
+    } else {
+        counted = drover_model_memory_bytes(info, precision, tokens, true);
+        bytes = drover_model_team_bytes(info, precision, tokens, true);
+    }
+    bytes.own += spec->memory_bytes - counted;
+    spec->memory_bytes = prepare_memory_bytes(draft->p->memory, draft->p->variant->team_size,
+                                              spec->memory_bytes, bytes, &spec->team_bytes);
+}
+
 static drover_status set_needs(stage_draft *draft, const examples *set, drover_error *err) {
     const config_training *training = &draft->config->training;
     Drover__StageSpec *spec = draft->spec;
@@ -211,6 +233,7 @@ static drover_status set_needs(stage_draft *draft, const examples *set, drover_e
     draft->copies_in_messages = spec->max_helpers ? sums + 1 : 0;
     spec->memory_bytes += ((sums > COUNTED_SUMS ? sums - COUNTED_SUMS : 0) + draft->copies_in_messages) *
                           sizeof(float) * spec->trainable_parameters;
+    share_memory(draft, tokens);
     if (training->data_parallel > micro_batches)
         stage_draft_warn(draft,
                          "data_parallel is %u, but an update has work for only %u; lower micro_batch_size to "

@@ -35,6 +35,7 @@ static drover_status check_spec(const planner *p, drover_error *err) {
         const Drover__Scoring *s = spec->scorings[i];
         bool sound = s->target < spec->n_targets && s->task < spec->n_tasks && s->requests &&
                      s->requests->examples && s->n_memory_bytes == s->n_precisions &&
+                     (!s->n_team_bytes || s->n_team_bytes == s->n_precisions) &&
                      s->n_costs == spec->tasks[s->task]->row_count &&
                      (!s->n_request_counts || s->n_request_counts == s->n_costs) &&
                      (!s->n_row_groups || s->n_row_groups == s->n_costs);
@@ -107,7 +108,8 @@ static drover_status add_shard(planner *p, const request_shards *shards,
 
     job->kind_case = DROVER__JOB__KIND_REQUESTS;
     job->requests = shard;
-    job->needs->memory_bytes = s->memory_bytes[place[REQUESTS_PRECISION]];
+    planner_need_memory(p, job, s->memory_bytes[place[REQUESTS_PRECISION]],
+                        s->n_team_bytes ? s->team_bytes[place[REQUESTS_PRECISION]] : NULL);
     job->needs->labels = s->worker_labels;
     job->needs->n_labels = s->n_worker_labels;
     job->cacheable = true;

@@ -19,7 +19,7 @@ static drover_status add_shard(planner *p, const Drover__Job *stage, const char 
 
     job->kind_case = DROVER__JOB__KIND_REQUESTS;
     job->requests = shard;
-    job->needs->memory_bytes = preference->shard_memory_bytes;
+    planner_need_memory(p, job, preference->shard_memory_bytes, preference->shard_team_bytes);
     job->needs->labels = stage->needs->labels;
     job->needs->n_labels = stage->needs->n_labels;
     job->cacheable = job->may_duplicate = true;

@@ -15,7 +15,7 @@ static drover_status add_stage(planner *p, uint32_t index, drover_error *err) {
         return error_memory(err);
     job->kind_case = DROVER__JOB__KIND_STAGE;
     job->stage = spec->job;
-    job->needs->memory_bytes = spec->memory_bytes;
+    planner_need_memory(p, job, spec->memory_bytes, spec->team_bytes);
     job->needs->labels = spec->worker_labels;
     job->needs->n_labels = spec->n_worker_labels;
     job->cacheable = true;

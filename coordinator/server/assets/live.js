@@ -23,6 +23,7 @@ function runningJobs(jobs) {
         el(
           "small",
           `on ${job.worker}`,
+          job.members > 0 && ` in a team of ${job.members + 1}`,
           job.helpers > 0 && ` with ${plural(job.helpers, "helper")}`,
           job.attempts > 1 && `, attempt ${job.attempts}`,
         ),

@@ -78,7 +78,12 @@ double drover_learning_rate(const drover_train_options *options, uint64_t step);
 /* The trainable values as one vector. A helper overwrites it with its leader's. Under DPO it ends in a few
  * spare values: in a gradient those carry the sums of the rewards, which so travel and add up with it. */
 size_t drover_trainer_parameter_count(const drover_trainer *trainer);
+/* NULL if a team holds them between them, as in <drover/team.h>. The next two serve in either case. */
 float *drover_trainer_parameters(drover_trainer *trainer);
+drover_status drover_trainer_get_parameters(const drover_trainer *trainer, size_t first, size_t count,
+                                            float *values, drover_error *err);
+drover_status drover_trainer_set_parameters(drover_trainer *trainer, size_t first, size_t count,
+                                            const float *values, drover_error *err);
 
 /* The updates made so far; the next is this plus 1. */
 uint64_t drover_trainer_steps_done(const drover_trainer *trainer);
@@ -103,7 +108,8 @@ drover_status drover_trainer_add(drover_trainer *trainer, const drover_example *
  * drover_trainer_pending (parameter_count values, lent), and discard. */
 drover_status drover_trainer_add_for(drover_trainer *trainer, const drover_example *rows, size_t count,
                                      uint64_t step, uint64_t update_targets, drover_error *err);
-const float *drover_trainer_pending(drover_trainer *trainer, double *loss_sum);
+drover_status drover_trainer_pending(drover_trainer *trainer, const float **sum, double *loss_sum,
+                                     drover_error *err);
 void drover_trainer_discard(drover_trainer *trainer);
 
 /* Adds such a subtree, which must come next, to the pending update. */

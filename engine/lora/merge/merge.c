@@ -7,6 +7,7 @@
 #include "engine/kernels/half.h"
 #include "engine/lora/embeddings/embeddings.h"
 #include "engine/lora/merge/config.h"
+#include "engine/tensor/team/team.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -35,10 +36,11 @@ typedef struct {
 typedef struct {
     merger *m;
     const weights_tensor *stored;
-    const float *values;          /* take its place, unless NULL; always [out, in] */
+    const float *values;          /* take its place, unless NULL */
     const adapter_module *module; /* whose update is added; or NULL */
     bool conv1d;
     const adapter_embedding *rows; /* of a module that has a row for each token: those that replace some */
+    const parameter *trained;      /* takes its place, if it has values */
 } source;
 
 /* ---- Values ---- */
@@ -102,13 +104,25 @@ static drover_status make_embeddings(const source *from, float *values, drover_e
     return DROVER_OK;
 }
 
+static drover_status copy_trained(const parameter *p, float *values, drover_error *err) {
+    float *row = malloc(p->cols * sizeof *row);
+    if (!row)
+        return error_memory(err);
+    for (size_t o = 0; o < p->rows; o++) {
+        parameter_get_row(p, o, p->conv1d ? row : values + o * p->cols);
+        for (size_t i = 0; p->conv1d && i < p->cols; i++)
+            values[i * p->rows + o] = row[i];
+    }
+    free(row);
+    return team_status(p->cut ? p->cut->team : NULL, err);
+}
+
 static drover_status make_values(const source *from, size_t count, float *values, drover_error *err) {
     const drover_adapter *adapter = from->m->adapter;
+    if (from->trained && from->trained->values)
+        return copy_trained(from->trained, values, err);
     if (from->values) {
-        size_t in = from->conv1d ? from->stored->rows : 1, out = count / in;
-        for (size_t i = 0; i < in; i++)
-            for (size_t o = 0; o < out; o++)
-                values[i * out + o] = from->values[o * in + i];
+        memcpy(values, from->values, count * sizeof *values);
         return DROVER_OK;
     }
     if (from->rows)
@@ -187,12 +201,15 @@ static void list_adapted(merger *m) {
     }
 }
 
+static const parameter *trained_of(const merger *m, const parameter *p) {
+    return m->trained ? &m->trained->parameters[p - m->spec->parameters] : NULL;
+}
+
 static void list_embeddings(merger *m, const parameter *table, const char *name, size_t which) {
-    const float *values = m->trained ? m->trained->parameters[table - m->spec->parameters].values : NULL;
     list(m, name, &(weights_tensor){.rank = 2, .shape = {m->shape.vocab_size, table->cols}},
          (source){.stored = weights_find(m->stored, table->stored_name),
-                  values,
-                  .rows = &m->adapter->embeddings[which]});
+                  .rows = &m->adapter->embeddings[which],
+                  .trained = trained_of(m, table)});
 }
 
 static bool spec_uses(const model_spec *spec, const char *stored_name) {
@@ -213,8 +230,7 @@ static void list_base(merger *m) {
             continue;
         }
         const weights_tensor *stored = weights_find(m->stored, part->stored_name);
-        const float *values = m->trained ? m->trained->parameters[part - spec->parameters].values : NULL;
-        list(m, part->name, stored, (source){.stored = stored, .values = values, .conv1d = part->conv1d});
+        list(m, part->name, stored, (source){.stored = stored, .trained = trained_of(m, part)});
     }
     if (m->shape.untied)
         list_embeddings(m, spec->body.tokens, "lm_head.weight", ADAPTER_LM_HEAD);

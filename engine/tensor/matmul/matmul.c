@@ -254,3 +254,24 @@ void matmul_block_product(const kernel_set *kernels, const matmul_block *block, 
                               .accumulate = accumulate || done > 0});
     }
 }
+
+typedef struct {
+    const matmul_args *args;
+    float *workspaces;
+} finish_job;
+
+static void finish_columns(void *user, size_t task, size_t thread) {
+    const finish_job *job = user;
+    size_t col = task * MATMUL_BLOCK_COLS;
+    finish_blocks(job->args,
+                  &(matmul_block){0, job->args->m, col, kernel_min(job->args->n - col, MATMUL_BLOCK_COLS),
+                                  thread, job->workspaces + thread * NATIVE_WORKSPACE});
+}
+
+void matmul_finish(drover_context *ctx, const matmul_args *args) {
+    step_mark mark = ctx->scratch.top;
+    finish_job job = {args, context_scratch(ctx, ctx->threads, NATIVE_WORKSPACE * sizeof(float))};
+    if (job.workspaces)
+        pool_run(ctx->pool, (args->n + MATMUL_BLOCK_COLS - 1) / MATMUL_BLOCK_COLS, finish_columns, &job);
+    stack_release(&ctx->scratch, mark);
+}

@@ -77,6 +77,9 @@ void matmul(drover_context *ctx, const matmul_args *args);
  * columns of them all. */
 void matmul_together(drover_context *ctx, const matmul_args *args, size_t count);
 
+/* Only the finish, of a c that has been computed in some other way. */
+void matmul_finish(drover_context *ctx, const matmul_args *args);
+
 /* On the calling thread alone, for an op that shares out tiles of its own. b is prepared, and a is plain. */
 void matmul_tile(const drover_context *ctx, const matmul_args *args);
 

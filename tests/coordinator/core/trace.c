@@ -41,7 +41,9 @@ static void describe(buffer *out, const core_effect *effect) {
         buffer_printf(out, "%u/%u %s", run, effect->job, states[effect->record.state]);
         break;
     case CORE_ATTEMPT_BEGAN:
-        if (effect->leader) {
+        if (effect->captain) {
+            buffer_printf(out, "%c joins #%u #%u", worker, (unsigned)effect->captain, attempt);
+        } else if (effect->leader) {
             buffer_printf(out, "%c helps #%u #%u", worker, (unsigned)effect->leader, attempt);
         } else {
             buffer_printf(out, "%c %s %u/%u #%u", worker, effect->ahead ? "queues" : "begins", run,

@@ -3,6 +3,7 @@
  * Workers are letters, attempts are #1, #2, ... and jobs are RUN/INDEX:
  *
  *     a begins 1/0 #1    a queues 1/1 #2     a helps #1 #3    a again #1      (sent again)
+ *     a joins #1 #4      (as a member of its team)
  *     a #1 succeeded     a releases #1       a saves #1       a team #1       a gone      a set aside
  *     1/0 failed         look up 1/0         1 over           a suspends #1   a unloads   1/0 reprieved
  */

@@ -43,6 +43,30 @@ TEST(an_upload_survives_repeats_gaps_and_a_restart) {
     ASSERT_REFUSED(get(blob, 2 * CHUNK + 4), INPUT, "offset");
 }
 
+static Drover__Envelope *get_runs(Drover__Blob *blob, uint64_t offset, const uint64_t shape[4]) {
+    Drover__Runs runs = {PROTOBUF_C_MESSAGE_INIT(&drover__runs__descriptor), shape[0], shape[1], shape[2],
+                         shape[3]};
+    Drover__BlobGet request = DROVER__BLOB_GET__INIT;
+    request.blob = blob;
+    request.offset = offset;
+    request.runs = &runs;
+    return send_as('a', ENVELOPE(BLOB_GET, blob_get, &request));
+}
+
+TEST(runs_of_a_blob_come_one_after_another_unless_they_leave_it) {
+    boot(false);
+    Drover__Blob *blob = name_blob("0123456789", 10);
+    put(blob, 0, "0123456789", 10);
+    const Drover__BlobChunk *chunk = get_runs(blob, 1, (uint64_t[]){2, 2, 3, 3})->blob_chunk;
+    ck_assert_uint_eq(chunk->data.len, 5);
+    ck_assert_mem_eq(chunk->data.data, "35689", 5);
+    ASSERT_REFUSED(get_runs(blob, 7, (uint64_t[]){2, 2, 3, 3}), INPUT, "within it");
+    const uint64_t bad[][4] = {{3, 2, 3, 3}, {0, 0, 1, 1},  {0, 2, 0, 2},
+                               {0, 1, 1, 0}, {11, 1, 1, 1}, {0, 1, UINT64_MAX, 2}};
+    for (size_t i = 0; i < ARRAY_COUNT(bad); i++)
+        ASSERT_REFUSED(get_runs(blob, 0, bad[i]), INPUT, "within it");
+}
+
 TEST(wrong_bytes_are_thrown_away) {
     boot(false);
     Drover__Blob *blob = name_blob("right", 5);

@@ -42,7 +42,9 @@ TEST(gradients_are_summed_in_a_binary_tree) {
     ASSERT_ERROR(drover_trainer_accumulate_sum(trainer, gradient, 0, 2, &test_err), DROVER_ERROR_INPUT,
                  "not the next subtree");
     double loss;
-    ck_assert_float_eq(drover_trainer_pending(trainer, &loss)[0], 0x1p24F + 6);
+    const float *total;
+    ASSERT_OK(drover_trainer_pending(trainer, &total, &loss, &test_err));
+    ck_assert_float_eq(total[0], 0x1p24F + 6);
     ck_assert_double_eq(loss, 7);
     ck_assert(drover_partial_sums(1) == 1 && drover_partial_sums(7) == 3 && drover_partial_sums(8) == 4);
 }
@@ -66,7 +68,8 @@ TEST(subtrees_summed_elsewhere_give_the_bytes_of_a_whole_step) {
         for (size_t i = first; i < 2 * first && i < MICRO_BATCHES; i++)
             ASSERT_OK(drover_trainer_add_for(helper, &rows[i], 1, 1, targets, &test_err));
         double loss;
-        const float *sum = drover_trainer_pending(helper, &loss);
+        const float *sum;
+        ASSERT_OK(drover_trainer_pending(helper, &sum, &loss, &test_err));
         ASSERT_OK(drover_trainer_accumulate_sum(leader, sum, loss, first, &test_err));
     }
     ASSERT_OK(drover_trainer_update(leader, targets, &reports[1], &test_err));

@@ -32,6 +32,16 @@ const blob_store *job_store(const job_context *job) {
     return &job->store;
 }
 
+void job_file_path(const job_context *job, const Drover__File *file, char path[PATH_MAX]) {
+    hash256 hash = codec_blob_hash(file->blob);
+    blob_store_path(&job->store, &hash, path);
+}
+
+drover_team job_team(job_context *job) {
+    (void)job;
+    return (drover_team){.size = 1};
+}
+
 arena *job_memory(job_context *job) {
     return &job->memory;
 }

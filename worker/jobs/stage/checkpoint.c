@@ -45,15 +45,18 @@ static drover_status write_fields(const stage_history *history, const stage_setu
     int fd = dup(file->fd);
     FILE *to = fd < 0 ? NULL : fdopen(fd, "w");
     bool written = to != NULL;
+    drover_status trainer = DROVER_OK;
     if (to) {
         put_head(to, TAG_FORMAT, CHECKPOINT_FORMAT);
         put_head(to, TAG_TRAINER, drover_trainer_state_bytes(stage->trainer));
-        written = drover_trainer_write(stage->trainer, to, err) == DROVER_OK &&
+        written = (trainer = drover_trainer_write(stage->trainer, to, err)) == DROVER_OK &&
                   put_bytes(to, TAG_OUTCOME, outcome) &&
                   (!history->best_parameters.size || put_bytes(to, TAG_BEST, &history->best_parameters)) &&
                   fflush(to) == 0 && !ferror(to);
     }
-    drover_status status = written ? DROVER_OK : error_errno(err, "cannot write %s", file->path);
+    drover_status status = trainer; /* Unless it is the file's fault, it is the team's. */
+    if (!written && (trainer == DROVER_OK || trainer == DROVER_ERROR_FAILED))
+        status = error_errno(err, "cannot write %s", file->path);
     if (to)
         fclose(to);
     else if (fd >= 0)

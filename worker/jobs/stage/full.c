@@ -21,6 +21,7 @@ static drover_status merge(stage_full *full, job_context *job, drover_adapter *c
     drover_files_free(&full->files);
     drover_model_info_free(full->start);
     full->start = NULL;
+    full->merged = true;
     TRY(drover_files_from_folder(folder, &full->files, err));
     return drover_model_describe(&full->files, &full->start, err);
 }
@@ -66,8 +67,10 @@ drover_status stage_full_open(stage_full *full, job_context *job, const drover_h
                                        .added_tokens = spec->added_tokens,
                                        .added_token_count = spec->n_added_tokens};
     TRY(drover_context_create(&options, &full->engine, err));
-    TRY(drover_full_model_open(full->engine, &full->files, (drover_precision)spec->model->precision, &config,
-                               &full->model, err));
+    drover_team team = job_team(job);
+    team.sends_weights = full->merged; /* Only this worker has the merge. */
+    TRY(drover_full_model_open_in_team(full->engine, &full->files, (drover_precision)spec->model->precision,
+                                       &config, team.size > 1 ? &team : NULL, &full->model, err));
     /* A linked file may have been rewritten while it was read. */
     return blob_store_check_links(job_store(job), &full->source->base, err);
 }

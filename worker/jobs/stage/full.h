@@ -11,7 +11,8 @@
 typedef struct {
     const Drover__Model *source; /* The base, or an earlier full stage's folder. */
     drover_files files;          /* Those of the source, or of its merge with the adapters since. */
-    drover_model_info *start;    /* What they hold. */
+    bool merged;
+    drover_model_info *start; /* What they hold. */
     drover_context *engine;
     drover_full_model *model;
 } stage_full;

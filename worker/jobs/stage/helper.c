@@ -71,7 +71,7 @@ static drover_status take_weights(helper *h, const job_message *message, drover_
     if (message->size > h->part.stage->parameter_bytes - h->weight_bytes)
         return error_set(err, DROVER_ERROR_NETWORK, "the leader's weights do not fit the stage");
     TRY(tree_send_weights(&h->part, message->data, message->size, err));
-    stage_setup_set_weights(h->part.stage, h->weight_bytes, message->data, message->size);
+    TRY(stage_setup_set_weights(h->part.stage, h->weight_bytes, message->data, message->size, err));
     h->weight_bytes += message->size;
     if (has_weights(h))
         h->note.weights_s = clock_now_s() - h->planned_s;

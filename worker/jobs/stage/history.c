@@ -1,7 +1,6 @@
 #include "worker/jobs/stage/history.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "worker/jobs/outputs.h"
 
@@ -29,8 +28,10 @@ drover_status stage_history_add_evaluation(stage_history *history, const stage_s
     buffer_append(&history->eval_losses, &loss, sizeof loss);
     if (stage->spec->keep_best && best_evaluation(history) == index) {
         buffer_resize(&history->best_parameters, 0);
-        buffer_append(&history->best_parameters, drover_trainer_parameters(stage->trainer),
-                      stage->parameter_bytes);
+        float *best = buffer_push(&history->best_parameters, stage->parameter_bytes);
+        TRY(best ? drover_trainer_get_parameters(stage->trainer, 0, stage->parameter_bytes / sizeof(float),
+                                                 best, err)
+                 : error_memory(err));
     }
     return history_status(history, err);
 }
@@ -67,8 +68,8 @@ drover_status stage_history_restore(stage_history *history, const Drover__StageO
 drover_status stage_history_finish(const stage_history *history, stage_setup *stage, drover_error *err) {
     Drover__StageOutcome outcome = stage_history_outcome(history, stage);
     if (history->best_parameters.size) {
-        memcpy(drover_trainer_parameters(stage->trainer), history->best_parameters.data,
-               stage->parameter_bytes);
+        TRY(drover_trainer_set_parameters(stage->trainer, 0, stage->parameter_bytes / sizeof(float),
+                                          BUFFER_ITEMS(&history->best_parameters, float), err));
         outcome.kept_step = outcome.eval_steps[best_evaluation(history)];
     }
     return outputs_add_message(stage->job, "outcome", &outcome.base, err);

@@ -216,20 +216,25 @@ drover_status stage_setup_add_sum(stage_setup *stage, const float *values, doubl
     return drover_trainer_accumulate_sum(stage->trainer, values, loss_sum, span, err);
 }
 
-const float *stage_setup_pending(stage_setup *stage, double *loss_sum) {
-    return drover_trainer_pending(stage->trainer, loss_sum);
+drover_status stage_setup_pending(stage_setup *stage, const float **values, double *loss_sum,
+                                  drover_error *err) {
+    return drover_trainer_pending(stage->trainer, values, loss_sum, err);
 }
 
 void stage_setup_discard(stage_setup *stage) {
     drover_trainer_discard(stage->trainer);
 }
 
-const float *stage_setup_weights(stage_setup *stage) {
-    return drover_trainer_parameters(stage->trainer);
+drover_status stage_setup_get_weights(stage_setup *stage, size_t offset, void *data, size_t size,
+                                      drover_error *err) {
+    return drover_trainer_get_parameters(stage->trainer, offset / sizeof(float), size / sizeof(float), data,
+                                         err);
 }
 
-void stage_setup_set_weights(stage_setup *stage, size_t offset, const void *data, size_t size) {
-    memcpy((char *)drover_trainer_parameters(stage->trainer) + offset, data, size);
+drover_status stage_setup_set_weights(stage_setup *stage, size_t offset, const void *data, size_t size,
+                                      drover_error *err) {
+    return drover_trainer_set_parameters(stage->trainer, offset / sizeof(float), size / sizeof(float), data,
+                                         err);
 }
 
 /* The base's name is left for the aggregator to fill in, since a result holds no names. */

@@ -38,10 +38,14 @@ void stage_setup_free(stage_setup *stage);
 drover_status stage_setup_add(stage_setup *stage, size_t micro_batch, drover_error *err);
 drover_status stage_setup_add_sum(stage_setup *stage, const float *values, double loss_sum, size_t span,
                                   drover_error *err);
-const float *stage_setup_pending(stage_setup *stage, double *loss_sum);
+drover_status stage_setup_pending(stage_setup *stage, const float **values, double *loss_sum,
+                                  drover_error *err);
 void stage_setup_discard(stage_setup *stage);
-const float *stage_setup_weights(stage_setup *stage);
-void stage_setup_set_weights(stage_setup *stage, size_t offset, const void *data, size_t size);
+/* A piece of whole floats. */
+drover_status stage_setup_get_weights(stage_setup *stage, size_t offset, void *data, size_t size,
+                                      drover_error *err);
+drover_status stage_setup_set_weights(stage_setup *stage, size_t offset, const void *data, size_t size,
+                                      drover_error *err);
 
 /* Adds the stage's folders to the job's result. */
 drover_status stage_setup_save(const stage_setup *stage, drover_error *err);

@@ -199,7 +199,7 @@ static drover_status plan_rest(stage_team *t, drover_error *err) {
     part->sent_bytes += count * message.size;
     TRY(job_send(part->stage->job, told, count, &message, err));
     if (part->plan.count > 1)
-        TRY(tree_send_weights(part, stage_setup_weights(part->stage), part->stage->parameter_bytes, err));
+        TRY(tree_send_own_weights(part, err));
     t->planned_ms = clock_now_ms();
     return DROVER_OK;
 }

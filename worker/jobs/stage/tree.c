@@ -1,5 +1,7 @@
 #include "worker/jobs/stage/tree.h"
 
+#include <stdlib.h>
+
 #define WEIGHTS_PIECE_BYTES ((size_t)256 << 10)
 
 drover_status tree_send_weights(tree_part *part, const void *data, size_t size, drover_error *err) {
@@ -19,12 +21,26 @@ drover_status tree_send_weights(tree_part *part, const void *data, size_t size, 
     return DROVER_OK;
 }
 
+drover_status tree_send_own_weights(tree_part *part, drover_error *err) {
+    size_t all = part->stage->parameter_bytes;
+    void *piece = malloc(WEIGHTS_PIECE_BYTES);
+    drover_status status = piece ? DROVER_OK : error_memory(err);
+    for (size_t sent = 0; status == DROVER_OK && sent < all; sent += WEIGHTS_PIECE_BYTES) {
+        size_t size = all - sent < WEIGHTS_PIECE_BYTES ? all - sent : WEIGHTS_PIECE_BYTES;
+        if ((status = stage_setup_get_weights(part->stage, sent, piece, size, err)) == DROVER_OK)
+            status = tree_send_weights(part, piece, size, err);
+    }
+    free(piece);
+    return status;
+}
+
 drover_status tree_send_sum(tree_part *part, size_t first, drover_error *err) {
     const tree_share *above = part->plan.shares;
     while (above->end <= first - tree_span(first))
         above++;
     tree_sum head = {.first = first};
-    const float *values = stage_setup_pending(part->stage, &head.loss_sum);
+    const float *values;
+    TRY(stage_setup_pending(part->stage, &values, &head.loss_sum, err));
     const job_message message = {.step = part->number,
                                  .micro_batch = TREE_SUM,
                                  .head = &head,

@@ -71,6 +71,8 @@ static inline size_t tree_plan_bytes(const tree_plan *plan) {
 
 /* Passes on weights to the places below this one, in pieces, which they pass on at once. */
 drover_status tree_send_weights(tree_part *part, const void *data, size_t size, drover_error *err);
+/* The same of the stage's own, as the leader does. */
+drover_status tree_send_own_weights(tree_part *part, drover_error *err);
 /* Sends the pending sum, of the subtree that starts at `first`, to where it is added. */
 drover_status tree_send_sum(tree_part *part, size_t first, drover_error *err);
 
