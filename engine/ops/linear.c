@@ -245,18 +245,19 @@ void ops_linears(drover_context *ctx, tensor *x, const ops_linear_args *args, si
     matmul_args products[OPS_MAX_LINEARS];
     assert(count > 0 && count <= OPS_MAX_LINEARS);
     float_rows values = tensor_input(ctx, x);
-    for (size_t i = 0; i < count && !context_failed(ctx); i++) {
-        assert(!args[i].layer->weight->under);
-        y[i] = begin(ctx, x, values, &args[i], &ops[i]);
-        products[i] = product_of(&ops[i], values, false, finish_block);
+    size_t begun = 0;
+    for (; begun < count && !context_failed(ctx); begun++) {
+        assert(!args[begun].layer->weight->under);
+        y[begun] = begin(ctx, x, values, &args[begun], &ops[begun]);
+        products[begun] = product_of(&ops[begun], values, false, finish_block);
     }
-    bool cut = args->layer->weight->cut; /* A team cuts all of a layer's matrices. */
-    for (size_t i = 0; cut && i < count; i++)
+    bool cut = begun > 0 && args->layer->weight->cut; /* A team cuts all of a layer's matrices. */
+    for (size_t i = 0; cut && i < begun; i++)
         team_multiply(ctx, args[i].layer->weight, &products[i]);
     if (!cut)
         matmul_together(ctx, products, count);
     for (size_t i = 0; i < count; i++)
-        y[i] = context_failed(ctx) ? tensor_failed(ctx) : tensor_write(ctx, y[i], ops[i].c);
+        y[i] = i >= begun || context_failed(ctx) ? tensor_failed(ctx) : tensor_write(ctx, y[i], ops[i].c);
     context_drop_scratch(ctx);
 }
 

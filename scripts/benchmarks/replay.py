@@ -8,7 +8,6 @@ work is cut finely enough.
 
 import argparse
 import heapq
-import os
 import sys
 import tempfile
 from array import array
@@ -95,7 +94,6 @@ def main() -> int:
         "--batch-us", type=float, default=1, help="what starting and ending a batch is taken to cost"
     )
     args = parser.parse_args()
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     print(f"A model, not a measurement: times one thread's speed, at {args.batch_us:g} us a batch.")
     for name in [args.model] if args.model else [GPT2, SMOLLM2]:
         with tempfile.TemporaryDirectory() as scratch:

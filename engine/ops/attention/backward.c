@@ -11,7 +11,8 @@
 #include <string.h>
 
 enum {
-    WAVE_FLOATS = 1 << 18, /* for each thread */
+    WAVE_FLOATS = 1 << 18,     /* for each thread */
+    MAX_WAVE_FLOATS = 1 << 22, /* for all, unless a band each takes more */
     MIN_BLOCK_KEYS = 2 * KERNEL_TILE_ROWS,
     MAX_BLOCK_KEYS = 8 * KERNEL_TILE_ROWS,
     BLOCKS_PER_THREAD = 4
@@ -264,9 +265,9 @@ static void run_waves(drover_context *ctx, backward_job *job) {
     job->value_sums = job->key_sums + sums;
     ops_zero(ctx, job->key_sums, 2 * sums);
     place_bands(job);
-    size_t largest = 2 * (BAND * op->padded_size + op->most_scores);
-    size_t floats =
-        kernel_min(ctx->threads * (largest > WAVE_FLOATS ? largest : WAVE_FLOATS), offset_of(job, total));
+    size_t least = ctx->threads * 2 * (BAND * op->padded_size + op->most_scores);
+    size_t floats = kernel_min(ctx->threads * (size_t)WAVE_FLOATS, MAX_WAVE_FLOATS);
+    floats = kernel_min(floats > least ? floats : least, offset_of(job, total));
     job->results = context_scratch(ctx, floats, sizeof(float));
     while (job->results && job->end < total) {
         size_t block_tasks = next_wave(job, floats, ctx->threads);

@@ -1,6 +1,7 @@
 #include "trace.h"
 
 #include <stdbool.h>
+#include <time.h>
 
 #include "common/buffer.h"
 #include "common/clock.h"
@@ -10,17 +11,33 @@
 void __real_pool_run(pool *p, size_t tasks, pool_task_fn *run, void *user);
 void __wrap_pool_run(pool *p, size_t tasks, pool_task_fn *run, void *user);
 
+#define LONG_LAP_S 1e-4
+
 static bool tracing;
 static buffer trace;
-static double last_s;
+static double last_s, last_away_s;
 
 static void note(double value) {
     buffer_append(&trace, &value, sizeof value);
 }
 
+/* The time that this thread has spent off its CPU, and a constant. */
+static double away_s(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return clock_now_s() - ((double)used.tv_sec + (double)used.tv_nsec / 1e9);
+}
+
+/* Asking costs more than a small task does, and only a long lap can have lost the CPU to another process. */
 static void note_lap(void) {
-    double now_s = clock_now_s();
-    note(now_s - last_s);
+    double now_s = clock_now_s(), lap_s = now_s - last_s;
+    if (lap_s > LONG_LAP_S) {
+        double before_s = last_away_s;
+        last_away_s = away_s();
+        lap_s -= last_away_s - before_s < lap_s ? last_away_s - before_s : 0;
+        now_s = clock_now_s();
+    }
+    note(lap_s);
     last_s = now_s;
 }
 
@@ -40,6 +57,7 @@ void __wrap_pool_run(pool *p, size_t tasks, pool_task_fn *run, void *user) {
 void trace_restart(void) {
     tracing = true;
     trace.size = 0;
+    last_away_s = away_s();
     last_s = clock_now_s();
 }
 

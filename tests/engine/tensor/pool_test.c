@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -137,13 +138,21 @@ static int memory_policy(const char *address) {
     return syscall(SYS_get_mempolicy, &policy, NULL, 0, address, MPOL_F_ADDR) == 0 ? policy : -1;
 }
 
-/* hwloc is told that each of CPUs 0 and 1 is a node. Only the first node need exist. */
+/* hwloc is told that each of the first two usable CPUs is a node. Only the first node need exist. */
 TEST(threads_and_memory_are_shared_out_among_numa_nodes) {
     cpu_set_t before;
     sched_getaffinity(0, sizeof before, &before);
-    if (!CPU_ISSET(0, &before) || !CPU_ISSET(1, &before))
+    int cpus[2], found = 0;
+    for (int cpu = 0; cpu < CPU_SETSIZE && found < 2; cpu++)
+        if (CPU_ISSET(cpu, &before))
+            cpus[found++] = cpu;
+    if (found < 2) {
+        ck_assert_uint_eq(placement_plan(THREADS).nodes, 1);
         return;
-    setenv("HWLOC_SYNTHETIC", "node:2 pu:1", 1);
+    }
+    char machine[64];
+    snprintf(machine, sizeof machine, "node:2 pu:1(indexes=%d,%d)", cpus[0], cpus[1]);
+    setenv("HWLOC_SYNTHETIC", machine, 1);
     setenv("HWLOC_THISSYSTEM", "1", 1);
     pool *p = NULL;
     meeting m = {0};
@@ -151,7 +160,7 @@ TEST(threads_and_memory_are_shared_out_among_numa_nodes) {
     pool_run(p, THREADS, meet, &m);
     ck_assert(CPU_EQUAL(&m.cpus[0], &before));
     for (size_t thread = 1; thread < THREADS; thread++)
-        ck_assert(CPU_COUNT(&m.cpus[thread]) == 1 && CPU_ISSET(thread / 2, &m.cpus[thread]));
+        ck_assert(CPU_COUNT(&m.cpus[thread]) == 1 && CPU_ISSET(cpus[thread / 2], &m.cpus[thread]));
 
     enum { BYTES = 1 << 20 };
     char *neighbour = memset(pages_alloc(BYTES), 1, BYTES), *memory = pages_alloc(BYTES);
