@@ -1,4 +1,4 @@
-"""Times two one-thread workers on one stage beside two separate runs, and models more workers."""
+"""Times two one-thread workers on one stage beside two separate runs."""
 
 import argparse
 import json
@@ -14,7 +14,6 @@ from rounds import Outputs, interleave, report
 
 MICRO_BATCHES = 16
 WARM_UP_STEPS = 2  # while the helper loads its model
-GIGABIT_BYTES_PER_S = 117e6  # after Ethernet's, IP's and TCP's headers
 WORDS = "the a cat dog man woman child sat has is on in near red small ball mat house reads plays".split()
 
 
@@ -74,26 +73,6 @@ def update_seconds(folders: list[Path]) -> float:
     return 1 / sum(1 / float(mean) for mean in means)
 
 
-def modelled_speed_up(workers: int, micro_batches: int, micro_batch_s: float, adapter_bytes: int) -> float:
-    """Everything crosses the coordinator's one link. The weights go in once and out to each helper; then the
-    gradients stream through while the workers compute, and the last goes in and out after they finish."""
-    transfer_s = adapter_bytes / GIGABIT_BYTES_PER_S
-    gradients = micro_batches * (workers - 1) / workers
-    working_s = max(micro_batches / workers * micro_batch_s, gradients * transfer_s)
-    return micro_batches * micro_batch_s / (workers * transfer_s + working_s + 2 * transfer_s)
-
-
-def print_model(micro_batch_s: float, adapter_bytes: int) -> None:
-    print(f"A model, not a measurement: gigabit Ethernet, {adapter_bytes:,} bytes of adapter")
-    print("  workers  micro-batches  s each  MB an update  speed-up")
-    for seconds in [micro_batch_s, 4 * micro_batch_s]:
-        for workers, micro_batches in [(8, 16), (8, 64), (32, 64)]:
-            messages = workers - 1 + micro_batches * (workers - 1) / workers
-            speed_up = modelled_speed_up(workers, micro_batches, seconds, adapter_bytes)
-            megabytes = messages * adapter_bytes / 1e6
-            print(f"  {workers:7}  {micro_batches:13}  {seconds:6.2f}  {megabytes:12.0f}  {speed_up:8.1f}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(__file__).resolve().parents[2] / "build")
@@ -123,8 +102,6 @@ def main() -> None:
         helped = statistics.mean(line["helped_micro_batches"] for line in lines)
         exchanged = statistics.mean(line["exchanged_bytes"] for line in lines)
         print(f"  the adapters are identical; the helper did {helped:.1f}, for {exchanged:,.0f} bytes")
-        parameters = json.loads((shared[0] / "summary.json").read_text())["stages"][0]["trainable_parameters"]
-        print_model(2 * statistics.median(records["two runs"].seconds) / MICRO_BATCHES, 4 * parameters)
 
 
 if __name__ == "__main__":

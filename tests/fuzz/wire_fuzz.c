@@ -1,5 +1,7 @@
 /* Conversations with a coordinator. The input is a series of messages, each after three bytes: its flags, and
- * its size, lowest byte first. Whatever they say, the service must go on, and restart from what it stored. */
+ * its size, lowest byte first. Whatever they say, the service must go on, and restart from what it stored.
+ * One worker's post, mailbox and lending get all that the coordinator sends, and what is flagged as from a
+ * peer. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -7,12 +9,25 @@
 #include "common/log.h"
 #include "coordinator/server/service.h"
 #include "tests/fuzz/fuzz.h"
+#include "worker/executor/mailbox.h"
+#include "worker/peers/lending.h"
+#include "worker/peers/post.h"
 
-enum { FROM_CLIENT = 1, OTHER_PEER = 2, SAME_BATCH = 4, LEASE_PASSES = 8, RESTART = 16, HEAD_BYTES = 3 };
-enum { LEASE_MS = 10000, MOST_NOOPS = 100 };
+enum { FROM_CLIENT = 1, OTHER_PEER = 2, SAME_BATCH = 4, LEASE_PASSES = 8, RESTART = 16, FROM_PEER = 32 };
+enum { HEAD_BYTES = 3, LEASE_MS = 10000, MOST_NOOPS = 100 };
 
 static drover_error err;
 static buffer tasks;
+
+/* The first that a coordinator with no randomness gives out. */
+#define FIRST_ATTEMPT (((uint64_t)1 << 61) + 1)
+
+static struct {
+    post *mail;
+    lending loans;
+    mailbox letters;
+    int64_t now_ms;
+} worker;
 
 /* Flushing the blobs of every input would take most of the time. */
 int fsync(int fd) {
@@ -27,11 +42,49 @@ static void require(bool ok) {
     }
 }
 
+static uint64_t no_link(void *user, const peer_card *peer) {
+    (void)user, (void)peer;
+    return POST_NO_LINK;
+}
+
+static void lose_piece(void *user, const post_way *way, const Drover__Relay *piece) {
+    (void)user, (void)way, (void)piece;
+}
+
+static bool lose_answer(void *user, const transport_peer *connection, Drover__Envelope *answer) {
+    (void)user, (void)connection, (void)answer;
+    return true;
+}
+
+/* A peer's key is all zeros. The worker's job sends back whatever it gets. */
+static bool tell_worker(const void *data, size_t size, bool from_peer) {
+    arena memory = {0};
+    const Drover__Envelope *message = codec_unpack(&drover__envelope__descriptor, data, size, &memory, &err);
+    Drover__Envelope__BodyCase body = message ? message->body_case : DROVER__ENVELOPE__BODY__NOT_SET;
+    for (size_t i = 0; body == DROVER__ENVELOPE__BODY_ORDERS && i < message->orders->n_teams; i++)
+        post_set_team(worker.mail, message->orders->teams[i], worker.now_ms);
+    if (body == DROVER__ENVELOPE__BODY_RELAY)
+        post_take(worker.mail, &(post_way){.kind = from_peer ? POST_ACCEPTED : POST_RELAY}, message->relay,
+                  worker.now_ms);
+    else if (body == DROVER__ENVELOPE__BODY_PASS)
+        lending_add_pass(&worker.loans, message->pass, worker.now_ms);
+    else if (body == DROVER__ENVELOPE__BODY_BLOB_GET)
+        lending_take(&worker.loans, &(transport_message){0}, message, worker.now_ms);
+    for (Drover__Mail mail = DROVER__MAIL__INIT; post_read(worker.mail, FIRST_ATTEMPT, &mail);) {
+        mailbox_add(&worker.letters, mail.from, mail.data.data, mail.data.len, worker.now_ms);
+        mail.to = &mail.from;
+        mail.n_to = 1;
+        post_write(worker.mail, FIRST_ATTEMPT, &mail);
+    }
+    post_advance(worker.mail, worker.now_ms);
+    lending_advance(&worker.loans, worker.now_ms);
+    arena_free(&memory);
+    return message != NULL;
+}
+
 static void check_message(void *user, const transport_peer *peer, const void *data, size_t size) {
     (void)user, (void)peer;
-    arena memory = {0};
-    require(codec_unpack(&drover__envelope__descriptor, data, size, &memory, &err) != NULL);
-    arena_free(&memory);
+    require(tell_worker(data, size, false));
 }
 
 static void queue_task(void *user, service_task *task) {
@@ -44,12 +97,15 @@ static drover_status ignore_keys(void *user, drover_error *error) {
     return DROVER_OK;
 }
 
-/* A million jobs are allowed, but slow. */
+/* A million jobs are allowed, but slow. One that is alone takes helpers. */
 static drover_status plan_few(const Drover__Submission *submission, const Drover__WorkerInfo *const *workers,
                               size_t worker_count, job_plan *plan, drover_error *error) {
     Drover__Submission few = *submission;
     few.noop_jobs %= MOST_NOOPS;
-    return plan_make(&few, workers, worker_count, plan, error);
+    TRY(plan_make(&few, workers, worker_count, plan, error));
+    if (plan->count == 1)
+        plan->jobs[0]->max_helpers = 2;
+    return DROVER_OK;
 }
 
 static void settle(service *coordinator) {
@@ -82,18 +138,26 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             blob_store_open(&blobs, folder, &err) == DROVER_OK &&
             store_open(STORE_IN_MEMORY, &options.store, &err) == DROVER_OK &&
             service_open(&options, time, &coordinator, &err) == DROVER_OK);
+    worker.loans = (lending){&blobs, .send = lose_answer};
+    worker.mail = post_create(&(post_carrier){no_link, .send = lose_piece});
+    require(worker.mail && post_open(worker.mail, FIRST_ATTEMPT));
     for (size_t at = 0; at + HEAD_BYTES <= size;) {
         uint8_t flags = data[at];
         size_t length = data[at + 1] | (size_t)data[at + 2] << 8;
         at += HEAD_BYTES;
         transport_message message = {.data = data + at,
                                      .size = length < size - at ? length : size - at,
+                                     .host = "192.0.2.1",
                                      .peer.bytes = {flags & (FROM_CLIENT | OTHER_PEER)},
                                      .role = flags & FROM_CLIENT ? KEY_ROLE_CLIENT : KEY_ROLE_WORKER};
         at += message.size;
         time.now_ms += flags & LEASE_PASSES ? LEASE_MS : 1;
+        worker.now_ms = time.now_ms;
         service_begin(coordinator, time);
-        service_receive(coordinator, &message);
+        if (flags & FROM_PEER)
+            tell_worker(message.data, message.size, true);
+        else
+            service_receive(coordinator, &message);
         if (!(flags & SAME_BATCH))
             settle(coordinator);
         if (flags & RESTART) {
@@ -106,6 +170,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     settle(coordinator);
     service_close(coordinator);
     store_close(options.store);
+    post_destroy(worker.mail);
+    lending_free(&worker.loans);
+    mailbox_free(&worker.letters);
     require(file_remove_tree(folder, &err) == DROVER_OK);
     return 0;
 }

@@ -1,6 +1,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "tests/support/fault.h"
 #include "tests/support/test.h"
 #include "worker/executor/channel.h"
 #include "worker/executor/mailbox.h"
@@ -58,11 +59,25 @@ TEST_LOOP(streams_become_messages_wherever_they_are_cut, 40) {
     buffer_free(&stream);
 }
 
+TEST(a_long_message_grows_as_it_comes) {
+    enum { PIECES = 40 };
+    static uint8_t piece[1 << 20];
+    mailbox_add(&mail, 1, &(letter_head){.size = PIECES * sizeof piece}, sizeof(letter_head), 5);
+    for (piece[0] = 0; piece[0] < PIECES; piece[0]++)
+        mailbox_add(&mail, 1, piece, sizeof piece, 5);
+    job_message message;
+    ck_assert(mailbox_take(&mail, NULL, NULL, &message) && message.size == PIECES * sizeof piece);
+    for (size_t i = 0; i < PIECES; i++)
+        ck_assert_uint_eq(((const uint8_t *)message.data)[i * sizeof piece], i);
+    mailbox_free(&mail);
+}
+
 TEST(part_of_a_message_shows_that_its_sender_lives_and_one_that_cannot_fit_fails_the_mailbox) {
     mailbox_add(&mail, 1, &(letter_head){.size = 10}, sizeof(letter_head), 5);
     ck_assert(!mailbox_take(&mail, NULL, NULL, &(job_message){0}));
     ck_assert(mailbox_heard_ms(&mail, 1) == 5 && mailbox_heard_ms(&mail, 2) == 0 && !mail.failed);
-    mailbox_add(&mail, 2, &(letter_head){.size = UINT64_MAX}, sizeof(letter_head), 6);
-    ck_assert(mail.failed);
+    fault_arm(FAULT_ALLOCATION, 0);
+    mailbox_add(&mail, 2, &(letter_head){.size = 10}, sizeof(letter_head), 6);
+    ck_assert(fault_disarm() && mail.failed);
     mailbox_free(&mail);
 }

@@ -3,11 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A longer message's memory grows as its bytes come, so that a head alone claims little. */
+#define FIRST_ROOM_BYTES ((size_t)16 << 20)
+
 typedef struct {
     uint64_t from;
     int64_t heard_ms;
     letter_head head;
     uint8_t *body; /* NULL until the head is whole */
+    size_t room;
     size_t filled; /* of the head, and then of the body */
 } sender;
 
@@ -18,9 +22,19 @@ static sender *find_sender(const mailbox *mail, uint64_t from) {
     return NULL;
 }
 
+static bool make_room(sender *s, size_t room) {
+    room = room < s->head.size ? room : s->head.size;
+    uint8_t *body = realloc(s->body, room + 1);
+    if (body) {
+        s->body = body;
+        s->room = room;
+    }
+    return body != NULL;
+}
+
 /* Returns how many of the bytes it took. */
 static size_t fill(sender *s, const uint8_t *data, size_t size) {
-    size_t missing = (s->body ? s->head.size : sizeof s->head) - s->filled;
+    size_t missing = (s->body ? s->room : sizeof s->head) - s->filled;
     size_t taken = size < missing ? size : missing;
     memcpy((s->body ? s->body : (uint8_t *)&s->head) + s->filled, data, taken);
     s->filled += taken;
@@ -31,11 +45,13 @@ static size_t fill(sender *s, const uint8_t *data, size_t size) {
 static bool advance(mailbox *mail, sender *s) {
     if (!s->body && s->filled == sizeof s->head) {
         s->filled = 0;
-        if (s->head.size > PTRDIFF_MAX - 1 || !(s->body = malloc(s->head.size + 1)))
+        if (!make_room(s, FIRST_ROOM_BYTES))
             return false;
     }
-    if (!s->body || s->filled < s->head.size)
+    if (!s->body || s->filled < s->room)
         return true;
+    if (s->filled < s->head.size)
+        return make_room(s, 2 * s->room);
     job_message *letter = BUFFER_PUSH(&mail->letters, job_message);
     if (!letter)
         return false;
