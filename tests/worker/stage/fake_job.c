@@ -181,6 +181,10 @@ int64_t job_heard_ms(const job_context *job, uint64_t from) {
 static void deliver(job_context *from, job_context *to, const job_message *message) {
     if (is_dead(from))
         return;
+    if (from->loses_weights && message->micro_batch == TREE_WEIGHTS) {
+        from->lost_weights = true;
+        return;
+    }
     from->sends++;
     from->sums_sent += message->micro_batch == TREE_SUM;
     if (is_dead(from))
@@ -229,6 +233,7 @@ bool job_receive_if(job_context *job, job_message_filter *wanted, void *user, in
         if (!job->idle)
             pthread_cond_broadcast(&changed);
         job->idle = true;
+        job->last_send = job->lost_weights ? job->sends : job->last_send;
         pthread_cond_wait(&changed, &lock);
     }
     if (found) {

@@ -36,6 +36,8 @@ struct job_context {
     buffer mailbox; /* job_message, each owning its data */
     void *lent;
     bool idle, gone;
+    bool loses_weights; /* Those that it passes on never arrive, and it dies once it has done all else. */
+    bool lost_weights;
     pthread_t thread;
     drover_status status;
     size_t sends, sums_sent; /* The second counts the messages that carry a gradient. */

@@ -250,6 +250,23 @@ TEST_LOOP(a_helper_that_dies_unnoticed_changes_no_byte, 4) {
     fake_free(alone);
 }
 
+/* The leader has all of that one's sums, and the helper below it waits and still speaks. */
+TEST_LOOP(a_helper_that_dies_after_its_sum_but_before_passing_on_the_weights_stops_nothing, 2) {
+    uint32_t micro_batches = _i ? 11 : 5;
+    job_context *alone = wide_stage(micro_batches, 0), *job = wide_stage(micro_batches, 3);
+    alone->stage.steps = job->stage.steps = 2;
+    for (size_t i = 0; i < job->helper_count; i++)
+        job->helpers[i]->loses_weights = true;
+    job->polls_left = 500;
+    ASSERT_OK(fake_run(alone));
+    ASSERT_OK(fake_run(job));
+    assert_same_run(job, alone);
+    ck_assert(job->helpers[0]->lost_weights || job->helpers[1]->lost_weights ||
+              job->helpers[2]->lost_weights);
+    fake_free(job);
+    fake_free(alone);
+}
+
 TEST(a_helper_may_join_a_resumed_stacked_stage) {
     job_context *first = finished_stage(), *alone = fake_stage(), *job = fake_stage();
     alone->parent = job->parent = &first->result;

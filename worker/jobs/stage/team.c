@@ -213,12 +213,13 @@ static bool is_late(const stage_team *t, const member *helper) {
     return (double)silent_ms > LATE_FACTOR * 1000 * (double)longest / speed_of(t, helper) + LATE_SLACK_MS;
 }
 
-/* A helper that waits for another still speaks, so only the one at fault is found. Each is late at most once
- * in an update, which therefore ends. */
+/* A helper that waits for another still speaks, so only the one at fault is found. That may be one whose sums
+ * have all come, if it still owes the weights to another. Each is late at most once in an update, which
+ * therefore ends. */
 static bool find_late_helpers(stage_team *t) {
     bool found = false;
     for (member *m = t->members + LEADER + 1; m < t->members + t->member_count; m++) {
-        if (m->end > t->part.next && (!is_present(t, m->attempt) || is_late(t, m))) {
+        if (m->end > 0 && (!is_present(t, m->attempt) || is_late(t, m))) {
             m->ready = false;
             found = m->late = true;
         }
@@ -240,7 +241,7 @@ static drover_status compute(stage_team *t, drover_error *err) {
 
 static drover_status await_sums(stage_team *t, drover_error *err) {
     TRY(read_messages(t, POLL_MS, err));
-    return find_late_helpers(t) ? plan_rest(t, err) : DROVER_OK;
+    return t->part.next < t->count && find_late_helpers(t) ? plan_rest(t, err) : DROVER_OK;
 }
 
 drover_status stage_team_accumulate(stage_team *t, stage_team_report *report, drover_error *err) {
