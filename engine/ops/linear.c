@@ -241,7 +241,7 @@ static tensor *begin(drover_context *ctx, tensor *x, float_rows values, const op
 }
 
 void ops_linears(drover_context *ctx, tensor *x, const ops_linear_args *args, size_t count, tensor **y) {
-    linear ops[OPS_MAX_LINEARS];
+    linear ops[OPS_MAX_LINEARS] = {0};
     matmul_args products[OPS_MAX_LINEARS];
     assert(count > 0 && count <= OPS_MAX_LINEARS);
     float_rows values = tensor_input(ctx, x);

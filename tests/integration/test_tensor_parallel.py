@@ -157,5 +157,8 @@ def test_the_dry_run_and_the_refusals_name_the_team():
     assert "workers     a team of 2" in drover("run", path, "--dry-run").stdout
     assert "tensor_parallel needs 2 workers" in drover("run", path, "--workers", 1, status=2).stderr
     assert "tensor_parallel" in drover("run", path, "--set", "experiment.tensor_parallel=65", status=2).stderr
+    many = stage("a", training={"micro_batch_size": 1, "data_parallel": 4})
+    shown = drover("run", write_config(config_of(many, tensor_parallel=32)), "--dry-run")
+    assert "up to 2 teams of 32" in shown.stdout and "at most 64 workers" in shown.stderr
     sweep = {"experiment": {"base_model": GPT2, "tensor_parallel": 2}, "precision_sweep": {"repeats": 1}}
     assert "a sweep times each worker alone" in drover("run", write_config(sweep), status=2).stderr

@@ -228,6 +228,13 @@ static drover_status set_needs(stage_draft *draft, const examples *set, drover_e
     uint32_t micro_batches = (uint32_t)pieces(batch, training->micro_batch_size);
     spec->max_helpers =
         (training->data_parallel < micro_batches ? training->data_parallel : micro_batches) - 1;
+    uint32_t team_size = draft->p->variant->team_size;
+    if (team_size && spec->max_helpers >= DROVER_MAX_TEAM / team_size) {
+        spec->max_helpers = DROVER_MAX_TEAM / team_size - 1;
+        stage_draft_warn(draft,
+                         "data_parallel is %u, but a stage has at most %d workers, which is %u teams of %u",
+                         training->data_parallel, DROVER_MAX_TEAM, spec->max_helpers + 1, team_size);
+    }
     uint32_t sums = draft->partial_sums = drover_partial_sums(micro_batches);
     /* With helpers, a sum may wait for each level of the tree, while the weights are on their way. */
     draft->copies_in_messages = spec->max_helpers ? sums + 1 : 0;

@@ -34,7 +34,7 @@ typedef struct {
     size_t size;
     slice *slice;
     size_t rows, cols; /* of the slice */
-} request;
+} task;
 
 static drover_status malformed(drover_error *err) {
     return error_set(err, DROVER_ERROR_IO, "a request from the team's captain is malformed");
@@ -92,7 +92,7 @@ bool drover_member_trains(const drover_member *member) {
     return member->held > 0 && !member->plan.frozen;
 }
 
-static drover_status make_reply(const request *r, size_t floats, float **reply, drover_error *err) {
+static drover_status make_reply(const task *r, size_t floats, float **reply, drover_error *err) {
     buffer *out = &r->member->reply;
     if (floats > MAX_REPLY_FLOATS)
         return malformed(err);
@@ -104,11 +104,11 @@ static drover_status make_reply(const request *r, size_t floats, float **reply, 
 }
 
 /* Row numbers have the size of floats too. */
-static drover_status expect_floats(const request *r, size_t count, drover_error *err) {
+static drover_status expect_floats(const task *r, size_t count, drover_error *err) {
     return r->size == count * sizeof(float) ? DROVER_OK : malformed(err);
 }
 
-static const float *floats_of(const request *r) {
+static const float *floats_of(const task *r) {
     return (const float *)(const void *)r->payload;
 }
 
@@ -128,7 +128,7 @@ static bool is_resolved(drover_precision precision) {
            precision != DROVER_PRECISION_AS_STORED;
 }
 
-static drover_status begin(const request *r, drover_error *err) {
+static drover_status begin(const task *r, drover_error *err) {
     drover_member *member = r->member;
     team_plan plan;
     if (r->size != sizeof plan)
@@ -174,7 +174,7 @@ static drover_status fill(const drover_member *member, slice *s, const team_slic
     return status;
 }
 
-static drover_status hold(const request *r, drover_error *err) {
+static drover_status hold(const task *r, drover_error *err) {
     drover_member *member = r->member;
     team_slice shape;
     if (r->size < sizeof shape || r->header.matrix != member->held || member->held == member->plan.matrices)
@@ -195,7 +195,7 @@ static drover_status hold(const request *r, drover_error *err) {
 
 /* ---- Rows ---- */
 
-static drover_status set_rows(const request *r, drover_error *err) {
+static drover_status set_rows(const task *r, drover_error *err) {
     size_t first = r->header.first, count = r->header.count;
     const parameter *p = &r->slice->weight;
     TRY(expect_floats(r, count * r->cols, err));
@@ -209,14 +209,14 @@ static drover_status set_rows(const request *r, drover_error *err) {
     return DROVER_OK;
 }
 
-static drover_status row_at(const request *r, size_t index, size_t *row, drover_error *err) {
+static drover_status row_at(const task *r, size_t index, size_t *row, drover_error *err) {
     uint32_t number;
     memcpy(&number, r->payload + index * sizeof number, sizeof number);
     *row = number;
     return number < r->rows ? DROVER_OK : malformed(err);
 }
 
-static drover_status get_rows(const request *r, drover_error *err) {
+static drover_status get_rows(const task *r, drover_error *err) {
     float *reply;
     TRY(expect_floats(r, r->header.count, err));
     TRY(make_reply(r, r->header.count * r->cols, &reply, err));
@@ -227,7 +227,7 @@ static drover_status get_rows(const request *r, drover_error *err) {
     return DROVER_OK;
 }
 
-static drover_status add_rows(const request *r, drover_error *err) {
+static drover_status add_rows(const task *r, drover_error *err) {
     float *gradient;
     size_t count = r->header.count;
     TRY(expect_floats(r, count * (1 + r->cols), err));
@@ -242,7 +242,7 @@ static drover_status add_rows(const request *r, drover_error *err) {
 
 /* ---- Products ---- */
 
-static drover_status multiply(const request *r, drover_error *err) {
+static drover_status multiply(const task *r, drover_error *err) {
     const parameter *w = &r->slice->weight;
     bool backward = r->header.kind == TEAM_BACKWARD, accumulate = r->header.accumulate;
     size_t m = r->header.count, n = backward ? r->cols : r->rows, k = backward ? r->rows : r->cols;
@@ -259,7 +259,7 @@ static drover_status multiply(const request *r, drover_error *err) {
     return step_status(r->ctx, err);
 }
 
-static drover_status add_weight(const request *r, drover_error *err) {
+static drover_status add_weight(const task *r, drover_error *err) {
     size_t count = r->header.count;
     float *gradient;
     TRY(expect_floats(r, count * (r->rows + r->cols), err));
@@ -273,7 +273,7 @@ static drover_status add_weight(const request *r, drover_error *err) {
 
 /* ---- Vectors ---- */
 
-static drover_status find_values(const request *r, size_t count, float **values, drover_error *err) {
+static drover_status find_values(const task *r, size_t count, float **values, drover_error *err) {
     size_t total = r->rows * r->cols;
     if (r->header.first > total || count > total - r->header.first)
         return malformed(err);
@@ -282,7 +282,7 @@ static drover_status find_values(const request *r, size_t count, float **values,
     return DROVER_OK;
 }
 
-static drover_status read_values(const request *r, drover_error *err) {
+static drover_status read_values(const task *r, drover_error *err) {
     float *values, *reply;
     TRY(find_values(r, r->header.count, &values, err));
     TRY(make_reply(r, r->header.count, &reply, err));
@@ -290,7 +290,7 @@ static drover_status read_values(const request *r, drover_error *err) {
     return DROVER_OK;
 }
 
-static drover_status write_values(const request *r, drover_error *err) {
+static drover_status write_values(const task *r, drover_error *err) {
     float *values;
     TRY(expect_floats(r, r->header.count, err));
     TRY(find_values(r, r->header.count, &values, err));
@@ -298,7 +298,7 @@ static drover_status write_values(const request *r, drover_error *err) {
     return DROVER_OK;
 }
 
-static drover_status sum_squares(const request *r, drover_error *err) {
+static drover_status sum_squares(const task *r, drover_error *err) {
     size_t run = r->header.run;
     float *values, *reply;
     TRY(find_values(r, r->header.count * run, &values, err));
@@ -321,7 +321,7 @@ static void step_range(void *user, size_t first, size_t end) {
     memset(job->gradient + first, 0, (end - first) * sizeof(float));
 }
 
-static drover_status change_slice(const request *r, slice *s, drover_error *err) {
+static drover_status change_slice(const task *r, slice *s, drover_error *err) {
     const team_request *header = &r->header;
     size_t count = s->weight.rows * s->weight.cols;
     float *vector, *other;
@@ -348,7 +348,7 @@ static drover_status change_slice(const request *r, slice *s, drover_error *err)
     return DROVER_OK;
 }
 
-static drover_status change_all(const request *r, drover_error *err) {
+static drover_status change_all(const task *r, drover_error *err) {
     for (uint32_t i = 0; i < r->member->held; i++)
         if (r->member->slices[i].weight.values)
             TRY(change_slice(r, &r->member->slices[i], err));
@@ -358,7 +358,7 @@ static drover_status change_all(const request *r, drover_error *err) {
 /* ---- Answering ---- */
 
 static const struct {
-    drover_status (*answer)(const request *r, drover_error *err);
+    drover_status (*answer)(const task *r, drover_error *err);
     bool of_slice; /* it is about `count` items of one slice, which is not empty */
 } KINDS[] = {
     [TEAM_BEGIN] = {begin, false},          [TEAM_HOLD] = {hold, false},
@@ -371,14 +371,14 @@ static const struct {
     [TEAM_STEP] = {change_all, false},
 };
 
-drover_status drover_member_answer(drover_member *member, const void *bytes, size_t size, const void **reply,
-                                   size_t *reply_size, drover_error *err) {
+drover_status drover_member_answer(drover_member *member, const void *request, size_t size,
+                                   const void **reply, size_t *reply_size, drover_error *err) {
     FLOAT_DEFAULTS;
-    request r = {.member = member, .ctx = member->ctx};
+    task r = {.member = member, .ctx = member->ctx};
     if (size < sizeof r.header)
         return malformed(err);
-    memcpy(&r.header, bytes, sizeof r.header);
-    r.payload = (const char *)bytes + sizeof r.header;
+    memcpy(&r.header, request, sizeof r.header);
+    r.payload = (const char *)request + sizeof r.header;
     r.size = size - sizeof r.header;
     if (r.header.kind >= ARRAY_COUNT(KINDS) || r.header.rounding > DROVER_DTYPE_FP16)
         return malformed(err);
