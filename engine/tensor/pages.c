@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     SMALL_BYTES = 64 << 10, /* below this, the heap: a tiny model should not touch a huge page */
@@ -24,6 +25,7 @@ typedef struct {
 /* In the line before each piece. */
 typedef struct {
     slab *owner; /* NULL for a piece from the heap */
+    size_t size;
 } piece_header;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -55,7 +57,7 @@ static piece_header *slab_cut(size_t size) {
     if (!s)
         return NULL;
     piece_header *header = (piece_header *)s->next;
-    header->owner = s;
+    *header = (piece_header){s, size};
     s->next += size;
     s->pieces++;
     return header;
@@ -87,6 +89,9 @@ void pages_free(void *memory) {
         free(header);
         return;
     }
+    /* Its slab may live long, and never gives the piece out again. */
+    size_t page = (size_t)getpagesize(), skipped = -(uintptr_t)header & (page - 1);
+    (void)madvise((char *)header + skipped, (header->size - skipped) / page * page, MADV_DONTNEED);
     pthread_mutex_lock(&lock);
     if (--s->pieces == 0) {
         shared = s == shared ? NULL : shared;
