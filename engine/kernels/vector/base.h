@@ -14,7 +14,7 @@
 typedef float vec __attribute__((vector_size(VEC_WIDTH * 4)));
 typedef int32_t ivec __attribute__((vector_size(VEC_WIDTH * 4)));
 typedef uint32_t uvec __attribute__((vector_size(VEC_WIDTH * 4)));
-typedef float unaligned_vec __attribute__((vector_size(VEC_WIDTH * 4), aligned(4), may_alias));
+typedef float unaligned_vec __attribute__((vector_size(VEC_WIDTH * 4), aligned(2), may_alias));
 typedef int32_t aliased_word __attribute__((may_alias));
 
 /* How a set's vec_dot4 sums the products of bytes. Its vec_whole_sums makes each lane one int32. */

@@ -21,10 +21,12 @@ KERNEL_INLINE ivec integer_weights(kernel_form form, const kernel_product *p, co
 }
 
 KERNEL_INLINE ivec integer_start(kernel_form form, const char *block) {
+    static const size_t offsets[] = {[SUMS_WHOLE] = offsetof(kernel_byte_block, start),
+                                     [SUMS_HALVES] = offsetof(kernel_byte_block, half_starts),
+                                     [SUMS_SIGNED] = offsetof(kernel_byte_block, start)};
     if (form == KERNEL_INT16 || (form == KERNEL_INT8 && BYTE_SUMS == SUMS_SIGNED))
         return (ivec){0};
-    return ivec_broadcast(block + (BYTE_SUMS == SUMS_HALVES ? offsetof(kernel_byte_block, half_starts)
-                                                            : offsetof(kernel_byte_block, start)));
+    return ivec_broadcast(block + offsets[BYTE_SUMS]);
 }
 
 TILE_INLINE void integer_block(kernel_form form, size_t rows, size_t vecs, const kernel_product *p,

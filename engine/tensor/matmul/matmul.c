@@ -196,7 +196,8 @@ void matmul_together(drover_context *ctx, const matmul_args *args, size_t count)
                             : own->b.row == 1 || own->b.col == 1);
         plans[i] = (matmul_plan){
             ctx, own, .left = i > 0 && same_left(own, own - 1) ? plans[i - 1].left : left_prepare(ctx, own)};
-        choose_kernel(&plans[i]);
+        if (!ctx->blas)
+            choose_kernel(&plans[i]);
     }
     if (!context_failed(ctx)) {
         job.grid = (matmul_grid){.rows = args->m,

@@ -5,7 +5,6 @@
 #include "tests/support/test.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { INTEGER_FORMS = KERNEL_FORMS - KERNEL_INT16 };
 
@@ -39,7 +38,7 @@ TEST_LOOP(parallel_operands_overflow_no_sum, INTEGER_FORMS) {
         double squares = 0;
         for (size_t k = 0; k <= round % KERNEL_GROUP; k++) {
             float sign = round / 64 % 2 ? 1 : copysignf(1, signed_unit(round, k + 64));
-            float value = sign * (1 + signed_unit(round, k) * (float)(round / 128) / 20);
+            float value = sign * (1 + signed_unit(round, k) * (float)(round >> 7) / 20);
             x[k] = value * size;
             squares += (double)value * value;
             for (size_t j = 0; j < KERNEL_PANEL; j++)
@@ -49,7 +48,8 @@ TEST_LOOP(parallel_operands_overflow_no_sum, INTEGER_FORMS) {
         wrong += !tiny && !(fabs(c[0][0] / squares - 1) < tolerances[_i] && c[0][1] == -c[0][0]);
         for (size_t i = 1; i < count; i++) {
             multiply_row(&sets[i], form, x, values, c[1]);
-            wrong += memcmp(c[0], c[1], sizeof c[0]) != 0;
+            for (size_t j = 0; j < KERNEL_PANEL; j++)
+                wrong += float_bits(c[0][j]) != float_bits(c[1][j]);
         }
     }
     ck_assert_uint_eq(wrong, 0);

@@ -59,12 +59,19 @@ static void disband(void) {
     memset(seats, 0, sizeof seats);
 }
 
+static void release_team(void) {
+    disband();
+    drover_context_free(captain);
+}
+
 /* New members, each with another number of threads. NULL for a team of one. */
 static const drover_team *team_of(uint32_t size, const drover_files *files) {
     static drover_team team;
     disband();
-    if (!captain)
+    if (!captain) {
         ASSERT_OK(drover_context_create(&(drover_context_options){.threads = 2}, &captain, &test_err));
+        atexit(release_team);
+    }
     for (uint32_t i = 0; i + 1 < size; i++) {
         ASSERT_OK(
             drover_context_create(&(drover_context_options){.threads = 1 + i}, &seats[i].context, &test_err));
