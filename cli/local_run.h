@@ -5,7 +5,7 @@
 #include "cli/experiment.h"
 
 #define OPTION_WORKERS                                                                                       \
-    { "workers", "N", "Worker processes (default: 1, or the config's tensor_parallel)" }
+    { "workers", "N", "Worker processes (default: 1, or one tensor-parallel team)" }
 #define OPTION_THREADS                                                                                       \
     { "threads", "N", "Threads of each worker (default: an equal share of the cores)" }
 

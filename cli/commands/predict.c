@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <drover/team.h>
+
 #include "cli/commands/commands.h"
 #include "cli/interrupt.h"
 #include "cli/local_run.h"
@@ -206,6 +208,8 @@ static drover_status read_options(const cli_args *args, const char *columns[CLI_
         return error_input(err, "--workers and --threads are for this machine, and --join for a cluster");
     TRY(args_u32(args, "max-length", 2, MAX_TOKENS, &o->max_length, err));
     TRY(args_u32(args, "max-new-tokens", 1, MAX_TOKENS, &o->max_new_tokens, err));
+    o->tensor_parallel = 1;
+    TRY(args_u32(args, "tensor-parallel", 1, DROVER_MAX_TEAM, &o->tensor_parallel, err));
     TRY(args_u32(args, "piece-rows", 1, MOST_PIECE_ROWS, &o->piece_rows, err));
     return local_check_options(args, err);
 }
@@ -229,7 +233,8 @@ static drover_status spare_inputs(const config_dataset *input, const char *outpu
     return status;
 }
 
-static drover_status predict(const cli_args *args, const char *output, job *j, drover_error *err) {
+static drover_status predict(const cli_args *args, const char *output, uint32_t workers, job *j,
+                             drover_error *err) {
     char state[PATH_MAX], count[TEXT_NUMBER_BYTES];
     drover_error ignored;
     TRY(path_format(state, err, "%s.drover", output));
@@ -237,7 +242,7 @@ static drover_status predict(const cli_args *args, const char *output, job *j, d
     TRY(predictions_open(&j->output, output, err));
     TRY(path_join(state, j->output.folder, "state", err));
     drover_status status =
-        j->local ? local_with_session(args, state, 1, drive, j, err) : drive_on_cluster(args, j, err);
+        j->local ? local_with_session(args, state, workers, drive, j, err) : drive_on_cluster(args, j, err);
     if (status != DROVER_OK && fresh && !j->started) /* There is nothing to resume. */
         file_remove_tree(j->output.folder, &ignored);
     TRY(status);
@@ -258,7 +263,7 @@ static drover_status run(const cli_args *args, drover_error *err) {
              .terminal = isatty(STDERR_FILENO)};
     drover_status status = predictor_open(&options, &j.predictor, err);
     if (status == DROVER_OK)
-        status = predict(args, output, &j, err);
+        status = predict(args, output, options.tensor_parallel, &j, err);
     predictions_close(&j.output);
     predictor_close(j.predictor);
     return status;
@@ -294,6 +299,7 @@ const cli_command cli_predict = {
             {"column", "NAME", "Name the next column of a table without a header; repeatable"},
             {"split", "NAME", "The split of a hub data set or a folder"},
             {"piece-rows", "N", "Rows submitted at once; default: 16,384, or 2,048 for replies"},
+            {"tensor-parallel", "N", "Let N workers hold the model between them"},
             {"join", "FILE", "Use this coordinator's cluster, not this machine"},
             OPTION_WORKERS,
             OPTION_THREADS,

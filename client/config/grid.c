@@ -22,9 +22,9 @@ config_node *config_copy_axes(config_loader *l, const config_node *given) {
 
 drover_status config_grid_check_key(config_loader *l, const char *what, const config_entry *axis) {
     if (!strcmp(axis->key, "experiment") || !strcmp(axis->key, "experiment.output_dir") ||
-        !strcmp(axis->key, "experiment.name") || text_starts_with(axis->key, "grid") ||
-        text_starts_with(axis->key, "search") || text_starts_with(axis->key, "presets") ||
-        text_starts_with(axis->key, "x-"))
+        !strcmp(axis->key, "experiment.name") || !strcmp(axis->key, "experiment.tensor_parallel") ||
+        text_starts_with(axis->key, "grid") || text_starts_with(axis->key, "search") ||
+        text_starts_with(axis->key, "presets") || text_starts_with(axis->key, "x-"))
         return error_input(l->err, "%s: a %s cannot vary %.200s", axis->where, what, axis->key);
     return DROVER_OK;
 }

@@ -185,6 +185,7 @@ static drover_status make_piece(const predictor *p, const examples *set, prepara
     submission->numerics = DROVER_NUMERICS_VERSION;
     submission->variants = variants;
     submission->n_variants = 1;
+    piece.variant->team_size = p->options.tensor_parallel > 1 ? p->options.tensor_parallel : 0;
     piece.variant->grid_json = (char *)"{}";
     TRY(preparer_add_bytes(&piece, NO_CONFIG, strlen(NO_CONFIG), &submission->resolved_config, err));
     piece.variant->resolved_config = submission->resolved_config;

@@ -10,7 +10,7 @@ typedef struct {
     const char *model, *adapter; /* One may be NULL. */
     config_dataset input;
     drover_precision precision;
-    uint32_t max_length, max_new_tokens, piece_rows;
+    uint32_t max_length, max_new_tokens, piece_rows, tensor_parallel;
 } predict_options;
 
 typedef struct predictor predictor;

@@ -37,7 +37,7 @@ struct core_queue {
 
     /* Of teams: */
     int64_t patience_ms; /* for which free workers are kept for these; 0 until they are */
-    int64_t holding_from_ms;
+    int64_t holding_from_ms, yield_until_ms;
     bool yielding;          /* in this pass, others may have those workers */
     uint64_t yielded_after; /* the last attempt before that */
 

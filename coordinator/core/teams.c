@@ -2,8 +2,9 @@
  * it waits for another, and two cannot deadlock.
  *
  * A team whose turn it is keeps the free workers until it has enough. That could idle them for as long as the
- * longest job elsewhere, so after a while it lets in the other jobs of its priority. Whenever one does come
- * in, the team holds out twice as long, and so in the end outlasts every job: neither side starves. */
+ * longest job elsewhere, so after a while it lets in the other jobs of its priority, for as long again from
+ * the first that comes. Then it holds out twice as long. So they have a third of the time, and the team in
+ * the end outlasts every job: neither side starves. */
 #include "coordinator/core/state.h"
 
 #define FIRST_PATIENCE_MS 2000
@@ -86,6 +87,11 @@ void team_wait(core_state *core, const core_run *run, core_queue *queue) {
     if (!queue->patience_ms) {
         queue->patience_ms = FIRST_PATIENCE_MS;
         queue->holding_from_ms = core->now_ms;
+        queue->yield_until_ms = 0;
+    } else if (queue->yield_until_ms && core->now_ms >= queue->yield_until_ms) {
+        queue->patience_ms *= 2;
+        queue->holding_from_ms = core->now_ms;
+        queue->yield_until_ms = 0;
     }
     if (core->now_ms < queue->holding_from_ms + queue->patience_ms) {
         core_wake_at(core, queue->holding_from_ms + queue->patience_ms);
@@ -102,11 +108,8 @@ void teams_stop_yielding(core_state *core) {
             if (!queue->yielding)
                 continue;
             queue->yielding = false;
-            if (core->last_attempt != queue->yielded_after) {
-                queue->patience_ms *= 2;
-                queue->holding_from_ms = core->now_ms;
-                core_wake_at(core, core->now_ms + queue->patience_ms);
-            }
+            if (core->last_attempt != queue->yielded_after && !queue->yield_until_ms)
+                queue->yield_until_ms = core->now_ms + queue->patience_ms;
             keep_workers(core, run_at(core, i), queue);
         }
     }

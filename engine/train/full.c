@@ -93,6 +93,13 @@ drover_team_bytes drover_full_team_bytes(const drover_model_info *info, uint64_t
     bytes.own += drover_full_memory_bytes(info, parameters, tokens) - beside -
                  drover_model_memory_bytes(info, DROVER_PRECISION_FP32, tokens, true);
     bytes.divided += beside;
+    /* Saving gathers one whole matrix at a time, in place of a step's activations. */
+    const model_spec *spec = spec_of(info);
+    uint64_t idle = drover_model_team_bytes(info, DROVER_PRECISION_FP32, 0, true).own;
+    for (const parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++) {
+        uint64_t saving = idle + p->rows * p->cols * sizeof(float);
+        bytes.own = saving > bytes.own ? saving : bytes.own;
+    }
     return bytes;
 }
 

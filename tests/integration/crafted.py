@@ -1,6 +1,8 @@
 """Variants of the tiny GPT-2 whose outputs are known without running them."""
 
 import json
+import math
+import random
 import shutil
 import struct
 from array import array
@@ -39,6 +41,22 @@ def edited_gpt2(folder, edit, **config):
     settings = Path(folder, "config.json")
     settings.write_text(json.dumps(json.loads(settings.read_text()) | config))
     return str(Path(folder).resolve())
+
+
+def wide_gpt2(folder, times):
+    """Seeded weights, `times` as wide."""
+    rng = random.Random(0)
+
+    def widen(tensors):
+        for name, (shape, _) in tensors.items():
+            kept = name in ("wte.weight", "wpe.weight")
+            wider = [size if kept and axis == 0 else size * times for axis, size in enumerate(shape)]
+            tensors[name] = (wider, array("f", (rng.uniform(-0.2, 0.2) for _ in range(math.prod(wider)))))
+
+    settings = json.loads(Path(GPT2, "config.json").read_text())
+    return edited_gpt2(
+        folder, widen, n_embd=WIDTH * times, n_inner=(settings.get("n_inner") or 4 * WIDTH) * times
+    )
 
 
 def digit_reader(folder, names=LABELS, digits="012"):

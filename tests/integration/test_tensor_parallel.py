@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from cluster import send, undisturbed
+from crafted import wide_gpt2
 from support import (
     GPT2,
     MODELS,
@@ -17,6 +18,7 @@ from support import (
     summary,
     until,
     write_config,
+    write_jsonl,
 )
 from test_preferences import dpo_stage
 from test_stages import stage
@@ -162,3 +164,24 @@ def test_the_dry_run_and_the_refusals_name_the_team():
     assert "up to 2 teams of 32" in shown.stdout and "at most 64 workers" in shown.stderr
     sweep = {"experiment": {"base_model": GPT2, "tensor_parallel": 2}, "precision_sweep": {"repeats": 1}}
     assert "a sweep times each worker alone" in drover("run", write_config(sweep), status=2).stderr
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int16", "int8"])
+def test_a_model_so_wide_that_every_matrix_is_cut_gives_one_workers_bytes(precision):
+    lora = stage("a", adapter_config={"target_modules": "all-linear"}, training={"max_steps": 2})
+    full = [stage("b", training={"max_steps": 2}, **FULL)] * (precision == "fp32")
+    config = config_of(lora, *full, model=wide_gpt2("wide", 6), precision=precision)
+    expected = undisturbed(config)
+    drover("run", write_config(with_team(config, 3)), "--threads", 1)
+    assert result_bytes() == expected
+
+
+def test_predict_takes_a_team_and_a_grid_cannot_vary_one():
+    rows = ["--model", GPT2, "--input", write_jsonl("rows.jsonl", qa_rows(3)), "--max-new-tokens", 3]
+    drover("predict", *rows, "--output", "alone.jsonl")
+    drover("predict", *rows, "--output", "team.jsonl", "--tensor-parallel", 2)
+    assert read_jsonl("team.jsonl") == read_jsonl("alone.jsonl")
+    refused = drover("predict", *rows, "--output", "x", "--tensor-parallel", 2, "--workers", 1, status=2)
+    assert "tensor_parallel needs 2 workers" in refused.stderr
+    path = write_config(config_of(stage("a")) | {"grid": {"experiment.tensor_parallel": [1, 2]}})
+    assert "cannot vary experiment.tensor_parallel" in drover("run", path, status=2).stderr

@@ -65,11 +65,11 @@ static drover_status measure(void *user, const char *path, uint64_t *size, drove
     return DROVER_OK;
 }
 
-/* A slice has no hash of its own, so a captain has the coordinator check the whole. */
+/* A slice has no hash of its own, so whoever reads one has the coordinator check the whole. */
 static drover_status check_once(job_context *job, const Drover__Blob *blob, drover_error *err) {
     text_table *checked = &job->remote.checked;
     size_t before = text_table_count(checked);
-    if (job->assignment->captain || text_table_add(checked, blob->hash.data, HASH_BYTES) < before)
+    if (text_table_add(checked, blob->hash.data, HASH_BYTES) < before)
         return DROVER_OK;
     return blob_client_check(job->remote.client, blob, "the weights", err);
 }

@@ -17,13 +17,18 @@ static uint64_t recomputed_bytes(const drover_model_info *info, uint64_t tokens,
     return spec->relative.table || kept > whole ? whole : kept;
 }
 
+/* However large the team, its captain may hold one piece of each matrix. */
+static uint64_t divided_rows(const parameter *p) {
+    return team_cuts(p) && p->rows > PACKED_PIECE ? p->rows - PACKED_PIECE : 0;
+}
+
 drover_team_bytes drover_model_team_bytes(const drover_model_info *info, drover_precision precision,
                                           uint64_t tokens, bool training) {
     const model_spec *spec = spec_of(info);
     precision = drover_precision_resolve(precision, info->stored_dtype);
     uint64_t divided = 0;
     for (const parameter *p = spec->parameters; p < spec->parameters + spec->parameter_count; p++)
-        divided += team_cuts(p) ? spec_parameter_bytes(spec, p, precision, training) : 0;
+        divided += spec_parameter_bytes(spec, p, precision, training) / p->rows * divided_rows(p);
     uint64_t bytes = drover_model_memory_bytes(info, precision, tokens, training);
     if (training) {
         uint64_t weights_only = drover_model_memory_bytes(info, precision, 0, true);

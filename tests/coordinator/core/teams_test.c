@@ -77,7 +77,7 @@ TEST(workers_get_the_places_whose_weights_they_hold) {
     EXPECT(tick(), "1 over, b begins 2/1 #4, c joins #4 #5");
 }
 
-TEST(a_waiting_team_lets_others_in_ever_less_often_and_then_begins) {
+TEST(a_waiting_team_takes_ever_longer_turns_with_others_and_then_begins) {
     join_all("ab");
     RUN(1, plain);
     tick();
@@ -89,10 +89,13 @@ TEST(a_waiting_team_lets_others_in_ever_less_often_and_then_begins) {
     EXPECT(tick(), "b begins 3/0 #2");
     pass_time(1000, "ab");
     succeed('b', 2);
+    EXPECT(tick(), "b begins 3/1 #3");
+    pass_time(1000, "ab");
+    succeed('b', 3);
     EXPECT(tick(), "");
-    ck_assert_int_eq(deadline_in_ms(), 3000);
+    ck_assert_int_eq(deadline_in_ms(), 4000);
     succeed('a', 1);
-    EXPECT(tick(), "1 over, a begins 2/0 #3, b joins #3 #4");
+    EXPECT(tick(), "1 over, a begins 2/0 #4, b joins #4 #5");
 }
 
 TEST(a_waiting_team_never_lets_in_a_lower_priority) {
