@@ -64,7 +64,8 @@ class Llama:
     def log_probabilities(self, tokens: list[int]) -> torch.Tensor:
         """[tokens, vocabulary], of what follows each."""
         llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(self.context), False)
-        batch = llama_cpp.llama_batch_get_one((llama_cpp.llama_token * len(tokens))(*tokens), len(tokens))
+        array = (llama_cpp.llama_token * len(tokens))(*tokens)
+        batch = llama_cpp.llama_batch_get_one(array, len(tokens))
         batch.logits = (ctypes.c_int8 * len(tokens))(*[1] * len(tokens))
         if llama_cpp.llama_decode(self.context, batch) != 0:
             raise SystemExit("llama.cpp could not decode")
@@ -145,7 +146,7 @@ def int4_quality(setting: Setting, model: str) -> None:
     text, config, output = (setting.scratch / name for name in ("text.txt", "sweep.yaml", "sweep"))
     ours, theirs = [], []
     # A sweep takes every prediction only while there are under about 1,000.
-    for first in range(0, len(premises) - 80, 80):
+    for first in range(0, 240, 80):
         text.write_text("\n".join(premises[first : first + 80]))
         sweep = {
             "workloads": ["perplexity"],
