@@ -1,4 +1,4 @@
-/* Matrices with a type, and the arithmetic that shows how types mix; docs/precision.md has the rules.
+/* Matrices with a type, and the arithmetic that shows how types mix; docs/kernels.md has the rules.
  *
  * Tensors belong to their context's current graph and last until its next one; a call on a drover_model that
  * shares the context starts one too. No call changes its operands. A graph keeps its first error, after which
