@@ -130,7 +130,7 @@ def test_gc_chooses_by_age_and_name_and_history_outlasts_it(cluster):
     assert "no run named 'z'" in cluster.call("gc", "--name", "z").stderr
     cluster.call("gc", "--keep", 0)
     assert run_ids(cluster) == []
-    assert len(cluster.ask("history", "--name", "x")["runs"]) == 2
+    assert len(cluster.ask("history", "--name", "x", "--filter", "peak_rss_mb")["runs"]) == 2
 
 
 def test_gc_spares_fresh_uploads_that_no_run_names_yet(cluster):
