@@ -8,9 +8,6 @@ enum { EVALUATION_LOSS_ROWS = 128, EVALUATION_REPLY_ROWS = 32 };
 /* The pairs in a shard of a DPO stage's reference, unless that would make more shards than this. */
 enum { PREFERENCE_SHARD_PAIRS = 64, PREFERENCE_MAX_SHARDS = 1024 };
 
-/* The most workers that hold one model between them. */
-enum { TEAM_MAX_SIZE = 64 };
-
 /* The place of a RequestJob's role. A stage's has only its index. */
 enum { REQUESTS_SCORING, REQUESTS_PRECISION, REQUESTS_SHARD, REQUESTS_PLACES };
 

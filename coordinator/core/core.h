@@ -22,17 +22,19 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include <drover/limits.h>
+
 #include "common/error.h"
 
 #define CORE_MAX_FAILURES 3    /* attempts that may fail before their job does */
 #define CORE_MAX_LOSSES 10     /* workers that a job may lose with no checkpoint between */
 #define CORE_MAX_SLOTS 256     /* of one worker */
-#define CORE_MAX_HELPERS 63    /* of one leader, with the members of its team and of theirs */
-#define CORE_MAX_TEAM 64       /* workers that hold one model between them */
 #define CORE_MAX_AFFINITIES 16 /* remembered for one worker */
 #define CORE_STRIKES 3 /* failures in a row, each of another job than the last, that set a worker aside */
 #define CORE_SET_ASIDE_MS 300000
 #define CORE_NO_DEADLINE INT64_MAX
+/* Of one leader, with the members of its team and of theirs. */
+#define CORE_MAX_HELPERS (DROVER_MAX_TEAM - 1)
 
 typedef struct {
     uint64_t last_attempt; /* attempts are numbered on from here, where no other core's have been */

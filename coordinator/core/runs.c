@@ -88,7 +88,7 @@ void run_add_job(core_state *core, core_run *run, const core_job_spec *spec) {
     assert(run->job_count < run->jobs_expected);
     core_queue pattern = {.needs = spec->needs, .affinity = spec->affinity};
     uint32_t size = spec->needs.team_size < 1 ? 1 : spec->needs.team_size;
-    size = pattern.needs.team_size = size < CORE_MAX_TEAM ? size : CORE_MAX_TEAM;
+    size = pattern.needs.team_size = size < DROVER_MAX_TEAM ? size : DROVER_MAX_TEAM;
     uint32_t most_helpers = (CORE_MAX_HELPERS + 1) / size - 1;
     core_queue *queue = queue_like(core, run, &pattern);
     if (!queue)

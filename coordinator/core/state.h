@@ -207,7 +207,7 @@ struct core_state {
 
 /* Workers by their places. */
 typedef struct {
-    core_worker *workers[CORE_MAX_TEAM];
+    core_worker *workers[DROVER_MAX_TEAM];
     uint32_t size;
 } core_team;
 
@@ -224,7 +224,7 @@ static inline bool queue_has_teams(const core_queue *queue) {
 /* Stands for the weights that the holder of that place loads. */
 static inline uint64_t queue_affinity(const core_queue *queue, uint32_t place) {
     return queue->affinity && queue_has_teams(queue)
-               ? queue->affinity + (uint64_t)queue->needs.team_size * CORE_MAX_TEAM + place
+               ? queue->affinity + (uint64_t)queue->needs.team_size * DROVER_MAX_TEAM + place
                : queue->affinity;
 }
 

@@ -55,7 +55,7 @@ static void explain_memory(uint64_t most, const core_needs *needs, core_wait *wa
     uint64_t size =
         room && needs->team_divided_bytes ? (needs->team_divided_bytes - 1) / room + 1 : UINT64_MAX;
     char advice[80] = "";
-    if (size <= CORE_MAX_TEAM)
+    if (size <= DROVER_MAX_TEAM)
         snprintf(advice, sizeof advice, "; with tensor_parallel: %u it would fit such machines",
                  (unsigned)larger(size, 2));
     SAY(wait, "no worker has %.0f MB of memory (the most is %.0f MB)%s",

@@ -4,9 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <drover/limits.h>
+
 #include "common/table.h"
 #include "common/text.h"
-#include "proto/conventions.h"
 
 struct plan_builder {
     uint32_t numerics, variant_index;
@@ -138,8 +139,8 @@ drover_status plan_variant(planner *p, uint32_t index, bool stages_only, drover_
     p->builder->variant_index = index;
     if (p->variant->name[0] && !text_is_name(p->variant->name))
         return error_input(err, "a variant's name is not fit for a folder");
-    if (p->variant->team_size > TEAM_MAX_SIZE)
-        return error_input(err, "a team has at most %d workers", TEAM_MAX_SIZE);
+    if (p->variant->team_size > DROVER_MAX_TEAM)
+        return error_input(err, "a team has at most %d workers", DROVER_MAX_TEAM);
     if (p->variant->validation)
         return error_input(err, "the client is older than this coordinator; upgrade it");
     if (stages_only)

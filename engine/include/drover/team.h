@@ -12,8 +12,7 @@
 #define DROVER_TEAM_H
 
 #include <drover/full.h>
-
-#define DROVER_MAX_TEAM 64
+#include <drover/limits.h>
 
 typedef struct {
     uint32_t size; /* the captain and its members, which are numbered from 0 */

@@ -14,9 +14,11 @@
 #ifndef DROVER_WORKER_JOBS_STAGE_TREE_H
 #define DROVER_WORKER_JOBS_STAGE_TREE_H
 
+#include <drover/limits.h>
+
 #include "worker/jobs/stage/setup.h"
 
-#define TREE_MAX_MEMBERS 64
+#define TREE_MAX_MEMBERS DROVER_MAX_TEAM
 /* A helper says something this often, unless it is in the middle of a micro-batch. */
 #define TREE_PULSE_MS 200
 
