@@ -30,7 +30,7 @@ for name in "${names[@]}"; do
         cp "$seed" "$corpus/${seed//\//_}"
     done
     if "build-fuzz/tests/fuzz/fuzz_$name" "$corpus" -max_total_time="$seconds" -timeout=30 \
-        -artifact_prefix="build-fuzz/$name-" 2>"$log"; then
+        -entropic_scale_per_exec_time=1 -artifact_prefix="build-fuzz/$name-" 2>"$log"; then
         echo "$name: $(tail -n 1 "$log")"
     else
         grep -v '^#[0-9]' "$log" | tail -n 60

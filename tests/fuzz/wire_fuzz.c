@@ -1,13 +1,16 @@
 /* Conversations with a coordinator. The input is a series of messages, each after three bytes: its flags, and
  * its size, lowest byte first. Whatever they say, the service must go on, and restart from what it stored.
  * One worker's post, mailbox and lending get all that the coordinator sends, and what is flagged as from a
- * peer. */
+ * peer. scripts/reference/make_wire_seeds.py writes the seeds. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/log.h"
 #include "coordinator/server/service.h"
+#include "coordinator/store/sql.h"
 #include "tests/fuzz/fuzz.h"
 #include "worker/executor/mailbox.h"
 #include "worker/peers/lending.h"
@@ -33,6 +36,39 @@ static struct {
 int fsync(int fd) {
     (void)fd;
     return 0;
+}
+
+/* Deep traces of each allocation, and a quarantine that outgrows the caches, would take a third of the time.
+ * ASAN_OPTIONS=malloc_context_size=30 brings the traces back for an input that has failed. */
+/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the names are ASan's and glibc's.
+ */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void) {
+    return "malloc_context_size=2:quarantine_size_mb=4";
+}
+
+/* Most allocations are SQLite's own, which ASan cannot see it use. */
+void *__libc_realloc(void *memory, size_t size);
+void __libc_free(void *memory);
+/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
+
+static void *resize_unwatched(void *memory, int size) {
+    int64_t *block = __libc_realloc(memory ? (int64_t *)memory - 1 : NULL, sizeof *block + (size_t)size);
+    if (block)
+        *block++ = size;
+    return block;
+}
+
+static void *allocate_unwatched(int size) {
+    return resize_unwatched(NULL, size);
+}
+
+static void free_unwatched(void *memory) {
+    __libc_free((int64_t *)memory - 1);
+}
+
+static int measure_unwatched(void *memory) {
+    return (int)((int64_t *)memory)[-1];
 }
 
 static void require(bool ok) {
@@ -120,11 +156,60 @@ static void settle(service *coordinator) {
     buffer_free(&tasks);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static blob_store blobs;
+/* ---- One store and one blob folder serve all inputs: making them takes far longer than a conversation. ----
+ */
+
+static state_store *store;
+static blob_store blobs;
+static arena kept;
+static const char **deletions; /* a statement for each table */
+static size_t table_count;
+
+static void read_deletion(sql_row *row, void *item) {
+    *(const char **)item = row_text(row);
+}
+
+static void open_state(void) {
     char folder[PATH_MAX];
     log_set_level(LOG_LEVEL_ERROR);
-    service_options options = {.blobs = &blobs,
+    sqlite3_mem_methods memory;
+    sqlite3_config(SQLITE_CONFIG_GETMALLOC, &memory);
+    memory.xMalloc = allocate_unwatched;
+    memory.xRealloc = resize_unwatched;
+    memory.xFree = free_unwatched;
+    memory.xSize = measure_unwatched;
+    sqlite3_config(SQLITE_CONFIG_MALLOC, &memory);
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    require(path_format(folder, &err, "%s.blobs", fuzz_file("state", "", 0)) == DROVER_OK &&
+            blob_store_open(&blobs, folder, &err) == DROVER_OK &&
+            store_open(STORE_IN_MEMORY, &store, &err) == DROVER_OK);
+    deletions = (const char **)sql_read(
+        store,
+        (sql_statement){.text = "SELECT 'DELETE FROM ' || name FROM sqlite_schema WHERE type = 'table'"},
+        read_deletion, sizeof(char *), &kept, &table_count);
+}
+
+static void clear_state(void) {
+    for (size_t i = 0; i < table_count; i++)
+        sql_write(store, (sql_statement){.text = deletions[i]});
+    require(store_commit(store, &err) == DROVER_OK);
+    /* A time of 0 marks the folder as empty, until a file is made in it. */
+    struct stat info;
+    if (stat(blobs.folder, &info) == 0 && info.st_mtime == 0)
+        return;
+    buffer entries = {0};
+    require(blob_store_list(&blobs, &entries, &err) == DROVER_OK);
+    BUFFER_EACH (blob_store_entry, entry, &entries)
+        require(blob_store_remove_entry(&blobs, entry, &err) == DROVER_OK);
+    buffer_free(&entries);
+    utimensat(AT_FDCWD, blobs.folder, (struct timespec[2]){0}, 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (!store)
+        open_state();
+    service_options options = {.store = store,
+                               .blobs = &blobs,
                                .state_dir = "state",
                                .lease_ms = LEASE_MS,
                                .send = check_message,
@@ -134,10 +219,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                                .aggregate = aggregate_run};
     service_time time = {0, 1700000000000};
     service *coordinator = NULL;
-    require(path_format(folder, &err, "%s.blobs", fuzz_file("state", "", 0)) == DROVER_OK &&
-            blob_store_open(&blobs, folder, &err) == DROVER_OK &&
-            store_open(STORE_IN_MEMORY, &options.store, &err) == DROVER_OK &&
-            service_open(&options, time, &coordinator, &err) == DROVER_OK);
+    require(service_open(&options, time, &coordinator, &err) == DROVER_OK);
     worker.loans = (lending){&blobs, .send = lose_answer};
     worker.mail = post_create(&(post_carrier){no_link, .send = lose_piece});
     require(worker.mail && post_open(worker.mail, FIRST_ATTEMPT));
@@ -162,17 +244,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             settle(coordinator);
         if (flags & RESTART) {
             service_close(coordinator);
-            store_rollback(options.store);
+            store_rollback(store);
+            options.random += (uint64_t)1 << 24; /* or it would give out the same attempts again */
             require(service_open(&options, time, &coordinator, &err) == DROVER_OK);
             settle(coordinator);
         }
     }
     settle(coordinator);
     service_close(coordinator);
-    store_close(options.store);
     post_destroy(worker.mail);
     lending_free(&worker.loans);
     mailbox_free(&worker.letters);
-    require(file_remove_tree(folder, &err) == DROVER_OK);
+    clear_state();
     return 0;
 }
