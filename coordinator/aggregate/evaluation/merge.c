@@ -1,27 +1,48 @@
 #include "coordinator/aggregate/evaluation/merge.h"
 
+#include <ctype.h>
 #include <math.h>
+#include <stdlib.h>
 #include <strings.h>
 
+#include "common/table.h"
 #include "proto/codec.h"
 #include "proto/requests.h"
 
 /* ---- Logits to classes ---- */
 
-static uint32_t find_class(const piece *p, const char *label, size_t likely) {
+/* Of a name in lower case. */
+static uint32_t hash_name(const char *name) {
+    uint32_t hash = 0;
+    for (const unsigned char *c = (const unsigned char *)name; *c; c++)
+        hash = table_hash_u64((uint64_t)hash << 8 | (uint8_t)tolower(*c));
+    return hash;
+}
+
+/* `classes` finds the piece's classes by hash_name. False if memory runs out. */
+static bool add_class(piece *p, table *classes, char *name) {
+    p->class_names[p->class_count] = name;
+    return table_add(classes, hash_name(name), (uint32_t)p->class_count++);
+}
+
+/* The class of this name, else the first that differs from it only in case, else the count of classes. */
+static uint32_t find_class(const piece *p, const table *classes, const char *label) {
     for (size_t i = 0; i < p->task->n_label_aliases; i++)
         if (strcasecmp(p->task->label_aliases[i]->from, label) == 0)
             label = p->task->label_aliases[i]->to;
-    if (likely < p->class_count && strcmp(p->class_names[likely], label) == 0)
-        return (uint32_t)likely;
     uint32_t found = (uint32_t)p->class_count;
-    for (uint32_t i = 0; i < p->class_count; i++) {
-        if (strcmp(p->class_names[i], label) == 0)
-            return i;
-        if (found == p->class_count && strcasecmp(p->class_names[i], label) == 0)
-            found = i;
+    for (table_search s = table_find(classes, hash_name(label)); table_next(&s);) {
+        if (strcmp(p->class_names[s.item], label) == 0)
+            return s.item;
+        if (s.item < found && strcasecmp(p->class_names[s.item], label) == 0)
+            found = s.item;
     }
     return found;
+}
+
+static int compare_places(const void *left, const void *right) {
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
 }
 
 /* Orders the logits by class, and those of one class as the classifier has them. */
@@ -31,22 +52,24 @@ static drover_status order_logits(piece *p, char *const *labels, arena *memory, 
     p->logit_labels = ARENA_NEW(memory, char *, count);
     p->logit_classes = ARENA_NEW(memory, uint32_t, count);
     p->logit_sources = ARENA_NEW(memory, uint32_t, count);
+    uint64_t *places = ARENA_NEW(memory, uint64_t, count); /* the class above the source */
     TRY(arena_status(memory, err));
-    for (; p->class_count < p->task->n_labels; p->class_count++)
-        p->class_names[p->class_count] = p->task->labels[p->class_count];
-    for (uint32_t source = 0; source < count; source++) {
-        uint32_t class = find_class(p, labels[source], source);
-        if (class == p->class_count)
-            p->class_names[p->class_count++] = labels[source];
-        size_t at = source;
-        for (; at > 0 && p->logit_classes[at - 1] > class; at--) {
-            p->logit_classes[at] = p->logit_classes[at - 1];
-            p->logit_sources[at] = p->logit_sources[at - 1];
-        }
-        p->logit_classes[at] = class;
-        p->logit_sources[at] = source;
+    table classes = {0};
+    bool sound = true;
+    for (size_t i = 0; sound && i < p->task->n_labels; i++)
+        sound = add_class(p, &classes, p->task->labels[i]);
+    for (uint32_t source = 0; sound && source < count; source++) {
+        uint32_t class = find_class(p, &classes, labels[source]);
+        sound = class < p->class_count || add_class(p, &classes, labels[source]);
+        places[source] = (uint64_t) class << 32 | source;
     }
+    table_free(&classes);
+    if (!sound)
+        return error_memory(err);
+    qsort(places, count, sizeof *places, compare_places);
     for (size_t i = 0; i < count; i++) {
+        p->logit_classes[i] = (uint32_t)(places[i] >> 32);
+        p->logit_sources[i] = (uint32_t)places[i];
         char *own = labels[p->logit_sources[i]], *class = p->class_names[p->logit_classes[i]];
         p->logit_labels[i] = strcasecmp(own, class) == 0 ? class : own;
     }

@@ -155,8 +155,8 @@ static noise_prior estimate_prior(const partition *all, size_t count, unsigned f
 
 /* A series' variance is drawn towards its family's, but not far down: it may be the one noisy series there.
  */
-static double p_of_cut(const partition *p, size_t cut, noise_prior prior) {
-    double own = own_variance(p), freedom = own_freedom(p) + prior.freedom;
+static double p_of_cut(const partition *p, size_t cut, double own, noise_prior prior) {
+    double freedom = own_freedom(p) + prior.freedom;
     if (freedom < 1)
         return 1;
     double variance =
@@ -172,12 +172,13 @@ static double level(const partition *p, size_t stretch, double *scratch) {
                              count);
 }
 
-static series_shift describe_cut(const partition *p, size_t cut, noise_prior prior, double places,
+/* `own` is own_variance, which takes a pass over all the stretches. */
+static series_shift describe_cut(const partition *p, size_t cut, double own, noise_prior prior, double places,
                                  double *scratch) {
     series_shift shift = {p->cuts[cut], level(p, cut - 1, scratch), level(p, cut, scratch),
-                          p_of_cut(p, cut, prior) * places};
+                          p_of_cut(p, cut, own, prior) * places};
     if (own_freedom(p) < LEAST_TELLING_FREEDOM)
-        shift.p = fmin(shift.p, p_of_cut(p, cut, noisy_machine) * places);
+        shift.p = fmin(shift.p, p_of_cut(p, cut, own, noisy_machine) * places);
     double change = fabs(shift.after - shift.before);
     if (change <= p->series->resolution || change <= p->series->threshold * fabs(shift.before))
         shift.p = fmax(shift.p, 1);
@@ -224,8 +225,9 @@ static bool keep_significant(partition *p, noise_prior prior, double places, are
     series_shift *shifts = p->series->shifts = ARENA_NEW(memory, series_shift, p->stretches);
     while (shifts && p->stretches > 1) {
         size_t weakest = 1;
+        double own = own_variance(p);
         for (size_t cut = 1; cut < p->stretches; cut++) {
-            shifts[cut - 1] = describe_cut(p, cut, prior, places, scratch);
+            shifts[cut - 1] = describe_cut(p, cut, own, prior, places, scratch);
             weakest = shifts[cut - 1].p > shifts[weakest - 1].p ? cut : weakest;
         }
         /* Several cuts can be chosen in more ways than one can, and each takes some of the noise with it. */
