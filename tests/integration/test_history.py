@@ -103,6 +103,12 @@ def test_a_falling_calibration_error_is_an_improvement():
     assert list(shifts(history("runs")).values()) == [[(10, "improvement")]]
 
 
+def test_an_accuracy_that_a_split_has_under_two_keys_regresses_once():
+    row = {"target": "base", "split": "dev", "precision": "fp32"}
+    write_runs({"validation": [row | {"accuracy": a, "metrics": {"acc": a}}]} for a in noisy(0.8, 0.5))
+    assert shifts(history("runs", status=1)) == {("accuracy", None): [(10, "regression")]}
+
+
 def test_what_is_no_history_is_refused():
     write_runs([{"sweep": [command_row(1)]}])
     Path("empty").mkdir()
@@ -113,6 +119,7 @@ def test_what_is_no_history_is_refused():
         (("runs", "--name", "other"), "is named 'other'"),
         (("runs", "--filter", "other"), "no figures that match"),
         (("--name", "nightly"), "--join"),
+        (("--name", "nightly", "--keep-order"), "--keep-order is for folders"),
     ]:
         assert message in drover("history", *args, status=2).stderr
 

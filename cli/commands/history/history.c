@@ -95,6 +95,9 @@ static drover_status follow(const cli_args *args, session *s, arena *memory, dro
 static drover_status run(const cli_args *args, drover_error *err) {
     if (args->operand_count == 0 && !args_has(args, "name"))
         return error_input(err, "history needs output folders, or --name NAME for the runs on a coordinator");
+    if (args->operand_count == 0 && args_has(args, "keep-order"))
+        return error_input(
+            err, "--keep-order is for folders; a coordinator's runs are in the order of submission");
     if (args->operand_count == 0)
         return experiment_with_session(args, follow, err);
     if (args_has(args, "join"))

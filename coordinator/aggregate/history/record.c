@@ -65,6 +65,9 @@ static json_t *add_printed(void *user, const char *name, json_t *number) {
 
 static json_t *add_score(void *user, const char *name, json_t *number) {
     recorder *r = user;
+    /* A split's row has some of its metrics under the keys of release 0.1 too, and they count once. */
+    if (!isnan(figures_get(r->row, strcmp(name, "acc") == 0 ? "accuracy" : name)))
+        return NULL;
     const json_t *listed = json_object_get(r->row, "lower_is_better");
     bool lower = !listed && (strstr(name, "perplexity") || strstr(name, "loss") ||
                              strstr(name, "bits_per_byte") || strstr(name, "calibration_error"));
