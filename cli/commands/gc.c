@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "cli/amounts.h"
@@ -72,14 +73,13 @@ static drover_status print_reply(const cli_args *args, const Drover__GcRequest *
     char text[TEXT_NUMBER_BYTES];
     for (size_t i = 0; i < reply->n_forgotten; i++) {
         const Drover__RunStatus *run = reply->forgotten[i];
-        output_printf("%s run %" PRIu64 " (%s)", dry_run ? "Would forget" : "Forgot", run->run, run->name);
-        if (run->owner[0])
-            output_printf(" of %s", run->owner);
         double age_s = (double)(clock_unix_ms() - (int64_t)run->ended_unix_ms) / 1000;
+        char ending[2 * TEXT_NUMBER_BYTES] = "unfinished";
         if (status_has_ended(run))
-            output_printf(", %s %s ago", status_run_state(run->state),
-                          text_from_duration(age_s > 0 ? age_s : 0, text));
-        output_printf("%s\n", status_has_ended(run) ? "" : ", unfinished");
+            snprintf(ending, sizeof ending, "%s %s ago", status_run_state(run->state),
+                     text_from_duration(age_s > 0 ? age_s : 0, text));
+        output_line("%s run %" PRIu64 " (%s)%s%s, %s", dry_run ? "Would forget" : "Forgot", run->run,
+                    run->name, run->owner[0] ? " of " : "", run->owner, ending);
     }
     output_printf("%s %s in %" PRIu64 " blobs. Runs forgotten: %u; kept: %u.\n",
                   dry_run ? "Would free" : "Freed", text_from_bytes(reply->bytes_freed, text),

@@ -26,8 +26,8 @@ static const char *or_dash(const char *text) {
 
 static void print_waits(const Drover__RunStatus *run) {
     for (size_t i = 0; i < run->n_waits; i++)
-        output_printf("run %" PRIu64 ": %u waiting, such as %s: %s\n", run->run, run->waits[i]->jobs,
-                      run->waits[i]->example, run->waits[i]->reason);
+        output_line("run %" PRIu64 ": %u waiting, such as %s: %s", run->run, run->waits[i]->jobs,
+                    run->waits[i]->example, run->waits[i]->reason);
 }
 
 static drover_status print_runs(const Drover__StatusReply *reply, drover_error *err) {

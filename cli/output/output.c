@@ -26,6 +26,16 @@ void output_printf(const char *format, ...) {
     buffer_free(&text);
 }
 
+void output_line(const char *format, ...) {
+    buffer text = {0};
+    va_list args;
+    va_start(args, format);
+    append_safely(&text, false, format, args);
+    va_end(args);
+    puts(buffer_text(&text));
+    buffer_free(&text);
+}
+
 static drover_status print_and_free(buffer *text, drover_error *err) {
     drover_status status = buffer_status(text, err);
     if (status == DROVER_OK)

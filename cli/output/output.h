@@ -8,6 +8,8 @@
 #include "common/json.h"
 
 void output_printf(const char *format, ...) PRINTF_LIKE(1, 2);
+/* One line, which it ends. A line feed in a name is spelt out, so that it cannot pass for a line of ours. */
+void output_line(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Prints the value and releases it. NULL means that memory ran out. */
 drover_status output_json(json_t *value, drover_error *err);

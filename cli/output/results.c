@@ -115,9 +115,10 @@ static drover_status print_summary(const json_t *summary, drover_error *err) {
     TRY(results_print_search(summary, err));
     TRY(print_variants(summary, err));
     const json_t *findings = json_object_get(summary, "findings");
+    output_printf("%s", json_array_size(findings) ? "\n" : "");
     for (size_t i = 0; i < json_array_size(findings); i++)
         if (json_is_string(json_array_get(findings, i)))
-            output_printf("%s%s\n", i ? "" : "\n", json_string_value(json_array_get(findings, i)));
+            output_line("%s", json_string_value(json_array_get(findings, i)));
     return DROVER_OK;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/output/output.h"
+#include "cli/output/sweep.h"
 
 enum { MOST_TRIALS_SHOWN = 32 };
 
@@ -23,7 +24,7 @@ static void add_values(output_table *table, json_t *grid) {
         buffer_printf(&text, "%s%s=", text.size ? " " : "", dot ? dot + 1 : key);
         append_value(&text, value);
     }
-    output_table_cell(table, "%.100s", buffer_text(&text));
+    sweep_cell_text(table, buffer_text(&text));
     buffer_free(&text);
 }
 
@@ -62,7 +63,7 @@ static drover_status print_importance(const json_t *keys, drover_error *err) {
         output_table_cell(&table, "%s", json_get_text(row, "key", "-"));
         output_table_number(&table, json_object_get(row, "share"), 100, "%.0f%%");
         output_table_number(&table, json_object_get(row, "p"), 1, "%.2g");
-        output_table_cell(&table, "%.100s", json_is_null(from) ? "-" : buffer_text(&best));
+        sweep_cell_text(&table, json_is_null(from) ? "" : buffer_text(&best));
         buffer_free(&best);
     }
     output_printf("\n");

@@ -15,10 +15,7 @@ static void print_text(const json_t *sample, const char *key) {
     const char *text = json_get_text(sample, key, "");
     size_t length = strlen(text);
     size_t shown = text_utf8_prefix(text, length < SAMPLE_BYTES ? length : SAMPLE_BYTES);
-    buffer line = {0};
-    text_append_terminal(&line, text, shown, false);
-    output_printf("  %-7s %s%s\n", key, buffer_text(&line), shown < length ? "..." : "");
-    buffer_free(&line);
+    output_line("  %-7s %.*s%s", key, (int)shown, text, shown < length ? "..." : "");
 }
 
 void results_print_samples(const json_t *summary) {

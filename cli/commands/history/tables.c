@@ -115,8 +115,9 @@ static void add_to_table(void *table, const series_row *row) {
 }
 
 drover_status history_print(const json_t *history, drover_error *err) {
-    output_printf("%s, from %s to %s\n\n", figures_text(history, "name"), label_of_run(history, false),
-                  label_of_run(history, true));
+    output_line("%s, from %s to %s", figures_text(history, "name"), label_of_run(history, false),
+                label_of_run(history, true));
+    output_printf("\n");
     output_table table;
     output_table_begin(&table, "figure|of|machine|trend|>latest|>before|>shift|at|verdict");
     size_t left = each_row(history, MOST_PRINTED, add_to_table, &table);
