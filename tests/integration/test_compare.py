@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from crafted import TEMPLATE, digit_reader, digit_rows
 from support import GPT2, drover, summary, write_config, write_jsonl
+from test_practice import coin, practice
+from test_stages import run, stage
 
 
 def validate(name, rows, digits="012", split="dev"):
@@ -95,3 +97,25 @@ def test_sweeps_regress_only_beyond_the_noise():
     assert "REGRESSION: slower" in drover("compare", "before", "slower", status=1).stdout
     other_input = run("other", steady, input_sha256="0" * 64)
     assert "nothing to compare" in drover("compare", "before", other_input, status=2).stderr
+
+
+def test_a_classifier_is_compared_though_a_later_stage_drops_its_head():
+    rows = [{"text": f"it is {i}", "label": "ab"[i % 2]} for i in range(8)]
+    for folder, rate in [("slow", 1e-5), ("fast", 1e-2)]:
+        sort = stage("sort", rows, scored=rows, task="classify", training={"learning_rate": rate})
+        run(sort, stage("talk"), output_dir=folder)
+    (loss,) = [one for one in compare("slow", "fast")["stages"] if one["metric"] == "loss"]
+    assert [loss["value_a"], loss["value_b"]] == [
+        summary(f)["stages"][0]["eval_loss"] for f in ["slow", "fast"]
+    ]
+    assert "needs two runs" in drover("compare", "fast", "--fail-on-accuracy", status=2).stderr
+
+
+def test_the_share_of_replies_that_practice_kept():
+    run(coin(), practice(), output_dir="a")
+    run(coin(), practice(sampling={"keep": "all"}), output_dir="b")
+    shares = [summary(folder)["stages"][1]["sampling"]["share_kept"] for folder in "ab"]
+    (entry,) = compare("a", "b")["practice"]
+    assert [entry[side]["share_kept"] for side in "ab"] == shares
+    assert entry["difference"] == pytest.approx(shares[1] - shares[0]) and entry["difference"] > 0
+    assert f"{shares[0]:.1%} of 36" in drover("compare", "a", "b").stdout

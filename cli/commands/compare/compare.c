@@ -45,14 +45,16 @@ static drover_status compare_two(const cli_args *args, const compare_run *a, con
     json_t *validation = json_object_get(result, "validation");
     json_t *sweep = json_object_get(result, "sweep");
     json_t *evaluation = json_object_get(result, "evaluation"), *stages = json_object_get(result, "stages");
+    json_t *practice = json_object_get(result, "practice");
     if (a->whole && b->whole) {
+        TRY(compare_practice(a, b, practice, err));
         TRY(compare_validation(a, b, validation, err));
         TRY(compare_evaluation(a, b, evaluation, err));
         TRY(compare_stages(a, b, stages, err));
     }
     TRY(compare_sweeps(a, b, percent / 100, sweep, err));
     if (json_array_size(validation) + json_array_size(evaluation) + json_array_size(stages) +
-            json_array_size(sweep) ==
+            json_array_size(practice) + json_array_size(sweep) ==
         0) {
         return error_input(err,
                            "%s and %s have nothing to compare: they share no task, eval_dataset or "
@@ -65,6 +67,8 @@ static drover_status compare_two(const cli_args *args, const compare_run *a, con
 
 static drover_status compare_one(const cli_args *args, const compare_run *run, json_t *result,
                                  drover_error *err) {
+    if (args_has(args, "fail-on-accuracy"))
+        return error_input(err, "--fail-on-accuracy needs two runs; one run's commands have no accuracy");
     double percent = json_get_double(run->summary, "baseline_threshold", DEFAULT_THRESHOLD_PERCENT);
     TRY(args_double(args, "threshold", 0, 1e6, &percent, err));
     json_t *sweep = json_object_get(result, "sweep");
@@ -95,6 +99,7 @@ static drover_status compare_runs(const cli_args *args, const compare_run *a, co
         output_printf("A: %s%s\nB: %s\n", a == b ? "the baseline in " : "", a->folder, b->folder);
         TRY(compare_print_sweeps(sweep, err));
         TRY(compare_print_validation(validation, err));
+        TRY(compare_print_practice(json_object_get(result, "practice"), err));
         TRY(compare_print_evaluation(stages, "Each eval_dataset after the last stage", err));
         TRY(compare_print_evaluation(evaluation, "Evaluation", err));
     }
@@ -109,8 +114,9 @@ static drover_status run_compare(const cli_args *args, drover_error *err) {
     compare_run a = {.folder = args->operands[0]};
     bool alone = args->operand_count == 1;
     compare_run b = {.folder = args->operands[alone ? 0 : 1]};
-    json_t *result = json_pack("{so so s[] s[] s[] s[]}", "a", json_from_text(a.folder), "b",
-                               json_from_text(b.folder), "validation", "sweep", "evaluation", "stages");
+    json_t *result =
+        json_pack("{so so s[] s[] s[] s[] s[]}", "a", json_from_text(a.folder), "b", json_from_text(b.folder),
+                  "validation", "sweep", "evaluation", "stages", "practice");
     drover_status status = result ? read_run(&a, err) : error_memory(err);
     if (status == DROVER_OK && !alone)
         status = read_run(&b, err);

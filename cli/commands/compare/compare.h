@@ -25,6 +25,10 @@ drover_status compare_evaluation(const compare_run *a, const compare_run *b, jso
 drover_status compare_stages(const compare_run *a, const compare_run *b, json_t *out, drover_error *err);
 drover_status compare_print_evaluation(const json_t *entries, const char *heading, drover_error *err);
 
+/* The stages with `sampling` that have one name in the two runs. */
+drover_status compare_practice(const compare_run *a, const compare_run *b, json_t *out, drover_error *err);
+drover_status compare_print_practice(const json_t *entries, drover_error *err);
+
 /* A split that has one name and different rows in the two runs is an input error. */
 drover_status compare_validation(const compare_run *a, const compare_run *b, json_t *out, drover_error *err);
 drover_status compare_print_validation(const json_t *entries, drover_error *err);

@@ -182,12 +182,16 @@ drover_status compare_evaluation(const compare_run *a, const compare_run *b, jso
     return DROVER_OK;
 }
 
-/* ---- Each eval_dataset, after the last stage ---- */
+/* ---- Each eval_dataset, after the last stage that was scored on it ---- */
 
+/* A later stage drops a classifier's head, so its eval_dataset has no figures in the cells after its own. */
 static const json_t *final_cell(const compare_run *run, const json_t *like) {
     const json_t *cells = json_object_get(run->summary, "forgetting"), *last = NULL;
-    for (size_t i = 0; i < json_array_size(cells); i++)
-        last = compare_same(json_array_get(cells, i), like, "dataset") ? json_array_get(cells, i) : last;
+    for (size_t i = 0; i < json_array_size(cells); i++) {
+        const json_t *cell = json_array_get(cells, i);
+        if (compare_same(cell, like, "dataset") && json_object_size(json_object_get(cell, "metrics")) > 0)
+            last = cell;
+    }
     return last;
 }
 
@@ -238,8 +242,9 @@ drover_status compare_print_evaluation(const json_t *entries, const char *headin
             figures_get(one, "gained") + figures_get(one, "lost") == 0)
             continue;
         const json_t *b = json_object_get(one, "b");
-        output_printf("\n%s, by %s, for %s %s:\n", figures_text(one, "task"), figures_text(one, "metric"),
-                      figures_text(b, "target"), figures_text(b, "precision"));
+        output_printf("\n");
+        output_line("%s, by %s, for %s %s:", figures_text(one, "task"), figures_text(one, "metric"),
+                    figures_text(b, "target"), figures_text(b, "precision"));
         compare_print_flipped(one);
     }
     return DROVER_OK;
