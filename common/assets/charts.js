@@ -32,7 +32,7 @@ addEventListener("resize", drawCharts);
 addEventListener("toggle", drawCharts, true);
 
 const tickText = (value) =>
-  value !== 0 && Math.abs(value) < 1e-3
+  (value !== 0 && Math.abs(value) < 1e-3) || Math.abs(value) >= HUGE
     ? Number(value.toPrecision(3)).toExponential()
     : value.toLocaleString("en-GB", { maximumSignificantDigits: 6 });
 
@@ -142,13 +142,13 @@ function lineChart(
         ({ from }) =>
           from > 0 && svg("line.mark", { x1: plot.x(from), x2: plot.x(from), y1: plot.top, y2: plot.bottom }),
       );
-      const names = spans.map(({ from, to, name }) =>
-        svg(
-          "text.label",
-          { x: plot.x(to) - 6, y: plot.top + 15, "text-anchor": "end" },
-          shorten(name, plot.x(to) - plot.x(from) - 8),
-        ),
-      );
+      const names = spans.map(({ from, to, name }) => {
+        const room = plot.x(to) - plot.x(from) - 12;
+        return (
+          room >= CHARACTER_PX * Math.min(name.length, 4) &&
+          svg("text.label", { x: plot.x(to) - 6, y: plot.top + 15, "text-anchor": "end" }, shorten(name, room))
+        );
+      });
       return { height, parts: [plot.parts, boundaries, series.map((one) => drawSeries(one, plot)), names] };
     },
     legend ? series.filter((one) => one.name) : [],

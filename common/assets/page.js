@@ -43,12 +43,15 @@ const badge = (status) => el(`span.badge.${Object.hasOwn(TONES, status) ? TONES[
 
 /* ---- Numbers. Each gives null for what is not one. ---- */
 
+/* From here on, all the digits would push the next column off the page. A perplexity can have dozens. */
+const HUGE = 1e10;
 const isNumber = Number.isFinite;
 const numeric = (format) => (value) => (isNumber(value) ? format(value) : null);
 const count = numeric((value) => Math.round(value).toLocaleString("en-GB"));
 const percent = numeric((value) => (100 * value).toFixed(1) + "%");
 const figure = numeric((value) => {
   const size = Math.abs(value);
+  if (size >= HUGE) return value.toExponential(2);
   if (size >= 1000 || size === 0) return count(value);
   return size < 1e-4 ? value.toExponential(1) : value.toPrecision(size < 0.01 ? 2 : 3);
 });

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from browser import Browser
+from cluster import Gate, command_config
 from support import GPT2, drover, full_config, mnli_rows, qa_rows, summary, until, write_config, write_jsonl
 from test_live import endless_stage, fetch, page_url, samples
 from test_search import config as search_config
@@ -42,6 +43,9 @@ def test_the_report_of_a_search_shows_its_rungs_and_its_keys(browser):
     open_report(browser)
     browser.assert_sound()
     assert browser.count("#search [aria-label^='Held-out loss at each rung'] circle") == 9 + 3
+    dots = "[...document.querySelector('#search .chart').querySelectorAll('circle')]"
+    heights = browser.value(f"{dots}.map(dot => dot.cy.baseVal.value)")
+    assert max(heights) - min(heights) > 50, "close losses are told apart"
     assert browser.count("#search [aria-label*='against learning_rate'] circle.hollow") == 8
     assert "progressive_stages.0.adapter_config.r" in browser.text("#search table")
 
@@ -183,3 +187,55 @@ def test_the_live_page_follows_a_run_and_keeps_hostile_text_as_text(browser, clu
     cluster.coordinator.end()
     until(lambda: "does not answer" in browser.text(), "word that the coordinator has gone")
     assert "shearer" in browser.text()
+
+
+def test_owners_labels_and_metric_names_stay_text(browser, cluster):
+    owner, label, metric = (
+        "=<img src=x>|`'\"\x1b[2J\nforged",
+        "=<img src=x>|`'\"\u202e",
+        HOSTILE + "|`\nforged",
+    )
+    url = page_url(cluster.start("--http", "0").coordinator.log())
+    cluster.worker("a", "--allow-commands", "--label", f"rack={label}")
+    lines = [json.dumps({metric: value}) for value in (1, 9)]
+    keys = {"parameters": {"line": lines}, "baseline": {"line": lines[0]}, "metrics": {metric: "lower"}}
+    config = command_config("printf", "%s", "{line}", labels={"rack": label}, **keys)
+    printed = [cluster.call("submit", write_config(config), "--owner", owner, "--wait")]
+    assert f"has 9.00 times the {SPELT_OUT}" in printed[0].stdout
+
+    browser.get(url)
+    until(lambda: "succeeded" in browser.text(), "the run")
+    assert owner.replace("\x1b", "\\x1b") in browser.text()
+    assert "rack=" + label.replace("\u202e", "\\u202e") in browser.text()
+    assert browser.count("img") == 0
+    open_report(browser)
+    browser.assert_sound()
+    assert SPELT_OUT in browser.text("#commands thead") and browser.count("img") == 0
+
+    printed += [cluster.call(*args) for args in [["status"], ["workers"], ["gc", "--keep", 0]]]
+    printed += [drover("compare", "out", status=1), drover("history", "out", "--markdown", "note.md")]
+    for text in [*(done.stdout for done in printed), Path("note.md").read_text()]:
+        assert re.search("forged|rack", text) and not re.search("[\x1b\u202e]|\nforged", text), text
+    with open("out/sweep.csv", newline="") as file:
+        assert not [cell for row in csv.reader(file) for cell in row if cell.startswith("=")]
+
+
+def test_jobs_that_share_a_worker_and_its_links_are_all_shown(browser, cluster):
+    url = page_url(cluster.start("--http", "0").coordinator.log())
+    cluster.worker("a", "--allow-commands", "--slots", 2, "--threads", 2, "--peer-listen", "127.0.0.1:0")
+    gate = Gate(parameters={"label": [1, 2]}, threads=1)
+    run = cluster.submit(gate.config)
+    gate.starts(2)
+    browser.get(url)
+    until(lambda: "2 of 2" in browser.text(), "both jobs")
+    live = browser.text()
+    gate.open()
+    cluster.finish(run)
+    open_report(browser)
+    assert (
+        browser.value(
+            "unique([...document.querySelectorAll('#timeline rect')].map(bar => bar.y.baseVal.value)).length"
+        )
+        == 2
+    )
+    assert "and 1 more" in live and cluster.workers()["a"]["peer_address"] in live

@@ -1,6 +1,9 @@
 """The report's sections on evaluation, classifiers and practice, in a browser."""
 
-from support import summary, write_jsonl
+import json
+from pathlib import Path
+
+from support import drover, summary, write_jsonl
 from test_evaluation import evaluate, learner, quiz_rows, tasks
 from test_pages import HOSTILE, SPELT_OUT, browser, chromium, open_report  # noqa: F401
 from test_practice import coin, practice
@@ -26,6 +29,11 @@ def test_targets_by_tasks_and_the_rows_that_flipped(browser):  # noqa: F811
         if "acc" in entry["metrics"]:
             assert "{:.1%} to {:.1%}".format(*entry["ci95"]["acc"]) in text
     assert "quiz: base → tuned" in text and SPELT_OUT in text
+    assert "48 trained on" in browser.text("#evaluation table"), "a group has its tasks' remarks"
+    assert browser.value("document.querySelector('#evaluation .scroll').scrollWidth") <= browser.value(
+        "document.querySelector('#evaluation').clientWidth"
+    ), "a perplexity of 1e22 pushes no target off the page"
+    assert browser.text("#timeline .legend") == "trainingevaluation"
     assert all(finding in browser.text("#findings") for finding in summary()["findings"])
 
 
@@ -45,3 +53,16 @@ def test_a_classifier_of_many_labels_a_regression_and_practice(browser):  # noqa
     training = browser.text("#training")
     assert "1 to 10 of 77 labels" in training and SPELT_OUT in training and "spearman" in training
     assert f"{summary()['stages'][1]['sampling']['share_kept']:.1%}" in browser.text("#practice")
+
+
+def test_labels_that_start_alike_and_a_score_that_is_undefined(browser):  # noqa: F811
+    rows = [{"text": f"it is {i}", "label": ["billing question", "billing problem"][i % 2]} for i in range(8)]
+    run(stage("sort", rows, scored=rows, task="classify"))
+    entry = {"task": "t", "precision": "fp32", "scored": 8, "ci95": {}, "lower_is_better": ["loss"]}
+    scores = [entry | {"target": f"m{i}", "metrics": {"loss": loss}} for i, loss in enumerate([None, 2, 1])]
+    Path("out/summary.json").write_text(json.dumps(summary() | {"evaluation": scores}))
+    drover("report", "out")
+    show(browser)
+    headings = browser.value("[...document.querySelectorAll('.matrix th[scope]')].map(th => th.textContent)")
+    assert headings == ["1", "2", "1. billing problem", "2. billing question"]
+    assert browser.text("#evaluation strong") == "1.000"

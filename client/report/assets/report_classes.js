@@ -8,8 +8,11 @@ const labelsOf = (classes) => classes.labels ?? Object.keys(classes.by_class ?? 
 const sumOf = (counts) => counts.reduce((sum, value) => sum + value, 0);
 const shade = (label, prediction) => (prediction === label ? "c0" : "c1");
 
+/* Where shortening would make two headings alike, the labels are numbered instead. */
 function confusionMatrix(classes) {
-  const labels = labelsOf(classes);
+  const labels = labelsOf(classes),
+    headings = labels.map((name) => shorten(name, 60)),
+    numbered = unique(headings).length < labels.length;
   return el(
     "div.scroll",
     el(
@@ -17,12 +20,12 @@ function confusionMatrix(classes) {
       el(
         "tr",
         el("th"),
-        labels.map((name) => el("th", { scope: "col", title: name }, shorten(name, 60))),
+        labels.map((name, at) => el("th", { scope: "col", title: visible(name) }, numbered ? at + 1 : headings[at])),
       ),
       classes.confusion.map((counts, label) =>
         el(
           "tr",
-          el("th", { scope: "row" }, labels[label]),
+          el("th", { scope: "row" }, numbered && `${label + 1}. `, labels[label]),
           counts.map((value, prediction) =>
             el(
               "td.heat",
@@ -128,7 +131,10 @@ function classifierDetails(classes) {
       classes.confusion &&
         el(
           "div",
-          note("A row for each true label, and a column for each prediction."),
+          note(
+            "A row for each true label, and a column for each prediction.",
+            many && " Point at a square for its labels.",
+          ),
           many ? confusionMap(classes) : confusionMatrix(classes),
         ),
       calibration && el("div", note("Calibration: below the diagonal, it is too sure."), calibration),

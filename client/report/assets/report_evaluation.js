@@ -2,7 +2,7 @@
 
 const MOST_CLASSIFIERS_OPEN = 1;
 const isShare = (metric) => /^(acc|acc_norm|acc_bytes|acc_mutual_info|exact_match)(,|$)/.test(metric);
-const fourFigures = numeric((value) => (Math.abs(value) < 1000 ? value.toPrecision(4) : count(value)));
+const fourFigures = numeric((value) => (Math.abs(value) < 1000 ? value.toPrecision(4) : figure(value)));
 const withSign = (format) => numeric((value) => (value < 0 ? "−" : "+") + format(Math.abs(value)));
 const points = withSign((share) => (100 * share).toFixed(1));
 const targetName = (rows, row) => row.target + (varies(rows, "precision") ? ` (${row.precision})` : "");
@@ -13,13 +13,15 @@ function withInterval(metric, value, ends, mark = (text) => text) {
 }
 
 function scoreTable(entries, tasks) {
-  const columns = groupBy(entries, (entry) => JSON.stringify([entry.target, entry.precision]));
+  const columnOf = (entry) => JSON.stringify([entry.target, entry.precision]);
+  const columns = groupBy(entries, columnOf);
   const rows = tasks.flatMap((own) => Object.keys(own[0].metrics).map((metric) => ({ own, metric })));
   const cell = (column, { own, metric }) => {
-    const entry = own.find((one) => column.includes(one)),
+    const entry = own.find((one) => columnOf(one) === columnOf(column[0])),
       sign = own[0].lower_is_better.includes(metric) ? -1 : 1;
     if (!entry) return null;
-    const merits = own.map((one) => sign * one.metrics[metric]),
+    /* A metric that is undefined is null, which would count as 0. */
+    const merits = own.flatMap((one) => (isNumber(one.metrics[metric]) ? sign * one.metrics[metric] : [])),
       merit = sign * entry.metrics[metric];
     const best = merit === Math.max(...merits) && merit > Math.min(...merits);
     const remarks = [

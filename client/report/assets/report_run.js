@@ -7,11 +7,12 @@ const CLOCK_UNITS = [
   [0, 1, "Seconds"],
 ];
 const JOB_KINDS = [
-  [/(^|: )train /, "training"],
+  [/(^|: )(train|reference of) /, "training"],
   [/(^|: )validate /, "validation"],
-  [/(^|: )(loss|replies) of /, "evaluation"],
+  [/(^|: )(evaluate|loss of|replies of) /, "evaluation"],
   [/(^|: )sweep /, "sweep"],
   [/(^|: )command /, "command"],
+  [/(^|: )(sample|keep replies for) /, "practice"],
   [/^/, "other"],
 ];
 const isBroken = (attempt) => attempt.outcome === "failed" || attempt.outcome === "lost";
@@ -57,10 +58,21 @@ function drawAttempt(attempt, x, y) {
   ];
 }
 
+/* A worker has as many lanes as it ran jobs at once. */
+function lanesOf(attempts) {
+  const lanes = [];
+  for (const attempt of [...attempts].sort((a, b) => a.from - b.from || a.to - b.to)) {
+    const free = lanes.find((lane) => lane.at(-1).to <= attempt.from);
+    if (free) free.push(attempt);
+    else lanes.push([attempt]);
+  }
+  return lanes;
+}
+
 function timelineChart(attempts) {
-  const lanes = groupBy(attempts, (attempt) => attempt.worker).sort(([a], [b]) =>
-    a.worker.localeCompare(b.worker, "en", { numeric: true }),
-  );
+  const lanes = groupBy(attempts, (attempt) => attempt.worker)
+    .sort(([a], [b]) => a.worker.localeCompare(b.worker, "en", { numeric: true }))
+    .flatMap(lanesOf);
   const end = extent(attempts.map((attempt) => attempt.to))[1],
     [, unit, unitName] = CLOCK_UNITS.find(([least]) => end >= least);
   return chart(

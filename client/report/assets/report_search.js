@@ -16,7 +16,9 @@ function rungChart(rows) {
     };
   });
   series.sort((a, b) => b.faint - a.faint);
-  return lineChart(series, { xTitle: "Update", yTitle: "Held-out loss at each rung", log: true });
+  /* A log scale spans a factor of ten at least, in which close losses would be one line. */
+  const [low, high] = extent(series.flatMap(({ points }) => points.map(([, loss]) => loss)).filter(isNumber));
+  return lineChart(series, { xTitle: "Update", yTitle: "Held-out loss at each rung", log: high > 10 * low });
 }
 
 /* The variants' places, as the keys were judged by them, against one key's value. */

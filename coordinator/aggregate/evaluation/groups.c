@@ -64,6 +64,15 @@ static void add_metric(json_t **entry, const Drover__GroupMetric *metric, const 
         figures_merge(entry, NULL);
 }
 
+/* A count that the tasks have, if any does. */
+static void add_total(json_t **entry, const json_t *members, const char *key) {
+    for (size_t i = 0; i < json_array_size(members); i++) {
+        const json_t *own = json_object_get(json_array_get(members, i), key);
+        if (json_is_integer(own))
+            figures_set(entry, key, json_integer(json_get_integer(*entry, key, 0) + json_integer_value(own)));
+    }
+}
+
 json_t *groups_entry(const Drover__TaskGroup *group, const json_t *members) {
     json_t *tasks = json_array();
     json_int_t rows = 0, scored = 0;
@@ -84,6 +93,8 @@ json_t *groups_entry(const Drover__TaskGroup *group, const json_t *members) {
         "task", json_from_text(group->name), "precision", json_object_get(first, "precision"), "rows", rows,
         "metrics", "ci95", "stderr", "lower_is_better", "samples", "output_type", "group", "scored", scored,
         "data_sha256", text_to_hex(hash.bytes, HASH_BYTES, digest), "tasks", tasks, "weight_by_size");
+    for (const char *const *key = (const char *[]){"truncated", "seen_in_training", "cut", NULL}; *key; key++)
+        add_total(&entry, members, *key);
     for (size_t i = 0; i < group->n_metrics; i++)
         add_metric(&entry, group->metrics[i], members);
     return entry;

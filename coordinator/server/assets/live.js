@@ -110,6 +110,15 @@ function describeWorker({ cpu, kernel, gpus, labels }) {
   return [cpu, kernel, gpus.length && plural(gpus.length, "GPU"), ...pairs].filter(Boolean).join(" · ");
 }
 
+/* Nothing for a worker that does not listen, so a cluster without links has no such column. */
+function describeLinks({ peer_address: address, unreachable, peers_linked: linked, peers_relayed: relayed }) {
+  const trouble = relayed ? `${relayed} of ${relayed + linked} relayed` : unreachable && "unreachable";
+  return address && [address, trouble ? el("small", el("span.warn", trouble)) : el("small", `${linked} linked`)];
+}
+
+const describeWork = ({ job, run, running }) =>
+  job && [`${job} (run ${run})`, running > 1 && el("small", `and ${running - 1} more`)];
+
 function workersSection({ workers }) {
   return [
     el("h2", "Workers"),
@@ -124,7 +133,8 @@ function workersSection({ workers }) {
         ],
         "short",
       ],
-      ["Job", (worker) => worker.job && `${worker.job} (run ${worker.run})`, "prose"],
+      ["Job", describeWork, "prose"],
+      ["Links", describeLinks, "short"],
       ["Slots in use", (worker) => `${worker.running} of ${worker.slots}`],
       ["Threads", (worker) => worker.threads],
       ["GiB", (worker) => figure(worker.memory_bytes / 2 ** 30)],
