@@ -42,38 +42,23 @@ static tensor *forward(drover_context *ctx, elementwise op, drover_dtype dtype, 
     return tensor_commit(ctx, y, op.y);
 }
 
-/* ---- Activations ---- */
+/* ---- Casts ---- */
 
-static void activate_rows(void *user, size_t first, size_t end) {
+/* Taking the input widens it, and committing the result rounds it. */
+static void copy_rows(void *user, size_t first, size_t end) {
     const elementwise *op = user;
     for (size_t row = first; row < end; row++)
-        op->kernels->activate(op->activation, float_row(op->a_values, row), float_row(op->y, row), op->cols);
+        op->kernels->activate(KERNEL_IDENTITY, float_row(op->a_values, row), float_row(op->y, row), op->cols);
 }
 
-static void activate_backward_rows(void *user, size_t first, size_t end) {
-    const elementwise *op = user;
-    for (size_t row = first; row < end; row++)
-        op->kernels->activate_backward(op->activation, float_row(op->a_values, row), float_row(op->y, row),
-                                       float_row(op->y, row), op->cols);
-}
-
-static void activate_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
-    elementwise op = *(const elementwise *)saved;
-    op.y = (float_rows){dy, y->cols};
-    if (op.activation != KERNEL_IDENTITY)
-        run(ctx, op, activate_backward_rows);
-    tape_give(ctx, op.a, dy);
-}
-
-tensor *ops_activate(drover_context *ctx, tensor *x, ops_activation activation) {
-    elementwise op = {.a = x, .activation = (kernel_activation)activation};
-    return forward(ctx, op, x->dtype, activate_rows, activate_backward);
+static void cast_backward(drover_context *ctx, const void *saved, const tensor *y, float *dy) {
+    (void)y;
+    tape_give(ctx, ((const elementwise *)saved)->a, dy);
 }
 
 tensor *ops_cast(drover_context *ctx, tensor *x, drover_dtype dtype) {
-    assert(dtype == DROVER_DTYPE_FP32 || dtype == DROVER_DTYPE_BF16 || dtype == DROVER_DTYPE_FP16);
-    return dtype == x->dtype ? x
-                             : forward(ctx, (elementwise){.a = x}, dtype, activate_rows, activate_backward);
+    assert(dtype_is_floating(dtype));
+    return dtype == x->dtype ? x : forward(ctx, (elementwise){.a = x}, dtype, copy_rows, cast_backward);
 }
 
 /* ---- The gate ---- */

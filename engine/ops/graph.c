@@ -43,10 +43,6 @@ const void *drover_tensor_row(const drover_tensor *t, size_t row) {
     return row < t->rows ? (const char *)t->data + row * t->stride * drover_dtype_size(t->dtype) : NULL;
 }
 
-static bool is_floating(drover_dtype dtype) {
-    return dtype == DROVER_DTYPE_FP32 || dtype == DROVER_DTYPE_BF16 || dtype == DROVER_DTYPE_FP16;
-}
-
 static double value_at(const drover_context *ctx, const tensor *t, size_t index) {
     float widened = 0;
     switch (t->dtype) {
@@ -61,7 +57,7 @@ static double value_at(const drover_context *ctx, const tensor *t, size_t index)
 
 void drover_tensor_read(drover_context *context, const drover_tensor *t, float *values) {
     FLOAT_DEFAULTS;
-    if (is_floating(t->dtype)) {
+    if (dtype_is_floating(t->dtype)) {
         tensor_read(context, t, values);
         return;
     }
@@ -79,8 +75,8 @@ void drover_tensor_print(const drover_context *context, const drover_tensor *t, 
             char text[TEXT_NUMBER_BYTES];
             double value = value_at(context, t, row * t->stride + col);
             fprintf(to, "%s%s", col ? ", " : "",
-                    is_floating(t->dtype) ? text_from_float((float)value, text)
-                                          : text_from_double(value, text));
+                    dtype_is_floating(t->dtype) ? text_from_float((float)value, text)
+                                                : text_from_double(value, text));
         }
         fputc(']', to);
     }
@@ -91,10 +87,10 @@ drover_tensor *drover_tensor_cast(drover_context *context, drover_tensor *x, dro
     FLOAT_DEFAULTS;
     if (context_failed(context))
         return tensor_failed(context);
-    if (!is_floating(dtype))
+    if (!dtype_is_floating(dtype))
         return GRAPH_REFUSE(context, "a result cannot be %s: cast to fp32, bf16 or fp16",
                             drover_dtype_name(dtype));
-    if (is_floating(x->dtype))
+    if (dtype_is_floating(x->dtype))
         return ops_cast(context, x, dtype);
     tensor *y = tensor_new(context, dtype, x->rows, x->cols);
     float_rows values = tensor_output(context, y);
@@ -107,8 +103,9 @@ static tensor *operand(drover_context *ctx, tensor *x, const tensor *other) {
     if (x->rows != other->rows || x->cols != other->cols)
         return GRAPH_REFUSE(ctx, "the operands differ in shape: %zu by %zu, and %zu by %zu", x->rows, x->cols,
                             other->rows, other->cols);
-    return is_floating(x->dtype) ? x
-                                 : drover_tensor_cast(ctx, x, drover_dtype_promote(x->dtype, other->dtype));
+    return dtype_is_floating(x->dtype)
+               ? x
+               : drover_tensor_cast(ctx, x, drover_dtype_promote(x->dtype, other->dtype));
 }
 
 drover_tensor *drover_tensor_add(drover_context *context, drover_tensor *a, drover_tensor *b) {

@@ -32,7 +32,6 @@ typedef enum {
     OPS_SIGMOID
 } ops_activation;
 
-tensor *ops_activate(drover_context *ctx, tensor *x, ops_activation activation);
 /* activation(gate) * up. With OPS_IDENTITY, the plain product. */
 tensor *ops_gate(drover_context *ctx, tensor *gate, tensor *up, ops_activation activation);
 tensor *ops_add(drover_context *ctx, tensor *a, tensor *b);

@@ -56,6 +56,10 @@ size_t drover_dtype_size(drover_dtype dtype) {
     return (size_t)dtype < ARRAY_COUNT(dtypes) ? dtypes[dtype].size : 0;
 }
 
+bool dtype_is_floating(drover_dtype dtype) {
+    return (size_t)dtype < ARRAY_COUNT(dtypes) && dtypes[dtype].floating;
+}
+
 drover_dtype drover_dtype_promote(drover_dtype a, drover_dtype b) {
     if (a == b)
         return a;
@@ -89,18 +93,22 @@ drover_precision drover_precision_resolve(drover_precision precision, drover_dty
     return stored == DROVER_DTYPE_FP16 ? DROVER_PRECISION_PURE_FP16 : DROVER_PRECISION_FP32;
 }
 
+bool precision_is_resolved(drover_precision precision) {
+    return (size_t)precision < ARRAY_COUNT(precisions) && precision != DROVER_PRECISION_AS_STORED;
+}
+
 const weight_format *precision_format(drover_precision precision, packed_role role) {
-    assert(precision != DROVER_PRECISION_AS_STORED && precision < ARRAY_COUNT(precisions));
+    assert(precision_is_resolved(precision));
     return &formats[precisions[precision].formats[role]];
 }
 
 drover_dtype precision_activations(drover_precision precision) {
-    assert(precision != DROVER_PRECISION_AS_STORED);
+    assert(precision_is_resolved(precision));
     return precisions[precision].activations;
 }
 
 bool precision_trains(drover_precision precision) {
-    return precision < ARRAY_COUNT(precisions) &&
+    return precision_is_resolved(precision) &&
            dtypes[precision_format(precision, PACKED_LAYER)->storage].floating;
 }
 

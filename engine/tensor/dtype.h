@@ -10,6 +10,8 @@
 
 #include <drover/context.h>
 
+bool dtype_is_floating(drover_dtype dtype);
+
 /* For a 16-bit type. */
 static inline kernel_form dtype_form(drover_dtype dtype) {
     return dtype == DROVER_DTYPE_BF16 ? KERNEL_BF16 : KERNEL_F16;
@@ -30,7 +32,8 @@ typedef enum {
     PACKED_TABLE /* position and type embeddings: small, so fp32 in all but the pure precisions */
 } packed_role;
 
-/* `precision` must have been resolved. */
+/* Whether it is a precision, other than as_stored. The rest take only such. */
+bool precision_is_resolved(drover_precision precision);
 const weight_format *precision_format(drover_precision precision, packed_role role);
 drover_dtype precision_activations(drover_precision precision);
 /* Whether weights that train can run in it: their fp32 values are rounded to its type for each product. */

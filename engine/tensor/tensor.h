@@ -48,8 +48,7 @@ tensor *step_keep(drover_context *ctx, step_mark mark, tensor *keep);
 /* Dense and uninitialised. */
 tensor *tensor_new(drover_context *ctx, drover_dtype dtype, size_t rows, size_t cols);
 
-/* Borrows dense fp32 values: an input, a KV cache or a parameter. Unless `grad` is NULL, the backward
- * pass adds the tensor's gradient to it. */
+/* Borrows dense fp32 values. Unless `grad` is NULL, the backward pass adds the tensor's gradient to it. */
 tensor *tensor_wrap(drover_context *ctx, const float *data, float *grad, size_t rows, size_t cols);
 
 /* Views, which copy nothing: the q, k and v of a fused projection, or one time step. */

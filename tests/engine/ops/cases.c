@@ -121,7 +121,8 @@ static tensor *dense(case_inputs *in, int out) {
 static tensor *activation(case_inputs *in, int kind) {
     /* Wide enough for every branch of a function; ReLU gets few values, so that none is near its corner. */
     size_t rows = kind == OPS_RELU ? 1 : 130;
-    return ops_activate(in->ctx, ops_scale(in->ctx, input(in, rows, 37), 4), (ops_activation)kind);
+    tensor *x = ops_scale(in->ctx, input(in, rows, 37), 4);
+    return ops_gate(in->ctx, x, input(in, rows, 37), (ops_activation)kind);
 }
 
 static tensor *gate_of_views(case_inputs *in, int kind) {
