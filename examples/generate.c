@@ -14,8 +14,10 @@ enum { NEW_TOKENS = 16 };
 static bool continue_prompt(drover_model *model, drover_tokenizer *tokenizer, const char *text,
                             drover_error *err) {
     drover_tokens prompt = {0};
-    if (drover_tokenizer_encode(tokenizer, text, strlen(text), true, &prompt, err) != DROVER_OK)
+    if (drover_tokenizer_encode(tokenizer, text, strlen(text), true, &prompt, err) != DROVER_OK) {
+        drover_tokens_free(&prompt);
         return false;
+    }
     drover_example row = {.tokens = prompt.ids, .length = (uint32_t)prompt.count};
     drover_generate_options options = {.max_new_tokens = NEW_TOKENS};
     int32_t ids[NEW_TOKENS];

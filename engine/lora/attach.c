@@ -17,7 +17,9 @@ static drover_status check_adapter(const drover_model *model, const drover_adapt
     drover_status status = row ? DROVER_OK : error_memory(err);
     for (size_t token = 0; status == DROVER_OK && token < info->vocab_size; token++) {
         parameter_get_row(model->spec->lm_head->weight, token, row);
-        status = adapter_check_lm_head_row(adapter, token, row, info->hidden_size, err);
+        status = parameter_status(model->spec->lm_head->weight, err);
+        if (status == DROVER_OK)
+            status = adapter_check_lm_head_row(adapter, token, row, info->hidden_size, err);
     }
     free(row);
     return status;

@@ -235,6 +235,11 @@ json_t *lora_config_essentials(const lora_config *config) {
 
 /* ---- Matching ---- */
 
+const char *lora_last_part(const char *module) {
+    const char *dot = strrchr(module, '.');
+    return dot ? dot + 1 : module;
+}
+
 bool lora_entry_matches(const char *entry, const char *module) {
     size_t before = strlen(module) - strlen(entry);
     return text_ends_with(module, entry) && (before == 0 || module[before - 1] == '.');

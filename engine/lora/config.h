@@ -24,6 +24,8 @@ void lora_config_free(lora_config *config);
 /* Sets target_modules to the family's default, if it is absent. */
 drover_status lora_config_default_targets(lora_config *config, const model_spec *spec, drover_error *err);
 
+/* What follows the last dot of a module's name. */
+const char *lora_last_part(const char *module);
 /* Whether an entry of target_modules is the module's whole name, or its end from a dot. */
 bool lora_entry_matches(const char *entry, const char *module);
 drover_status lora_config_targets(const lora_config *config, const char *module, bool *targeted,

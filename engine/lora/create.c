@@ -10,11 +10,6 @@
 
 /* ---- Choosing modules ---- */
 
-static const char *last_part(const char *name) {
-    const char *dot = strrchr(name, '.');
-    return dot ? dot + 1 : name;
-}
-
 /* A model's own classifier gets no factors: training replaces it whole. */
 static bool can_train(const model_spec *spec, size_t index) {
     return spec->places[index] != SPEC_CLASSIFIER;
@@ -23,9 +18,9 @@ static bool can_train(const model_spec *spec, size_t index) {
 static drover_status refuse_target(const model_spec *spec, const char *target, drover_error *err) {
     buffer names = {0};
     for (size_t i = 0; i < spec->info.module_count; i++) {
-        const char *name = last_part(spec->info.modules[i].name);
+        const char *name = lora_last_part(spec->info.modules[i].name);
         size_t first = 0;
-        while (strcmp(last_part(spec->info.modules[first].name), name) != 0)
+        while (strcmp(lora_last_part(spec->info.modules[first].name), name) != 0)
             first++;
         if (first == i && can_train(spec, i))
             buffer_printf(&names, "%s%s", names.size ? ", " : "", name);

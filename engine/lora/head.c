@@ -32,6 +32,17 @@ uint64_t drover_mnli_head_parameters(const drover_model_info *base) {
     return base->kind == DROVER_MODEL_DECODER ? 0 : drover_head_parameters(base, MNLI_LABELS);
 }
 
+/* The rows are the base's, whatever adapters are attached. */
+static drover_status check_answers(const drover_model *model, const int32_t *tokens, size_t count,
+                                   drover_error *err) {
+    TRY(model_check_lm_head(model, err));
+    size_t size = model->spec->lm_head->weight->rows;
+    for (size_t i = 0; i < count; i++)
+        if (tokens[i] < 0 || (size_t)tokens[i] >= size)
+            return error_input(err, "token %d is outside the model's vocabulary of %zu", tokens[i], size);
+    return DROVER_OK;
+}
+
 static void from_answers(const drover_adapter *adapter, const drover_model *model, const int32_t *tokens) {
     size_t hidden = adapter->head.out.in, labels = adapter->head.out.out;
     float *rows = adapter->values + adapter->head.out.weight_offset; /* [labels, hidden] */
@@ -85,10 +96,8 @@ drover_status drover_adapter_add_head(drover_adapter *adapter, const drover_mode
             err, "a %s classifier needs %s, which these weights lack; use the masked LM's checkpoint",
             spec->info.family, spec->classifier.dense_name);
     bool answers = config->answer_tokens && spec->info.kind == DROVER_MODEL_DECODER;
-    if (answers) {
-        TRY(model_check_lm_head(model, err));
-        TRY(model_check_tokens(model, config->answer_tokens, count, err));
-    }
+    if (answers)
+        TRY(check_answers(model, config->answer_tokens, count, err));
     adapter_head shape = adapter_head_shape(spec, count);
     shape.labels = config->labels;
     shape.problem_type = config->problem_type;
@@ -98,7 +107,9 @@ drover_status drover_adapter_add_head(drover_adapter *adapter, const drover_mode
     const adapter_head *head = &adapter->head;
     if (answers) {
         from_answers(adapter, model, config->answer_tokens);
-    } else if (find_labels(&spec->info, head, rows)) {
+        return parameter_status(spec->lm_head->weight, err);
+    }
+    if (find_labels(&spec->info, head, rows)) {
         copy_part(adapter, &head->dense, spec->classifier.dense, NULL);
         copy_part(adapter, &head->out, spec->classifier.out, rows);
     } else {

@@ -39,6 +39,8 @@ drover_status model_create(drover_context *ctx, const drover_files *files, drove
     TRY(spec_read(files, &made->spec, stored, err));
     made->ctx = ctx;
     made->precision = drover_precision_resolve(precision, made->spec->info.stored_dtype);
+    if (!precision_is_resolved(made->precision))
+        return error_input(err, "there is no precision %d", (int)precision);
     model_detach(made);
     return link ? team_create(link, &made->team, err) : DROVER_OK;
 }

@@ -13,6 +13,9 @@
 #include "engine/formats/weights.h"
 #include "engine/layers/transformer.h"
 
+/* Of a vocabulary, or any width: far above a real model's, and low enough that no product of two overflows.
+ */
+enum { SPEC_MAX_SIZE = 1 << 24 };
 enum { SPEC_SHAPE_BYTES = 24 * WEIGHTS_MAX_RANK };
 
 typedef enum {

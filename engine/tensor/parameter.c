@@ -55,6 +55,11 @@ void parameter_get_row(const parameter *p, size_t row, float *values) {
         memcpy(values, p->values + row * p->cols, p->cols * sizeof *values);
 }
 
+drover_status parameter_status(const parameter *p, drover_error *err) {
+    const parameter_cut *cut = parameter_base(p)->cut;
+    return team_status(cut ? cut->team : NULL, err);
+}
+
 bool parameter_mean_row(const parameter *p, size_t rows, float *mean) {
     double *sums = calloc(p->cols, sizeof *sums);
     if (!sums)

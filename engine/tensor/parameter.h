@@ -47,8 +47,9 @@ size_t parameter_height(const parameter *p);
 const parameter *parameter_base(const parameter *p);
 /* The parameter that holds the row, and its index there. */
 const parameter *parameter_find_row(const parameter *p, size_t *row);
-/* One row, as it is held. */
+/* One row, as it is held. A team that has failed gives zeros, so outside a step ask parameter_status next. */
 void parameter_get_row(const parameter *p, size_t row, float *values);
+drover_status parameter_status(const parameter *p, drover_error *err);
 /* The mean of the first `rows`, which is where transformers starts a new token. False if memory runs out. */
 bool parameter_mean_row(const parameter *p, size_t rows, float *mean);
 /* Gives that mean of its first rows to the others, of fp32 values. */

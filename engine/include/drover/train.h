@@ -129,7 +129,8 @@ drover_status drover_trainer_step(drover_trainer *trainer, const drover_example 
                                   size_t micro_batch_size, drover_update_report *report, drover_error *err);
 
 /* What an exact resume needs: the step, the parameters and AdamW's moments, versioned and portable.
- * Import it into a trainer that was made the same way; a refused state changes nothing. */
+ * Import it into a trainer that was made the same way; a refused state changes nothing. Exporting cannot
+ * report a team's failure: there, use drover_trainer_write. */
 size_t drover_trainer_state_bytes(const drover_trainer *trainer);
 void drover_trainer_export(const drover_trainer *trainer, void *state);
 drover_status drover_trainer_import(drover_trainer *trainer, const void *state, size_t size,

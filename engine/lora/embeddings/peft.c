@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { NAME_BYTES = 256, MAX_ROWS = 1 << 24 };
+enum { NAME_BYTES = 256 };
 
 #define INDICES "trainable_token_indices"
 
@@ -120,16 +120,12 @@ drover_status embeddings_check_savable(const drover_adapter *adapter, drover_err
         in->name);
 }
 
-static const char *last_part(const char *module) {
-    return strrchr(module, '.') ? strrchr(module, '.') + 1 : module;
-}
-
 int embeddings_write_config(const drover_adapter *adapter, json_t *config) {
     int failed = 0;
     json_t *indices = json_object();
     for (size_t which = 0; which < ADAPTER_EMBEDDINGS; which++) {
         const adapter_embedding *own = &adapter->embeddings[embeddings_source(adapter, which, true)];
-        const char *key = which == ADAPTER_TOKENS && own->name ? last_part(own->name) : "lm_head";
+        const char *key = which == ADAPTER_TOKENS && own->name ? lora_last_part(own->name) : "lm_head";
         if (own->name && !own->ids) {
             if (!json_object_get(config, "modules_to_save"))
                 failed |= json_object_set_new(config, "modules_to_save", json_array());
@@ -208,7 +204,7 @@ static drover_status check_matrix(const reader *r, const weights_tensor *entry) 
     if (!spec_is_float(entry))
         return error_input(r->err, "%s: %s is stored as %s", entry->file, entry->name, entry->dtype_name);
     r->adapter->width = r->adapter->width ? r->adapter->width : entry->row_elements;
-    if (entry->rank != 2 || entry->rows == 0 || entry->rows > MAX_ROWS || entry->row_elements == 0 ||
+    if (entry->rank != 2 || entry->rows == 0 || entry->rows > SPEC_MAX_SIZE || entry->row_elements == 0 ||
         entry->row_elements != r->adapter->width)
         return error_input(r->err,
                            WRONG_BASE "%s has the shape %s, and not a row of %zu values for each token",
@@ -219,7 +215,7 @@ static drover_status check_matrix(const reader *r, const weights_tensor *entry) 
 /* From the config, or else from EMBEDDINGS_IDS_TENSOR. */
 static drover_status read_ids(const reader *r, size_t which, const stored_module *module, int32_t **ids) {
     const json_t *list = listed_tokens(r->config, which, module->name);
-    size_t count = module->rows->rows, limit = module->whole ? module->whole->rows : MAX_ROWS;
+    size_t count = module->rows->rows, limit = module->whole ? module->whole->rows : SPEC_MAX_SIZE;
     if (list ? json_array_size(list) != count
              : !module->ids || module->ids->rank != 1 || module->ids->rows != count)
         return error_input(r->err, "%s: %s has %zu rows, and " INDICES " gives it %zu tokens",

@@ -5,9 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* As many as a config.json may have. */
-enum { MAX_TOKENS = 1 << 24 };
-
 static ptrdiff_t row_of(const adapter_embedding *embedding, size_t token) {
     if (embedding->ids)
         return parameter_find_id(embedding->ids, embedding->rows, token);
@@ -119,8 +116,8 @@ drover_status drover_adapter_add_tokens(drover_adapter *adapter, const drover_mo
     const model_spec *spec = spec_of(base);
     TRY(embeddings_check_fit(adapter, spec, err));
     for (size_t i = 0; i < count; i++)
-        if (tokens[i] < 0 || tokens[i] >= MAX_TOKENS)
-            return error_input(err, "token %d is not from 0 to %d", tokens[i], MAX_TOKENS - 1);
+        if (tokens[i] < 0 || tokens[i] >= SPEC_MAX_SIZE)
+            return error_input(err, "token %d is not from 0 to %d", tokens[i], SPEC_MAX_SIZE - 1);
     adapter->tied |=
         count > 0 && !adapter->embeddings[ADAPTER_TOKENS].name && !adapter->embeddings[ADAPTER_LM_HEAD].name;
     embeddings_set_base(adapter, spec);
@@ -150,7 +147,7 @@ drover_status embeddings_start(drover_adapter *adapter, size_t which, const para
         if (!own->unset[row])
             continue;
         size_t token = embedding_token(own, row);
-        float *values = embeddings_claim(adapter, which, token);
+        float *values = adapter_embedding_values(adapter, which) + row * adapter->width;
         if (token < height)
             parameter_get_row(table, token, values);
         else if (mean)
@@ -159,6 +156,8 @@ drover_status embeddings_start(drover_adapter *adapter, size_t which, const para
             return error_memory(err);
         else
             mean = values;
+        TRY(parameter_status(table, err));
+        own->unset[row] = false;
     }
     return DROVER_OK;
 }

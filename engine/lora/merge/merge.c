@@ -7,7 +7,6 @@
 #include "engine/kernels/half.h"
 #include "engine/lora/embeddings/embeddings.h"
 #include "engine/lora/merge/config.h"
-#include "engine/tensor/team/team.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -114,7 +113,7 @@ static drover_status copy_trained(const parameter *p, float *values, drover_erro
             values[i * p->rows + o] = row[i];
     }
     free(row);
-    return team_status(p->cut ? p->cut->team : NULL, err);
+    return parameter_status(p, err);
 }
 
 static drover_status make_values(const source *from, size_t count, float *values, drover_error *err) {

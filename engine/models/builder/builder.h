@@ -8,8 +8,7 @@
 
 #include "engine/models/spec.h"
 
-/* Far above any real model, and low enough that no product of two sizes overflows. */
-enum { SPEC_MAX_SIZE = 1 << 24, SPEC_MAX_LAYERS = 512, SPEC_MAX_HEADS = 1024, SPEC_MAX_HEAD_SIZE = 1024 };
+enum { SPEC_MAX_LAYERS = 512, SPEC_MAX_HEADS = 1024, SPEC_MAX_HEAD_SIZE = 1024 };
 
 typedef struct {
     model_spec *spec;

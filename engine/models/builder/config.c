@@ -103,7 +103,7 @@ void spec_padding(spec_builder *b, int32_t otherwise) {
         token = otherwise;
     else if (spec_is_given(b->config, "pad_token_id") && token < 0) /* PyTorch counts it from the end */
         token += b->spec->info.vocab_size;
-    b->padding = (uint32_t)(1 + token);
+    b->padding = 1 + (uint32_t)token;
 }
 
 ops_activation spec_activation(spec_builder *b, const char *key, const char *otherwise) {

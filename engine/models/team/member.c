@@ -122,19 +122,13 @@ static drover_status find_vector(slice *s, uint32_t index, float **vector, drove
 
 /* ---- Loading ---- */
 
-static bool is_resolved(drover_precision precision) {
-    drover_error unused;
-    return drover_precision_parse(drover_precision_name(precision), &precision, &unused) == DROVER_OK &&
-           precision != DROVER_PRECISION_AS_STORED;
-}
-
 static drover_status begin(const task *r, drover_error *err) {
     drover_member *member = r->member;
     team_plan plan;
     if (r->size != sizeof plan)
         return malformed(err);
     memcpy(&plan, r->payload, sizeof plan);
-    if (plan.matrices > TEAM_MAX_MATRICES || !is_resolved((drover_precision)plan.precision))
+    if (plan.matrices > TEAM_MAX_MATRICES || !precision_is_resolved((drover_precision)plan.precision))
         return malformed(err);
     if (plan.frozen && member->held == plan.matrices && memcmp(&plan, &member->plan, sizeof plan) == 0) {
         for (uint32_t i = 0; i < member->held; i++)

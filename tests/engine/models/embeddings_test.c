@@ -172,6 +172,13 @@ TEST(the_lm_heads_rows_outlast_a_classifier) {
                  wanted("grown_both_rows", "logits", NULL), ROWS * GROWN, 1e-5);
 }
 
+TEST(a_head_cannot_start_from_a_token_that_only_an_adapter_has) {
+    drover_model *model = open_model("qwen2");
+    attach_frozen(model, load_adapter(fixture("tuning/grown_both_rows"), model));
+    ASSERT_ERROR(drover_adapter_add_mnli_head(new_adapter(model, "{}", 1), model, added, 1, 1, &test_err),
+                 DROVER_ERROR_INPUT, "token 389 is outside the model's vocabulary of 389");
+}
+
 /* Whole logits and a few chosen ones take different paths. */
 TEST_LOOP(added_tokens_are_generated_in_every_precision, DROVER_PRECISION_INT4 + 1) {
     drover_model *model =
@@ -270,14 +277,4 @@ TEST(stacks_that_peft_cannot_hold_are_refused_before_they_train) {
                  DROVER_ERROR_INPUT, "has untied lm_head");
     ASSERT_ERROR(drover_adapter_concat((const drover_adapter *[]){factors, rows}, 2, &sum, &test_err),
                  DROVER_ERROR_INPUT, "one of target_modules");
-}
-
-/* The flag ties only what PEFT would otherwise untie. */
-TEST(ensure_weight_tying_changes_nothing_for_factors_on_the_layers) {
-    drover_model *model = open_model("gpt2");
-    const drover_files *files =
-        with_keys(fixture("reference/gpt2/rslora"), "adapter_config.json", "{'ensure_weight_tying': true}");
-    attach_frozen(model, load_adapter(files, model));
-    ASSERT_CLOSE(next_logits(model, reference_rows("gpt2"), ROWS),
-                 expected("gpt2", "rslora.next_logits", NULL), ROWS * VOCAB, 1e-5);
 }

@@ -1,6 +1,9 @@
 /* Checkpoints and configs as users have them, and those that must be refused. */
 #include "tests/engine/models/fixture.h"
 
+#include <drover/analysis.h>
+
+#include "engine/models/model.h"
 #include "tests/support/fault.h"
 
 static const float *logits_from(const drover_files *files, const char *family) {
@@ -207,6 +210,13 @@ TEST(rows_and_work_that_a_model_cannot_take_are_refused) {
                  "no end-of-sequence token");
 }
 
+TEST(a_precision_that_does_not_exist_is_refused) {
+    drover_model *model;
+    ASSERT_ERROR(drover_model_open(open_model("gpt2")->ctx, fixture("gpt2"), DROVER_PRECISION_INT4 + 1,
+                                   &model, &test_err),
+                 DROVER_ERROR_INPUT, "there is no precision 9");
+}
+
 TEST(tokens_that_the_base_never_learnt_are_counted) {
     float *matrix = stored_tensor(fixture("gpt2"), "model", "wte.weight", NULL);
     for (size_t i = 0; i < 3 * HIDDEN; i++)
@@ -260,13 +270,66 @@ static drover_status load_train_and_generate(const drover_files *files, const dr
     return done ? DROVER_OK : err->status;
 }
 
-TEST(any_allocation_may_fail) {
-    const drover_files *files = fixture("gpt2"), *adapter = fixture("reference/gpt2/patterns");
+static const char *out_folder;
+
+/* An adapter with embeddings and a head, from its folder to a merged model. */
+static drover_status join_save_and_merge(const drover_files *files, const drover_files *adapter_files,
+                                         const drover_example *row, drover_error *err) {
+    drover_context *context = NULL;
+    drover_model *model = NULL;
+    drover_adapter *adapter = NULL, *sum = NULL;
+    const drover_head_config head = {(const char *[]){"a", "b"}, 2, DROVER_PROBLEM_SINGLE_LABEL, NULL};
+    bool done =
+        drover_context_create(&(drover_context_options){.threads = 1}, &context, err) == DROVER_OK &&
+        drover_model_open(context, files, DROVER_PRECISION_FP32, &model, err) == DROVER_OK &&
+        drover_adapter_load(adapter_files, drover_model_get_info(model), &adapter, err) == DROVER_OK &&
+        drover_adapter_add_tokens(adapter, drover_model_get_info(model), row->tokens, 1, err) == DROVER_OK &&
+        drover_adapter_add_head(adapter, model, &head, 1, 1, err) == DROVER_OK &&
+        drover_model_attach(model, NULL, 0, adapter, err) == DROVER_OK &&
+        drover_eval_loss(model, row, 1, &(drover_row_loss){0}, err) == DROVER_OK &&
+        drover_adapter_concat((const drover_adapter *[]){adapter, adapter}, 2, &sum, err) == DROVER_OK &&
+        drover_adapter_save(sum, "tiny", out_folder, err) == DROVER_OK &&
+        drover_adapter_merge(files, sum, DROVER_DTYPE_BF16, out_folder, &(drover_merge_report){0}, err) ==
+            DROVER_OK;
+    drover_model_close(model);
+    drover_adapter_free(sum);
+    drover_adapter_free(adapter);
+    drover_context_free(context);
+    return done ? DROVER_OK : err->status;
+}
+
+static drover_status tune_in_full_and_save(const drover_files *files, const drover_files *adapter_files,
+                                           const drover_example *row, drover_error *err) {
+    (void)adapter_files;
+    drover_context *context = NULL;
+    drover_full_model *full = NULL;
+    drover_trainer *trainer = NULL;
+    const drover_full_config config = {.frozen_layers = 1, .added_tokens = (int32_t[]){VOCAB}, 1};
+    drover_train_options options = reference_options(DROVER_TASK_CAUSAL_LM);
+    bool done =
+        drover_context_create(&(drover_context_options){.threads = 1}, &context, err) == DROVER_OK &&
+        drover_full_model_open(context, files, DROVER_PRECISION_FP32, &config, &full, err) == DROVER_OK &&
+        drover_trainer_create(drover_full_model_get(full), &options, &trainer, err) == DROVER_OK &&
+        drover_trainer_step(trainer, (drover_example[]){*row, *row}, 2, 1, &(drover_update_report){0}, err) ==
+            DROVER_OK &&
+        drover_full_model_save(full, files, out_folder, err) == DROVER_OK;
+    drover_trainer_free(trainer);
+    drover_full_model_close(full);
+    drover_context_free(context);
+    return done ? DROVER_OK : err->status;
+}
+
+TEST_LOOP(any_allocation_may_fail, 3) {
+    const drover_files *files = fixture("gpt2"),
+                       *adapter = fixture(_i ? "tuning/grown_tied_rows" : "reference/gpt2/patterns");
     drover_example row = random_row(0, 3);
+    out_folder = test_path("");
     size_t allocations = 0;
     for (;; allocations++) {
         fault_arm(FAULT_ALLOCATION, allocations);
-        drover_status status = load_train_and_generate(files, adapter, &row, &test_err);
+        drover_status status = (_i == 0   ? load_train_and_generate
+                                : _i == 1 ? join_save_and_merge
+                                          : tune_in_full_and_save)(files, adapter, &row, &test_err);
         bool failed = fault_disarm();
         ck_assert_msg(status == (failed ? DROVER_ERROR_MEMORY : DROVER_OK), "allocation %zu: %s", allocations,
                       test_err.message);

@@ -327,6 +327,19 @@ TEST(a_frozen_model_goes_on_with_old_members_or_new_ones) {
     drover_model_close(model);
 }
 
+/* Each of these reads single rows, which a team that has failed gives as zeros. */
+TEST_LOOP(an_adapter_is_neither_blamed_nor_started_when_a_member_goes, 3) {
+    drover_model *model = open_in(team_of(2, fixture("gpt2")), fixture("gpt2"), DROVER_PRECISION_FP32);
+    drover_adapter *adapter = _i == 0 ? reference_adapter(model, "gpt2", "lm_head")
+                                      : new_adapter(model, "{'trainable_token_indices': [5]}", 0);
+    requests_left = 0;
+    ASSERT_ERROR(_i < 2 ? drover_model_attach(model, NULL, 0, adapter, &test_err)
+                        : drover_adapter_add_mnli_head(adapter, model, (int32_t[]){7, 8, 9}, 1, 0, &test_err),
+                 DROVER_ERROR_INTERRUPTED, "the member has gone");
+    ASSERT_OK(drover_model_attach(model, NULL, 0, NULL, &test_err));
+    drover_model_close(model);
+}
+
 TEST(a_member_with_other_weights_says_so) {
     const drover_team *team = team_of(2, fixture("llama"));
     drover_model *model;
