@@ -6,15 +6,6 @@
 static drover_status bind(config_loader *l, const config_key *key, const char *name, const config_node *node,
                           void *field);
 
-static drover_status record(config_loader *l, const void *field, size_t size, const char *where, bool given) {
-    config_places *place = ARENA_NEW(l->memory, config_places, 1);
-    if (!place)
-        return error_memory(l->err);
-    *place = (config_places){field, size, where, given, l->variant->places};
-    l->variant->places = place;
-    return DROVER_OK;
-}
-
 drover_status config_bind_empty(config_loader *l, const config_key *key, const char *where, void *field) {
     config_node *node = config_node_new(l->memory, NODE_MAP, where, 0);
     return node ? bind(l, key, key->name, node, field) : error_memory(l->err);
@@ -41,7 +32,7 @@ static drover_status bind_others(config_loader *l, const config_section *section
         if (!config_find_key(section, node->entries[i].key))
             config_node_add(others, node->entries[i]);
     *field = others;
-    return record(l, (const void *)field, sizeof *field, node->where, true);
+    return config_record_place(l, (const void *)field, sizeof *field, node->where, true);
 }
 
 static drover_status bind_member(config_loader *l, const config_section *section, const config_key *key,
@@ -69,7 +60,8 @@ static drover_status bind_member(config_loader *l, const config_section *section
     void *field = object + key->offset;
     if (!entry && key->flags & KEY_REQUIRED)
         return error_input(l->err, "%s: %s needs the key '%s'", node->where, name, key->name);
-    TRY(record(l, field, config_key_size(key), entry ? entry->where : node->where, entry != NULL));
+    TRY(config_record_place(l, field, config_key_size(key), entry ? entry->where : node->where,
+                            entry != NULL));
     return entry ? bind(l, key, key->name, entry->value, field) : bind_default(l, key, node->where, field);
 }
 
@@ -124,7 +116,7 @@ static bool same_item(const config_key *item, const void *a, const void *b) {
 
 static drover_status bind_item(config_loader *l, const config_key *key, const char *name,
                                const config_entry *entry, char *item) {
-    TRY(record(l, item, config_key_stride(key), entry->where, true));
+    TRY(config_record_place(l, item, config_key_stride(key), entry->where, true));
     if (key->type == KEY_MAP) {
         config_key name_key = {.type = key->flags & KEY_NAMED ? KEY_NAME : KEY_TEXT, .flags = KEY_NOT_EMPTY};
         config_node name_node = {.kind = NODE_SCALAR, .where = entry->where, .text = entry->key};

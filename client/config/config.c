@@ -11,6 +11,7 @@
 
 struct config_memory {
     arena all;
+    config_index index;
 };
 
 static drover_status to_yaml(config_loader *l, const config_node *root, const char **text) {
@@ -174,7 +175,8 @@ drover_status config_parse(const char *path, const char *text, size_t length, co
     if (!(out->memory = calloc(1, sizeof *out->memory)))
         return error_memory(err);
     options = options ? options : &none;
-    config_loader l = {.memory = &out->memory->all, .lenient = options->lenient, .err = err};
+    config_loader l = {
+        .memory = &out->memory->all, .index = &out->memory->index, .lenient = options->lenient, .err = err};
     l.path = arena_strdup(l.memory, path);
     drover_status status = l.path ? load(&l, text, length, options, out) : error_memory(err);
     if (status != DROVER_OK)
@@ -194,29 +196,13 @@ drover_status config_load(const char *path, const config_options *options, confi
 }
 
 void config_free(config_set *set) {
-    if (set->memory)
+    if (set->memory) {
         arena_free(&set->memory->all);
+        buffer_free(&set->memory->index.places);
+        table_free(&set->memory->index.by_address);
+    }
     free(set->memory);
     *set = (config_set){0};
-}
-
-/* The smallest bound field that holds the address. */
-static const config_places *find_place(const config *variant, const void *field) {
-    const config_places *best = NULL;
-    for (const config_places *place = variant->places; place; place = place->next)
-        if ((uintptr_t)field - (uintptr_t)place->field < place->size && (!best || place->size < best->size))
-            best = place;
-    return best;
-}
-
-const char *config_where(const config *variant, const void *field) {
-    const config_places *place = find_place(variant, field);
-    return place ? place->where : variant->where;
-}
-
-bool config_given(const config *variant, const void *field) {
-    const config_places *place = find_place(variant, field);
-    return place && place->given;
 }
 
 int config_find_stage(const config *variant, const char *name) {

@@ -134,13 +134,17 @@ static drover_status describe(config_loader *l, const config_node *node, bool js
 }
 
 static drover_status name_variant(config_loader *l, const config_node *grid, size_t index) {
+    if (index == 0 && !(l->named_by_value = ARENA_NEW(l->memory, bool, grid->count)))
+        return error_memory(l->err);
+    for (size_t axis = 0; index == 0 && axis < grid->count; axis++)
+        l->named_by_value[axis] = values_are_labels(grid->entries[axis].value);
     buffer name = {0};
     for (size_t axis = 0; axis < grid->count && name.size <= MAX_VARIANT_BYTES; axis++) {
         const config_node *values = grid->entries[axis].value;
         size_t choice = config_grid_choice(l, grid, axis, index);
         buffer_append_text(&name, axis ? "_" : "");
         append_safe(&name, key_label(grid, axis));
-        if (values_are_labels(values))
+        if (l->named_by_value[axis])
             buffer_printf(&name, "-%s", path_name(values->entries[choice].value->text));
         else
             buffer_printf(&name, "-%zu", choice);

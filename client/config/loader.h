@@ -6,26 +6,29 @@
 #define DROVER_CLIENT_CONFIG_LOADER_H
 
 #include "client/config/keys.h"
+#include "common/table.h"
 
-/* One for each field that was bound, newest first. */
-struct config_places {
-    const void *field;
-    size_t size;
-    const char *where;
-    bool given;
-    const config_places *next;
-};
+/* The places of all variants, by their fields' addresses. It alone lies outside the arena. */
+typedef struct {
+    buffer places; /* Of pointers to config_places. */
+    table by_address;
+} config_index;
 
 typedef struct {
     arena *memory;
+    config_index *index;
     const char *path; /* As the user gave it. */
     const char *dir, *current_dir;
     bool lenient;
     uint32_t trials; /* Not 0 if the "grid" is a search's draws: variant i then takes value i of each key. */
-    config *variant; /* The one being made. */
+    bool *named_by_value; /* For each key of a grid: whether its values, or their positions, name variants. */
+    config *variant;      /* The one being made. */
     drover_error *err;
 } config_loader;
 
+/* For config_where and config_given. */
+drover_status config_record_place(config_loader *l, const void *field, size_t size, const char *where,
+                                  bool given);
 /* Logs every unknown key, if there are several. */
 drover_status config_check_keys(config_loader *l, const config_node *root);
 /* Fills the zeroed `l->variant` from `root`. */

@@ -57,11 +57,11 @@ static config_node *unbind_section(const unbinder *u, const config_section *sect
                                                           : is_borrowed_adapter(key, object)))
             continue;
         const config_node *value = unbind(u, key, field);
-        for (size_t j = 0; value && key->flags & KEY_OTHERS && j < value->count; j++)
-            if (map && (map = config_node_copy(u->memory, map, count)))
-                config_node_add(map, value->entries[j]);
         if (value && !(key->flags & KEY_OTHERS))
             config_node_add(map, (config_entry){.key = key->name, .value = value});
+        else if (value && (map = config_node_copy(u->memory, map, value->count + count)))
+            for (size_t j = 0; j < value->count; j++)
+                config_node_add(map, value->entries[j]);
     }
     return map;
 }

@@ -3,7 +3,7 @@
 #include <strings.h>
 #include <utf8proc.h>
 
-#include "client/config/node.h"
+#include "client/config/loader.h"
 
 /* Whether every YAML library reads it, unquoted, as this same text. */
 static bool is_plain_text(const char *text) {
@@ -44,15 +44,14 @@ static void write_text(buffer *out, const char *text) {
     buffer_append_byte(out, '"');
 }
 
-/* An unquoted scalar keeps its form where it can, so that a number stays one. */
+/* An unquoted scalar keeps its form where it can, so that a number or a boolean, such as `no`, stays one. */
 static void write_scalar(buffer *out, const config_node *node) {
     const char *text = node->text;
     if (node->kind == NODE_NULL)
         buffer_append_text(out, "null");
-    else if (!node->quoted && strpbrk(text, "0123456789eE") && !text[strspn(text, "0123456789+-.eE_")])
+    else if (!node->quoted && (config_parse_bool(text) >= 0 ||
+                               (strpbrk(text, "0123456789eE") && !text[strspn(text, "0123456789+-.eE_")])))
         buffer_append_text(out, text);
-    else if (!node->quoted && (!strcasecmp(text, "true") || !strcasecmp(text, "false")))
-        buffer_printf(out, "%s", text);
     else
         write_text(out, text);
 }

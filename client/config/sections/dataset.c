@@ -98,38 +98,17 @@ static bool is_validation_split(const config *variant, const config_dataset *d) 
 
 /* `path` stands for the list, in its place in the config too. */
 static drover_status finish_path(config_loader *l, config_dataset *d) {
-    config_places *place = ARENA_NEW(l->memory, config_places, 1);
     if (!d->paths.count && !d->mix.count && !d->held_from)
         return error_input(l->err, "%s: %s needs the key 'path'", d->where,
                            d->max_new_tokens ? "eval_dataset" : "dataset");
-    if (!place)
-        return error_memory(l->err);
-    *place = (config_places){(const void *)&d->path, sizeof d->path, config_where(l->variant, &d->paths),
-                             true, l->variant->places};
-    l->variant->places = place;
+    TRY(config_record_place(l, (const void *)&d->path, sizeof d->path, config_where(l->variant, &d->paths),
+                            true));
     d->path = d->held_from   ? d->held_from->path
               : d->mix.count ? "the mix"
               : d->paths.count == 1
                   ? d->paths.items[0]
                   : arena_printf(l->memory, "%s and %zu more", d->paths.items[0], d->paths.count - 1);
     return arena_status(l->memory, l->err);
-}
-
-static drover_status finish_chat_variables(config_loader *l, config_dataset *d) {
-    const config_node *const *field =
-        d->chat_template_kwargs ? &d->chat_template_kwargs : &l->variant->experiment.chat_template_kwargs;
-    const config_node *node = *field;
-    if (!node)
-        return DROVER_OK;
-    if (node->kind != NODE_MAP)
-        return REFUSE(l, field, "chat_template_kwargs must be a map, as in {enable_thinking: false}");
-    buffer text = {0};
-    json_t *variables = config_node_to_json(node);
-    json_write(&text, variables, 0);
-    json_decref(variables);
-    d->chat_variables = text.failed ? NULL : arena_strdup(l->memory, buffer_text(&text));
-    buffer_free(&text);
-    return d->chat_variables ? DROVER_OK : error_memory(l->err);
 }
 
 drover_status config_finish_dataset(config_loader *l, const config_dataset *bound, bool mnli) {
@@ -147,7 +126,8 @@ drover_status config_finish_task_dataset(config_loader *l, const config_dataset 
     TRY(config_finish_mix(l, d, task));
     d->chat_template = l->variant->experiment.chat_template;
     d->chat_date = l->variant->experiment.chat_date;
-    TRY(finish_chat_variables(l, d));
+    d->chat_variables = l->variant->experiment.chat_variables;
+    TRY(config_chat_variables(l, &d->chat_template_kwargs, &d->chat_variables));
     d->exact_match |= d->answer_pattern || d->as_numbers;
     if (d->delimiter && (!strcmp(d->delimiter, "\\t") || !strcasecmp(d->delimiter, "tab")))
         d->delimiter = "\t";

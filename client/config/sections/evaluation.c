@@ -40,18 +40,6 @@ const config_section config_evaluation_section = {sizeof(OWNER), evaluation_keys
 #undef OWNER
 /* clang-format on */
 
-static drover_status finish_targets(config_loader *l, config_models *targets) {
-    const config *c = l->variant;
-    for (config_model *target = targets->items; target < targets->items + targets->count; target++) {
-        bool base = strcmp(target->name, "base") == 0;
-        if (base)
-            TRY(config_need_base_model(l, targets, "the target 'base'"));
-        if (base || config_find_stage(c, target->name) >= 0)
-            target->source = target->name;
-    }
-    return DROVER_OK;
-}
-
 static void inherit(const config *c, const config_eval_settings *from, config_eval_settings *to) {
     const config_key *key;
     for (size_t i = 0; (key = config_section_key(&settings_section, i)); i++) {
@@ -121,7 +109,7 @@ static drover_status finish_task(config_loader *l, const config_evaluation *e, c
     if (!t->task && !t->include.count)
         return error_input(l->err, "%s: a task needs the key 'task' or 'include'", t->settings.where);
     inherit(l->variant, &e->settings, &t->settings);
-    TRY(finish_targets(l, &t->settings.targets));
+    TRY(config_finish_targets(l, &t->settings.targets));
     const config_entry *output = config_node_find(t->others, "output_type");
     config_task kind = !output                                        ? CONFIG_TASK_CAUSAL_LM
                        : strcmp(output->value->text, "classify") == 0 ? CONFIG_TASK_CLASSIFY
@@ -148,7 +136,7 @@ drover_status config_finish_evaluation(config_loader *l, config_evaluation *e) {
     if (!e->settings.precisions.count)
         LIST_OF_ONE(l, e->settings.precisions, c->experiment.precision);
     TRY(arena_status(l->memory, l->err));
-    TRY(finish_targets(l, &e->settings.targets));
+    TRY(config_finish_targets(l, &e->settings.targets));
     for (size_t i = 0; i < e->tasks.count; i++)
         TRY(finish_task(l, e, &e->tasks.items[i]));
     return DROVER_OK;

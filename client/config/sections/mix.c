@@ -29,8 +29,8 @@ static void inherit(const config_loader *l, const config_dataset *d, config_data
     bool own_shape = has_templates(part);
     const config_key *key;
     for (size_t i = 0; (key = config_section_key(&config_training_dataset_section, i)); i++)
-        if (!config_given(l->variant, field_of(part, key)) &&
-            !config_words_match("mix sample seed", key->name) &&
+        if (!config_words_match("mix sample seed", key->name) &&
+            !config_given(l->variant, field_of(part, key)) &&
             !(own_shape &&
               config_words_match("prompt completion text text_pair messages chosen rejected", key->name)))
             memcpy((char *)part + key->offset, field_of(d, key), config_key_size(key));

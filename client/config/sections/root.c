@@ -41,11 +41,29 @@ drover_status config_need_base_model(config_loader *l, const void *field, const 
     return DROVER_OK;
 }
 
+drover_status config_finish_targets(config_loader *l, config_models *targets) {
+    const config *c = l->variant;
+    for (config_model *target = targets->items; target < targets->items + targets->count; target++) {
+        bool base = strcmp(target->name, "base") == 0;
+        if (base)
+            TRY(config_need_base_model(l, targets, "the target 'base'"));
+        if (base || config_find_stage(c, target->name) >= 0)
+            target->source = target->name;
+    }
+    return DROVER_OK;
+}
+
 drover_status config_chat_variables(config_loader *l, const config_node *const *kwargs, const char **json) {
     if (!*kwargs)
         return DROVER_OK;
     if ((*kwargs)->kind != NODE_MAP)
         return REFUSE(l, kwargs, "chat_template_kwargs must be a map, as in {enable_thinking: false}");
+    for (const config_entry *entry = (*kwargs)->entries; entry < (*kwargs)->entries + (*kwargs)->count;
+         entry++)
+        if (strcmp(entry->key, "messages") == 0 || strcmp(entry->key, "add_generation_prompt") == 0)
+            return error_input(l->err,
+                               "%s: chat_template_kwargs cannot hold %s, which Drover sets for each row",
+                               entry->where, entry->key);
     buffer text = {0};
     json_t *variables = config_node_to_json(*kwargs);
     json_write(&text, variables, 0);

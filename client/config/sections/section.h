@@ -32,6 +32,8 @@
     ((list).items = arena_copy((l)->memory, &(item), sizeof(item)), (list).count = (list).items ? 1 : 0)
 
 drover_status config_need_base_model(config_loader *l, const void *field, const char *who);
+/* Makes "base" and the names of stages their own sources. */
+drover_status config_finish_targets(config_loader *l, config_models *targets);
 /* A chat_template_kwargs as JSON. If it is absent, `*json` stays as it is. */
 drover_status config_chat_variables(config_loader *l, const config_node *const *kwargs, const char **json);
 

@@ -37,6 +37,7 @@ static drover_status finish_classifier(config_loader *l, config_dataset *d, conf
                   {"system", &d->system, d->system},
                   {"chat", &d->chat, d->chat},
                   {"tools", &d->tools, d->tools},
+                  {"parse_arguments", &d->parse_arguments, d->parse_arguments},
                   {"chat_template_kwargs", &d->chat_template_kwargs, d->chat_template_kwargs},
                   {"stop_token", &d->stop_token, d->stop_token},
                   {"answer_pattern", &d->answer_pattern, d->answer_pattern},

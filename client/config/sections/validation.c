@@ -26,14 +26,7 @@ drover_status config_finish_validation(config_loader *l, config_validation *v) {
         LIST_OF_ONE(l, v->targets, fallback);
     if (!v->precisions.count)
         LIST_OF_ONE(l, v->precisions, c->experiment.precision);
-    for (size_t i = 0; i < v->targets.count; i++) {
-        config_model *target = &v->targets.items[i];
-        bool base = strcmp(target->name, "base") == 0;
-        if (base)
-            TRY(config_need_base_model(l, &v->targets, "the target 'base'"));
-        if (base || config_find_stage(c, target->name) >= 0)
-            target->source = target->name;
-    }
+    TRY(config_finish_targets(l, &v->targets));
     for (size_t i = 0; i < v->splits.count; i++) {
         config_dataset *d = &v->splits.items[i].dataset;
         if (v->limit && (!d->limit || d->limit > v->limit))

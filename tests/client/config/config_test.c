@@ -92,6 +92,10 @@ static const char *const refused[][2] = {
     {STAGES "  training: {batch_size: [1, 2]}\n", "use grid"},
     {STAGES "  training: {keep_best: true}\n", "yaml:5: eval_steps, early stopping and keep_best need"},
     {STAGES "  adapter_config: {lora_dropout: 1}\n", "must be below 1"},
+    {STAGES "  eval_dataset: {path: e, chat_template_kwargs: {add_generation_prompt: true}}\n",
+     "yaml:5: chat_template_kwargs cannot hold add_generation_prompt"},
+    {STAGES "  task: classify\n  eval_dataset: {path: e, parse_arguments: true}\n",
+     "yaml:6: parse_arguments is not for task: classify"},
     {STAGES "  task: nli\n", "task must be causal_lm"},
     {STAGES "  name: b\n", "yaml:5: 'name' is given twice"},
     {STAGES "  eval_dataset: {path: e, prompt: {q}}\n", "in quotes"},
@@ -218,6 +222,18 @@ TEST_LOOP(resolved_yaml_gives_the_same_run_from_another_folder, 2) {
                       set.variants->stages.items[0].dataset->prompt);
     ASSERT_CONTAINS(set.resolved_yaml, _i ? "[2, 16]" : "learning_rate: 1.0e-05\n");
     config_free(&again);
+}
+
+TEST(resolved_yaml_keeps_the_types_of_free_values) {
+    static const char VARIABLES[] =
+        "{\"a\": false, \"b\": true, \"c\": \"no\", \"d\": \"007\", \"e\": 0.001, \"f\": null}";
+    parse(
+        STAGES
+        "  eval_dataset: {path: e, chat_template_kwargs: {a: no, b: On, c: 'no', d: 007, e: 1e-3, f: ~}}\n");
+    ck_assert_str_eq(set.variants->stages.items[0].eval_dataset->chat_variables, VARIABLES);
+    char *resolved = strdup(set.resolved_yaml);
+    ck_assert_str_eq(parse(resolved)->stages.items[0].eval_dataset->chat_variables, VARIABLES);
+    free(resolved);
 }
 
 TEST(an_adapter_config_has_one_canonical_text) {
