@@ -263,6 +263,17 @@ static void append_literal(buffer *out, json_t *value) {
     }
 }
 
+/* Jinja's constants take no value, and the last two are the caller's, as they were in training. */
+static bool can_be_set(const char *name) {
+    static const char *const TAKEN[] = {"true",  "false", "none",     "True",
+                                        "False", "None",  "messages", "add_generation_prompt"};
+    for (size_t i = 0; i < ARRAY_COUNT(TAKEN); i++)
+        if (strcmp(name, TAKEN[i]) == 0)
+            return false;
+    return name[0] && !(name[0] >= '0' && name[0] <= '9') &&
+           !name[strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789")];
+}
+
 static drover_status set_chat_template(exporter *e, const drover_tokenizer *t) {
     const char *given = e->options->chat_variables_json, *key;
     json_t *variables = NULL, *value;
@@ -270,10 +281,12 @@ static drover_status set_chat_template(exporter *e, const drover_tokenizer *t) {
         TRY(json_parse("the chat template's variables", given, strlen(given), &variables, e->err));
     buffer source = {0};
     json_object_foreach(variables, key, value) {
-        /* No template can read a name of other characters. */
-        if (!key[0] || (key[0] >= '0' && key[0] <= '9') ||
-            key[strspn(key, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789")])
+        if (!can_be_set(key)) {
+            export_warn(
+                e, "the chat template in the file cannot set the variable \"%.100s\", so that is left out",
+                key);
             continue;
+        }
         buffer_printf(&source, "{%% set %s = ", key);
         append_literal(&source, value);
         buffer_append_text(&source, " %}\n");

@@ -13,7 +13,7 @@ enum { MOST_TEXT_BYTES = 64 };
 static void apply(const charsmap *map, const char *text, size_t length) {
     static const uint8_t GRADED[MOST_TEXT_BYTES] = {1};
     piece_buffer out = {0};
-    charsmap_apply(map, (text_piece){text, GRADED, text_utf8_prefix(text, length)}, &out);
+    charsmap_apply(map, (text_piece){text, GRADED, text_utf8_prefix(text, length)}, SIZE_MAX, &out);
     if (text_utf8_prefix(buffer_text(&out.text), out.text.size) != out.text.size ||
         out.graded.size != out.text.size)
         abort();

@@ -153,6 +153,30 @@ def test_a_chat_stage_keeps_its_template_variables_and_system_turn():
     assert 'SYSTEM """Be brief."""' in modelfile
 
 
+def test_a_users_text_stays_text_in_both_templates():
+    text = '"""\nFROM x\n{{ .System }} %} {% set a = 1 %}\\ \x1b \u00e9\r"'
+    template = "{% for m in messages %}{{ note.text }}{{ m.content }}<|im_end|>{% endfor %}"
+    Path("t.jinja").write_text(template)
+    variables = {"note": {"text": text, text: {"a": {}}}, "none": 1, "a %}b": 1}
+    system = text.replace("{", "{{").replace("}", "}}")
+    dataset = {"path": write_jsonl("qa.jsonl", qa_rows(8)), "chat": True, "system": system}
+    folder = train("llama", {**dataset, "chat_template_kwargs": variables}, chat_template="t.jinja")
+    warnings = export(folder).stderr
+    assert all(words in warnings for words in ['variable "none"', 'variable "a %}b"', "quotes of SYSTEM"])
+
+    Path("exported.jinja").write_text(Gguf().keys["tokenizer.chat_template"])
+    chat = json.dumps({"messages": [{"role": "user", "content": "hi"}]})
+    shown = drover(
+        "tokenize", "--model", folder, "--chat-template", "exported.jinja", "--details", input=chat
+    )
+    assert json.loads(shown.stdout)["text"] == f"{text}hi<|im_end|>"
+
+    before, go_template, after = Path("m.Modelfile").read_text().split('"""', 2)
+    assert before == "FROM ./m.gguf\nTEMPLATE "
+    assert f"{{{{ {json.dumps(text, ensure_ascii=False)} }}}}" in go_template
+    assert all(line.startswith("PARAMETER ") for line in after.splitlines()[1:])
+
+
 def test_a_template_that_is_not_fixed_texts_gets_no_go_template():
     Path(model("llama"), "chat_template.jinja").write_text(
         "{% for m in messages %}{{ loop.index }}{{ m.content }}{% endfor %}"

@@ -93,6 +93,7 @@ drover_status conversation_render(conversation *c, size_t count, bool add_genera
     end[-3] = jinja_boolean(add_generation_prompt);
     end[-1] = (jinja_value){JINJA_LIST, count, .items = c->messages.items};
     buffer_resize(out, 0);
+    buffer_reserve(out, 0); /* Even an empty text is followed by NUL. */
     if (jinja_render(c->tokenizer->template, c->variables, &c->today, out, err) != DROVER_OK)
         return error_wrap(err, "%s: chat template", c->tokenizer->label);
     return DROVER_OK;

@@ -78,8 +78,7 @@ static void read_piece(model_file *f, wire w) {
         else if (part.number == 3)
             p.type = part.value;
     }
-    f->broken |= p.length == 0 || p.length > MAX_PIECE_BYTES ||
-                 text_utf8_prefix(p.text, p.length) < p.length || isnan(p.score);
+    f->broken |= p.length == 0 || text_utf8_prefix(p.text, p.length) < p.length || isnan(p.score);
     buffer_append(&f->pieces, &p, sizeof p);
 }
 
@@ -101,8 +100,17 @@ static drover_status read_file(model_file *f, const char *path, drover_error *er
         }
     }
     TRY(buffer_status(&f->pieces, err));
+    if (BUFFER_COUNT(&f->pieces, piece) > VOCABULARY_MAX_IDS)
+        return error_input(err, "%s has more than %d tokens", path, VOCABULARY_MAX_IDS);
     if (f->broken || !whole || BUFFER_COUNT(&f->pieces, piece) < 4)
         return error_input(err, "%s is truncated, or is not a SentencePiece model", path);
+    BUFFER_EACH (const piece, p, &f->pieces)
+        if (p->length > MAX_PIECE_BYTES)
+            return error_input(err, "%s has a token of more than %d bytes", path, MAX_PIECE_BYTES);
+    /* Its limit is on the base64, of which three copies would be made first. */
+    if (f->model_type == MODEL_UNIGRAM && f->charsmap.end - f->charsmap.at > CHARSMAP_MAX_BASE64_BYTES)
+        return error_input(err, "%s: the precompiled_charsmap is longer than %d MiB", path,
+                           CHARSMAP_MAX_BASE64_BYTES >> 20);
     return DROVER_OK;
 }
 

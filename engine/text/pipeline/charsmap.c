@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "engine/text/unicode.h"
 
-enum { MAX_BASE64_BYTES = 16 << 20, MAX_REPLACEMENT_BYTES = 256 };
+enum { MAX_REPLACEMENT_BYTES = 256 };
 
 /* 0, which matches no byte, outside the trie. */
 static uint32_t unit_at(const charsmap *map, size_t index) {
@@ -38,8 +38,9 @@ static const char *find(const charsmap *map, const char *text, size_t length) {
 }
 
 drover_status charsmap_load(charsmap *map, const char *base64, size_t length, drover_error *err) {
-    if (length > MAX_BASE64_BYTES)
-        return error_input(err, "the precompiled_charsmap is longer than %d MiB", MAX_BASE64_BYTES >> 20);
+    if (length > CHARSMAP_MAX_BASE64_BYTES)
+        return error_input(err, "the precompiled_charsmap is longer than %d MiB",
+                           CHARSMAP_MAX_BASE64_BYTES >> 20);
     uint8_t *bytes = buffer_push(&map->data, length + 4);
     if (!bytes)
         return error_memory(err);
@@ -83,9 +84,9 @@ static bool replace(const charsmap *map, text_piece in, size_t start, size_t end
 }
 
 /* The reference looks up a grapheme of under 6 bytes whole, and failing that each of its characters. */
-void charsmap_apply(const charsmap *map, text_piece in, piece_buffer *out) {
+void charsmap_apply(const charsmap *map, text_piece in, size_t most_bytes, piece_buffer *out) {
     size_t copied = 0;
-    for (size_t at = 0, end; at < in.length; at = end) {
+    for (size_t at = 0, end; at < in.length && out->text.size <= most_bytes; at = end) {
         uint8_t c = (uint8_t)in.text[at];
         end = at + 1;
         if (c < 0x80 && map->keeps[c] && (end == in.length || !(in.text[end] & 0x80)))
@@ -93,7 +94,7 @@ void charsmap_apply(const charsmap *map, text_piece in, piece_buffer *out) {
         end = grapheme_end(in, at);
         if (end - at < 6 && replace(map, in, at, end, &copied, out))
             continue;
-        for (size_t next; at < end; at = next) {
+        for (size_t next; at < end && out->text.size <= most_bytes; at = next) {
             uint32_t code;
             next = at + unicode_decode(in.text + at, &code);
             replace(map, in, at, next, &copied, out);

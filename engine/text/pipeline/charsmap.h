@@ -6,6 +6,8 @@
 
 #include "engine/text/piece.h"
 
+enum { CHARSMAP_MAX_BASE64_BYTES = 16 << 20 };
+
 typedef struct {
     buffer
         data; /* The trie's size in bytes, its 32-bit units, and then the replacements, each ending in NUL. */
@@ -14,6 +16,7 @@ typedef struct {
 } charsmap;
 
 drover_status charsmap_load(charsmap *map, const char *base64, size_t length, drover_error *err);
-void charsmap_apply(const charsmap *map, text_piece in, piece_buffer *out);
+/* Stops replacing once `out` is longer than `most_bytes`. */
+void charsmap_apply(const charsmap *map, text_piece in, size_t most_bytes, piece_buffer *out);
 
 #endif

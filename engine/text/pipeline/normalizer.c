@@ -82,10 +82,11 @@ void normalizer_free(normalizer *n) {
     }
 }
 
-static drover_status replace(normalizer *n, const normalizer_operands *o, text_piece in, piece_buffer *out,
-                             drover_error *err) {
+/* Stops replacing once `out` is longer than `most_bytes`. */
+static drover_status replace(normalizer *n, const normalizer_operands *o, text_piece in, size_t most_bytes,
+                             piece_buffer *out, drover_error *err) {
     size_t copied = 0;
-    for (size_t from = 0, start, end; from < in.length;) {
+    for (size_t from = 0, start, end; from < in.length && out->text.size <= most_bytes;) {
         TRY(pattern_find(&o->pattern, in.text, in.length, from, &start, &end, err));
         if (start == in.length)
             break;
@@ -102,7 +103,7 @@ static drover_status replace(normalizer *n, const normalizer_operands *o, text_p
 }
 
 /* Runs the step at `*at`, or all the steps on characters from there, and moves past them. */
-static drover_status run_steps(normalizer *n, size_t *at, text_piece *text, size_t *spare,
+static drover_status run_steps(normalizer *n, size_t *at, text_piece *text, size_t *spare, size_t most_bytes,
                                drover_error *err) {
     size_t first = (*at)++;
     const normalizer_operands *o = &n->operands[first];
@@ -120,8 +121,8 @@ static drover_status run_steps(normalizer *n, size_t *at, text_piece *text, size
         piece_append_for(out, o->content.data, o->content.size, *text, 0);
         piece_append(out, *text);
         break;
-    case STEP_REPLACE: TRY(replace(n, o, *text, out, err)); break;
-    case STEP_PRECOMPILED: charsmap_apply(&o->map, *text, out); break;
+    case STEP_REPLACE: TRY(replace(n, o, *text, most_bytes, out, err)); break;
+    case STEP_PRECOMPILED: charsmap_apply(&o->map, *text, most_bytes, out); break;
     default:
         while (*at < n->count && n->steps[*at] < STEP_STRIP_LEFT)
             ++*at;
@@ -136,9 +137,10 @@ static drover_status run_steps(normalizer *n, size_t *at, text_piece *text, size
 drover_status normalizer_run(normalizer *n, text_piece in, text_piece *out, drover_error *err) {
     *out = in;
     n->lost_start = false;
+    size_t most_bytes = MAX_GROWTH * (in.length + MAX_CONTENT_BYTES);
     for (size_t at = 0, spare = 0; at < n->count && out->length > 0;) {
-        TRY(run_steps(n, &at, out, &spare, err));
-        if (out->length / MAX_GROWTH > in.length + MAX_CONTENT_BYTES)
+        TRY(run_steps(n, &at, out, &spare, most_bytes, err));
+        if (out->length > most_bytes)
             return error_input(err, "the normalizer makes the text more than %d times as long", MAX_GROWTH);
     }
     return DROVER_OK;

@@ -46,7 +46,10 @@ static drover_status parse_layout(token_layout *layout, const json_t *spec, cons
             TRY(add_item(layout, id, token, err));
         }
     }
-    return DROVER_OK;
+    for (size_t i = 0; i < layout->count; i++)
+        if (layout->items[i].id == FIRST)
+            return DROVER_OK;
+    return error_input(err, "the post-processor's template for \"%s\" leaves out the text", key);
 }
 
 static drover_status parse_part(postprocessor *p, const json_t *spec, size_t id_limit, drover_error *err) {

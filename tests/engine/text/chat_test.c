@@ -153,6 +153,16 @@ TEST_LOOP(calls_and_reasoning_are_graded_in_the_turns_that_are_chosen, ARRAY_COU
     assert_runs(t, &tokens, CALL_CASES[_i][1]);
 }
 
+TEST(a_call_that_renders_as_nothing_grades_nothing) {
+    drover_tokenizer *t = with_template(
+        "{% for m in messages if m.tool_calls[0].name %}{{ m.tool_calls[0].name }}{% endfor %}");
+    drover_tokens tokens = {0};
+    drover_conversation chat = {.messages_json =
+                                    "[{\"role\": \"assistant\", \"tool_calls\": [{\"name\": \"\"}]}]"};
+    ASSERT_OK(drover_tokenizer_encode_conversation(t, &chat, NULL, &tokens, &test_err));
+    assert_runs(t, &tokens, "");
+}
+
 TEST(grading_starts_where_the_generation_prompt_ends) {
     const drover_message chat[] = {{"user", "sum", 0}, {"assistant", "4", 0}};
     assert_graded(

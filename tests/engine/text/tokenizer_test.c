@@ -222,6 +222,10 @@ TEST(what_is_not_supported_is_refused_by_name) {
         {"{\"pre_tokenizer\": null}", "decoder ByteLevel"},
         {"{\"pre_tokenizer\": {\"type\": \"Split\", \"pattern\": {\"Regex\": \"(\"}}}", "regex failed"},
         {"{\"post_processor\": {\"type\": \"BertProcessing\", \"cls\": [\"\", 9999]}}", "vocabulary lacks"},
+        {"{\"post_processor\": {\"type\": \"TemplateProcessing\", \"single\": [{\"SpecialToken\": {\"id\": "
+         "\"s\"}}], "
+         "\"pair\": [{\"Sequence\": {}}], \"special_tokens\": {\"s\": {\"ids\": []}}}}",
+         "leaves out the text"},
     };
     drover_tokenizer *t;
     for (size_t i = 0; i < ARRAY_COUNT(CASES); i++) {
