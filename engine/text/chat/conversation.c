@@ -27,6 +27,11 @@ static drover_status compile(drover_tokenizer *t, const char *source, size_t len
 
 drover_status drover_tokenizer_set_chat_template(drover_tokenizer *tokenizer, const char *source,
                                                  size_t length, drover_error *err) {
+    /* Saved as chat_template.jinja, it would be read back without a BOM. */
+    if (length >= 3 && memcmp(source, "\xEF\xBB\xBF", 3) == 0) {
+        source += 3;
+        length -= 3;
+    }
     const char *copy = arena_copy(&tokenizer->memory, source, length);
     TRY(copy ? compile(tokenizer, source, length, err) : error_memory(err));
     tokenizer->template_source = copy;

@@ -183,6 +183,16 @@ TEST(calls_that_a_template_leaves_out_are_an_error) {
     drover_tokenizer_free(t);
 }
 
+TEST(a_templates_bom_is_no_part_of_its_text) {
+    drover_tokenizer *t = with_template("\uFEFF{{ messages[0].content }}");
+    char *text;
+    ASSERT_OK(
+        drover_tokenizer_render_chat(t, &(drover_message){"user", "a", 0}, 1, NULL, &text, NULL, &test_err));
+    ck_assert_str_eq(text, "a");
+    free(text);
+    drover_tokenizer_free(t);
+}
+
 TEST(a_final_message_can_be_left_open) {
     drover_conversation chat = {.messages_json = "[{\"role\": \"assistant\", \"content\": \"So: \"}]",
                                 .continue_final_message = true};
