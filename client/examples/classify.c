@@ -283,7 +283,7 @@ static drover_status open_labels(task *t) {
     const classify_labels *head = t->is_mnli ? NULL : b->options->head;
     if (head && head->count == 0)
         return error_input(b->err, "%s: the model has no classification head", b->dataset->where);
-    t->labels = (label_reader){.b = b, .head = head};
+    TRY(labels_open(&t->labels, b, head));
     t->reads_nli = t->is_mnli || (head && mnli_find_labels(head, t->places));
     for (uint32_t i = 0; t->is_mnli && i < MNLI_LABELS; i++)
         t->places[i] = i;

@@ -1,5 +1,6 @@
 #include "client/examples/labels.h"
 
+#include <ctype.h>
 #include <drover/model.h>
 #include <math.h>
 #include <stdio.h>
@@ -25,25 +26,20 @@ static bool is_integer(const char *text) {
     return digits > 0 && digits < 16 && !text[digits] && (*text != '0' || digits == 1);
 }
 
-/* The index of `name`, in its own letter case or else in any; -1 if it is absent. */
-static int32_t find_name(const char *const *names, size_t count, const char *name) {
-    for (int pass = 0; pass < 2; pass++)
-        for (size_t i = 0; i < count; i++)
-            if ((pass ? strcasecmp(names[i], name) : strcmp(names[i], name)) == 0)
-                return (int32_t)i;
-    return -1;
+/* A number is an index only where no name is a number, or 1 would be ambiguous among the names 1 to 5. */
+static bool takes_numbers(const label_index *index) {
+    for (size_t i = 0; i < index->count; i++)
+        if (is_integer(index->names[i]))
+            return false;
+    return true;
 }
 
-/* A number is an index only where no name is a number, or 1 would be ambiguous among the names 1 to 5. */
-static int32_t find_name_or_number(const char *const *names, size_t count, const char *value) {
-    int32_t index = find_name(names, count, value);
-    if (index >= 0 || !is_integer(value))
-        return index;
-    for (size_t i = 0; i < count; i++)
-        if (is_integer(names[i]))
-            return -1;
+static int32_t find_name_or_number(const label_index *index, bool numbers, const char *value) {
+    int32_t found = label_index_find(index, value);
+    if (found >= 0 || !numbers || !is_integer(value))
+        return found;
     long long number = strtoll(value, NULL, 10);
-    return number >= 0 && number < (long long)count ? (int32_t)number : -1;
+    return number >= 0 && number < (long long)index->count ? (int32_t)number : -1;
 }
 
 static bool is_numbered(const classify_labels *head, const char *prefix) {
@@ -61,6 +57,15 @@ bool classify_is_unnamed(const classify_labels *head) {
 }
 
 /* ---- Reading ---- */
+
+drover_status labels_open(label_reader *r, examples_builder *b, const classify_labels *head) {
+    const config_strings *given = &b->dataset->label_names;
+    *r = (label_reader){
+        .b = b, .head = head, .given = label_index_make(&b->memory, given->items, given->count)};
+    if (head)
+        r->of_head = label_index_make(&b->memory, head->names, head->count);
+    return arena_status(&b->memory, b->err);
+}
 
 /* Leaves the value in r->text, without spaces round it and without the ".0" that pandas gives a column of
  * integers that has gaps. */
@@ -89,9 +94,7 @@ static drover_status tidy(label_reader *r, const data_value *value) {
 }
 
 static bool is_known(const label_reader *r, const char *name) {
-    const config_strings *given = &r->b->dataset->label_names;
-    return find_name(given->items, given->count, name) >= 0 ||
-           (r->head && find_name(r->head->names, r->head->count, name) >= 0);
+    return label_index_find(&r->given, name) >= 0 || label_index_find(&r->of_head, name) >= 0;
 }
 
 /* GLUE marks a row without a label by -1, but that is also a class in many files. It is a mark only where the
@@ -101,9 +104,11 @@ static bool means_none(const label_reader *r, const data_value *value) {
     if (!*text || (value->kind == DATA_NUMBER && strcmp(text, "NaN") == 0))
         return true;
     if (labels_are_scores(r))
-        return strcasecmp(text, "nan") == 0;
-    bool classes_known = r->head || r->b->dataset->label_names.count;
-    return (strcmp(text, "-") == 0 || (classes_known && strcmp(text, "-1") == 0)) && !is_known(r, text);
+        return strcasecmp(text, "nan") == 0 || strcmp(text, "-") == 0;
+    bool classes_known = r->head || r->given.count;
+    bool is_mark = strcmp(text, "-") == 0 || (value->untyped && strcmp(text, "NaN") == 0) ||
+                   (classes_known && strcmp(text, "-1") == 0);
+    return is_mark && !is_known(r, text);
 }
 
 static drover_status add_value(label_reader *r, const data_value *row) {
@@ -123,18 +128,54 @@ static drover_status add_value(label_reader *r, const data_value *row) {
     return DROVER_OK;
 }
 
-/* A table's cell holds a list as JSON's text or as Python's. `*list` is NULL if the text is neither. */
+/* Copies a string in either of Python's quotes, and returns what follows it. */
+static const char *copy_quoted(const char *at, const char *end, buffer *json) {
+    buffer_append_byte(json, '"');
+    for (char quote = *at++; at < end && *at != quote; at++) {
+        bool escaped = *at == '\\' && ++at < end;
+        if (*at == '"' || (escaped && *at != '\''))
+            buffer_append_byte(json, '\\');
+        buffer_append_byte(json, *at);
+    }
+    if (at < end)
+        buffer_append_byte(json, '"');
+    return at < end ? at + 1 : end;
+}
+
+/* The items between a list's brackets, as JSON. Python has True and False; NumPy, whose arrays `datasets`
+ * writes to a CSV, also has no commas, and "1." for 1.0. */
+static void list_as_json(const char *at, const char *end, buffer *json) {
+    buffer_append_byte(json, '[');
+    while ((at += strspn(at, ", \t\r\n")) < end) {
+        buffer_append_text(json, json->size > 1 ? "," : "");
+        if (*at == '\'' || *at == '"') {
+            at = copy_quoted(at, end, json);
+            continue;
+        }
+        size_t length = 1 + strcspn(at + 1, ", \t\r\n]");
+        bool boolean = text_starts_with(at, "True") || text_starts_with(at, "False");
+        buffer_append_byte(json, (char)(boolean ? tolower(*at) : *at));
+        buffer_append(json, at + 1, length - 1);
+        at += length;
+        buffer_append_text(json, at[-1] == '.' ? "0" : "");
+    }
+    buffer_append_byte(json, ']');
+}
+
+/* A table's cell holds a list as text. `*list` is NULL if the text is none. */
 static drover_status parse_list(arena *memory, const data_value *value, data_value **list,
                                 drover_error *err) {
+    const char *start = value->text + strspn(value->text, " \t"), *end = start + strlen(start);
+    while (end > start && strchr(" \t\r\n", end[-1]))
+        end--;
     *list = NULL;
-    if (value->kind != DATA_TEXT || value->text[0] != '[' || value->text[value->length - 1] != ']')
+    if (value->kind != DATA_TEXT || *start != '[' || end[-1] != ']')
         return DROVER_OK;
-    char *text = arena_copy(memory, value->text, value->length);
-    if (!text)
-        return error_memory(err);
-    for (char *at = strchr(text, '"') ? NULL : text; at && (at = strchr(at, '\''));)
-        *at = '"';
-    drover_status status = data_parse_json(memory, text, value->length, list, err);
+    buffer json = {0};
+    list_as_json(start + 1, end - 1, &json);
+    drover_status status =
+        json.failed ? error_memory(err) : data_parse_json(memory, json.data, json.size, list, err);
+    buffer_free(&json);
     if (status != DROVER_OK)
         *list = NULL;
     return status == DROVER_ERROR_MEMORY ? status : DROVER_OK;
@@ -172,8 +213,9 @@ static drover_status read_score(label_reader *r, const data_value *value, float 
     *labelled = !means_none(r, value);
     double number = 0;
     if (*labelled && (!text_to_double(r->text.data, &number) || !isfinite((float)number)))
-        return error_input(r->b->err, "the score '%.60s' is not a number; for classes, use task: classify",
-                           r->text.data);
+        return error_input(r->b->err, "the score '%.60s' is not a number; %s", r->text.data,
+                           strpbrk(r->text.data, "0123456789") ? "write one as in -1234.5"
+                                                               : "for classes, use task: classify");
     *score = (float)number;
     return DROVER_OK;
 }
@@ -264,9 +306,42 @@ static void warn_of_twins(const label_reader *r, const char *const *names, size_
     text_table_free(&seen);
 }
 
+/* Whether the name has several parts, and is in brackets or has another class among them. */
+static bool looks_like_several(const label_reader *r, const char *name) {
+    if (!strpbrk(name, ",;|"))
+        return false;
+    bool found = *name == '[';
+    for (size_t length; !found && *(name += strspn(name, ",;| ")); name += length) {
+        length = strcspn(name, ",;|");
+        found = text_table_find(&r->values, name, length) != TABLE_NONE;
+    }
+    return found;
+}
+
+/* Among classes that are mostly numbers, a word is more often a spreadsheet's "n/a" or "#REF!". */
+static void warn_of_stray_words(const label_reader *r, const char *const *names, size_t count) {
+    const char *word = NULL;
+    size_t numbers = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool number = text_to_double(names[i], &(double){0});
+        numbers += number;
+        word = word || number ? word : names[i];
+    }
+    if (word && numbers > count / 2)
+        examples_warn(r->b, "'%.60s' is taken as a class among numbers; an empty cell means no label", word);
+}
+
 static void warn_of_classes(const label_reader *r, const char *const *names, size_t count, bool numeric) {
-    if (find_name(names, count, "-1") >= 0)
+    size_t single = 0;
+    while (single < count && !looks_like_several(r, names[single]))
+        single++;
+    if (single < count)
+        examples_warn(r->b,
+                      "'%.60s' is taken as one class; write several labels as a list, such as [\"a\", \"b\"]",
+                      names[single]);
+    if (text_table_find(&r->values, "-1", 2) != TABLE_NONE)
         examples_warn(r->b, "-1 is taken as a class; if it marks rows without a label, give label_names");
+    warn_of_stray_words(r, names, count);
     size_t whole = 0;
     while (numeric && whole < count && !strchr(names[whole], '.'))
         whole++;
@@ -298,6 +373,9 @@ static drover_status choose_classes(const label_reader *r, size_t flags, classif
                    : known ? given->count
                    : flags ? flags
                            : text_table_count(&r->values);
+    if (!by_head && count > DROVER_MAX_LABELS)
+        return error_input(b->err, "%s: there are %zu labels, and the most is %d", b->path, count,
+                           DROVER_MAX_LABELS);
     const char **names = ARENA_NEW(&b->arrays->text, const char *, count);
     for (size_t i = 0; names && known && i < count; i++)
         names[i] = arena_strdup(&b->arrays->text, known[i]);
@@ -313,12 +391,13 @@ static drover_status choose_classes(const label_reader *r, size_t flags, classif
     return arena_status(&b->arrays->text, b->err);
 }
 
-static int32_t find_class(const label_reader *r, const classify_labels *classes, const char *value) {
-    const config_strings *given = &r->b->dataset->label_names;
-    if (!given->count)
-        return find_name_or_number(classes->names, classes->count, value);
-    int32_t index = find_name_or_number(given->items, given->count, value);
-    return find_name(classes->names, classes->count, index >= 0 ? given->items[index] : value);
+/* `numbers` is of label_names, or without those of the classes. */
+static int32_t find_class(const label_reader *r, const label_index *classes, bool numbers,
+                          const char *value) {
+    if (!r->given.count)
+        return find_name_or_number(classes, numbers, value);
+    int32_t index = find_name_or_number(&r->given, numbers, value);
+    return label_index_find(classes, index >= 0 ? r->given.names[index] : value);
 }
 
 static drover_status refuse_unknown(const label_reader *r, const classify_labels *classes,
@@ -357,12 +436,13 @@ static drover_status join(const label_reader *r, const classify_labels *classes,
     examples_builder *b = r->b;
     const config_strings *given = &b->dataset->label_names;
     size_t count = flags ? flags : text_table_count(&r->values);
-    if (!(*joined = ARENA_NEW(&b->memory, int32_t, count)))
+    const label_index index = label_index_make(&b->memory, classes->names, classes->count);
+    if (!(*joined = ARENA_NEW(&b->memory, int32_t, count)) || b->memory.failed)
         return error_memory(b->err);
-    bool unknown = false;
+    bool numbers = takes_numbers(given->count ? &r->given : &index), unknown = false;
     for (size_t i = 0; i < count; i++) {
-        (*joined)[i] = !flags         ? find_class(r, classes, value_at(r, i))
-                       : given->count ? find_class(r, classes, given->items[i])
+        (*joined)[i] = !flags         ? find_class(r, &index, numbers, value_at(r, i))
+                       : given->count ? find_class(r, &index, numbers, given->items[i])
                                       : (int32_t)i;
         if (flags && (*joined)[i] < 0)
             return error_input(b->err, "%s: the classifier has no label '%.60s'", b->dataset->where,

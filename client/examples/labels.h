@@ -4,15 +4,16 @@
 #define DROVER_CLIENT_EXAMPLES_LABELS_H
 
 #include "client/examples/builder.h"
+#include "client/examples/label_index.h"
 #include "common/table.h"
 
 /* The most rows times classes, where a row may have several. */
 #define LABELS_MAX_TARGETS 250000000
 
-/* Set the first two, and leave the rest zero. */
 typedef struct {
     examples_builder *b;
     const classify_labels *head; /* Or NULL. */
+    label_index given, of_head;  /* Of the dataset's label_names, and of the head's. */
 
     text_table values; /* Distinct, and tidied: "1.0" is "1". */
     buffer places;     /* const char *: the file and line where each first stands. */
@@ -23,6 +24,7 @@ typedef struct {
     buffer text;
 } label_reader;
 
+drover_status labels_open(label_reader *r, examples_builder *b, const classify_labels *head);
 bool labels_are_scores(const label_reader *r);
 /* Sets `*label` to 0, or to EXAMPLES_UNLABELLED. Such a row is counted on only under keep_unlabelled. `value`
  * may be NULL. */

@@ -1,26 +1,18 @@
 #include "client/prepare/evaluation/finish.h"
 
-#include <string.h>
-#include <strings.h>
-
+#include "client/examples/label_index.h"
 #include "client/prepare/cache.h"
 #include "client/prepare/evaluation/spec.h"
 #include "common/table.h"
 
 /* ---- Classifiers after other stages ---- */
 
-static bool has_label(const classify_labels *head, const char *name) {
-    for (size_t i = 0; i < head->count; i++)
-        if (strcasecmp(head->names[i], name) == 0)
-            return true;
-    return false;
-}
-
 /* A later head may have more labels, as under replay. */
-static bool can_answer(const classify_labels *head, const classify_labels *task) {
+static bool can_answer(arena *memory, const classify_labels *head, const classify_labels *task) {
     bool can = head->kind == task->kind && head->count >= task->count;
+    const label_index index = label_index_make(memory, head->names, can ? head->count : 0);
     for (size_t i = 0; can && task->kind != CLASSIFY_SCORE && i < task->count; i++)
-        can = has_label(head, task->names[i]);
+        can = label_index_find(&index, task->names[i]) >= 0;
     return can;
 }
 
@@ -36,7 +28,7 @@ static drover_status keep_fitting_scorings(preparer *p, Drover__TasksSpec *spec,
             const model_usage *usage;
             TRY(preparer_model(p, &p->config->experiment.base_model, &base, err));
             TRY(preparer_usage(p, base, NULL, (int)spec->targets[scoring->target]->stage - 1, &usage, err));
-            fits = can_answer(&usage->head, &p->stage_usages[task->stage].head);
+            fits = can_answer(p->memory, &usage->head, &p->stage_usages[task->stage].head);
             if (!fits && usage->head.count > 0)
                 scoring->requests->classifier_first = false;
         }

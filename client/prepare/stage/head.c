@@ -1,20 +1,25 @@
 /* The labels of a stage's head, and whether it starts from an earlier one. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/examples/label_index.h"
 #include "client/examples/mnli.h"
 #include "client/prepare/stage/draft.h"
 #include "client/prepare/stage/practice.h"
 
 enum { MOST_NAMED = 5 };
 
-static bool has_label(const classify_labels *head, const char *name) {
-    for (size_t i = 0; i < head->count; i++) {
-        const char *own = head->names[i];
-        if (strcmp(own, name) == 0 || (strncmp(own, "LABEL_", 6) == 0 && strcmp(own + 6, name) == 0))
-            return true;
-    }
-    return false;
+static bool has_name(const label_index *head, const char *name) {
+    int32_t found = label_index_find(head, name);
+    return found >= 0 && strcmp(head->names[found], name) == 0;
+}
+
+static bool has_label(const label_index *head, const char *name) {
+    char numbered[64];
+    return has_name(head, name) ||
+           ((size_t)snprintf(numbered, sizeof numbered, "LABEL_%s", name) < sizeof numbered &&
+            has_name(head, numbered));
 }
 
 static bool same_labels(const classify_labels *a, const classify_labels *b) {
@@ -33,8 +38,9 @@ static bool can_keep(const stage_draft *draft, const classify_labels *rows) {
         return false;
     if (draft->config->dataset->label_names.count)
         return same_labels(head, rows);
+    const label_index index = label_index_make(draft->p->memory, head->names, head->count);
     for (size_t i = 0; rows->kind != CLASSIFY_SCORE && i < rows->count; i++)
-        if (!has_label(head, rows->names[i]))
+        if (!has_label(&index, rows->names[i]))
             return false;
     return rows->kind != CLASSIFY_SCORE || head->count == 1;
 }

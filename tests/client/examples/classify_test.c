@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "client/examples/examples.h"
-#include "tests/support/fault.h"
+#include "tests/client/examples/allocations.h"
 #include "tests/support/test.h"
 
 #define ROW(label) "{\"text\": \"a\", \"label\": " label "}\n"
@@ -64,6 +64,9 @@ TEST(label_names_give_the_order_and_the_meaning_of_numbers) {
 TEST(doubtful_classes_draw_a_warning) {
     const char *const cases[][2] = {
         {ROW("-1") ROW("1"), "-1 is taken as a class"},
+        {ROW("\"rude; spam\"") ROW("\"spam\""), "'rude; spam' is taken as one class"},
+        {ROW("\"[a, b]\"") ROW("\"[c]\""), "'[a, b]' is taken as one class"},
+        {"text,label\na,0\na,1\na,n/a\n", "'n/a' is taken as a class among numbers"},
         {ROW("0.5") ROW("1"), "use task: regress"},
         {ROW("\"Spam\"") ROW("\"spam\""), "differ only in case"},
         {ROW("\"card\"") ROW("\"card.\""), "'card' and 'card.' are two classes"},
@@ -115,12 +118,33 @@ TEST(lists_are_names_numbers_or_flags) {
     ASSERT_ERROR(try_load(ROW("[[0]]")), DROVER_ERROR_INPUT, "f.jsonl:1: a label must be a name or a number");
 }
 
+TEST(a_cell_may_hold_a_list_as_python_or_numpy_prints_it) {
+    const char *const cases[][2] = {
+        {"text,label\na,['b' 'a']\na,['a']\n", "a b: a, b|a"},
+        {"text,label\na,[ 3 17]\na,[3]\n", "3 17: 3, 17|3"},
+        {"text,label\na,[0. 1.]\na,[1. 0.]\n", "0 1: 1|0"},
+        {"text,label\na,\"[False, True]\"\na,[ True False]\n", "0 1: 1|0"},
+        {"text,label\na,\"[\"\"it's\"\", 'a \"\"b\"\"']\"\n", "a \"b\" it's: a \"b\", it's"},
+        {"text,label\na, ['it\\'s'] \na,[]\n", "it's: it's|"},
+        {"text,label\na,[CLS]\na,['a]\na,['a\\]\n", "['a\\] ['a] [CLS]: [CLS]|['a]|['a\\]"}};
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++)
+        ck_assert_str_eq(load(cases[i][0]), cases[i][1]);
+}
+
+TEST(a_table_marks_a_missing_label_as_json_does) {
+    ck_assert_str_eq(load("text,label\na,x\na,NaN\na,-\na,nan\n"), "nan x: x|nan");
+    options.task = CONFIG_TASK_REGRESS;
+    ck_assert_str_eq(load("text,label\na,1\na,NaN\na,-\n"), "score: 1");
+}
+
 TEST(scores_are_numbers) {
     options.task = CONFIG_TASK_REGRESS;
     ck_assert_str_eq(load("sentence1,sentence2,score\na,a,-1\na,a,\na,a,2.5\n"), "score: -1|2.5");
     ck_assert_str_eq(load(ROW("NaN") ROW("1e-3")), "score: 0.001");
     ASSERT_ERROR(try_load(ROW("\"high\"")), DROVER_ERROR_INPUT,
                  "f.jsonl:1: the score 'high' is not a number");
+    ASSERT_ERROR(try_load("text;score\na;1,5\n"), DROVER_ERROR_INPUT,
+                 "'1,5' is not a number; write one as in");
     ASSERT_ERROR(try_load(ROW("1e300")), DROVER_ERROR_INPUT, "is not a number");
 }
 
@@ -176,13 +200,5 @@ TEST_LOOP(every_failed_allocation_in_labelled_rows_is_reported, 3) {
     const char *rows[] = {ROW("\"a\"") ROW("\"b\""), "text,label\na,['a']\na,[]\n", ROW("1.5")};
     options.task = _i == 2 ? CONFIG_TASK_REGRESS : CONFIG_TASK_CLASSIFY;
     load(rows[_i]);
-    for (size_t n = 0;; n++) {
-        examples_free(&set);
-        fault_arm(FAULT_ALLOCATION, n);
-        drover_status status = examples_load(&dataset, &options, &set, &test_err);
-        bool failed = fault_disarm();
-        ck_assert_msg(status == (failed ? DROVER_ERROR_MEMORY : DROVER_OK), "%zu: %s", n, test_err.message);
-        if (!failed)
-            break;
-    }
+    assert_failed_allocations_are_reported(&dataset, &options);
 }
