@@ -107,6 +107,12 @@ static bool outdoes(const data_reader *r, const char *line, const header *h, con
            (!*next || try_line(r, next, h->dialect.delimiter, record).cells >= h->filled);
 }
 
+/* That of Excel's sep= line, or 0. */
+static char hinted_delimiter(const data_reader *r) {
+    const char *hint = r->text + (*r->text == '"');
+    return (char)(strncasecmp(hint, "sep=", 4) == 0 && !strchr("\r\n\"", hint[4]) ? hint[4] : 0);
+}
+
 /* The first line that is not blank, unless a later one names more of the wanted columns. */
 static header search_lines(const data_reader *r, const char *delimiters, table_record *record) {
     header best = {.dialect = {.delimiter = delimiters[0], .header_line = 1}};
@@ -114,8 +120,8 @@ static header search_lines(const data_reader *r, const char *delimiters, table_r
     for (uint32_t number = 1; *line && number <= MAX_TITLE_LINES;) {
         header h = best_reading(r, line, delimiters, record);
         h.dialect.header_line = number;
-        bool blank =
-            !h.filled || strspn(line, " \t\r\n") >= h.size || !try_line(r, line, *delimiters, record).filled;
+        bool blank = (number == 1 && hinted_delimiter(r)) || !h.filled || strspn(line, " \t\r\n") >= h.size ||
+                     !try_line(r, line, *delimiters, record).filled;
         if (!blank && (!best.filled || outdoes(r, line, &h, &best, record)))
             best = h;
         if (!h.size || (best.filled && r->request->dataset->columns.count))
@@ -127,12 +133,10 @@ static header search_lines(const data_reader *r, const char *delimiters, table_r
     return best;
 }
 
-/* The dataset's, or else that of Excel's sep= line, or else 0. */
+/* The dataset's, or else the hinted one. */
 static char stated_delimiter(const data_reader *r) {
-    const char *given = r->request->dataset->delimiter, *hint = r->text + (*r->text == '"');
-    if (given)
-        return *given;
-    return (char)(strncasecmp(hint, "sep=", 4) == 0 && !strchr("\r\n\"", hint[4]) ? hint[4] : 0);
+    const char *given = r->request->dataset->delimiter;
+    return (char)(given ? *given : hinted_delimiter(r));
 }
 
 static header find_header(const data_reader *r, char likeliest, table_record *record) {

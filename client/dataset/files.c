@@ -1,9 +1,11 @@
 #include "client/dataset/files.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/data/encoding.h"
 #include "client/dataset/listing.h"
 #include "client/dataset/splits.h"
 #include "client/hub/hub.h"
@@ -73,6 +75,19 @@ static drover_status add_matches(finder *f, const place *p, const char *pattern,
     return f->files.size > before ? DROVER_OK : error_input(f->err, "%s matches no file", whole);
 }
 
+/* As UTF-8, with a line feed in each line end. */
+static drover_status read_card(const char *path, buffer *card, drover_error *err) {
+    buffer bytes = {0};
+    drover_status status = file_read(path, MAX_CARD_BYTES, &bytes, err);
+    if (status == DROVER_OK)
+        status = encoding_convert_all(path, buffer_text(&bytes), bytes.size, card, err);
+    buffer_free(&bytes);
+    for (size_t i = 0; i + 1 < card->size; i++)
+        if (card->data[i] == '\r' && card->data[i + 1] != '\n')
+            card->data[i] = '\n';
+    return status;
+}
+
 static drover_status choose_split(finder *f, const place *p, split_choice *choice) {
     char path[PATH_MAX];
     buffer card = {0};
@@ -80,7 +95,7 @@ static drover_status choose_split(finder *f, const place *p, split_choice *choic
     for (size_t i = 0; i < p->names.count; i++)
         if (strcmp(p->names.items[i], "README.md") == 0 &&
             (status = locate(p, "README.md", path, f->err)) == DROVER_OK)
-            status = file_read(path, MAX_CARD_BYTES, &card, f->err);
+            status = read_card(path, &card, f->err);
     choice->card = buffer_text(&card);
     if (status == DROVER_OK)
         status = split_choose(f->memory, choice, f->err);
@@ -220,42 +235,82 @@ static const char *find_shard_number(const char *name, size_t *digits, size_t *t
     return NULL;
 }
 
-static size_t count_shards(const char *first, const char *number, size_t digits, size_t total,
-                           const char *const *names, size_t count) {
-    size_t found = 0, prefix = (size_t)(number - first), other_digits, other_total;
-    for (size_t i = 0; i < count; i++) {
-        const char *other = find_shard_number(names[i], &other_digits, &other_total);
-        /* After a total, each shard may have a hash of its own. */
-        found += other && other == names[i] + prefix && strncmp(names[i], first, prefix) == 0 &&
-                 other_total == total && (total || strcmp(other + other_digits, number + digits) == 0);
-    }
-    return found;
+/* Files whose names differ only in a shard's number, and after a total also in a hash of their own. */
+typedef struct {
+    const char *first; /* Of those that are read, or NULL. */
+    size_t read, total, on_disk;
+} series;
+
+typedef struct {
+    text_table patterns, folders; /* One of each series; those that have been listed. */
+    buffer all;                   /* series, numbered as the patterns */
+} shard_count;
+
+/* NULL if the name is no shard's, or if memory fails, which `all` remembers. */
+static series *find_series(shard_count *c, const char *name) {
+    size_t digits, total;
+    const char *number = find_shard_number(name, &digits, &total);
+    if (!number || c->all.failed)
+        return NULL;
+    char pattern[PATH_MAX + TEXT_NUMBER_BYTES];
+    snprintf(pattern, sizeof pattern, "%.*s//%zu/%s", (int)(number - name), name, total,
+             total ? "" : number + digits);
+    uint32_t index = text_table_add(&c->patterns, pattern, strlen(pattern));
+    if (index == BUFFER_COUNT(&c->all, series))
+        buffer_append(&c->all, &(series){.total = total}, sizeof(series));
+    c->all.failed |= index == TABLE_NONE;
+    return c->all.failed ? NULL : &BUFFER_ITEMS(&c->all, series)[index];
 }
 
-static drover_status check_shards(finder *f, const char *const *names, size_t count) {
-    const char *checked = NULL;
-    for (size_t i = 0; i < count; i++) {
-        size_t digits, total;
-        const char *name = names[i], *number = find_shard_number(name, &digits, &total),
-                   *file = path_name(name);
-        if (!number || (checked && strncmp(checked, name, (size_t)(number - name)) == 0))
-            continue;
-        checked = name;
-        size_t have = count_shards(name, number, digits, total, names, count), all = total;
-        if (!total && !text_starts_with(name, "hf://")) {
-            char folder[PATH_MAX];
-            config_strings beside;
-            TRY(path_parent(folder, name, f->err));
-            if (listing_of_folder(f->memory, folder, 1, &beside, f->err) == DROVER_OK)
-                all = count_shards(file, number, digits, 0, beside.items, beside.count);
-        }
-        if (have < all)
-            warn(f,
-                 arena_printf(f->memory, "only %zu of the %zu shards of %s %s read; %.*s*%s names them all",
-                              have, all, file, have == 1 ? "is" : "are", (int)(number - file), file,
-                              total ? "" : number + digits));
+/* Counts the shards in the folder of `name`, unless that has been done. */
+static drover_status count_beside(finder *f, shard_count *c, const char *name) {
+    size_t length = (size_t)(path_name(name) - name), known = text_table_count(&c->folders);
+    uint32_t number = text_table_add(&c->folders, name, length);
+    if (number != known)
+        return number == TABLE_NONE ? error_memory(f->err) : DROVER_OK;
+    char path[PATH_MAX];
+    config_strings beside;
+    TRY(path_parent(path, name, f->err));
+    drover_status status = listing_of_folder(f->memory, path, 1, &beside, f->err);
+    for (size_t i = 0; status == DROVER_OK && i < beside.count; i++) {
+        snprintf(path, sizeof path, "%.*s%s", (int)length, name, beside.items[i]);
+        series *s = find_series(c, path);
+        if (s)
+            s->on_disk++;
     }
-    return arena_status(f->memory, f->err);
+    return status == DROVER_ERROR_MEMORY ? status : DROVER_OK;
+}
+
+static void warn_of_missing(finder *f, const series *s) {
+    size_t digits, total, all = s->total ? s->total : s->on_disk;
+    const char *number = s->first && s->read < all ? find_shard_number(s->first, &digits, &total) : NULL;
+    if (!number)
+        return;
+    const char *file = path_name(s->first);
+    warn(f, arena_printf(f->memory, "only %zu of the %zu shards of %s %s read; %.*s*%s names them all",
+                         s->read, all, file, s->read == 1 ? "is" : "are", (int)(number - file), file,
+                         total ? "" : number + digits));
+}
+
+static drover_status check_shards(finder *f, const dataset_files *files) {
+    shard_count c = {0};
+    drover_status status = DROVER_OK;
+    for (size_t i = 0; status == DROVER_OK && i < files->count; i++) {
+        const char *name = files->items[i].name;
+        series *s = find_series(&c, name);
+        if (!s || s->read++)
+            continue;
+        s->first = name;
+        if (!s->total && !text_starts_with(name, "hf://"))
+            status = count_beside(f, &c, name);
+    }
+    for (size_t i = 0; i < BUFFER_COUNT(&c.all, series); i++)
+        warn_of_missing(f, &BUFFER_ITEMS(&c.all, series)[i]);
+    f->memory->failed |= c.all.failed;
+    text_table_free(&c.patterns);
+    text_table_free(&c.folders);
+    buffer_free(&c.all);
+    return status == DROVER_OK ? arena_status(f->memory, f->err) : status;
 }
 
 static drover_status add_dataset(finder *f, const config_dataset *d) {
@@ -280,12 +335,10 @@ static drover_status add_dataset(finder *f, const config_dataset *d) {
 static drover_status find(finder *f, dataset_files *out) {
     TRY(add_dataset(f, f->dataset));
     out->items = arena_copy(f->memory, buffer_text(&f->files), f->files.size);
-    const char **names = ARENA_NEW(f->memory, const char *, BUFFER_COUNT(&f->files, dataset_file));
-    if (!out->items || !names)
+    if (!out->items)
         return error_memory(f->err);
-    for (; out->count < BUFFER_COUNT(&f->files, dataset_file); out->count++)
-        names[out->count] = out->items[out->count].name;
-    TRY(check_shards(f, names, out->count));
+    out->count = BUFFER_COUNT(&f->files, dataset_file);
+    TRY(check_shards(f, out));
     TRY(buffer_status(&f->warnings, f->err));
     out->warnings = (config_strings){arena_copy(f->memory, buffer_text(&f->warnings), f->warnings.size),
                                      BUFFER_COUNT(&f->warnings, char *)};

@@ -7,6 +7,7 @@
 #include "client/examples/sequence.h"
 #include "client/examples/shapes.h"
 #include "common/file.h"
+#include "common/text.h"
 
 #define MAX_TEMPLATE_BYTES ((size_t)1 << 20)
 
@@ -72,9 +73,26 @@ static drover_status fill(task *t, const examples_template *template, const data
     return keep_filled(t, out);
 }
 
+/* Turns as Python prints them, which is how pandas and `datasets` write them to a CSV. */
+static bool is_python_turns(const char *text) {
+    return text_starts_with(text, "[{'") && ((strstr(text, "'role': ") && strstr(text, "'content': ")) ||
+                                             (strstr(text, "'from': ") && strstr(text, "'value': ")));
+}
+
+static drover_status need_part(task *t, const data_value *row, const char *name, const data_value **out) {
+    TRY(data_need_column(row, name, out, t->b->err));
+    if ((*out)->untyped && is_python_turns((*out)->text))
+        return error_input(
+            t->b->err,
+            "'%.100s' holds turns as Python prints them, which is not JSON; save the rows with "
+            "to_json or to_parquet",
+            name);
+    return DROVER_OK;
+}
+
 /* A value that is not turns is text, as it would be in a template. */
 static drover_status take_part(task *t, const data_value *row, const char *name, const data_value **out) {
-    TRY(data_need_column(row, name, out, t->b->err));
+    TRY(need_part(t, row, name, out));
     if (((*out)->kind != DATA_LIST && (*out)->kind != DATA_OBJECT) || chat_holds_turns(&t->chat, *out))
         return DROVER_OK;
     t->filled.size = 0;
@@ -135,15 +153,19 @@ static void part_last_turn(task *t, conversation_parts *parts) {
     if (!earlier || !last)
         return;
     earlier->name = last->name = parts->turns->name;
-    for (const data_value *turn = parts->turns->first; turn; turn = turn->next)
-        value_add(&t->row_memory, turn->next ? earlier : last, NULL, turn);
+    data_value **link = &earlier->first;
+    const data_value *turn = parts->turns->first;
+    for (; turn->next && (*link = arena_copy(&t->row_memory, turn, sizeof *turn)); turn = turn->next)
+        link = &(*link)->next;
+    *link = NULL;
+    value_add(&t->row_memory, last, NULL, turn);
     parts->turns = earlier;
     parts->reply = last;
 }
 
 /* Beside a chat, `chosen` is its next turn; unless the chat has its reply, and `chosen` only repeats it. */
 static drover_status find_chat_parts(task *t, const data_value *row, conversation_parts *parts) {
-    TRY(data_need_column(row, t->shape->column, &parts->turns, t->b->err));
+    TRY(need_part(t, row, t->shape->column, &parts->turns));
     TRY(value_parse(&t->row_memory, &parts->turns, t->b->err));
     const data_value *last = parts->turns->kind == DATA_LIST ? parts->turns->first : NULL;
     while (last && last->next)

@@ -55,8 +55,10 @@ static drover_status add_row(void *user, const data_value *row, drover_error *er
             return error_memory(err);
         if (column == DATA_MAX_COLUMNS)
             return error_input(err, "the rows have more than %d columns between them", DATA_MAX_COLUMNS);
-        if (cell->untyped)
-            BUFFER_ITEMS(&d->kinds, unsigned char)[column] |= cell_kinds(cell->text);
+        /* A text of a file in another format stays text, whatever the tables beside it have. */
+        if (cell->kind == DATA_TEXT)
+            BUFFER_ITEMS(&d->kinds, unsigned char)
+        [column] |= cell->untyped ? cell_kinds(cell->text) : NOT_INTEGER | NOT_REAL | NOT_BOOLEAN;
     }
     place at = {d->json.size, (uint32_t)l->reader.file, row->line};
     data_append(&d->json, row);

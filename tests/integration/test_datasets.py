@@ -135,6 +135,14 @@ def test_a_card_gives_subsets_and_splits(hub, path):
     assert "offset and limit" in dry_run({"path": path, "name": "easy", "split": "train[:5]"}, 2).stderr
 
 
+@pytest.mark.parametrize(
+    "card", [CARD.replace("\n", "\r").encode(), CARD.encode("utf-16")], ids=["cr", "utf-16"]
+)
+def test_a_card_is_read_however_it_was_saved(card):
+    write_files(SUMS | {"README.md": card}, "sums")
+    assert read({"path": "sums", "name": "easy", "split": "test"}) == (2, "woman", "")
+
+
 def test_a_hub_data_set_is_cached_and_listed_among_the_sources(hub, monkeypatch):
     hub.publish("datasets/org/sums", SUMS)
     drover("run", config_of({"path": "org/sums", "name": "easy"}))

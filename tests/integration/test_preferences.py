@@ -177,6 +177,14 @@ def test_a_slip_is_explained_before_any_job(keys, model, words):
     assert not Path("out").exists()
 
 
+@pytest.mark.parametrize("column", ["chosen", "messages"])
+def test_turns_that_pandas_wrote_to_a_csv_are_not_taken_for_text(column):
+    turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]
+    Path("pairs.csv").write_text(f'{column},rejected\n"{turns}",c\n')
+    said = run([dpo_stage() | {"dataset": "pairs.csv"}], "--dry-run", status=2).stderr
+    assert f"pairs.csv:2: '{column}' holds turns as Python prints them" in said
+
+
 def test_the_report_shows_the_rewards():
     run([dpo_stage(eval_steps=3)])
     with Browser() as browser:

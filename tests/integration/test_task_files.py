@@ -97,6 +97,19 @@ def test_a_limit_changes_no_row_of_a_table():
     assert "(2.0):[[ no]]" in shown and "2 rows" in shown
 
 
+def test_a_table_gives_no_type_to_the_texts_of_a_file_beside_it():
+    Path("more.csv").write_text("q,a\n1,2\n")
+    files = [write_jsonl("rows.jsonl", [{"q": "cat", "a": "dog"}]), "more.csv"]
+    task = {"task": "t", "output_type": "loglikelihood", "doc_to_text": "q", "doc_to_target": " {{a}}"}
+    assert "cat[[ dog]]" in evaluate([task | {"dataset": {"path": files}}], "--dry-run").stdout
+
+
+def test_a_tasks_table_may_start_with_excels_sep_line():
+    Path("rows.csv").write_text("sep=;\nq;a\ncat;dog\n")
+    task = {"task": "t", "output_type": "loglikelihood", "doc_to_text": "q", "doc_to_target": " {{a}}"}
+    assert "cat[[ dog]]" in evaluate([task | {"dataset": "rows.csv"}], "--dry-run").stdout
+
+
 def test_an_entry_overrides_the_section_and_name_lets_a_task_run_twice():
     quiz = {"include": str(TASKS / "quiz.yaml")}
     tasks = [quiz, quiz | {"name": "bare", "num_fewshot": 0, "limit": 2, "precisions": ["fp32", "int8"]}]
