@@ -137,9 +137,6 @@ void examples_free(examples *set);
 drover_status examples_mnli_answers(drover_tokenizer *tokenizer, const char *template_text,
                                     int32_t answers[3], drover_error *err);
 
-/* "entailment", "neutral" or "contradiction"; NULL for EXAMPLES_UNLABELLED. */
-const char *examples_label_name(int32_t label);
-
 /* An example decoded for a terminal, with its graded spans between [[ and ]], or its label after it.
  * Control characters other than line ends are escaped. `*text` is the caller's to free(). */
 drover_status examples_render(const examples *set, size_t index, const drover_tokenizer *tokenizer,

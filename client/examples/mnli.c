@@ -6,18 +6,17 @@
 
 static const char *const TWO_CLASSES[] = {"entailment", "not_entailment"};
 
-const char *examples_label_name(int32_t label) {
-    return label >= 0 && label < MNLI_LABELS ? mnli_label_names[label] : NULL;
-}
-
-bool mnli_find_labels(const classify_labels *head, uint32_t places[MNLI_LABELS]) {
-    if (head->kind != CLASSIFY_SINGLE || head->count != MNLI_LABELS)
-        return false;
+bool mnli_place_names(const char *const *names, uint32_t places[MNLI_LABELS]) {
     for (size_t label = 0; label < MNLI_LABELS; label++)
-        for (places[label] = 0; strcasecmp(head->names[places[label]], mnli_label_names[label]) != 0;)
+        for (places[label] = 0; strcasecmp(names[places[label]], mnli_label_names[label]) != 0;)
             if (++places[label] == MNLI_LABELS)
                 return false;
     return true;
+}
+
+bool mnli_find_labels(const classify_labels *head, uint32_t places[MNLI_LABELS]) {
+    return head->kind == CLASSIFY_SINGLE && head->count == MNLI_LABELS &&
+           mnli_place_names(head->names, places);
 }
 
 static int32_t label_by_name(const char *text) {

@@ -15,6 +15,8 @@ typedef struct {
 
 /* Whether a head has just the three labels. If so, `places` says where each stands in it. */
 bool mnli_find_labels(const classify_labels *head, uint32_t places[MNLI_LABELS]);
+/* The same for three names. On failure `places` means nothing. */
+bool mnli_place_names(const char *const *names, uint32_t places[MNLI_LABELS]);
 
 /* EXAMPLES_ENTAILMENT and so on, MNLI_NOT_ENTAILMENT or EXAMPLES_UNLABELLED. `value` may be NULL. */
 drover_status mnli_read_label(mnli_reader *r, const examples_builder *b, const data_value *value,

@@ -4,6 +4,7 @@
 
 #include "client/prepare/prepare.h"
 #include "client/prepare/preparer.h"
+#include "common/table.h"
 
 struct prepare_cache {
     preparation *out;
@@ -11,6 +12,7 @@ struct prepare_cache {
     buffer usages;     /* Private to target_usage.c. */
     buffer tokenizers; /* drover_tokenizer * */
     buffer sources;    /* Drover__Source * */
+    text_table source_names;
 };
 
 void prepare_cache_free(struct prepare_cache *cache);

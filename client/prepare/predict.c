@@ -5,7 +5,7 @@
 
 #include "client/prepare/base_name.h"
 #include "client/prepare/cache.h"
-#include "client/prepare/evaluation/spec.h"
+#include "client/prepare/evaluation/classify.h"
 #include "common/log.h"
 #include "common/version.h"
 #include "proto/conventions.h"
@@ -122,10 +122,6 @@ void predictor_close(predictor *p) {
 
 static drover_status add_task(const predictor *p, preparer *piece, size_t count, uint32_t *index,
                               drover_error *err) {
-    static const Drover__TaskOutput OUTPUTS[] = {
-        [CLASSIFY_SINGLE] = DROVER__TASK_OUTPUT__TASK_OUTPUT_CLASSIFY,
-        [CLASSIFY_MULTI] = DROVER__TASK_OUTPUT__TASK_OUTPUT_MULTI_LABEL,
-        [CLASSIFY_SCORE] = DROVER__TASK_OUTPUT__TASK_OUTPUT_REGRESS};
     Drover__Task *task = CODEC_NEW(piece->memory, Task, task);
     Drover__TaskRow row = DROVER__TASK_ROW__INIT;
     Drover__TaskRows rows = DROVER__TASK_ROWS__INIT;
@@ -136,8 +132,8 @@ static drover_status add_task(const predictor *p, preparer *piece, size_t count,
     while (rows.n_rows < count)
         rows.rows[rows.n_rows++] = &row;
     task->name = (char *)"predict";
-    task->output =
-        p->classifies ? OUTPUTS[p->usage->head.kind] : DROVER__TASK_OUTPUT__TASK_OUTPUT_GENERATE_UNTIL;
+    task->output = p->classifies ? evaluation_output_of(p->usage->head.kind)
+                                 : DROVER__TASK_OUTPUT__TASK_OUTPUT_GENERATE_UNTIL;
     task->labels = (char **)p->usage->head.names;
     task->n_labels = p->usage->head.count;
     return evaluation_add_task(piece, task, &rows, index, err);
@@ -177,8 +173,9 @@ static drover_status make_piece(const predictor *p, const examples *set, prepara
     Drover__Submission *submission = out->submission = CODEC_NEW(piece.memory, Submission, submission);
     piece.variant = CODEC_NEW(piece.memory, Variant, variant);
     Drover__Variant **variants = arena_copy(piece.memory, (const void *)&piece.variant, sizeof piece.variant);
-    buffer_append(&out->blobs, p->lasting.blobs.data, p->lasting.blobs.size);
-    if (!submission || !piece.variant || !variants || out->blobs.failed)
+    for (size_t i = 0; i < BUFFER_COUNT(&p->lasting.blobs, prepared_blob); i++)
+        TRY(prepare_keep_blob(out, &BUFFER_ITEMS(&p->lasting.blobs, prepared_blob)[i], err));
+    if (!submission || !piece.variant || !variants)
         return error_memory(err);
     submission->name = (char *)"predict";
     submission->version = (char *)version_number;

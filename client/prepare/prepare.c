@@ -9,13 +9,26 @@
 #include "common/json.h"
 #include "common/version.h"
 
+struct blob_numbers {
+    text_table hashes;
+};
+
 const prepared_blob *prepare_find_blob(const preparation *prepared, const Drover__Blob *blob) {
     const prepared_blob *blobs = BUFFER_ITEMS(&prepared->blobs, prepared_blob);
     hash256 hash = codec_blob_hash(blob);
-    for (size_t i = 0; i < BUFFER_COUNT(&prepared->blobs, prepared_blob); i++)
-        if (memcmp(blobs[i].blob->hash.data, hash.bytes, HASH_BYTES) == 0)
-            return &blobs[i];
-    return NULL;
+    uint32_t number =
+        prepared->numbers ? text_table_find(&prepared->numbers->hashes, hash.bytes, HASH_BYTES) : TABLE_NONE;
+    return number < BUFFER_COUNT(&prepared->blobs, prepared_blob) ? &blobs[number] : NULL;
+}
+
+drover_status prepare_keep_blob(preparation *prepared, const prepared_blob *item, drover_error *err) {
+    if (!prepared->numbers)
+        prepared->numbers = ARENA_NEW(&prepared->memory, struct blob_numbers, 1);
+    if (!prepared->numbers ||
+        text_table_add(&prepared->numbers->hashes, item->blob->hash.data, HASH_BYTES) == TABLE_NONE)
+        return error_memory(err);
+    buffer_append(&prepared->blobs, item, sizeof *item);
+    return buffer_status(&prepared->blobs, err);
 }
 
 static char *grid_json(const config *variant, arena *memory) {
@@ -118,6 +131,8 @@ drover_status prepare_run(const config_set *configs, bool preview, preparation *
 
 void prepare_free(preparation *prepared) {
     buffer_free(&prepared->blobs);
+    if (prepared->numbers)
+        text_table_free(&prepared->numbers->hashes);
     buffer_free(&prepared->preview);
     arena_free(&prepared->memory);
     *prepared = (preparation){0};

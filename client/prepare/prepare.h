@@ -16,8 +16,9 @@ typedef struct {
 
 typedef struct {
     Drover__Submission *submission;
-    buffer blobs;   /* prepared_blob, without repeats */
-    buffer preview; /* What --dry-run shows. */
+    buffer blobs;                 /* prepared_blob, without repeats */
+    struct blob_numbers *numbers; /* By hash; private to prepare.c. */
+    buffer preview;               /* What --dry-run shows. */
     arena memory;
 } preparation;
 
@@ -27,5 +28,7 @@ void prepare_free(preparation *prepared);
 
 /* NULL if the submission does not name it. */
 const prepared_blob *prepare_find_blob(const preparation *prepared, const Drover__Blob *blob);
+/* Adds one that it lacks, and borrows what the item points to. */
+drover_status prepare_keep_blob(preparation *prepared, const prepared_blob *item, drover_error *err);
 
 #endif

@@ -32,6 +32,15 @@ void prepare_cache_free(struct prepare_cache *cache) {
     buffer_free(&cache->usages);
     buffer_free(&cache->models);
     buffer_free(&cache->sources);
+    text_table_free(&cache->source_names);
+}
+
+/* It doubles whenever its count is a power of two. */
+void *preparer_list_with_room(preparer *p, void *items, size_t count) {
+    if (count & (count - 1))
+        return items;
+    void *larger = arena_array(p->memory, count ? 2 * count : 1, sizeof(void *));
+    return larger && count ? memcpy(larger, items, count * sizeof(void *)) : larger;
 }
 
 /* ---- Blobs and sources ---- */
@@ -50,22 +59,18 @@ static drover_status add_blob(preparer *p, const hash256 *hash, uint64_t size, c
     else
         entry.data = arena_copy(p->memory, data, size);
     TRY(arena_status(p->memory, err));
-    buffer_append(&p->cache->out->blobs, &entry, sizeof entry);
-    return buffer_status(&p->cache->out->blobs, err);
+    return prepare_keep_blob(p->cache->out, &entry, err);
 }
 
 static bool has_source(const preparer *p, const char *name) {
-    for (size_t i = 0; i < BUFFER_COUNT(&p->cache->sources, Drover__Source *); i++)
-        if (strcmp(BUFFER_ITEMS(&p->cache->sources, Drover__Source *)[i]->name, name) == 0)
-            return true;
-    return false;
+    return text_table_find(&p->cache->source_names, name, strlen(name)) != TABLE_NONE;
 }
 
 static drover_status add_source(preparer *p, const char *name, const hash256 *hash, drover_error *err) {
     if (has_source(p, name))
         return DROVER_OK;
     Drover__Source *source = CODEC_NEW(p->memory, Source, source);
-    if (!source)
+    if (!source || text_table_add(&p->cache->source_names, name, strlen(name)) == TABLE_NONE)
         return error_memory(err);
     source->name = arena_strdup(p->memory, name);
     source->hash = (ProtobufCBinaryData){HASH_BYTES, arena_copy(p->memory, hash->bytes, HASH_BYTES)};

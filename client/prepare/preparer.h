@@ -58,6 +58,9 @@ drover_status preparer_open_tokenizer(preparer *p, const drover_files *files, dr
 Drover__Model *preparer_model_message(preparer *p, const prepared_model *model, drover_precision precision,
                                       drover_backend backend);
 
+/* A message's list of `count` pointers with room for one more, or NULL. Only this may have made the list. */
+void *preparer_list_with_room(preparer *p, void *items, size_t count);
+
 drover_status preparer_add_bytes(preparer *p, const void *data, size_t size, Drover__Blob **blob,
                                  drover_error *err);
 drover_status preparer_add_message(preparer *p, const ProtobufCMessage *message, Drover__Blob **blob,

@@ -124,6 +124,13 @@ static void copy_example(blend *b, const ingredient *in, cursor *c, size_t from)
     out->count++;
 }
 
+static drover_status check_tokens(const blend *b, size_t count) {
+    if (count > EXAMPLES_MAX_TOKENS)
+        return error_input(b->err, "%s: the mix has more than 1,000,000,000 tokens; set its size with sample",
+                           b->dataset->where);
+    return DROVER_OK;
+}
+
 static drover_status copy_rows(blend *b, const pick *picks, size_t count, cursor *cursors,
                                examples_part *parts) {
     examples *out = b->out;
@@ -136,10 +143,7 @@ static drover_status copy_rows(blend *b, const pick *picks, size_t count, cursor
         for (size_t side = 0; side < width; side++)
             copy_example(b, in, &cursors[p->part], p->row * width + side);
         out->truncated += cuts[0] || cuts[width - 1];
-        if (out->token_count > EXAMPLES_MAX_TOKENS)
-            return error_input(b->err,
-                               "%s: the mix has more than 1,000,000,000 tokens; set its size with sample",
-                               b->dataset->where);
+        TRY(check_tokens(b, out->token_count));
     }
     return DROVER_OK;
 }
@@ -186,9 +190,12 @@ static examples_part describe_part(blend *b, const ingredient *in) {
 
 drover_status blend_rows(blend *b) {
     examples *out = b->out;
-    size_t count = 0;
-    for (size_t i = 0; i < b->count; i++)
-        count += b->items[i].rows;
+    size_t count = 0, in_whole_passes = 0;
+    for (const ingredient *in = b->items; in < b->items + b->count; in++) {
+        count += in->rows;
+        in_whole_passes += in->rows / examples_rows(&in->set) * in->set.token_count;
+    }
+    TRY(check_tokens(b, in_whole_passes)); /* Before they take any memory. */
     pick *picks = ARENA_NEW(&b->memory, pick, count + 1), *next = picks;
     cursor *cursors = ARENA_NEW(&b->memory, cursor, b->count);
     examples_part *parts = ARENA_NEW(&out->memory->text, examples_part, b->count);

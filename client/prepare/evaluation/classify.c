@@ -12,7 +12,7 @@ static char **copy_texts(arena *memory, const char *const *texts, size_t count) 
     return copies;
 }
 
-static Drover__TaskOutput output_of(classify_kind kind) {
+Drover__TaskOutput evaluation_output_of(classify_kind kind) {
     return kind == CLASSIFY_SINGLE  ? DROVER__TASK_OUTPUT__TASK_OUTPUT_CLASSIFY
            : kind == CLASSIFY_MULTI ? DROVER__TASK_OUTPUT__TASK_OUTPUT_MULTI_LABEL
                                     : DROVER__TASK_OUTPUT__TASK_OUTPUT_REGRESS;
@@ -56,7 +56,7 @@ drover_status evaluation_add_labelled_task(preparer *p, Drover__Task *task, cons
                                            const char *const *logit_labels, size_t logit_count,
                                            uint32_t *index, drover_error *err) {
     const classify_labels *classes = &set->labelling.classes;
-    task->output = output_of(classes->kind);
+    task->output = evaluation_output_of(classes->kind);
     task->digest = arena_strdup(p->memory, set->digest);
     task->labels = copy_texts(p->memory, classes->names, task->n_labels = classes->count);
     task->genres =
@@ -149,7 +149,7 @@ static drover_status add_scoring(preparer *p, const evaluation_classify *c, uint
                                  const evaluation_target *target, const examples *first, const examples *set,
                                  drover_error *err) {
     const classify_labels *head = &target->usage->head;
-    if (set->count != first->count || output_of(head->kind) != c->task->output) {
+    if (set->count != first->count || evaluation_output_of(head->kind) != c->task->output) {
         return error_input(err, "%s and %s do not read the same rows and kind of labels from %s",
                            c->targets[0].name, target->name, c->dataset->path);
     }

@@ -5,6 +5,8 @@
 #include "client/prepare/evaluation/spec.h"
 #include "client/prepare/evaluation/targets.h"
 
+Drover__TaskOutput evaluation_output_of(classify_kind kind);
+
 /* Sets the task's output, labels, genres and digest from a set that kept its text, and adds it with the
  * set's rows. `logit_labels` name the logits that set->labelling.logit_classes speaks of. */
 drover_status evaluation_add_labelled_task(preparer *p, Drover__Task *task, const examples *set,

@@ -7,25 +7,18 @@
 #include "common/log.h"
 #include "proto/conventions.h"
 
-/* An array of `count` pointers with room for one more: it doubles whenever its count is a power of two. */
-static void *grown(arena *memory, void *items, size_t count) {
-    if (count & (count - 1))
-        return items;
-    void *larger = arena_array(memory, count ? 2 * count : 1, sizeof(void *));
-    return larger && count ? memcpy(larger, items, count * sizeof(void *)) : larger;
-}
-
 #define APPEND(p, list, item)                                                                                \
     do {                                                                                                     \
         Drover__TasksSpec *spec_ = evaluation_spec(p);                                                       \
-        void *items_ = spec_ ? grown((p)->memory, spec_->list, spec_->n_##list) : NULL;                      \
+        void *items_ = spec_ ? preparer_list_with_room(p, spec_->list, spec_->n_##list) : NULL;              \
         if (items_) {                                                                                        \
             spec_->list = items_;                                                                            \
             spec_->list[spec_->n_##list++] = (item);                                                         \
         }                                                                                                    \
     } while (0)
 
-Drover__TasksSpec *evaluation_spec(preparer *p) {
+/* p->variant->evaluation, made on first use. NULL if memory runs out. */
+static Drover__TasksSpec *evaluation_spec(preparer *p) {
     if (!p->variant->evaluation && (p->variant->evaluation = CODEC_NEW(p->memory, TasksSpec, tasks_spec)))
         p->variant->evaluation->backend = (Drover__Backend)p->config->experiment.backend;
     return p->variant->evaluation;

@@ -6,9 +6,6 @@
 #include "client/config/sections/needs.h"
 #include "client/prepare/preparer.h"
 
-/* p->variant->evaluation, made on first use. NULL if memory runs out. */
-Drover__TasksSpec *evaluation_spec(preparer *p);
-
 /* These keep the message, which must be in p->memory. `index` gets its place in the spec's list. */
 drover_status evaluation_add_target(preparer *p, Drover__TaskTarget *target, uint32_t *index,
                                     drover_error *err);

@@ -12,18 +12,6 @@
 #include "common/file.h"
 #include "common/mnli.h"
 
-bool validation_join_labels(const char *const *names, uint32_t head_rows[3]) {
-    for (int32_t label = 0; label < MNLI_LABELS; label++) {
-        uint32_t row = 0;
-        while (row < MNLI_LABELS && strcasecmp(names[row], examples_label_name(label)) != 0)
-            row++;
-        if (row == MNLI_LABELS)
-            return false;
-        head_rows[label] = row;
-    }
-    return true;
-}
-
 static bool is_own_name(const config *variant, const config_model *target) {
     return strcmp(target->name, "base") == 0 || config_find_stage(variant, target->name) >= 0;
 }

@@ -20,8 +20,4 @@ typedef struct {
 drover_status evaluation_targets_resolve(preparer *p, const config_model *const *listed, size_t count,
                                          evaluation_target **targets, drover_error *err);
 
-/* Where entailment, neutral and contradiction stand among three names, in any case. False if one is absent.
- */
-bool validation_join_labels(const char *const *names, uint32_t head_rows[3]);
-
 #endif

@@ -1,6 +1,7 @@
 /* `mnli_validation` as tasks: a split is a task, which a target answers by its classifier or by a prompt. */
 #include <string.h>
 
+#include "client/examples/mnli.h"
 #include "client/prepare/evaluation/classify.h"
 #include "common/log.h"
 #include "common/mnli.h"
@@ -25,11 +26,11 @@ static drover_status score_by_head(preparer *p, const classify_labels *head, nli
     if (scorer->target->stage && scorer->target->stage->task == CONFIG_TASK_MNLI)
         return DROVER_OK;
     uint32_t rows[MNLI_LABELS];
-    bool named = validation_join_labels(head->names, rows);
+    bool named = mnli_place_names(head->names, rows);
     scorer->takes_label_order = !named || scorer->target->usage->labels_assumed;
     const config_strings *order = &p->config->validation->label_order;
     if (scorer->takes_label_order && order->count == MNLI_LABELS)
-        named = validation_join_labels(order->items, rows);
+        named = mnli_place_names(order->items, rows);
     if (!named) {
         return error_input(err,
                            "its labels are called %s, %s and %s; say what they mean with "

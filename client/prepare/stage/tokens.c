@@ -5,14 +5,21 @@
 
 enum { MOST_ADDED_TOKENS = 65536 };
 
+/* Before any stage is prepared, since each that adds tokens holds a tokenizer of its own. */
+static drover_status check_token_count(const config *c, drover_error *err) {
+    size_t count = 0;
+    for (const config_stage *stage = c->stages.items; stage < c->stages.items + c->stages.count; stage++)
+        if ((count += stage->add_tokens.count) > MOST_ADDED_TOKENS)
+            return error_input(err, "%s: the stages may add 65,536 tokens in all",
+                               config_where(c, &stage->add_tokens));
+    return DROVER_OK;
+}
+
 /* Those of earlier stages come first, so that they keep their ids. */
 static drover_status add_tokens(stage_draft *draft, drover_error *err) {
     const config_strings *texts = &draft->config->add_tokens;
     Drover__StageJob *job = draft->spec->job;
     size_t earlier = BUFFER_COUNT(&draft->added_tokens, stage_token);
-    if (earlier + texts->count > MOST_ADDED_TOKENS)
-        return error_input(err, "%s: the stages may add 65,536 tokens in all",
-                           config_where(draft->p->config, texts));
     for (size_t i = 0; i < texts->count; i++)
         buffer_append(&draft->added_tokens, &(stage_token){.text = &texts->items[i]}, sizeof(stage_token));
     job->added_tokens = ARENA_NEW(draft->p->memory, int32_t, texts->count);
@@ -39,8 +46,10 @@ drover_status stage_draft_open_tokenizer(stage_draft *draft, const prepared_mode
     preparer *p = draft->p;
     model_usage *usage = draft->usage;
     const char *template = p->config->experiment.chat_template;
-    if (draft->spec->job->index == 0)
+    if (draft->spec->job->index == 0) {
+        TRY(check_token_count(p->config, err));
         TRY(preparer_side_files(p, draft->base, &draft->side_files, err));
+    }
     usage->tokenizer = draft->spec->job->index ? usage[-1].tokenizer : draft->base->tokenizer;
     bool brings_own = start && usage_has_side_files(&start->files);
     if (brings_own)

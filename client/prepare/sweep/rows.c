@@ -7,7 +7,7 @@
 #include "client/data/data.h"
 #include "client/dataset/files.h"
 #include "client/examples/blob.h"
-#include "client/prepare/evaluation/targets.h"
+#include "client/examples/mnli.h"
 #include "client/prepare/sweep/spec.h"
 #include "common/file.h"
 #include "common/mnli.h"
@@ -223,7 +223,7 @@ static drover_status join_labels(preparer *p, const sweep_source *source, Drover
                                  examples *set, drover_error *err) {
     const drover_model_info *info = source->model->info;
     uint32_t logit_of[MNLI_LABELS] = {0, 1, 2};
-    bool known = info->label_count == MNLI_LABELS && validation_join_labels(info->labels, logit_of);
+    bool known = info->label_count == MNLI_LABELS && mnli_place_names(info->labels, logit_of);
     if (info->label_count == 0 && info->kind == DROVER_MODEL_DECODER) {
         TRY(choose_answers(p, source, work, err));
         known = true;

@@ -3,14 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-/* An array of pointers with room for one more. It doubles whenever its count is a power of two. */
-static void *with_room(arena *memory, void *items, size_t count) {
-    if (count & (count - 1))
-        return items;
-    void *larger = ARENA_NEW(memory, void *, count ? 2 * count : 1);
-    return larger && count ? memcpy(larger, items, count * sizeof(void *)) : larger;
-}
-
 void sweep_note(preparer *p, const char *format, ...) {
     Drover__SweepSpec *spec = p->variant->sweep;
     char text[1024];
@@ -22,7 +14,7 @@ void sweep_note(preparer *p, const char *format, ...) {
         if (strcmp(spec->notes[i], text) == 0)
             return;
     char *note = arena_strdup(p->memory, text);
-    char **notes = with_room(p->memory, spec->notes, spec->n_notes);
+    char **notes = preparer_list_with_room(p, spec->notes, spec->n_notes);
     if (note && notes) {
         spec->notes = notes;
         notes[spec->n_notes++] = note;
@@ -43,7 +35,7 @@ Drover__SweepCase *sweep_add_case(preparer *p, config_workload workload, uint32_
     Drover__SweepSpec *spec = p->variant->sweep;
     const config_precisions *listed = &p->config->sweep->precisions;
     Drover__SweepCase *work = CODEC_NEW(p->memory, SweepCase, sweep_case);
-    Drover__SweepCase **cases = with_room(p->memory, spec->cases, spec->n_cases);
+    Drover__SweepCase **cases = preparer_list_with_room(p, spec->cases, spec->n_cases);
     Drover__SweepPrecision **precisions = ARENA_NEW(p->memory, Drover__SweepPrecision *, listed->count + 1);
     if (!work || !cases || !precisions)
         return NULL;
