@@ -67,31 +67,22 @@ static drover_status print_classifier(const json_t *classes, const char *target,
     return count > 2 ? print_confusions(json_object_get(classes, "confusions"), err) : DROVER_OK;
 }
 
-/* Only a task's last target, in its first precision. */
-static bool is_shown(const json_t *entries, size_t index) {
-    const json_t *entry = json_array_get(entries, index);
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        const json_t *other = json_array_get(entries, i);
-        bool same_target = strcmp(figures_text(other, "target"), figures_text(entry, "target")) == 0;
-        if (strcmp(figures_text(other, "task"), figures_text(entry, "task")) == 0 &&
-            (same_target ? i < index : i > index))
-            return false;
-    }
-    return true;
-}
-
 drover_status results_print_classes(const json_t *summary, drover_error *err) {
-    const json_t *entries = json_object_get(summary, "evaluation");
     size_t i;
     json_t *entry;
     json_array_foreach(json_object_get(summary, "forgetting"), i, entry) {
         TRY(print_classifier(json_object_get(entry, "classes"), figures_text(entry, "after"),
                              "its eval_dataset", err));
     }
-    json_array_foreach(entries, i, entry) {
-        const json_t *classes = json_object_get(entry, "classes");
-        if (classes && is_shown(entries, i))
-            TRY(print_classifier(classes, figures_text(entry, "target"), figures_text(entry, "task"), err));
+    json_t *tasks = figures_group(json_object_get(summary, "evaluation"), "task"), *own;
+    drover_status status = tasks ? DROVER_OK : error_memory(err);
+    const char *task;
+    json_object_foreach(tasks, task, own) {
+        const json_t *shown = figures_headline(own);
+        if (status == DROVER_OK)
+            status =
+                print_classifier(json_object_get(shown, "classes"), figures_text(shown, "target"), task, err);
     }
-    return DROVER_OK;
+    json_decref(tasks);
+    return status;
 }

@@ -11,12 +11,8 @@
 
 enum { MOST_TARGETS_ACROSS = 4, MOST_FLIP_LISTS = 4, FLIPS_EACH_WAY = 2, QUOTED_BYTES = 100 };
 
-static bool same(const json_t *a, const json_t *b, const char *key) {
-    return strcmp(figures_text(a, key), figures_text(b, key)) == 0;
-}
-
 static bool same_column(const json_t *a, const json_t *b) {
-    return same(a, b, "target") && same(a, b, "precision");
+    return figures_same(a, b, "target") && figures_same(a, b, "precision");
 }
 
 static double end_of(const json_t *interval, size_t end) {
@@ -37,18 +33,15 @@ static void add_score(output_table *table, const json_t *entry, const char *metr
     }
 }
 
-/* The first entry of this one's task, and of `column`'s target and precision unless that is NULL. */
-static const json_t *find_entry(const json_t *entries, const json_t *task, const json_t *column) {
-    size_t i;
-    json_t *entry;
-    json_array_foreach(entries, i, entry) {
-        if (same(entry, task, "task") && (!column || same_column(entry, column)))
-            return entry;
-    }
+/* Among one task's entries, that of `column`'s target and precision, or NULL. */
+static const json_t *find_entry(const json_t *own, const json_t *column) {
+    for (size_t i = 0; i < json_array_size(own); i++)
+        if (same_column(json_array_get(own, i), column))
+            return json_array_get(own, i);
     return NULL;
 }
 
-static drover_status print_scores(const json_t *entries, const json_t *const *columns, size_t count,
+static drover_status print_scores(json_t *tasks, const json_t *const *columns, size_t count,
                                   drover_error *err) {
     output_table table = {.columns = 3 + count, .right_aligned = ~(uint64_t)5};
     output_table_cell(&table, "task");
@@ -57,18 +50,16 @@ static drover_status print_scores(const json_t *entries, const json_t *const *co
     for (size_t i = 0; i < count; i++)
         output_table_cell(&table, "%s, %s", figures_text(columns[i], "target"),
                           figures_text(columns[i], "precision"));
-    size_t index;
-    json_t *entry, *unused;
-    json_array_foreach(entries, index, entry) {
-        const char *metric;
-        json_t *metrics =
-            find_entry(entries, entry, NULL) == entry ? json_object_get(entry, "metrics") : NULL;
-        json_object_foreach(metrics, metric, unused) {
-            output_table_cell(&table, "%s", figures_text(entry, "task"));
+    const char *task, *metric;
+    json_t *own, *unused;
+    json_object_foreach(tasks, task, own) {
+        const json_t *entry = json_array_get(own, 0);
+        json_object_foreach(json_object_get(entry, "metrics"), metric, unused) {
+            output_table_cell(&table, "%s", task);
             output_table_number(&table, json_object_get(entry, "scored"), 1, "%.0f");
             output_table_cell(&table, "%s", metric);
             for (size_t i = 0; i < count; i++)
-                add_score(&table, find_entry(entries, entry, columns[i]), metric);
+                add_score(&table, find_entry(own, columns[i]), metric);
         }
     }
     return output_table_end(&table, err);
@@ -84,13 +75,15 @@ static drover_status print_all_scores(const json_t *entries, drover_error *err) 
         if (!known)
             buffer_append(&found, (const void *)&entry, sizeof(json_t *));
     }
-    drover_status status = buffer_status(&found, err);
+    json_t *tasks = figures_group(entries, "task");
+    drover_status status = tasks ? buffer_status(&found, err) : error_memory(err);
     size_t count = BUFFER_COUNT(&found, json_t *);
     for (size_t first = 0; status == DROVER_OK && first < count; first += MOST_TARGETS_ACROSS) {
         output_printf("\n%s", first ? "" : "Scores, with their 95% intervals:\n");
-        status = print_scores(entries, BUFFER_ITEMS(&found, const json_t *) + first,
+        status = print_scores(tasks, BUFFER_ITEMS(&found, const json_t *) + first,
                               count - first < MOST_TARGETS_ACROSS ? count - first : MOST_TARGETS_ACROSS, err);
     }
+    json_decref(tasks);
     buffer_free(&found);
     return status;
 }

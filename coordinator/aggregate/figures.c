@@ -56,3 +56,27 @@ bool figures_has_text(const json_t *list, const char *text) {
     }
     return false;
 }
+
+bool figures_same(const json_t *a, const json_t *b, const char *key) {
+    return strcmp(figures_text(a, key), figures_text(b, key)) == 0;
+}
+
+json_t *figures_group(const json_t *entries, const char *key) {
+    json_t *groups = json_object();
+    for (size_t i = 0; groups && i < json_array_size(entries); i++) {
+        json_t *entry = json_array_get(entries, i),
+               *group = json_object_get(groups, figures_text(entry, key));
+        group = group ? json_incref(group) : json_array();
+        figures_append(&group, json_incref(entry));
+        figures_set(&groups, figures_text(entry, key), group);
+    }
+    return groups;
+}
+
+const json_t *figures_headline(const json_t *entries) {
+    const json_t *last = NULL;
+    for (size_t i = 0; i < json_array_size(entries); i++)
+        if (!last || !figures_same(json_array_get(entries, i), last, "target"))
+            last = json_array_get(entries, i);
+    return last;
+}

@@ -26,5 +26,11 @@ double figures_get(const json_t *object, const char *key);
 const char *figures_text(const json_t *object, const char *key);
 /* Whether a list holds this string. */
 bool figures_has_text(const json_t *list, const char *text);
+/* Whether two objects have the same text under `key`. */
+bool figures_same(const json_t *a, const json_t *b, const char *key);
+/* An object that lists the entries under their text for `key`, all in order. NULL if memory runs out. */
+json_t *figures_group(const json_t *entries, const char *key);
+/* Among one task's entries, its result: that of the last target, in the first precision. */
+const json_t *figures_headline(const json_t *entries);
 
 #endif

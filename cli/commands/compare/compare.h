@@ -10,8 +10,6 @@ typedef struct {
     bool whole; /* It succeeded. */
 } compare_run;
 
-bool compare_same(const json_t *a, const json_t *b, const char *key);
-
 /* Shows `take` each line of the file that an entry of the summary names under `key`. It returns false for a
  * line that is malformed. */
 typedef bool compare_row_fn(void *user, const json_t *line, size_t index);

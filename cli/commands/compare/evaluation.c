@@ -131,7 +131,7 @@ static drover_status compare_measures(const comparing *c, const json_t *a, const
 }
 
 static drover_status compare_entries(const comparing *c, const json_t *a, const json_t *b) {
-    if (!compare_same(a, b, "data_sha256"))
+    if (!figures_same(a, b, "data_sha256"))
         return refuse_other_rows(c, a, b);
     if (json_object_get(b, "tasks"))
         return groups_compare(a, b, c->out, c->err);
@@ -148,38 +148,37 @@ static drover_status compare_entries(const comparing *c, const json_t *a, const 
     return status;
 }
 
-/* Whether an entry is its task's result: that of the last target, in the first precision. */
-static bool is_headline(const json_t *entries, const json_t *entry) {
-    const json_t *last = NULL;
-    for (size_t i = 0; i < json_array_size(entries); i++) {
-        const json_t *other = json_array_get(entries, i);
-        if (compare_same(other, entry, "task") && !(last && compare_same(other, last, "target")))
-            last = other;
+/* `a_own` and `b_own` are the two runs' entries of the task of `second`. */
+static drover_status compare_with_partners(const comparing *c, const json_t *a_own, const json_t *b_own,
+                                           const json_t *second) {
+    bool headline = figures_headline(b_own) == second;
+    if (headline && !a_own)
+        log_warning("%s has no task '%s' to compare", c->a->folder, figures_text(second, "task"));
+    for (size_t i = 0; i < json_array_size(a_own); i++) {
+        const json_t *first = json_array_get(a_own, i);
+        if ((figures_same(first, second, "target") && figures_same(first, second, "precision")) ||
+            (headline && figures_headline(a_own) == first))
+            TRY(compare_entries(c, first, second));
     }
-    return last == entry;
+    return DROVER_OK;
 }
 
 /* A group follows its tasks in each summary, so their comparisons are there when its own is made. */
 drover_status compare_evaluation(const compare_run *a, const compare_run *b, json_t *out, drover_error *err) {
     const comparing c = {a, b, out, err};
-    const json_t *a_entries = json_object_get(a->summary, "evaluation");
-    const json_t *b_entries = json_object_get(b->summary, "evaluation");
-    for (size_t j = 0; j < json_array_size(b_entries); j++) {
-        const json_t *second = json_array_get(b_entries, j);
-        bool headline = is_headline(b_entries, second), shared = false;
-        for (size_t i = 0; i < json_array_size(a_entries); i++) {
-            const json_t *first = json_array_get(a_entries, i);
-            if (!compare_same(first, second, "task"))
-                continue;
-            shared = true;
-            if ((compare_same(first, second, "target") && compare_same(first, second, "precision")) ||
-                (headline && is_headline(a_entries, first)))
-                TRY(compare_entries(&c, first, second));
-        }
-        if (headline && !shared)
-            log_warning("%s has no task '%s' to compare", a->folder, figures_text(second, "task"));
+    const json_t *entries = json_object_get(b->summary, "evaluation");
+    json_t *a_tasks = figures_group(json_object_get(a->summary, "evaluation"), "task");
+    json_t *b_tasks = figures_group(entries, "task");
+    drover_status status = a_tasks && b_tasks ? DROVER_OK : error_memory(err);
+    for (size_t i = 0; status == DROVER_OK && i < json_array_size(entries); i++) {
+        const json_t *second = json_array_get(entries, i);
+        const char *task = figures_text(second, "task");
+        status =
+            compare_with_partners(&c, json_object_get(a_tasks, task), json_object_get(b_tasks, task), second);
     }
-    return DROVER_OK;
+    json_decref(a_tasks);
+    json_decref(b_tasks);
+    return status;
 }
 
 /* ---- Each eval_dataset, after the last stage that was scored on it ---- */
@@ -189,7 +188,7 @@ static const json_t *final_cell(const compare_run *run, const json_t *like) {
     const json_t *cells = json_object_get(run->summary, "forgetting"), *last = NULL;
     for (size_t i = 0; i < json_array_size(cells); i++) {
         const json_t *cell = json_array_get(cells, i);
-        if (compare_same(cell, like, "dataset") && json_object_size(json_object_get(cell, "metrics")) > 0)
+        if (figures_same(cell, like, "dataset") && json_object_size(json_object_get(cell, "metrics")) > 0)
             last = cell;
     }
     return last;
@@ -207,7 +206,7 @@ static drover_status compare_cells(const comparing *c, const json_t *cell, const
                                    const char *metric) {
     json_t *a = cell_entry(final_cell(c->a, cell), file, metric), *b = cell_entry(cell, file, metric);
     drover_status status = DROVER_OK;
-    if (a && b && compare_same(a, b, "data_sha256"))
+    if (a && b && figures_same(a, b, "data_sha256"))
         status = compare_entries(c, a, b);
     else if (a && b)
         log_warning("the eval_dataset of %s has other rows in the two runs, so its %s is not compared",

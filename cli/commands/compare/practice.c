@@ -20,7 +20,7 @@ drover_status compare_practice(const compare_run *a, const compare_run *b, json_
             const json_t *before = json_object_get(first, "sampling"),
                          *after = json_object_get(second, "sampling");
             double change = figures_get(after, "share_kept") - figures_get(before, "share_kept");
-            if (!compare_same(first, second, "name") || isnan(change))
+            if (!figures_same(first, second, "name") || isnan(change))
                 continue;
             json_t *entry = json_pack("{ss so? so? sf}", "stage", figures_text(second, "name"), "a",
                                       side_of(before), "b", side_of(after), "difference", change);

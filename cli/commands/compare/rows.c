@@ -9,10 +9,6 @@
 #define ROWS_MAX_BYTES ((size_t)1 << 30)
 #define SHOWN_ROWS 12
 
-bool compare_same(const json_t *a, const json_t *b, const char *key) {
-    return strcmp(figures_text(a, key), figures_text(b, key)) == 0;
-}
-
 drover_status compare_read_rows(const compare_run *run, const json_t *entry, const char *key,
                                 compare_row_fn *take, void *user, drover_error *err) {
     const char *name = figures_text(entry, key);

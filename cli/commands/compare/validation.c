@@ -56,7 +56,7 @@ static drover_status compare_pair(const compare_run *a, const json_t *a_entry, c
     if (status == DROVER_OK)
         status = read_rows(b, b_entry, &b_rows, err);
     if (status == DROVER_OK &&
-        (!compare_same(a_entry, b_entry, "data_sha256") || !same_labels(&a_rows, &b_rows))) {
+        (!figures_same(a_entry, b_entry, "data_sha256") || !same_labels(&a_rows, &b_rows))) {
         status = error_input(err,
                              "the runs are on different data: split '%s' does not have the same rows in %s "
                              "(%zu rows) and %s (%zu rows)",
@@ -72,16 +72,16 @@ static drover_status compare_pair(const compare_run *a, const json_t *a_entry, c
 
 /* Whether an entry is its split's result: that of the last target, in the first precision. */
 static bool is_headline(const json_t *entries, const json_t *entry) {
-    return compare_same(entry, json_array_get(entries, json_array_size(entries) - 1), "target") &&
-           compare_same(entry, json_array_get(entries, 0), "precision");
+    return figures_same(entry, json_array_get(entries, json_array_size(entries) - 1), "target") &&
+           figures_same(entry, json_array_get(entries, 0), "precision");
 }
 
 /* Splits are joined by name or, if one was renamed, by their rows. */
 static bool same_split(const json_t *a_entries, const json_t *a, const json_t *b) {
     for (size_t i = 0; i < json_array_size(a_entries); i++)
-        if (compare_same(json_array_get(a_entries, i), b, "split"))
-            return compare_same(a, b, "split");
-    return compare_same(a, b, "data_sha256");
+        if (figures_same(json_array_get(a_entries, i), b, "split"))
+            return figures_same(a, b, "split");
+    return figures_same(a, b, "data_sha256");
 }
 
 drover_status compare_validation(const compare_run *a, const compare_run *b, json_t *out, drover_error *err) {
@@ -92,7 +92,7 @@ drover_status compare_validation(const compare_run *a, const compare_run *b, jso
             const json_t *first = json_array_get(a_entries, i);
             const json_t *second = json_array_get(b_entries, j);
             bool namesakes =
-                compare_same(first, second, "target") && compare_same(first, second, "precision");
+                figures_same(first, second, "target") && figures_same(first, second, "precision");
             if ((namesakes || (is_headline(a_entries, first) && is_headline(b_entries, second))) &&
                 same_split(a_entries, first, second))
                 TRY(compare_pair(a, first, b, second, out, err));

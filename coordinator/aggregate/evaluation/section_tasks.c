@@ -176,29 +176,24 @@ static drover_status compare_groups(writer *w, drover_error *err) {
 
 /* ---- Findings ---- */
 
-static bool is_in_group(const writer *w, const json_t *comparison) {
-    size_t i;
-    json_t *entry;
+/* The names of the tasks that are in a group, as an object's keys. NULL if memory runs out. */
+static json_t *grouped_tasks(const writer *w) {
+    json_t *names = json_object(), *entry, *task;
+    size_t i, j;
     json_array_foreach(w->entries, i, entry) {
-        if (figures_has_text(json_object_get(entry, "tasks"), figures_text(comparison, "task")))
-            return true;
+        json_array_foreach(json_object_get(entry, "tasks"), j, task) {
+            figures_set(&names, json_string_value(task), json_true());
+        }
     }
-    return false;
+    return names;
 }
 
-/* The place of one side's target among those that have the task, from 0. */
-static size_t place_of(const writer *w, const json_t *comparison, const char *side) {
-    const json_t *last = NULL;
-    size_t i, place = 0;
-    json_t *entry;
-    json_array_foreach(w->entries, i, entry) {
-        if (!same_text(entry, comparison, "task"))
-            continue;
-        place += last && !same_text(entry, last, "target");
-        last = entry;
-        if (same_text(entry, json_object_get(comparison, side), "target"))
-            break;
-    }
+/* The place of one side's target among its task's entries, from 0. */
+static size_t place_of(const json_t *own, const json_t *side) {
+    size_t place = 0;
+    for (size_t i = 1; i < json_array_size(own) && !same_text(json_array_get(own, i - 1), side, "target");
+         i++)
+        place += !same_text(json_array_get(own, i), json_array_get(own, i - 1), "target");
     return place;
 }
 
@@ -219,19 +214,23 @@ static void state_difference(aggregator *a, const json_t *comparison) {
  * in place of its tasks. Those comparisons are marked "main". Each gets a sentence for its first metric if it
  * is against the first target. */
 static drover_status mark_main_comparisons(writer *w, drover_error *err) {
+    json_t *tasks = figures_group(w->entries, "task"), *grouped = grouped_tasks(w), *one;
+    bool sound = tasks && grouped;
     size_t i;
-    json_t *one;
     json_array_foreach(w->comparisons, i, one) {
-        size_t from = place_of(w, one, "a"), to = place_of(w, one, "b");
-        bool main = !is_in_group(w, one) && (from == 0 || from + 1 >= to);
-        if (json_object_set_new(one, "main", json_boolean(main)) != 0)
-            return error_memory(err);
+        const char *task = figures_text(one, "task");
+        const json_t *own = json_object_get(tasks, task);
+        size_t from = place_of(own, json_object_get(one, "a")), to = place_of(own, json_object_get(one, "b"));
+        bool main = !json_object_get(grouped, task) && (from == 0 || from + 1 >= to);
+        sound &= json_object_set_new(one, "main", json_boolean(main)) == 0;
         const json_t *before = json_array_get(w->comparisons, i - 1);
         if (main && from == 0 &&
             !(same_text(one, before, "task") && same_text(one, before, "a") && same_text(one, before, "b")))
             state_difference(w->a, one);
     }
-    return arena_status(w->a->memory, err);
+    json_decref(tasks);
+    json_decref(grouped);
+    return sound ? arena_status(w->a->memory, err) : error_memory(err);
 }
 
 /* Of the first metric of `task`, which is an entry's name. */
