@@ -165,6 +165,15 @@ def test_compare_pairs_classifiers_whose_labels_stand_in_other_orders():
     assert "digits.fp32.jsonl:1" in drover("compare", "a", "worse", status=2).stderr
 
 
+def test_the_main_comparisons_are_with_the_first_target_and_the_one_before():
+    models = [digit_reader(name, ANIMALS) for name in "abcd"]
+    evaluate(targets=models, tasks=[digit_task(animal_rows(3))])
+    others = {
+        (c["a"]["target"], c["b"]["target"]) for c in summary()["evaluation_comparisons"] if not c["main"]
+    }
+    assert others == {("b", "d")}
+
+
 def test_compare_pairs_each_eval_dataset_after_the_last_stage():
     rows = qa_rows(12)
     for folder, rate in [("slow", 1e-5), ("fast", 1e-2)]:
