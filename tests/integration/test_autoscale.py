@@ -47,10 +47,11 @@ def autoscale(cluster, *args):
 
 
 def test_workers_are_queued_while_jobs_wait(cluster):
+    rack = "a b; `touch planted` $(touch planted) | '\""
     options = [
         "--allow-commands",
         "--label",
-        "rack=a b",
+        f"rack={rack}",
         "--idle-timeout",
         "0.5",
         "--",
@@ -58,7 +59,7 @@ def test_workers_are_queued_while_jobs_wait(cluster):
         "$(touch planted)",
     ]
     scaler = autoscale(cluster.start(), *options)
-    gate = Gate(parameters={"label": [1, 2, 3]}, labels={"rack": "a b"})
+    gate = Gate(parameters={"label": [1, 2, 3]}, labels={"rack": rack})
     run = cluster.submit(gate.config)
     until(lambda: queue() == ["1", "2"])
     _, comment, *given, _, join = arguments("1")[:6]
@@ -79,6 +80,7 @@ def test_workers_are_queued_while_jobs_wait(cluster):
     )
     gate.starts(1)
     assert cluster.workers()["node-1"]["memory_bytes"] == 600 << 20
+    assert cluster.workers()["node-1"]["labels"] == {"rack": rack} and not Path("planted").exists()
     scaler.end()
     scaler = autoscale(cluster, *options)
     gate.open()

@@ -66,3 +66,16 @@ def test_labels_that_start_alike_and_a_score_that_is_undefined(browser):  # noqa
     headings = browser.value("[...document.querySelectorAll('.matrix th[scope]')].map(th => th.textContent)")
     assert headings == ["1", "2", "1. billing problem", "2. billing question"]
     assert browser.text("#evaluation strong") == "1.000"
+
+
+def test_the_names_of_a_task_and_its_filter_stay_text(browser):  # noqa: F811
+    name = HOSTILE + "|`\nforged"
+    chain = {"name": name, "filter": [{"function": "take_first"}]}
+    say = tasks(2)[3] | {"task": name, "filter_list": [chain]}
+    done = evaluate(tasks=[say], targets=["talk"], more={"progressive_stages": [stage("talk")]})
+    assert SPELT_OUT in done.stdout and "\nforged" not in done.stdout + done.stderr
+    card = Path("out/adapters/talk/README.md").read_text()
+    (line,) = [line for line in card.splitlines() if line.startswith("| chrf,")]
+    assert "forged" in line and line.count("|") == 3 and not set(line) & set("<`\x1b")
+    show(browser)
+    assert f"chrf,{SPELT_OUT}" in browser.text("#evaluation")
