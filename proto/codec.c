@@ -130,18 +130,27 @@ static void budget_free(void *user, void *pointer) {
     (void)user, (void)pointer;
 }
 
-void *codec_unpack(const ProtobufCMessageDescriptor *type, const void *data, size_t size, arena *memory,
-                   drover_error *err) {
-    budget limit = {memory, size * UNPACK_GROWTH + UNPACK_ALLOWANCE_BYTES};
+static void *unpack(const ProtobufCMessageDescriptor *type, const void *data, size_t size, budget limit,
+                    drover_error *err) {
     ProtobufCAllocator allocator = {budget_alloc, budget_free, &limit};
     ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, size, data);
     if (message && check_message(message, err) == DROVER_OK)
         return message;
     if (message)
         error_prepend(err, "a malformed %s message", type->short_name);
-    else if (arena_status(memory, err) == DROVER_OK)
+    else if (arena_status(limit.memory, err) == DROVER_OK)
         error_write(err, DROVER_ERROR_INPUT, "a malformed %s message", type->short_name);
     return NULL;
+}
+
+void *codec_unpack(const ProtobufCMessageDescriptor *type, const void *data, size_t size, arena *memory,
+                   drover_error *err) {
+    return unpack(type, data, size, (budget){memory, size * UNPACK_GROWTH + UNPACK_ALLOWANCE_BYTES}, err);
+}
+
+void *codec_unpack_stored(const ProtobufCMessageDescriptor *type, const void *data, size_t size,
+                          arena *memory, drover_error *err) {
+    return unpack(type, data, size, (budget){memory, SIZE_MAX}, err);
 }
 
 void *codec_clone(const ProtobufCMessage *message, arena *memory, drover_error *err) {
@@ -149,7 +158,7 @@ void *codec_clone(const ProtobufCMessage *message, arena *memory, drover_error *
     codec_pack(message, &bytes);
     void *copy = NULL;
     if (buffer_status(&bytes, err) == DROVER_OK)
-        copy = codec_unpack(message->descriptor, bytes.data, bytes.size, memory, err);
+        copy = codec_unpack_stored(message->descriptor, bytes.data, bytes.size, memory, err);
     buffer_free(&bytes);
     return copy;
 }

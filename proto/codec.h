@@ -18,9 +18,13 @@ void *codec_new(arena *memory, const ProtobufCMessageDescriptor *type);
 /* Appends the message's bytes. */
 void codec_pack(const ProtobufCMessage *message, buffer *out);
 
-/* Returns NULL on failure. Memory is bounded by a multiple of `size`. */
+/* Returns NULL on failure. A message whose memory would be far more than `size` is refused. */
 void *codec_unpack(const ProtobufCMessageDescriptor *type, const void *data, size_t size, arena *memory,
                    drover_error *err);
+
+/* The same without that bound, for what has been accepted already: a task's empty rows grow a hundredfold. */
+void *codec_unpack_stored(const ProtobufCMessageDescriptor *type, const void *data, size_t size,
+                          arena *memory, drover_error *err);
 
 /* A deep copy, or NULL. */
 void *codec_clone(const ProtobufCMessage *message, arena *memory, drover_error *err);

@@ -53,7 +53,7 @@ void *service_unpack(service *self, const ProtobufCMessageDescriptor *type, stor
     if (!bytes.data)
         return NULL;
     drover_error err;
-    void *message = codec_unpack(type, bytes.data, bytes.size, memory, &err);
+    void *message = codec_unpack_stored(type, bytes.data, bytes.size, memory, &err);
     if (!message) {
         error_prepend(&err, "cannot read the state in %s", self->options.state_dir);
         store_fail(self->store, &err);
@@ -153,11 +153,13 @@ static void dispatch(service *self, const return_address *from, key_role role,
 static void open_enclosure(service *self, const return_address *from, const Drover__Blob *blob) {
     drover_error err;
     (void)error_input(&err, "a request may take at most %d bytes", DROVER__BLOB_LIMITS__ENCLOSURE_BYTES);
+    buffer bytes = {0};
     const Drover__Envelope *message =
-        blob->size > DROVER__BLOB_LIMITS__ENCLOSURE_BYTES
-            ? NULL
-            : blob_store_read_message(self->options.blobs, blob, &drover__envelope__descriptor,
-                                      &self->scratch, &err);
+        blob->size <= DROVER__BLOB_LIMITS__ENCLOSURE_BYTES &&
+                blob_store_read(self->options.blobs, blob, &bytes, &err) == DROVER_OK
+            ? codec_unpack(&drover__envelope__descriptor, bytes.data, bytes.size, &self->scratch, &err)
+            : NULL;
+    buffer_free(&bytes);
     if (message)
         dispatch(self, from, KEY_ROLE_CLIENT, message);
     else

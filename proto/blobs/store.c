@@ -135,7 +135,7 @@ void *blob_store_read_message(const blob_store *store, const Drover__Blob *blob,
     buffer bytes = {0};
     void *message = NULL;
     if (blob_store_read(store, blob, &bytes, err) == DROVER_OK)
-        message = codec_unpack(type, bytes.data, bytes.size, memory, err);
+        message = codec_unpack_stored(type, bytes.data, bytes.size, memory, err);
     buffer_free(&bytes);
     return message;
 }

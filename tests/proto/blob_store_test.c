@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "proto/schemas/evaluation.pb-c.h"
 #include "tests/support/fault.h"
 #include "tests/support/test.h"
 
@@ -62,4 +63,20 @@ TEST(a_failed_put_leaves_no_partial_entry) {
         ASSERT_OK(blob_store_list(&store, &entries, &test_err));
         ck_assert_uint_eq(entries.size, 0);
     }
+}
+
+/* As those of an eval_dataset that is scored only by its loss. */
+TEST(rows_that_take_two_bytes_each_can_be_read_back_and_copied) {
+    enum { ROWS = 100000 };
+    char path[PATH_MAX];
+    Drover__Blob *blob = open_with_name_of_hello(path);
+    buffer bytes = {0};
+    for (int i = 0; i < ROWS; i++)
+        buffer_append(&bytes, "\x0a\x00", 2);
+    ASSERT_OK(blob_store_put(&store, bytes.data, bytes.size, &memory, &blob, &test_err));
+    buffer_free(&bytes);
+    const Drover__TaskRows *rows =
+        blob_store_read_message(&store, blob, &drover__task_rows__descriptor, &memory, &test_err);
+    ck_assert_msg(rows && (rows = codec_clone(&rows->base, &memory, &test_err)), "%s", test_err.message);
+    ck_assert_uint_eq(rows->n_rows, ROWS);
 }

@@ -76,8 +76,9 @@ TEST(unpacking_refuses_what_a_reader_could_trip_on) {
 /* Its list of fields is a null pointer, to which not even 0 may be added. */
 TEST(a_message_without_fields_is_checked_hashed_and_searched) {
     arena memory = {0};
-    const ProtobufCMessage *message = codec_unpack(&drover__attach__descriptor, "", 0, &memory, &test_err);
-    ck_assert_ptr_nonnull(message);
+    const ProtobufCMessage *message =
+        codec_unpack(&drover__workers_request__descriptor, "", 0, &memory, &test_err);
+    ck_assert(message && !message->descriptor->fields);
     Drover__Result empty = DROVER__RESULT__INIT;
     ck_assert(same(codec_hash(message, CODEC_WITHOUT_INCIDENTAL),
                    codec_hash(&empty.base, CODEC_WITHOUT_INCIDENTAL)));
