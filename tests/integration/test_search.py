@@ -153,6 +153,17 @@ def test_other_kinds_of_stage_are_halved_to_the_bytes_of_a_plain_run(kind):
     assert winner == plain != []
 
 
+def test_a_halved_dpo_stage_may_have_stages_after_it():
+    made = config(later=True, trials=3, space={RATE: {"log_uniform": [1e-4, 1e-2]}})
+    pairs = [{"prompt": row["prompt"], "chosen": row["completion"], "rejected": " mat"} for row in qa_rows(8)]
+    dataset = {"path": write_jsonl("pairs.jsonl", pairs), "holdout": 0.25}
+    training = {"max_steps": 6, "batch_size": 2}
+    made["progressive_stages"][0] = {"name": "tune", "task": "dpo", "dataset": dataset, "training": training}
+    run(made)
+    assert [stopped for _, stopped, _ in outcome()] == [None, 2, 2]
+    assert Path("out", outcome()[0][0], "adapters/judge").is_dir()
+
+
 def drawn(made, *args):
     lines = run(made, "--dry-run", *args).stdout.splitlines()
     return [line.split(None, 1)[1] for line in lines if line.startswith("  trial-")]

@@ -14,17 +14,20 @@ typedef struct {
     size_t *starts;
 } request_shards;
 
-static drover_status check_spec(const planner *p, drover_error *err) {
+/* For a scoring that a stage waits for, whose planner checks its target. The later stages may be cut off. */
+#define ANY_STAGES SIZE_MAX
+
+static drover_status check_spec(const planner *p, size_t stage_count, drover_error *err) {
     const Drover__TasksSpec *spec = p->variant->evaluation;
     for (size_t i = 0; i < spec->n_targets; i++) {
         const Drover__TaskTarget *target = spec->targets[i];
-        if (!path_stays_inside(target->name) || !target->model || target->stage > p->stage_count)
+        if (!path_stays_inside(target->name) || !target->model || target->stage > stage_count)
             return error_input(err, "target '%s' is malformed", target->name);
     }
     for (size_t i = 0; i < spec->n_tasks; i++) {
         const Drover__Task *task = spec->tasks[i];
         bool of_stage = task->section == DROVER__TASK_SECTION__TASK_SECTION_STAGE;
-        if (!path_stays_inside(task->name) || !task->rows || (of_stage && task->stage >= p->stage_count))
+        if (!path_stays_inside(task->name) || !task->rows || (of_stage && task->stage >= stage_count))
             return error_input(err, "task '%s' is malformed", task->name);
     }
     for (size_t i = 0; i < spec->n_groups; i++)
@@ -147,7 +150,7 @@ static drover_status add_target(planner *p, uint32_t target, const request_shard
 }
 
 drover_status plan_scoring(planner *p, uint32_t scoring, buffer *jobs, drover_error *err) {
-    TRY(check_spec(p, err));
+    TRY(check_spec(p, ANY_STAGES, err));
     request_shards shards;
     TRY(divide(p, p->variant->evaluation->scorings[scoring], &shards, err));
     for (uint32_t shard = 0, added; shard < shards.rows.count; shard++) {
@@ -159,7 +162,7 @@ drover_status plan_scoring(planner *p, uint32_t scoring, buffer *jobs, drover_er
 
 drover_status plan_reference_scoring(planner *p, uint32_t stage, buffer *jobs, drover_error *err) {
     const Drover__TasksSpec *spec = p->variant->evaluation;
-    TRY(spec ? check_spec(p, err) : DROVER_OK);
+    TRY(spec ? check_spec(p, ANY_STAGES, err) : DROVER_OK);
     for (uint32_t i = 0; spec && i < spec->n_scorings; i++) {
         const Drover__Scoring *s = spec->scorings[i];
         if (!s->is_reference || spec->targets[s->target]->stage != stage || !s->n_precisions)
@@ -171,7 +174,7 @@ drover_status plan_reference_scoring(planner *p, uint32_t stage, buffer *jobs, d
 
 drover_status plan_evaluation(planner *p, drover_error *err) {
     const Drover__TasksSpec *spec = p->variant->evaluation;
-    TRY(check_spec(p, err));
+    TRY(check_spec(p, p->stage_count, err));
     request_shards *shards = ARENA_NEW(p->memory, request_shards, spec->n_scorings);
     if (!shards)
         return error_memory(err);
