@@ -82,28 +82,14 @@ drover_status blob_client_upload(blob_client *client, const blob_item *item, dro
 
 /* ---- Download ---- */
 
-static Drover__Envelope get_request(Drover__BlobGet *body, const Drover__Blob *blob) {
-    body->blob = (Drover__Blob *)blob;
-    Drover__Envelope request = DROVER__ENVELOPE__INIT;
-    request.body_case = DROVER__ENVELOPE__BODY_BLOB_GET;
-    request.blob_get = body;
-    return request;
-}
-
-static drover_status get(transfer *t, const Drover__Blob *blob, drover_error *err) {
-    Drover__BlobGet body = DROVER__BLOB_GET__INIT;
-    Drover__Envelope request = get_request(&body, blob);
-    body.offset = t->requested;
-    body.length = (uint32_t)transfer_next_size(t);
-    t->requested += body.length;
-    return transfer_send(t, &request, body.length, err);
-}
-
 drover_status blob_client_check(blob_client *client, const Drover__Blob *blob, const char *name,
                                 drover_error *err) {
     Drover__BlobGet body = DROVER__BLOB_GET__INIT;
-    Drover__Envelope request = get_request(&body, blob);
+    body.blob = (Drover__Blob *)blob;
     body.doubt = true;
+    Drover__Envelope request = DROVER__ENVELOPE__INIT;
+    request.body_case = DROVER__ENVELOPE__BODY_BLOB_GET;
+    request.blob_get = &body;
     transfer t = transfer_begin(client, blob->size);
     const Drover__Envelope *reply;
     TRY(transfer_call(&t, &request, 0, DROVER__ENVELOPE__BODY_BLOB_RECEIPT, &reply, err));
@@ -126,33 +112,21 @@ static drover_status write_failed(const local_copy *copy, drover_error *err) {
     return status;
 }
 
-static drover_status keep_chunk(transfer *t, const local_copy *copy, const Drover__Envelope *reply,
-                                hasher *sum, drover_error *err) {
-    if (reply->body_case != DROVER__ENVELOPE__BODY_BLOB_CHUNK)
-        return transfer_bad_reply(err);
-    const Drover__BlobChunk *chunk = reply->blob_chunk;
-    if (chunk->offset != t->done)
-        return DROVER_OK; /* one was dropped */
-    if (chunk->data.len == 0 || chunk->data.len > t->requested - t->done)
-        return transfer_bad_reply(err);
-    if (!fd_write_all(copy->fd, chunk->data.data, chunk->data.len))
-        return write_failed(copy, err);
-    hasher_add(sum, chunk->data.data, chunk->data.len);
-    t->done += chunk->data.len;
+typedef struct {
+    const local_copy *copy;
+    hasher *sum;
+} file_sink;
+
+static drover_status append_to_file(void *user, const uint8_t *data, size_t size, drover_error *err) {
+    const file_sink *to = user;
+    if (!fd_write_all(to->copy->fd, data, size))
+        return write_failed(to->copy, err);
+    hasher_add(to->sum, data, size);
     return DROVER_OK;
 }
 
 static drover_status download_stretch(transfer *t, const local_copy *copy, hasher *sum, drover_error *err) {
-    while (t->done < t->size) {
-        const Drover__Envelope *reply;
-        TRY(transfer_await(t, &reply, err));
-        if (reply)
-            TRY(keep_chunk(t, copy, reply, sum, err));
-        if (t->in_flight == 0)
-            t->requested = t->done;
-        while (t->in_flight < WINDOW_CHUNKS && t->requested < t->size)
-            TRY(get(t, copy->blob, err));
-    }
+    TRY(transfer_download(t, copy->blob, NULL, append_to_file, &(file_sink){copy, sum}, err));
     return transfer_report_progress(t, err);
 }
 

@@ -232,3 +232,50 @@ drover_status transfer_call(transfer *t, Drover__Envelope *request, uint64_t byt
         TRY(transfer_send(t, request, bytes, err));
     }
 }
+
+static drover_status ask_for_chunk(transfer *t, const Drover__Blob *blob, Drover__Runs *runs,
+                                   drover_error *err) {
+    /* A small read of runs is one request, since the caller waits for it before the next. */
+    bool whole = runs && t->requested == 0 && t->size <= CHUNK_BYTES && t->size <= transfer_window(t->client);
+    uint64_t length = whole ? t->size : transfer_next_size(t);
+    uint64_t most = runs ? runs->size * (DROVER__BLOB_LIMITS__CHUNK_RUNS - 1) : length;
+    Drover__BlobGet body = DROVER__BLOB_GET__INIT;
+    body.blob = (Drover__Blob *)blob;
+    body.runs = runs;
+    body.offset = t->requested;
+    body.length = (uint32_t)(length < most ? length : most);
+    t->requested += body.length;
+    Drover__Envelope request = DROVER__ENVELOPE__INIT;
+    request.body_case = DROVER__ENVELOPE__BODY_BLOB_GET;
+    request.blob_get = &body;
+    return transfer_send(t, &request, body.length, err);
+}
+
+static drover_status keep_chunk(transfer *t, const Drover__Envelope *reply, transfer_sink *take, void *user,
+                                drover_error *err) {
+    if (reply->body_case != DROVER__ENVELOPE__BODY_BLOB_CHUNK)
+        return transfer_bad_reply(err);
+    const Drover__BlobChunk *chunk = reply->blob_chunk;
+    if (chunk->offset != t->done)
+        return DROVER_OK; /* one was dropped */
+    if (chunk->data.len == 0 || chunk->data.len > t->requested - t->done)
+        return transfer_bad_reply(err);
+    TRY(take(user, chunk->data.data, chunk->data.len, err));
+    t->done += chunk->data.len;
+    return DROVER_OK;
+}
+
+drover_status transfer_download(transfer *t, const Drover__Blob *blob, Drover__Runs *runs,
+                                transfer_sink *take, void *user, drover_error *err) {
+    while (t->done < t->size) {
+        const Drover__Envelope *reply;
+        TRY(transfer_await(t, &reply, err));
+        if (reply)
+            TRY(keep_chunk(t, reply, take, user, err));
+        if (t->in_flight == 0)
+            t->requested = t->done;
+        while (t->in_flight < WINDOW_CHUNKS && t->requested < t->size)
+            TRY(ask_for_chunk(t, blob, runs, err));
+    }
+    return DROVER_OK;
+}

@@ -62,6 +62,11 @@ drover_status transfer_await(transfer *t, const Drover__Envelope **reply, drover
 drover_status transfer_call(transfer *t, Drover__Envelope *request, uint64_t bytes,
                             Drover__Envelope__BodyCase answer, const Drover__Envelope **reply,
                             drover_error *err);
+/* Gives `take` the bytes from t->done on, once each and in order. `runs` is NULL for the blob as it lies. */
+typedef drover_status transfer_sink(void *user, const uint8_t *data, size_t size, drover_error *err);
+drover_status transfer_download(transfer *t, const Drover__Blob *blob, Drover__Runs *runs,
+                                transfer_sink *take, void *user, drover_error *err);
+
 /* Sends a request that is no part of a transfer, if there is a connection. Nothing waits for its answer. */
 void transfer_tell(blob_client *client, Drover__Envelope *request);
 /* Keeps up the link of a client that has no transfer under way, and takes such answers. */
