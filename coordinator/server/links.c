@@ -7,6 +7,8 @@
 
 /* A worker in a team attaches every second. */
 #define ATTACHED_MS 3000
+/* A circle is all who work on one job, and so may talk to each other. */
+#define MAX_CIRCLE (CORE_MAX_HELPERS + 1)
 
 void links_take_hello(worker_session *session, const return_address *from, const Drover__Hello *hello) {
     peer_card *card = &session->listener.card;
@@ -48,55 +50,48 @@ static Drover__Peer *make_peer(service *self, const peer_card *card) {
 
 /* ---- Teams ---- */
 
-size_t links_circle(const service *self, uint64_t session, uint64_t attempt,
-                    core_attempt_view circle[LINKS_MAX_CIRCLE]) {
-    return core_view_team(self->core, session, attempt, circle);
-}
-
-static bool add_contacts(service *self, const worker_session *session, Drover__Team *team) {
-    core_attempt_view circle[LINKS_MAX_CIRCLE];
-    size_t count = links_circle(self, session->id, team->member, circle);
-    if (!(team->contacts = (Drover__Contact **)service_array(self, count, sizeof(void *))))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        if (circle[i].id == team->member)
-            continue;
-        Drover__Contact *contact = service_need(self, CODEC_NEW(&self->scratch, Contact, contact));
-        if (!contact)
-            return false;
-        const peer_card *card = &session_find(self, circle[i].session)->listener.card;
-        contact->attempt = circle[i].id;
-        contact->peer = card->port && session->listener.card.port ? make_peer(self, card) : NULL;
-        team->contacts[team->n_contacts++] = contact;
-    }
-    return true;
+static Drover__Contact *make_contact(service *self, const worker_session *session,
+                                     const core_attempt_view *other) {
+    Drover__Contact *contact = service_need(self, CODEC_NEW(&self->scratch, Contact, contact));
+    if (!contact)
+        return NULL;
+    const peer_card *card = &session_find(self, other->session)->listener.card;
+    contact->attempt = other->id;
+    contact->peer = card->port && session->listener.card.port ? make_peer(self, card) : NULL;
+    return contact;
 }
 
 Drover__Team *links_make_team(service *self, const worker_session *session, uint64_t attempt) {
-    core_attempt_view members[CORE_MAX_HELPERS + 1];
-    size_t count = core_view_team(self->core, session->id, attempt, members);
+    core_attempt_view circle[MAX_CIRCLE];
+    size_t count = core_view_team(self->core, session->id, attempt, circle);
     Drover__Team *team = count > 0 ? service_need(self, CODEC_NEW(&self->scratch, Team, team)) : NULL;
-    if (!team || !(team->helpers = service_array(self, count, sizeof *team->helpers)))
+    if (!team || !(team->helpers = service_array(self, count, sizeof *team->helpers)) ||
+        !(team->contacts = (Drover__Contact **)service_array(self, count, sizeof(void *))))
         return NULL;
-    team->leader = members[0].id;
+    team->leader = circle[0].id;
     team->member = attempt;
-    while (--count > 0)
-        team->helpers[team->n_helpers++] = members[count].id;
-    return add_contacts(self, session, team) ? team : NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0 && !circle[i].captain)
+            team->helpers[team->n_helpers++] = circle[i].id;
+        if (circle[i].id != attempt &&
+            !(team->contacts[team->n_contacts++] = make_contact(self, session, &circle[i])))
+            return NULL;
+    }
+    return team;
 }
 
 void links_introduce(service *self, const worker_session *session, uint64_t attempt) {
-    core_attempt_view circle[LINKS_MAX_CIRCLE];
-    size_t count = links_circle(self, session->id, attempt, circle);
+    core_attempt_view circle[MAX_CIRCLE];
+    size_t count = core_view_team(self->core, session->id, attempt, circle);
     for (size_t i = 0; count > 1 && i < count; i++)
         orders_add_team(self, session_find(self, circle[i].session), circle[i].id);
 }
 
 void links_repeat_teams(service *self, worker_session *session) {
-    core_attempt_view running, circle[LINKS_MAX_CIRCLE];
+    core_attempt_view running, circle[MAX_CIRCLE];
     for (uint32_t slot = 0; slot == 0 || (slot < session->info->slots && slot < CORE_MAX_SLOTS); slot++)
         if (core_view_slot(self->core, session->id, slot, &running) &&
-            links_circle(self, session->id, running.id, circle) > 1)
+            core_view_team(self->core, session->id, running.id, circle) > 1)
             orders_add_team(self, session, running.id);
 }
 
@@ -119,9 +114,9 @@ static uint64_t stream_number(uint64_t from, uint64_t to) {
 
 void on_relay(service *self, const return_address *from, const Drover__Envelope *message) {
     Drover__Relay *relay = message->relay;
-    core_attempt_view circle[LINKS_MAX_CIRCLE];
+    core_attempt_view circle[MAX_CIRCLE];
     size_t count =
-        session_of_sender(self, message) ? links_circle(self, from->session, relay->from, circle) : 0;
+        session_of_sender(self, message) ? core_view_team(self->core, from->session, relay->from, circle) : 0;
     for (size_t i = 0; i < count; i++) {
         if (circle[i].id != relay->to || relay->to == relay->from)
             continue;

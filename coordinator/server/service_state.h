@@ -190,15 +190,10 @@ const char *labels_text(service *self, Drover__Label *const *labels, size_t coun
 
 /* ---- links.c ---- */
 
-#define LINKS_MAX_CIRCLE (CORE_MAX_HELPERS + 1)
-
 void links_take_hello(worker_session *session, const return_address *from, const Drover__Hello *hello);
 void links_describe(service *self, const worker_session *session, Drover__WorkerStatus *status,
                     arena *memory);
 
-/* The attempt and all that it may talk to, by link or by relay. Returns their count; 0 if it is not live. */
-size_t links_circle(const service *self, uint64_t session, uint64_t attempt,
-                    core_attempt_view circle[LINKS_MAX_CIRCLE]);
 /* NULL if the attempt is not live, or if the batch is spoilt. */
 Drover__Team *links_make_team(service *self, const worker_session *session, uint64_t attempt);
 /* These order teams: for the whole circle of a new attempt, and for what a worker is running. */

@@ -91,6 +91,17 @@ TEST(relays_pass_only_within_a_live_team) {
     ck_assert_ptr_null(last_mail('a'));
 }
 
+TEST(a_leaders_helpers_are_the_captains_of_the_other_teams) {
+    boot(false);
+    submit(chain("T"));
+    for (const char *worker = "abcd"; *worker; worker++)
+        join(*worker, 2);
+    const Drover__Team *team = last_mail('a')->orders->teams[0];
+    ck_assert_uint_eq(team->n_contacts, 3);
+    ck_assert_uint_eq(team->n_helpers, 1);
+    ck_assert_uint_eq(team->helpers[0], team->leader + 2);
+}
+
 static keyring ring_at(int64_t later_ms) {
     keyring ring;
     ASSERT_OK(keyring_read(rig.store, rig.time.unix_ms + later_ms, &ring, &test_err));

@@ -18,7 +18,8 @@ static drover_status plan_chain(const Drover__Submission *submission,
         Drover__Job *job = plan->jobs[i];
         job->noop->index = (uint32_t)submission->name[i];
         job->cacheable = true;
-        job->max_helpers = submission->name[i] == 'H';
+        job->max_helpers = submission->name[i] == 'H' || submission->name[i] == 'T';
+        job->needs->team_size = submission->name[i] == 'T' ? 2 : 0;
         job->needs->numerics = submission->numerics;
         job->n_parents = i > 0;
         job->parents = i > 0 ? &indexes[i - 1] : NULL;
