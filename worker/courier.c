@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "common/table.h"
+#include "common/text.h"
+#include "worker/jobs/inputs.h"
 #include "worker/team_inputs.h"
 
 /* The most that goes with an outcome, on the link that heartbeats use. */
@@ -111,12 +113,27 @@ static drover_status download_listed(courier *self, drover_error *err) {
     return DROVER_OK;
 }
 
+static bool follows_a_full_stage(const Drover__Assignment *assignment) {
+    return assignment->n_parents > 0 && inputs_has_model(assignment->parents[0]);
+}
+
+/* Such a job still names the base, for its tokenizer. By address, since a parent's file may be equal. */
+static bool is_replaced(const Drover__Assignment *assignment, const Drover__Blob *blob) {
+    const Drover__Model *base = follows_a_full_stage(assignment) ? team_model(assignment->job) : NULL;
+    for (size_t i = 0; base && base->folder && i < base->folder->n_files; i++) {
+        const Drover__File *file = base->folder->files[i];
+        if (file->blob == blob)
+            return text_ends_with(file->name, ".safetensors") || text_ends_with(file->name, ".bin");
+    }
+    return false;
+}
+
 static drover_status fetch_blob(void *user, const Drover__Blob *blob, drover_error *err) {
     courier *self = user;
     bool fresh;
     if (atomic_load(&self->cancelled))
         return error_set(err, DROVER_ERROR_INTERRUPTED, "the transfer was interrupted");
-    if (!team_needs_blob(self->assignment, blob))
+    if (!team_needs_blob(self->assignment, blob) || is_replaced(self->assignment, blob))
         return DROVER_OK;
     if (!self->largest || blob->size > self->largest->size)
         self->largest = blob;
@@ -143,7 +160,7 @@ static drover_status fetch(courier *self, const Drover__Assignment *assignment, 
     /* All are pinned first, or one could be evicted to make room for another. */
     TRY(codec_each_blob(&assignment->base, pin, self, err));
     TRY(codec_each_blob(&assignment->job->base, fetch_blob, self, err));
-    const Drover__Blob *weights = self->largest;
+    const Drover__Blob *weights = follows_a_full_stage(assignment) ? NULL : self->largest;
     for (size_t i = 0; i < assignment->n_parents; i++)
         for (size_t j = 0; j < assignment->parents[i]->n_files; j++)
             TRY(codec_each_blob(&assignment->parents[i]->files[j]->base, fetch_blob, self, err));

@@ -5,8 +5,8 @@ import random
 import signal
 from pathlib import Path
 
-from cluster import command_config
-from support import full_config, read_jsonl, result_bytes
+from cluster import command_config, undisturbed
+from support import GPT2, full_config, qa_rows, read_jsonl, result_bytes, write_jsonl
 
 MIB = 1 << 20
 
@@ -139,3 +139,23 @@ def test_gc_frees_only_what_no_kept_run_needs(cluster):
     cluster.call("fetch", 1, status=2)
     cluster.call("fetch", kept, "--output", "again")
     assert result_bytes("again") == expected
+
+
+def test_jobs_after_a_full_stage_do_not_fetch_the_weights_that_it_replaced(cluster):
+    rows = write_jsonl("qa.jsonl", qa_rows(4))
+    scored = {"path": rows, "max_new_tokens": 2}  # The base's scores are then in the cache.
+    stage = {"dataset": rows, "eval_dataset": scored, "training": {"max_steps": 1}}
+    stages = [{"name": "all", "finetuning_type": "full", **stage}]
+    config = {"experiment": {"base_model": GPT2}, "progressive_stages": stages}
+    first = cluster.start().worker("a")
+    cluster.finish(cluster.submit(config))
+    first.end(signal.SIGTERM)
+    second = cluster.worker("b")
+    stages.append({"name": "more", **stage})
+    config["experiment"]["output_dir"] = "out"
+    cluster.finish(cluster.submit(config))
+    assert "replies of more" in second.log()
+    weights = hashlib.sha256(Path(GPT2, "model.safetensors").read_bytes()).hexdigest()
+    assert Path("a-cache/blobs", weights).exists() and not Path("b-cache/blobs", weights).exists()
+    assert not list(Path("b-cache/models").iterdir())
+    assert result_bytes() == undisturbed(config)
