@@ -335,3 +335,23 @@ TEST(an_outcome_with_blobs_is_repeated_only_once_it_is_known_to_be_lost) {
     ck_assert_uint_eq(report()->n_outcomes, 1);
     ck_assert_uint_eq(report()->round_trip_ms, HEARTBEAT_MS);
 }
+
+TEST(large_outcomes_are_repeated_in_reports_that_each_fit_a_frame) {
+    static char note[9 << 20];
+    memset(note, 'x', sizeof note - 1);
+    Drover__Result result = DROVER__RESULT__INIT;
+    result.notes = (char *[]){note};
+    result.n_notes = 1;
+    Drover__AttemptOutcome outcome = DROVER__ATTEMPT_OUTCOME__INIT;
+    outcome.result = &result;
+    join((agent_options){0});
+    for (uint64_t attempt = 1; attempt <= 2; attempt++) {
+        assign(attempt);
+        step((agent_event){.kind = AGENT_ENDED, .outcome = &outcome});
+    }
+    for (uint64_t attempt = 1; attempt <= 2; attempt++) {
+        wake();
+        expect_outcome(attempt, FAILED);
+        ck_assert_uint_eq(report()->n_outcomes, 1);
+    }
+}

@@ -4,6 +4,7 @@
 #include "tests/support/fault.h"
 #include "tests/support/test.h"
 #include "worker/executor/channel.h"
+#include "worker/executor/context.h"
 #include "worker/executor/mailbox.h"
 
 TEST(a_channel_carries_more_than_its_socket_holds_and_notices_the_end) {
@@ -80,4 +81,21 @@ TEST(part_of_a_message_shows_that_its_sender_lives_and_one_that_cannot_fit_fails
     mailbox_add(&mail, 2, &(letter_head){.size = 10}, sizeof(letter_head), 6);
     ck_assert(fault_disarm() && mail.failed);
     mailbox_free(&mail);
+}
+
+TEST(a_result_says_that_it_lacks_notes_and_is_refused_if_no_frame_could_hold_it) {
+    Drover__Assignment assignment = DROVER__ASSIGNMENT__INIT;
+    assignment.job = &(Drover__Job)DROVER__JOB__INIT;
+    static executor host;
+    job_context job = {.host = &host, .assignment = &assignment};
+    Drover__Result *result;
+    for (int i = 0; i < 100; i++)
+        job_note(&job, "note %d", i);
+    ASSERT_OK(job_make_result(&job, &result, &test_err));
+    ASSERT_CONTAINS(result->notes[result->n_notes - 1], "are left out");
+    const Drover__Blob *blob = codec_new_blob(&job.memory, &(hash256){{0}}, 0);
+    for (int i = 0; i < 17000; i++)
+        ASSERT_OK(job_add_blob(&job, arena_printf(&job.memory, "%1000d", i), blob, &test_err));
+    ASSERT_ERROR(job_make_result(&job, &result, &test_err), DROVER_ERROR_FAILED, "17000 files");
+    job_free(&job);
 }

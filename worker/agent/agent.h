@@ -25,6 +25,8 @@
 /* After a stop, the running job has this long to checkpoint, and the agent this long to be gone. */
 #define AGENT_SUSPEND_MS 20000
 #define AGENT_LEAVE_MS 26000
+/* A result must fit in a frame, beside the rest of its report. */
+#define AGENT_MAX_RESULT_BYTES ((size_t)12 << 20)
 #define AGENT_MAX_AFFINITIES 16
 #define AGENT_MAX_SLOTS 256
 

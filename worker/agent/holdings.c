@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "worker/agent/agent.h"
+
 #define FULL_REPORT_BYTES ((size_t)16 << 10)
 
 /* The index of the first attempt whose number is not below `number`. */
@@ -67,12 +69,14 @@ void holdings_repeat(holdings *all, uint64_t answered) {
 bool holdings_report(holdings *all, uint64_t number, Drover__Report *report, arena *memory) {
     report->checkpoints = ARENA_NEW(memory, Drover__CheckpointReport *, all->count);
     report->outcomes = ARENA_NEW(memory, Drover__AttemptOutcome *, all->count);
-    size_t bytes = 0;
+    size_t bytes = 0, packed_bytes = 0; /* of the blobs that it carries, and of its outcomes */
     bool left = false;
     for (size_t i = 0; i < all->count && !memory->failed; i++) {
         holding *attempt = all->items[i];
         bool with_outcome = attempt->outcome && !attempt->outcome_sent_in;
-        if (with_outcome && attempt->outcome->n_blobs > 0 && bytes >= FULL_REPORT_BYTES) {
+        size_t size = with_outcome ? drover__attempt_outcome__get_packed_size(attempt->outcome) : 0;
+        if (with_outcome && ((attempt->outcome->n_blobs > 0 && bytes >= FULL_REPORT_BYTES) ||
+                             (packed_bytes > 0 && packed_bytes + size > AGENT_MAX_RESULT_BYTES))) {
             with_outcome = false;
             left = true;
         }
@@ -90,6 +94,7 @@ bool holdings_report(holdings *all, uint64_t number, Drover__Report *report, are
         if (with_outcome) {
             report->outcomes[report->n_outcomes++] = attempt->outcome;
             attempt->outcome_sent_in = number;
+            packed_bytes += size;
             for (size_t j = 0; j < attempt->outcome->n_blobs; j++)
                 bytes += attempt->outcome->blobs[j].len;
         }

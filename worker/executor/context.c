@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "worker/agent/agent.h"
+
 #define MAX_NOTES 64
 
 const Drover__Job *job_spec(const job_context *job) {
@@ -84,8 +86,12 @@ void job_note(job_context *job, const char *format, ...) {
     va_start(args, format);
     buffer_vprintf(&text, format, args);
     va_end(args);
-    char *note = arena_strdup(&job->memory, buffer_text(&text));
-    if (note && BUFFER_COUNT(&job->notes, char *) < MAX_NOTES)
+    size_t count = BUFFER_COUNT(&job->notes, char *);
+    char *note = count < MAX_NOTES ? arena_strdup(&job->memory, buffer_text(&text))
+                 : count == MAX_NOTES
+                     ? arena_printf(&job->memory, "its notes after the first %d are left out", MAX_NOTES)
+                     : NULL;
+    if (note)
         buffer_append(&job->notes, &note, sizeof note);
     buffer_free(&text);
 }
@@ -134,5 +140,9 @@ drover_status job_make_result(job_context *job, Drover__Result **result, drover_
     made->n_notes = BUFFER_COUNT(&job->notes, char *);
     made->uncacheable = mixed;
     made->pause = job->pause;
+    if (drover__result__get_packed_size(made) > AGENT_MAX_RESULT_BYTES)
+        return error_set(err, DROVER_ERROR_FAILED,
+                         "the list of its %zu files takes over %zu MiB; put them in an archive",
+                         made->n_files, AGENT_MAX_RESULT_BYTES >> 20);
     return DROVER_OK;
 }
