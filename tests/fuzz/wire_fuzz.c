@@ -17,7 +17,7 @@
 #include "worker/peers/post.h"
 
 enum { FROM_CLIENT = 1, OTHER_PEER = 2, SAME_BATCH = 4, LEASE_PASSES = 8, RESTART = 16, FROM_PEER = 32 };
-enum { HEAD_BYTES = 3, LEASE_MS = 10000, MOST_NOOPS = 100 };
+enum { HEAD_BYTES = 3, LEASE_MS = 10000, FEW = 100 };
 
 static drover_error err;
 static buffer tasks;
@@ -133,11 +133,17 @@ static drover_status ignore_keys(void *user, drover_error *error) {
     return DROVER_OK;
 }
 
-/* A million jobs are allowed, but slow. One that is alone takes helpers. */
+/* A million jobs are allowed, and as many requests for a row, but slow. A job that is alone takes helpers. */
 static drover_status plan_few(const Drover__Submission *submission, const Drover__WorkerInfo *const *workers,
                               size_t worker_count, job_plan *plan, drover_error *error) {
     Drover__Submission few = *submission;
-    few.noop_jobs %= MOST_NOOPS;
+    few.noop_jobs %= FEW;
+    for (size_t i = 0; i < few.n_variants; i++) {
+        const Drover__TasksSpec *tasks = few.variants[i]->evaluation;
+        for (size_t j = 0; tasks && j < tasks->n_scorings; j++)
+            for (size_t row = 0; row < tasks->scorings[j]->n_request_counts; row++)
+                tasks->scorings[j]->request_counts[row] %= FEW;
+    }
     TRY(plan_make(&few, workers, worker_count, plan, error));
     if (plan->count == 1)
         plan->jobs[0]->max_helpers = 2;
