@@ -139,10 +139,10 @@ static drover_status plan_few(const Drover__Submission *submission, const Drover
     Drover__Submission few = *submission;
     few.noop_jobs %= FEW;
     for (size_t i = 0; i < few.n_variants; i++) {
-        const Drover__TasksSpec *tasks = few.variants[i]->evaluation;
-        for (size_t j = 0; tasks && j < tasks->n_scorings; j++)
-            for (size_t row = 0; row < tasks->scorings[j]->n_request_counts; row++)
-                tasks->scorings[j]->request_counts[row] %= FEW;
+        const Drover__TasksSpec *spec = few.variants[i]->evaluation;
+        for (size_t j = 0; spec && j < spec->n_scorings; j++)
+            for (size_t row = 0; row < spec->scorings[j]->n_request_counts; row++)
+                spec->scorings[j]->request_counts[row] %= FEW;
     }
     TRY(plan_make(&few, workers, worker_count, plan, error));
     if (plan->count == 1)
