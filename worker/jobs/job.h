@@ -118,10 +118,6 @@ static inline bool job_message_is_from(void *attempt, const job_message *message
     return message->from == *(const uint64_t *)attempt;
 }
 
-static inline bool job_receive_from(job_context *job, uint64_t from, int timeout_ms, job_message *message) {
-    return job_receive_if(job, job_message_is_from, &from, timeout_ms, message);
-}
-
 /* The clock_now_ms at which the job last read from that member, if only part of a message; or 0. */
 int64_t job_heard_ms(const job_context *job, uint64_t from);
 
