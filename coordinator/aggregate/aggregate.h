@@ -6,6 +6,9 @@
 #include "proto/blobs/store.h"
 #include "proto/schemas/wire.pb-c.h"
 
+/* Past this many jobs a timeline is no use to a reader, and costs the coordinator much memory. */
+enum { AGGREGATE_TIMELINE_JOBS = 5000 };
+
 typedef struct {
     const char *worker;
     const char *outcome; /* "succeeded", "failed", "lost", "returned", "cancelled", "running", ... */
@@ -20,7 +23,7 @@ typedef struct {
     const Drover__Result *remains;        /* What a failed job had added before it failed, or NULL. */
     const Drover__Checkpoint *checkpoint; /* The last of a job that has not succeeded, or NULL. */
     const char *error;                    /* Or NULL. */
-    const aggregate_attempt *attempts;
+    const aggregate_attempt *attempts;    /* Past the timeline's jobs, all but one that succeeded. */
     size_t attempt_count;
 } aggregate_job;
 

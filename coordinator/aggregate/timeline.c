@@ -2,9 +2,6 @@
 
 #include "proto/status.h"
 
-/* Past this many a timeline is no use to a reader, and costs the coordinator much memory. */
-enum { MOST_JOBS = 5000 };
-
 static json_t *attempts_json(const aggregate_job *job) {
     json_t *list = json_array();
     for (size_t i = 0; list && i < job->attempt_count; i++) {
@@ -22,7 +19,7 @@ static json_t *attempts_json(const aggregate_job *job) {
 }
 
 json_t *aggregate_timeline(const aggregate_input *input) {
-    size_t listed = input->job_count < MOST_JOBS ? input->job_count : MOST_JOBS;
+    size_t listed = input->job_count < AGGREGATE_TIMELINE_JOBS ? input->job_count : AGGREGATE_TIMELINE_JOBS;
     json_t *jobs = json_array();
     for (size_t i = 0; jobs && i < listed; i++) {
         const aggregate_job *job = &input->jobs[i];

@@ -14,11 +14,8 @@ void run_log(service *self, store_job_id job, const char *worker, const char *fo
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    store_log_entry entry = {.at_ms = self->time.unix_ms,
-                             .job = store_read_job_name(self->store, job, &self->scratch),
-                             .worker = worker,
-                             .text = text};
-    store_add_log(self->store, job.run, &entry);
+    store_add_log(self->store, job,
+                  &(store_log_entry){.at_ms = self->time.unix_ms, .worker = worker, .text = text});
 }
 
 static store_job_id job_of(const core_effect *effect) {

@@ -150,7 +150,8 @@ static aggregation *begin_aggregation(service *self, const task_kind *kind, cons
     work->status = status_of_run(self, run, memory);
     work->submission = store_read_submission(self->store, run->id, memory);
     read_jobs(self, work, run);
-    work->attempts = store_read_attempts(self->store, run->id, false, memory, &work->attempt_count);
+    work->attempts =
+        store_read_attempts(self->store, run->id, AGGREGATE_TIMELINE_JOBS, memory, &work->attempt_count);
     for (size_t i = 0; i < work->attempt_count; i++)
         if (work->attempts[i].job.index >= work->job_count)
             service_damaged(self, run->id);

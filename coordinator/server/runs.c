@@ -74,7 +74,7 @@ static void add_jobs(service *self, const store_run *run) {
 
 static void adopt_attempts(service *self, uint64_t run) {
     size_t count;
-    const store_attempt *attempts = store_read_attempts(self->store, run, true, &self->scratch, &count);
+    const store_attempt *attempts = store_read_live_attempts(self->store, run, &self->scratch, &count);
     for (size_t i = 0; i < count; i++) {
         const store_attempt *attempt = &attempts[i];
         if (!session_find(self, attempt->session)) {

@@ -4,6 +4,9 @@
 #define SELECT_JOBS                                                                                          \
     "SELECT id, name, state, attempts, failures, losses, cached, worker, elapsed_us, error, progress,"       \
     " result, reusable, spec, rejections FROM jobs "
+#define SELECT_ATTEMPTS(which)                                                                               \
+    "SELECT id, run, job, session, worker, host, started_ms, ended_ms, ending, error, slot FROM attempts"    \
+    " WHERE run = ? AND (" which ") ORDER BY started_ms, id"
 #define SELECT_CHECKPOINTS "SELECT step, checkpoint, attempt FROM checkpoints "
 
 void store_add_job(state_store *store, store_job_id job, const char *name, store_bytes spec) {
@@ -137,14 +140,17 @@ static void read_attempt(sql_row *row, void *item) {
     attempt->slot = row_bounded(row, CORE_MAX_SLOTS - 1);
 }
 
-store_attempt *store_read_attempts(state_store *store, uint64_t run, bool live_only, arena *memory,
+store_attempt *store_read_live_attempts(state_store *store, uint64_t run, arena *memory, size_t *count) {
+    return sql_read(store, SQL(SELECT_ATTEMPTS("ending IS NULL"), sql_unsigned(run)), read_attempt,
+                    sizeof(store_attempt), memory, count);
+}
+
+store_attempt *store_read_attempts(state_store *store, uint64_t run, uint32_t jobs, arena *memory,
                                    size_t *count) {
-    return sql_read(
-        store,
-        SQL("SELECT id, run, job, session, worker, host, started_ms, ended_ms, ending, error, slot"
-            " FROM attempts WHERE run = ? AND (ending IS NULL OR NOT ?) ORDER BY started_ms, id",
-            sql_unsigned(run), sql_signed(live_only)),
-        read_attempt, sizeof(store_attempt), memory, count);
+    return sql_read(store,
+                    SQL(SELECT_ATTEMPTS("job < ? OR ending IS NOT ?"), sql_unsigned(run), sql_signed(jobs),
+                        sql_signed(CORE_END_SUCCEEDED)),
+                    read_attempt, sizeof(store_attempt), memory, count);
 }
 
 void store_write_checkpoint(state_store *store, store_job_id job, const hash256 *key,

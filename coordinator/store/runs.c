@@ -126,9 +126,10 @@ bool store_blob_is_used(state_store *store, const hash256 *blob) {
            store_failed(store);
 }
 
-void store_add_log(state_store *store, uint64_t run, const store_log_entry *entry) {
-    sql_write(store, SQL("INSERT INTO log (run, at_ms, job, worker, text) VALUES (?, ?, ?, ?, ?)",
-                         sql_unsigned(run), sql_signed(entry->at_ms), sql_text(entry->job),
+void store_add_log(state_store *store, store_job_id job, const store_log_entry *entry) {
+    sql_write(store, SQL("INSERT INTO log (run, at_ms, job, worker, text)"
+                         " VALUES (?, ?, (SELECT name FROM jobs WHERE id = ?), ?, ?)",
+                         sql_unsigned(job.run), sql_signed(entry->at_ms), sql_job(job),
                          sql_text(entry->worker), sql_text(entry->text)));
 }
 

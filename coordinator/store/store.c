@@ -122,6 +122,11 @@ static drover_status connect_to(state_store *store, store_mode mode, drover_erro
     return mode == STORE_OFFLINE ? store_status(store, err) : store_commit(store, err);
 }
 
+/* SQLite counts its memory under a mutex unless it is told not to, before its first use. */
+__attribute__((constructor)) static void configure_sqlite(void) {
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+}
+
 drover_status store_open(const char *path, state_store **store, drover_error *err) {
     return store_open_as(path, STORE_CREATE, store, err);
 }

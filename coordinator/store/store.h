@@ -197,8 +197,10 @@ void store_add_attempt(state_store *store, const store_attempt *attempt);
 void store_end_attempt(state_store *store, const store_attempt *attempt);
 void store_forget_attempt(state_store *store, uint64_t attempt);
 
-/* In the order in which they began. */
-store_attempt *store_read_attempts(state_store *store, uint64_t run, bool live_only, arena *memory,
+/* These are in the order in which they began. */
+store_attempt *store_read_live_attempts(state_store *store, uint64_t run, arena *memory, size_t *count);
+/* Those of the run's first `jobs`, and any other that did not succeed. */
+store_attempt *store_read_attempts(state_store *store, uint64_t run, uint32_t jobs, arena *memory,
                                    size_t *count);
 
 /* ---- Checkpoints: a job has at most one ---- */
@@ -237,14 +239,15 @@ bool store_blob_is_used(state_store *store, const hash256 *blob);
 /* ---- The log of each run ---- */
 
 typedef struct {
-    uint64_t sequence; /* set by reading */
-    int64_t at_ms;
+    uint64_t sequence; /* this and the job's name are set by reading */
     const char *job;
+    int64_t at_ms;
     const char *worker;
     const char *text;
 } store_log_entry;
 
-void store_add_log(state_store *store, uint64_t run, const store_log_entry *entry);
+/* The entry gets the name that `job` has in the store. */
+void store_add_log(state_store *store, store_job_id job, const store_log_entry *entry);
 store_log_entry *store_read_log(state_store *store, uint64_t run, uint64_t after, uint32_t most,
                                 arena *memory, size_t *count);
 

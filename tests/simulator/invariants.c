@@ -161,7 +161,7 @@ void sim_check_durable_state(sim_world *world) {
         if (world->promised_token[id] && (!run || run->token != world->promised_token[id]))
             sim_fail(world, "run %" PRIu64 " was promised and is not stored", id);
         size_t count;
-        const store_attempt *attempts = store_read_attempts(world->store, id, true, &memory, &count);
+        const store_attempt *attempts = store_read_live_attempts(world->store, id, &memory, &count);
         if (run && count > 0) {
             graphs[id] = world->runs[run->token - 1].graph;
             buffer_append(&live, attempts, count * sizeof *attempts);
@@ -267,7 +267,8 @@ void sim_check_ending(sim_world *world) {
             world->tallies->jobs_skipped += jobs[i].record.state == CORE_JOB_SKIPPED;
             world->tallies->jobs_cached += jobs[i].record.cached;
         }
-        const store_attempt *attempts = store_read_attempts(world->store, run->id, false, &memory, &count);
+        const store_attempt *attempts =
+            store_read_attempts(world->store, run->id, UINT32_MAX, &memory, &count);
         if (count > 0)
             check_attempts(world, jobs, attempts, count, &memory);
     }
