@@ -59,12 +59,28 @@ static void project(const layer_pass *p, const attention_block *block, tensor *x
     qkv[Q] = layer_narrow(p, qkv[Q], set);
 }
 
+/* What RoPE leaves alone of the keys' bias adds the same to all of a query's scores, so the softmax ignores
+ * it. But it can raise them so far that fp32 loses their differences: to a million in Pythia. */
+static tensor *without_key_bias(const layer_pass *p, const attention_block *block, tensor *k) {
+    if (!block->unbiased_keys || !block->qkv->bias || k->dtype != DROVER_DTYPE_FP32)
+        return k;
+    tensor *offset = tensor_new(p->ctx, k->dtype, k->rows, k->cols);
+    size_t size = block->head_size, turned = p->angles[block->rope]->cols;
+    float *to = offset->data;
+    for (size_t head = 0; head < offset->rows * block->heads; head++) {
+        const float *bias = block->qkv->bias->values + (3 * (head % block->heads) + K) * size;
+        for (size_t i = 0; i < size; i++)
+            *to++ = i < turned ? 0 : -bias[i];
+    }
+    return ops_add(p->ctx, k, offset);
+}
+
 tensor *layer_self_attention(const layer_pass *p, const attention_block *block, tensor *x, tensor *residual,
                              const token_set *set) {
     tensor *qkv[3];
     project(p, block, x, set, qkv);
     qkv[Q] = ops_norm(p->ctx, qkv[Q], &block->q_norm);
-    qkv[K] = ops_norm(p->ctx, qkv[K], &block->k_norm);
+    qkv[K] = ops_norm(p->ctx, without_key_bias(p, block, qkv[K]), &block->k_norm);
     if (block->rope) {
         tensor *angles = p->angles[block->rope];
         qkv[Q] = ops_rope(p->ctx, qkv[Q], layer_narrow(p, angles, set), block->head_size);

@@ -45,7 +45,8 @@ typedef struct {
     norm_layer q_norm, k_norm; /* over each head */
     uint32_t heads, kv_heads, head_size;
     float scale;
-    bool interleaved; /* `qkv` gives q, k and v of one head, then those of the next */
+    bool interleaved;   /* `qkv` gives q, k and v of one head, then those of the next */
+    bool unbiased_keys; /* of such a projection: see without_key_bias */
     layer_rope rope;
     uint32_t window;     /* as in ops_attention_args */
     norm_layer out_norm; /* of the block's result, where the family has one */

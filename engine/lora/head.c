@@ -57,18 +57,25 @@ static void from_answers(const drover_adapter *adapter, const drover_model *mode
     }
 }
 
+/* The same name comes before one in another case. */
+static size_t find_label(const drover_model_info *info, const char *name) {
+    size_t found = info->label_count;
+    for (size_t i = 0; i < info->label_count; i++) {
+        if (strcmp(info->labels[i], name) == 0)
+            return i;
+        if (found == info->label_count && strcasecmp(info->labels[i], name) == 0)
+            found = i;
+    }
+    return found;
+}
+
 /* Finds each of the head's labels among the model's. */
 static bool find_labels(const drover_model_info *info, const adapter_head *head, size_t *rows) {
     size_t count = head->out.out;
-    if (info->label_count != count)
-        return false;
-    for (size_t label = 0; label < count; label++) {
-        rows[label] = 0;
-        while (count > 1 && strcasecmp(info->labels[rows[label]], head->labels[label]) != 0)
-            if (++rows[label] == count)
-                return false;
-    }
-    return true;
+    bool found = info->label_count == count;
+    for (size_t label = 0; found && label < count; label++)
+        found = (rows[label] = count > 1 ? find_label(info, head->labels[label]) : 0) < count;
+    return found;
 }
 
 /* `rows` may be NULL, to keep their order. */

@@ -69,6 +69,7 @@ static matmul_args product_of(linear *op, float_rows a, bool backward, matmul_fi
                          .rounding = backward ? backward_rounding(w) : w->rounding,
                          .c = op->c,
                          .accumulate = backward && !w->packed,
+                         .short_sums = !backward && w->short_sums,
                          .finish = finish,
                          .user = op};
 }

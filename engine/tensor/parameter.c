@@ -117,8 +117,11 @@ static parameter select_patched(drover_context *ctx, const parameter *p, const i
 parameter parameter_select_rows(drover_context *ctx, const parameter *p, const int32_t *rows, size_t count) {
     if (p->under)
         return select_patched(ctx, p, rows, count);
-    parameter chosen = {
-        .rows = count, .cols = p->cols, .rounding = p->rounding, .activations = p->activations};
+    parameter chosen = {.rows = count,
+                        .cols = p->cols,
+                        .rounding = p->rounding,
+                        .short_sums = p->short_sums,
+                        .activations = p->activations};
     if (p->packed)
         chosen.packed = packed_select_outputs(ctx, p->packed, rows, count);
     else if (p->values)

@@ -18,6 +18,7 @@ typedef struct parameter {
     /* Of fp32 values: the type that both inputs of each product, forward and backward, are rounded to. */
     drover_dtype rounding;
     bool fp32_backward;       /* a linear layer rounds only in the forward pass */
+    bool short_sums;          /* of the forward product, as in matmul_args */
     drover_dtype activations; /* the narrowest type of a result */
     size_t padding;           /* 1 + the row of a table that look-ups do not train, as padding_idx; or 0 */
 

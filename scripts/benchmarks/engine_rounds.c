@@ -109,6 +109,20 @@ static drover_status train(bench *b, json_t *outputs, drover_error *err) {
     return DROVER_OK;
 }
 
+/* Puts the gradient of the rows' mean loss in place of the adapter's values, to be saved under their names.
+ */
+static drover_status take_gradient(bench *b, json_t *outputs, drover_error *err) {
+    drover_task task = drover_model_label_count(b->model) ? DROVER_TASK_CLASSIFY : DROVER_TASK_CAUSAL_LM;
+    size_t count = drover_trainer_parameter_count(b->trainer);
+    float *gradient = ARENA_NEW(&b->memory, float, count);
+    double loss_sum;
+    TRY(arena_status(&b->memory, err));
+    TRY(drover_trainer_gradient(b->trainer, b->rows, b->row_count, 1,
+                                drover_count_targets(task, b->rows, b->row_count), gradient, &loss_sum, err));
+    json_array_append_new(outputs, json_from_double(loss_sum));
+    return drover_trainer_set_parameters(b->trainer, 0, count, gradient, err);
+}
+
 /* Gives each pair's two scores. */
 static drover_status score_pairs(bench *b, json_t *outputs, drover_error *err) {
     float *scores = ARENA_NEW(&b->memory, float, 2 * b->row_count);
@@ -207,10 +221,13 @@ static drover_status reply_to_all(bench *b, json_t *outputs, drover_error *err) 
 
 static drover_status serve(bench *b, drover_error *err) {
     const char *work = json_get_text(b->job, "work", "");
-    bool trains = strcmp(work, "train") == 0, generates = strcmp(work, "generate") == 0;
+    bool generates = strcmp(work, "generate") == 0;
     drover_status (*do_work)(bench *, json_t *, drover_error *) = generates ? generate : classify;
-    if (trains)
+    if (strcmp(work, "train") == 0)
         do_work = train;
+    if (strcmp(work, "gradient") == 0)
+        do_work = take_gradient;
+    bool trains = do_work == train || do_work == take_gradient;
     if (strcmp(work, "logits") == 0)
         do_work = predict;
     if (strcmp(work, "pairs") == 0)

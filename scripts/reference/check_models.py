@@ -4,7 +4,8 @@
     python scripts/reference/check_models.py openai-community/gpt2 FacebookAI/roberta-base
 
 Prints the largest difference that each check finds, and fails if one is above 1e-3. Needs torch,
-transformers and peft.
+transformers and peft. With --fp64 they run in fp64, for a model whose fp32 results there are themselves
+further off than that.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,12 +24,12 @@ import torch
 import transformers
 from huggingface_hub import snapshot_download
 from safetensors import safe_open
+from safetensors.torch import load_file
 from tokenizers import Tokenizer
 
 ROOT = Path(__file__).resolve().parents[2]
 SAMPLES = ROOT / "configs" / "samples"
 TOLERANCE = 1e-3
-LEARNING_RATE = 1e-3
 GRADED = 6  # tokens at the end of each row whose logits are compared
 
 CLASSIFIERS = ("bert", "roberta", "xlm-roberta", "distilbert", "deberta-v2", "modernbert", "bart")
@@ -43,6 +45,8 @@ class Subject:
     scratch: Path
     config: Any
     tokenizer: Tokenizer
+    dtype: torch.dtype  # the reference's
+    learning_rate: float
     failures: int = 0
 
     @property
@@ -102,10 +106,10 @@ def pair_rows(subject: Subject, count: int) -> list[Row]:
 # ---- The reference ----
 
 
-def load(folder: Path, classify: bool, **options: Any) -> Any:
+def load(subject: Subject, classify: bool, folder: Path | None = None, **options: Any) -> Any:
     auto = transformers.AutoModelForSequenceClassification if classify else transformers.AutoModelForCausalLM
     return auto.from_pretrained(
-        folder, dtype=torch.float32, **({"num_labels": 3} if classify else {}), **options
+        folder or subject.folder, dtype=subject.dtype, **({"num_labels": 3} if classify else {}), **options
     )
 
 
@@ -136,7 +140,7 @@ def random_adapter(subject: Subject, classify: bool) -> tuple[Any, Path]:
         if classify
         else None,
     )
-    model = peft.get_peft_model(load(subject.folder, classify), config).eval()
+    model = peft.get_peft_model(load(subject, classify), config).eval()
     for name, parameter in model.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.002)
@@ -144,14 +148,18 @@ def random_adapter(subject: Subject, classify: bool) -> tuple[Any, Path]:
     return model, subject.scratch / "theirs"
 
 
-def ten_losses(model: Any, rows: list[Row]) -> torch.Tensor:
+def mean_loss(model: Any, rows: Sequence[Row]) -> torch.Tensor:
+    targets = [[row["label"]] if "label" in row else row["ids"][-GRADED:] for row in rows]
+    logits = torch.cat([row_logits(model, row) for row in rows])
+    return torch.nn.functional.cross_entropy(logits, torch.tensor(targets).flatten())
+
+
+def ten_losses(subject: Subject, model: Any, rows: list[Row]) -> torch.Tensor:
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    optimizer = torch.optim.AdamW(trained, lr=LEARNING_RATE, weight_decay=0)
+    optimizer = torch.optim.AdamW(trained, lr=subject.learning_rate, weight_decay=0)
     losses = []
     for batch in zip(rows[::2], rows[1::2], strict=True):
-        targets = [[row["label"]] if "label" in row else row["ids"][-GRADED:] for row in batch]
-        logits = torch.cat([row_logits(model, row) for row in batch])
-        loss = torch.nn.functional.cross_entropy(logits, torch.tensor(targets).flatten())
+        loss = mean_loss(model, batch)
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(trained, 1.0)
@@ -166,7 +174,7 @@ def ten_losses(model: Any, rows: list[Row]) -> torch.Tensor:
 def check_base(subject: Subject) -> None:
     if subject.is_decoder:
         rows = text_rows(subject, 3) + text_rows(subject, 1, joined=12)
-        model = load(subject.folder, False)
+        model = load(subject, False)
         subject.report(
             f"logits, to {len(rows[-1]['ids'])} tokens",
             subject.engine("logits", rows),
@@ -175,7 +183,7 @@ def check_base(subject: Subject) -> None:
         check_replies(subject, model)
     elif subject.config.architectures[0].endswith("ForSequenceClassification"):
         rows = pair_rows(subject, 6)
-        theirs = all_logits(load(subject.folder, True), rows)
+        theirs = all_logits(load(subject, True), rows)
         subject.report("logits of its own head", subject.engine("classify", rows), theirs)
 
 
@@ -198,6 +206,21 @@ def check_replies(subject: Subject, model: Any) -> None:
     )
 
 
+def check_gradient(subject: Subject, model: Any, adapter: Path, rows: list[Row]) -> None:
+    """Of every factor and of the head, as a share of the largest value."""
+    saved = subject.scratch / "gradient"
+    saved.mkdir()
+    subject.engine("gradient", rows, adapter=adapter, save=saved)
+    ours = load_file(saved / "adapter_model.safetensors")
+    mean_loss(model, rows).backward()
+    gradients = {
+        name: torch.zeros_like(p) if p.grad is None else p.grad for name, p in model.named_parameters()
+    }
+    theirs = peft.get_peft_model_state_dict(model, gradients, save_embedding_layers=False)
+    both = [torch.cat([side[name].flatten() for name in theirs]) for side in (ours, theirs)]
+    subject.report("gradient", both[0] / both[1].abs().max(), both[1] / both[1].abs().max())
+
+
 def check_their_adapter(subject: Subject) -> None:
     model, adapter = random_adapter(subject, classify=not subject.is_decoder)
     rows = text_rows(subject, 20) if subject.is_decoder else pair_rows(subject, 20)
@@ -208,8 +231,11 @@ def check_their_adapter(subject: Subject) -> None:
     ours = subject.engine("logits" if subject.is_decoder else "classify", rows[:3], adapter=adapter)
     subject.report("logits with PEFT's adapter", ours, all_logits(model, rows[:3]))
     if subject.config.model_type != "bart":
-        ours = subject.engine("train", rows, adapter=adapter, batch_size=2, learning_rate=LEARNING_RATE)
-        subject.report("ten training losses", ours, ten_losses(model, rows))
+        check_gradient(subject, model, adapter, rows[:3])
+        ours = subject.engine(
+            "train", rows, adapter=adapter, batch_size=2, learning_rate=subject.learning_rate
+        )
+        subject.report("ten training losses", ours, ten_losses(subject, model, rows))
 
 
 def train_stages(subject: Subject) -> list[Row]:
@@ -222,7 +248,7 @@ def train_stages(subject: Subject) -> list[Row]:
         {"name": "stacked", "adapter_config": wide, **(language if subject.is_decoder else pairs)},
         *([{"name": "classifier", **pairs}] if subject.is_decoder else []),
     ]
-    training = {"max_steps": 3, "batch_size": 2, "learning_rate": LEARNING_RATE}
+    training = {"max_steps": 3, "batch_size": 2, "learning_rate": subject.learning_rate}
     config = {
         "experiment": {"base_model": subject.folder, "output_dir": subject.scratch / "run"},
         "progressive_stages": [{**stage, "training": training} for stage in stages],
@@ -237,7 +263,7 @@ def check_our_adapter(subject: Subject, name: str, classify: bool) -> None:
     rows = pair_rows(subject, 3) if classify else text_rows(subject, 2)
     ours = subject.engine("classify" if classify else "logits", rows, adapter=adapter)
 
-    model = peft.PeftModel.from_pretrained(load(subject.folder, classify), adapter)
+    model = peft.PeftModel.from_pretrained(load(subject, classify), adapter)
     wanted = set(peft.get_peft_model_state_dict(model, save_embedding_layers=False))
     odd_keys = wanted ^ set(safe_open(adapter / "adapter_model.safetensors", "pt").keys())
     subject.verdict(
@@ -248,7 +274,7 @@ def check_our_adapter(subject: Subject, name: str, classify: bool) -> None:
         return
 
     subject.drover("adapter", "merge", adapter, "--output", merged)
-    model, loading = load(merged, classify, output_loading_info=True)
+    model, loading = load(subject, classify, merged, output_loading_info=True)
     missing = sorted(loading["missing_keys"])
     subject.verdict(f"{name} merged in transformers, missing keys: {missing or 'none'}", not missing)
     subject.report(f"{name} merged in transformers, logits", ours, all_logits(model, rows))
@@ -270,7 +296,7 @@ def check_embeddings(subject: Subject) -> None:
         row["ids"][1] = row["ids"][-2] = added[index % 3]
 
     def grown() -> Any:
-        base = load(subject.folder, False)
+        base = load(subject, False)
         base.resize_token_embeddings(size + 3)
         return base
 
@@ -283,8 +309,10 @@ def check_embeddings(subject: Subject) -> None:
     model = peft.get_peft_model(grown(), config).eval()
     model.save_pretrained(start, save_embedding_layers=False)
     saved.mkdir()
-    ours = subject.engine("train", rows, adapter=start, batch_size=2, learning_rate=LEARNING_RATE, save=saved)
-    subject.report("ten losses with added tokens", ours, ten_losses(model, rows))
+    ours = subject.engine(
+        "train", rows, adapter=start, batch_size=2, learning_rate=subject.learning_rate, save=saved
+    )
+    subject.report("ten losses with added tokens", ours, ten_losses(subject, model, rows))
     theirs = all_logits(peft.PeftModel.from_pretrained(grown(), saved), rows[:2])
     subject.report(
         "our added tokens in PEFT, logits", subject.engine("logits", rows[:2], adapter=saved), theirs
@@ -317,7 +345,10 @@ def main() -> int:
     parser.add_argument(
         "--only", action="append", choices=CHECKS, help="theirs is PEFT's adapter here, and ours the reverse"
     )
+    parser.add_argument("--fp64", action="store_true")
+    parser.add_argument("--learning-rate", type=float, default=1e-3)
     args = parser.parse_args()
+    dtype = torch.float64 if args.fp64 else torch.float32
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -328,7 +359,9 @@ def main() -> int:
         config = transformers.AutoConfig.from_pretrained(folder)
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         with tempfile.TemporaryDirectory() as scratch:
-            subject = Subject(folder, args.build.resolve(), Path(scratch), config, tokenizer)
+            subject = Subject(
+                folder, args.build.resolve(), Path(scratch), config, tokenizer, dtype, args.learning_rate
+            )
             for check in args.only or CHECKS:
                 CHECKS[check](subject)
         failures += subject.failures

@@ -18,6 +18,7 @@ typedef struct {
     const char *label;
     const char *base_prefix;   /* "transformer.": a checkpoint may leave it out */
     bool conv1d;               /* of the layers' linear weights */
+    bool short_sums;           /* of a table, as in parameter */
     norm_layer norm;           /* the kind that is added */
     bool unbiased_norms;       /* though they are LayerNorms */
     bool unbiased_dense;       /* the classifier's first part */
@@ -43,6 +44,7 @@ void spec_refuse(spec_builder *b, const char *format, ...) PRINTF_LIKE(2, 3);
 /* From 1 to `most`. With `otherwise` 0 the key is required. */
 uint32_t spec_size(spec_builder *b, const char *key, uint32_t otherwise, uint32_t most);
 /* Above 0. With `otherwise` 0 the key is required. */
+json_int_t spec_integer(spec_builder *b, const char *key, json_int_t otherwise);
 double spec_positive(spec_builder *b, const json_t *object, const char *key, double otherwise);
 bool spec_flag(spec_builder *b, const char *key, bool otherwise);
 int32_t spec_token(spec_builder *b, const char *key, int32_t otherwise);

@@ -34,6 +34,13 @@ uint32_t spec_size(spec_builder *b, const char *key, uint32_t otherwise, uint32_
     return 1;
 }
 
+json_int_t spec_integer(spec_builder *b, const char *key, json_int_t otherwise) {
+    const json_t *value = member(b->config, key);
+    if (value && !json_is_integer(value))
+        spec_refuse(b, "%s must be a whole number", key);
+    return json_is_integer(value) ? json_integer_value(value) : otherwise;
+}
+
 double spec_positive(spec_builder *b, const json_t *object, const char *key, double otherwise) {
     const json_t *value = member(object, key);
     double number = value ? json_number_value(value) : otherwise;
@@ -101,8 +108,8 @@ void spec_padding(spec_builder *b, int32_t otherwise) {
     json_int_t token = json_get_integer(b->config, "pad_token_id", -1);
     if (!json_object_get(b->config, "pad_token_id"))
         token = otherwise;
-    else if (spec_is_given(b->config, "pad_token_id") && token < 0) /* PyTorch counts it from the end */
-        token += b->spec->info.vocab_size;
+    else if (json_is_integer(json_object_get(b->config, "pad_token_id")) && token < 0)
+        token += b->spec->info.vocab_size; /* PyTorch counts it from the end */
     b->padding = 1 + (uint32_t)token;
 }
 

@@ -132,7 +132,10 @@ const linear_layer *spec_add_linear(spec_builder *b, const char *name, uint32_t 
 }
 
 const parameter *spec_add_table(spec_builder *b, const char *name, uint32_t rows, packed_role role) {
-    return add(b, name, "weight", (parameter){.rows = rows, .cols = b->spec->info.hidden_size, .role = role});
+    return add(
+        b, name, "weight",
+        (parameter){
+            .rows = rows, .cols = b->spec->info.hidden_size, .role = role, .short_sums = b->short_sums});
 }
 
 norm_layer spec_add_norm(spec_builder *b, const char *name, uint32_t width) {

@@ -20,7 +20,7 @@ static bool names(const spec_builder *b, const char *key, const char *word) {
 
 /* A size whose usual way to be off is 0 or -1. */
 static uint32_t optional_size(spec_builder *b, const char *key, uint32_t otherwise) {
-    return json_get_integer(b->config, key, 0) > 0 ? spec_size(b, key, 0, SPEC_MAX_SIZE) : otherwise;
+    return spec_integer(b, key, 0) > 0 ? spec_size(b, key, 0, SPEC_MAX_SIZE) : otherwise;
 }
 
 /* Distances up to `exact` have a bucket each, and those from there to `farthest` share as many again, on a

@@ -36,7 +36,7 @@ void spec_gpt_neox(spec_builder *b) {
 
     bool tied = spec_flag(b, "tie_word_embeddings", false);
     attention_block attention = spec_even_heads(b, "num_attention_heads", 64);
-    attention.interleaved = true;
+    attention.interleaved = attention.unbiased_keys = true;
     attention.rope = LAYER_ROPE;
     spec_refuse_head_dim(b, attention.head_size);
     spec->ropes[LAYER_ROPE] =
@@ -52,6 +52,7 @@ void spec_gpt_neox(spec_builder *b) {
         body->layers[i].self = attention;
         add_layer(b, &body->layers[i]);
     }
+    b->short_sums = true; /* Pythia's logits all lie near 1,000 */
     spec_add_lm_head(b, tied);
     spec_add_classifier(b, NULL, OPS_IDENTITY, "score");
 }

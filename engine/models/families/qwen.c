@@ -15,7 +15,7 @@ void spec_qwen(spec_builder *b) {
     llama_build(b, &options);
 
     uint32_t window = spec_flag(b, "use_sliding_window", false) ? spec_window(b, 4096) : 0;
-    json_int_t full_layers = json_get_integer(b->config, "max_window_layers", 28);
+    json_int_t full_layers = window ? spec_integer(b, "max_window_layers", 28) : 0;
     for (uint32_t i = 0; i < b->spec->body.layer_count; i++)
         b->spec->body.layers[i].self.window = spec_layer_window(b, i, i >= full_layers, window);
 }

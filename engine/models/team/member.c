@@ -245,11 +245,11 @@ static drover_status multiply(const task *r, drover_error *err) {
     TRY(make_reply(r, m * n, &c, err));
     if (accumulate)
         memcpy(c, floats_of(r) + m * k, m * n * sizeof *c);
-    matmul(r->ctx,
-           &(matmul_args){m, n, k, matrix_plain(floats_of(r), k), .weights = w->packed, .backward = backward,
-                          .b = (backward ? matrix_plain : matrix_transposed)(w->values, w->cols),
-                          .rounding = w->packed ? DROVER_DTYPE_FP32 : r->header.rounding, .c = {c, n},
-                          .accumulate = accumulate});
+    matmul(r->ctx, &(matmul_args){m, n, k, matrix_plain(floats_of(r), k), .weights = w->packed,
+                                  .backward = backward, .short_sums = !backward && r->header.run,
+                                  .b = (backward ? matrix_plain : matrix_transposed)(w->values, w->cols),
+                                  .rounding = w->packed ? DROVER_DTYPE_FP32 : r->header.rounding, .c = {c, n},
+                                  .accumulate = accumulate});
     return step_status(r->ctx, err);
 }
 

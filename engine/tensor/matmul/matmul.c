@@ -11,6 +11,7 @@ enum {
     IN_PLACE_DEPTH = 768, /* with no copy beside it in the cache */
     BLOCK_PANELS = MATMUL_BLOCK_COLS / KERNEL_PANEL,
     NATIVE_WORKSPACE = BLOCK_PANELS * (MAX_DEPTH + 1) * KERNEL_PANEL,
+    SUMS_WORKSPACE = MATMUL_BLOCK_ROWS * MATMUL_BLOCK_COLS, /* after that, for short sums */
     BLAS_WORKSPACE = (BLAS_BLOCK_COLS + KERNEL_PANEL) * (BLAS_BLOCK_DEPTH + KERNEL_PANEL),
 };
 
@@ -21,6 +22,7 @@ typedef struct {
     bool in_place; /* the kernel reads the packed weights where they lie */
     kernel_product_fn *multiply;
     size_t depth; /* of a part */
+    bool short_sums;
 } matmul_plan;
 
 /* Some of one product's panels. */
@@ -61,7 +63,8 @@ static void choose_kernel(matmul_plan *plan) {
         plan->multiply = kernels->multiply[plan->in_place ? args->weights->format->form : KERNEL_F32];
         most = plan->in_place && !few_rows ? IN_PLACE_DEPTH : most;
     }
-    plan->depth = even_part(plan->left.depth, most, KERNEL_GROUP);
+    plan->short_sums = args->short_sums && plan->left.form != LEFT_QUANTIZED;
+    plan->depth = plan->short_sums ? MATMUL_SHORT_SUM : even_part(plan->left.depth, most, KERNEL_GROUP);
 }
 
 static void select_right(const matmul_plan *plan, right_part part, float *workspace,
@@ -100,6 +103,17 @@ static right_part part_at(const matmul_plan *plan, size_t k, size_t col, size_t 
                         kernel_min(col_end - col, MATMUL_BLOCK_COLS)};
 }
 
+/* c += the product, whose own sums start from zero. */
+static void add_product(const matmul_plan *plan, kernel_product product, float *workspace) {
+    float_rows c = {product.c, product.c_row}, sums = {workspace + NATIVE_WORKSPACE, MATMUL_BLOCK_COLS};
+    product.c = sums.data;
+    product.c_row = sums.stride;
+    product.accumulate = false;
+    plan->multiply(&product);
+    for (size_t row = 0; row < product.m; row++)
+        plan->ctx->kernels.add(float_row(c, row), float_row(sums, row), float_row(c, row), product.n);
+}
+
 static void multiply_block(const matmul_plan *plan, const matmul_block *block, size_t col_end) {
     const matmul_args *args = plan->args;
     for (size_t k = 0; k < plan->left.depth; k += plan->depth) {
@@ -119,7 +133,10 @@ static void multiply_block(const matmul_plan *plan, const matmul_block *block, s
                 args, (right_part){args->k, args->next_k, 0, kernel_min(args->n, MATMUL_BLOCK_COLS)});
         left_select(&plan->left, block->row, k, &product);
         select_right(plan, part, block->workspace, &product);
-        plan->multiply(&product);
+        if (plan->short_sums && product.accumulate)
+            add_product(plan, product, block->workspace);
+        else
+            plan->multiply(&product);
     }
 }
 
@@ -186,11 +203,12 @@ void matmul_together(drover_context *ctx, const matmul_args *args, size_t count)
     matmul_plan *plans = context_scratch(ctx, count, sizeof *plans);
     segment *segments = context_scratch(ctx, count * nodes->nodes, sizeof *segments);
     matmul_job job = {segments, .workspace_floats = ctx->blas ? BLAS_WORKSPACE : NATIVE_WORKSPACE};
+    job.workspace_floats += args->short_sums ? SUMS_WORKSPACE : 0;
     job.workspaces = context_scratch(ctx, ctx->threads, job.workspace_floats * sizeof(float));
     for (size_t i = 0; i < count && !context_failed(ctx); i++) {
         const matmul_args *own = &args[i];
         assert(own->m == args->m && own->k == args->k && own->a.data == args->a.data &&
-               own->backward == args->backward);
+               own->backward == args->backward && own->short_sums == args->short_sums);
         assert(own->k > 0 && (own->a.row == 1 || own->a.col == 1));
         assert(own->weights ? own->a.col == 1 && own->rounding == DROVER_DTYPE_FP32
                             : own->b.row == 1 || own->b.col == 1);

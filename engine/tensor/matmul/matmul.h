@@ -39,7 +39,7 @@ matrix_view matrix_prepare(drover_context *ctx, void *allocate(drover_context *,
 void matrix_fill(drover_context *ctx, matrix_view to, matrix_view from, size_t depth, size_t cols,
                  drover_dtype rounding);
 
-enum { MATMUL_BLOCK_ROWS = 576, MATMUL_BLOCK_COLS = 64 };
+enum { MATMUL_BLOCK_ROWS = 576, MATMUL_BLOCK_COLS = 64, MATMUL_SHORT_SUM = 64 };
 
 /* A finished part of c, no larger than those limits and still in the cache. */
 typedef struct {
@@ -66,6 +66,9 @@ typedef struct {
 
     float_rows c;
     bool accumulate; /* add to c */
+    /* Sum each MATMUL_SHORT_SUM terms by themselves, and add up those sums, which rounds less. Integer
+     * products and the BLAS ignore it. */
+    bool short_sums;
 
     matmul_finish_fn *finish; /* may be NULL; runs on the thread that made the block */
     void *user;

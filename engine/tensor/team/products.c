@@ -81,7 +81,8 @@ static void forward_round(drover_context *ctx, const product *p, const matmul_ar
     band b = band_at(p, round, 0);
     matmul_args own = band_args(args, b);
     for (size_t i = 0; b.count && i < p->count; i++) {
-        begin(p, (team_request){TEAM_FORWARD, .rounding = args->rounding, .count = b.count});
+        begin(p, (team_request){TEAM_FORWARD, .rounding = args->rounding, .run = args->short_sums,
+                                .count = b.count});
         team_add_rows(p->team, own.a.data, own.a.row, b.count, args->k);
         team_send(p->team, p->members[i]);
     }

@@ -24,7 +24,7 @@ typedef enum {
     TEAM_SET_ROWS, /* [count, cols], for the rows from `first` */
     TEAM_GET_ROWS, /* `count` row numbers -> [count, cols] */
 
-    TEAM_FORWARD,    /* x [count, cols] -> x W' [count, rows] */
+    TEAM_FORWARD,    /* x [count, cols] -> x W' [count, rows]; in short sums unless `run` is 0 */
     TEAM_BACKWARD,   /* dy [count, rows], then with `accumulate` dx [count, cols] -> dx + dy W */
     TEAM_ADD_WEIGHT, /* dy, then x: vector += dy' x */
     TEAM_ADD_ROWS,   /* `count` row numbers, then [count, cols]: each is added to that row of the vector */

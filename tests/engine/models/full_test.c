@@ -142,6 +142,7 @@ static const struct {
 } paddings[] = {{"gemma3", "{}", 0, false},
                 {"gemma3", "{'pad_token_id': null}", 0, true},
                 {"qwen2", "{}", 0, true},
+                {"qwen2", "{'pad_token_id': [1]}", VOCAB - 1, true},
                 {"qwen2", "{'pad_token_id': -1}", VOCAB - 1, false}};
 
 /* Under a head, so that the lm_head adds nothing. */

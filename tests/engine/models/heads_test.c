@@ -62,6 +62,19 @@ TEST_LOOP(a_new_head_has_its_loss_and_gradient_and_is_saved_whole, 3 * ARRAY_COU
     ASSERT_CLOSE(class_logits(model, rows, 2), z, 2 * (size_t)NAMES, 1e-6);
 }
 
+TEST(labels_that_differ_only_in_case_keep_their_own_rows) {
+    const drover_files *files =
+        with_keys(fixture("distilbert"), "config.json", "{'id2label': {'0': 'us', '1': 'US', '2': 'uk'}}");
+    drover_model *model = open_with(files, DROVER_PRECISION_FP32, (drover_context_options){0});
+    const drover_example row = random_row(0, 7);
+    const float *own = class_logits(model, &row, 1);
+    drover_adapter *adapter = new_adapter(model, "{'r': 2}", 0);
+    drover_head_config config = {(const char *[]){"US", "UK", "us"}, .label_count = LABELS};
+    ASSERT_OK(drover_adapter_add_head(adapter, model, &config, 1, 0, &test_err));
+    attach_frozen(model, adapter);
+    ASSERT_CLOSE(class_logits(model, &row, 1), ((float[]){own[1], own[2], own[0]}), LABELS, 1e-6);
+}
+
 TEST(a_row_without_targets_is_refused) {
     drover_model *model = open_model("bert");
     drover_trainer *trainer = new_trainer(model, with_head(model, DROVER_PROBLEM_REGRESSION),

@@ -179,6 +179,9 @@ static const struct {
     {"qwen3", "{'layer_types': ['full_attention', 'sliding_attention']}",
      "\"sliding_attention\" is not supported"},
     {"bert", "{'position_embedding_type': 'relative_key'}", "\"relative_key\" is not supported"},
+    {"qwen2", "{'use_sliding_window': true, 'max_window_layers': 1.5}",
+     "max_window_layers must be a whole number"},
+    {"deberta", "{'position_buckets': '16'}", "position_buckets must be a whole number"},
     {"roberta", "{'pad_token_id': 389}", "pad_token_id must be a token of the vocabulary"},
 };
 

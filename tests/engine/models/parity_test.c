@@ -77,6 +77,23 @@ TEST_LOOP(language_models_give_pytorchs_logits_losses_and_replies, 2 * ARRAY_COU
     ASSERT_CLOSE(as_stored, wanted(ref, "replies", NULL), ARRAY_COUNT(tokens), 0);
 }
 
+/* As in Pythia, whose queries and keys have large parts that RoPE does not turn. */
+TEST(gpt_neox_loses_no_digits_to_its_keys_bias) {
+    enum { HEAD = 16, TURNED = 4 };
+    const char *name = "gpt_neox.layers.0.attention.query_key_value.bias";
+    float *bias = stored_tensor(fixture("gpt_neox"), "model", name, NULL), *logits[2];
+    for (int raised = 0; raised < 2; raised++) {
+        for (size_t i = 0; i < 3 * HIDDEN; i++)
+            if (i % HEAD >= TURNED && i / HEAD % 3 < 2)
+                bias[i] = i / HEAD % 3 == 0 ? 2 : (float)raised * 64;
+        const drover_files *files =
+            with_tensors(fixture("gpt_neox"), "model", &(test_tensor){name, 3 * HIDDEN, 0, bias}, 1);
+        logits[raised] = next_logits(open_with(files, DROVER_PRECISION_FP32, (drover_context_options){0}),
+                                     reference_rows("gpt_neox"), ROWS);
+    }
+    ASSERT_CLOSE(logits[1], logits[0], ROWS * VOCAB, 3e-6); /* 8e-6 if the bias is left in */
+}
+
 TEST_LOOP(classifiers_give_pytorchs_logits, 2 * ARRAY_COUNT(classifiers)) {
     reference ref = classifiers[_i / 2];
     float *logits = class_logits(open_case(ref, _i), reference_rows(ref.family), ROWS);

@@ -95,7 +95,7 @@ static void count_visits(void *user, const matmul_block *block) {
             count->visits[i * count->stride + j]++;
 }
 
-/* Natively each output is exactly one chain; OpenBLAS has only to be near it. */
+/* Natively each output is exactly one chain, or its short sums; OpenBLAS has only to be near it. */
 static void check_product(drover_context *ctx, matmul_args args) {
     float *before = random_values(ctx, args.m * args.n, 3);
     visit_count count = {step_alloc(ctx, args.m * args.n, sizeof(float)), args.n};
@@ -109,16 +109,20 @@ static void check_product(drover_context *ctx, matmul_args args) {
     size_t wrong = 0;
     for (size_t i = 0; i < args.m * args.n; i++) {
         float sum = args.accumulate ? before[i] : 0;
-        for (size_t k = 0; k < args.k; k++)
-            sum = fmaf(args.a.data[i / args.n * args.a.row + k * args.a.col],
-                       args.b.data[k * args.b.row + i % args.n * args.b.col], sum);
+        for (size_t k = 0; k < args.k;) {
+            float part = args.short_sums ? 0 : sum;
+            for (size_t end = args.short_sums ? k + MATMUL_SHORT_SUM : args.k; k < end && k < args.k; k++)
+                part = fmaf(args.a.data[i / args.n * args.a.row + k * args.a.col],
+                            args.b.data[k * args.b.row + i % args.n * args.b.col], part);
+            sum = args.short_sums ? sum + part : part;
+        }
         wrong += !(fabsf(args.c.data[i] - sum) <= (ctx->blas ? 1e-4F : 0)) || count.visits[i] != 1;
     }
     ck_assert_msg(wrong == 0, "%zu outputs of %zu x %zu x %zu are wrong", wrong, args.m, args.n, args.k);
 }
 
-TEST_LOOP(any_two_matrices_multiply, 2) {
-    drover_context *ctx = start(3, (drover_backend)_i);
+TEST_LOOP(any_two_matrices_multiply, 3) {
+    drover_context *ctx = start(3, (drover_backend)(_i % 2));
     for (size_t trial = 0; trial < ARRAY_COUNT(shapes) * 12; trial++) {
         const size_t *shape = shapes[trial / 12];
         matmul_args args = {.m = shape[0], .n = shape[1], .k = shape[2]};
@@ -128,6 +132,7 @@ TEST_LOOP(any_two_matrices_multiply, 2) {
         args.b = trial & 2 ? matrix_transposed(b, args.k) : matrix_plain(b, args.n);
         args.rounding = (drover_dtype)(trial % 3);
         args.accumulate = trial % 5 == 0;
+        args.short_sums = _i == 2;
         check_product(ctx, args);
     }
     drover_context_free(ctx);
