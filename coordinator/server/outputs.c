@@ -55,7 +55,7 @@ static void deal_attempts(const aggregation *work, aggregate_job *jobs, aggregat
 static void *unpack(service_task *task, const ProtobufCMessageDescriptor *type, store_bytes bytes) {
     void *message = NULL;
     if (task->status == DROVER_OK &&
-        !(message = codec_unpack(type, bytes.data, bytes.size, &task->memory, &task->error)))
+        !(message = codec_unpack_stored(type, bytes.data, bytes.size, &task->memory, &task->error)))
         task->status = error_status(&task->error);
     return message;
 }
@@ -212,6 +212,8 @@ static void end_run(service *self, service_task *task) {
 
 static const task_kind final_kind = {aggregate, end_run, clear_aggregation};
 static const task_kind partial_kind = {aggregate, answer_waiters, clear_aggregation};
+/* Of a run that has ended. A partial one that began before the end will not do for that. */
+static const task_kind remaking_kind = {aggregate, answer_waiters, clear_aggregation};
 
 void outputs_resume(service *self, const store_run *run) {
     aggregation *work = begin_aggregation(self, &final_kind, run);
@@ -241,9 +243,12 @@ void outputs_begin(service *self, uint64_t run_id, const core_counts *counts) {
 }
 
 void outputs_abandon(service *self, uint64_t run) {
-    service_task *task = task_find(self, &final_kind, task_subject(run));
-    if (task)
-        task->obsolete = true;
+    const task_kind *kinds[] = {&final_kind, &remaking_kind};
+    for (size_t i = 0; i < ARRAY_COUNT(kinds); i++) {
+        service_task *task = task_find(self, kinds[i], task_subject(run));
+        if (task)
+            task->obsolete = true;
+    }
     store_write_outputs(self->store, run, (store_bytes){0});
 }
 
@@ -268,8 +273,8 @@ void on_fetch(service *self, const return_address *from, const Drover__Envelope 
         return;
     }
     service_task *task = task_find(self, &final_kind, task_subject(run->id));
-    if (!task && !store_run_has_ended(run))
-        task = task_find(self, &partial_kind, task_subject(run->id));
-    if (task || (task = (service_task *)begin_aggregation(self, &partial_kind, run)))
+    const task_kind *kind = store_run_has_ended(run) ? &remaking_kind : &partial_kind;
+    if (task || (task = task_find(self, kind, task_subject(run->id))) ||
+        (task = (service_task *)begin_aggregation(self, kind, run)))
         task_add_waiter(self, task, from);
 }

@@ -1,4 +1,6 @@
 /* Runs from submission to outputs: the cache, checkpoints, restarts and what clients are told. */
+#include <string.h>
+
 #include "tests/coordinator/server/harness.h"
 
 #define ASSERT_STATE(run, STATE) ck_assert_int_eq(status_of(run)->state, DROVER__RUN_STATUS__STATE__##STATE)
@@ -277,4 +279,43 @@ TEST(status_shows_live_progress_and_can_wait_for_the_end) {
                                                  .progress = &progress});
     ck_assert_int_eq(last_mail(CLIENT)->status_reply->runs[0]->state, DROVER__RUN_STATUS__STATE__SUCCEEDED);
     ck_assert_uint_eq(status_of(submit(chain("x")))->jobs[0]->progress->done, 9);
+}
+
+TEST(a_fetch_sent_again_waits_for_the_outputs_that_are_being_made_again) {
+    boot(false);
+    submit(chain("x"));
+    finish('a', join('a', 2), NULL);
+    hash256 lost = codec_blob_hash(fetch(1)->fetch_reply->files[0]->blob);
+    ASSERT_OK(blob_store_remove(&rig.blobs, &lost, &test_err));
+    rig.hold_tasks = true;
+    ck_assert(!fetch(1) && !fetch(1));
+    ck_assert_uint_eq(rig.task_count, 1);
+    rig.hold_tasks = false;
+    settle();
+    ck_assert(!last_mail(CLIENT)->fetch_reply->partial);
+}
+
+/* The padding lets the frame unpack to more than the submission alone could. */
+TEST(a_submission_that_was_unpacked_can_be_copied_stored_and_read_back) {
+    enum { SOURCES = 400000, PADDING_BYTES = 2 << 20, UNUSED_FIELD = 99 };
+    boot(false);
+    Drover__SubmitRequest request = DROVER__SUBMIT_REQUEST__INIT;
+    request.token = 1;
+    request.submission = chain("x");
+    request.submission->sources = ARENA_NEW(&rig.memory, Drover__Source *, SOURCES);
+    for (Drover__Source *empty = CODEC_NEW(&rig.memory, Source, source);
+         request.submission->n_sources < SOURCES;)
+        request.submission->sources[request.submission->n_sources++] = empty;
+    Drover__Envelope *envelope = ENVELOPE(SUBMIT, submit, &request);
+    uint8_t *padding = arena_alloc(&rig.memory, PADDING_BYTES + 4);
+    memcpy(padding, (uint8_t[]){0x80, 0x80, 0x80, 1}, 4); /* its length */
+    envelope->base.n_unknown_fields = 1;
+    envelope->base.unknown_fields = &(ProtobufCMessageUnknownField){
+        UNUSED_FIELD, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, PADDING_BYTES + 4, padding};
+    ck_assert_uint_eq(send_as(CLIENT, envelope)->submitted->run, 1);
+    rig.options.aggregate = aggregate_on_a_full_disk;
+    service_close(rig.service);
+    ASSERT_OK(service_open(&rig.options, rig.time, &rig.service, &test_err));
+    cancel(1);
+    ASSERT_REFUSED(fetch(1), STORAGE, "No space left");
 }
