@@ -194,12 +194,15 @@ static const json_t *final_cell(const compare_run *run, const json_t *like) {
     return last;
 }
 
-/* One of a cell's two files as an entry of `evaluation`. NULL if it has no such file or metric. */
+/* One of a cell's two files as an entry of `evaluation`. NULL if it has no such file or metric, or no
+ * digest of its rows, as in a run that release 0.1 submitted. */
 static json_t *cell_entry(const json_t *cell, const char *file, const char *metric) {
+    const char *digest = figures_text(json_object_get(cell, "data_sha256"), metric);
+    if (!digest[0])
+        return NULL;
     return json_pack("{sO sO sO ss ss}", "task", json_object_get(cell, "dataset"), "target",
                      json_object_get(cell, "after"), "rows", json_object_get(cell, "rows"), "samples",
-                     json_get_text(cell, file, NULL), "data_sha256",
-                     json_get_text(json_object_get(cell, "data_sha256"), metric, NULL));
+                     json_get_text(cell, file, NULL), "data_sha256", digest);
 }
 
 static drover_status compare_cells(const comparing *c, const json_t *cell, const char *file,
