@@ -1,6 +1,7 @@
 """Run after run under random faults, watching bytes, memory, descriptors and disk.
 
 One worker is never restarted, nor is the coordinator in the second half, so that a leak has time to show.
+Two of the three workers listen for links, so teams and blobs take both a link and the relay.
 """
 
 import collections
@@ -14,16 +15,18 @@ from pathlib import Path
 
 import test_search
 from cluster import children, command_config, long_config, send
-from support import GPT2, drover, mnli_rows, until, write_config, write_jsonl
+from support import GPT2, drover, mnli_rows, qa_rows, until, write_config, write_jsonl
 from test_evaluation import tasks
 from test_practice import coin, practice
 from test_preferences import dpo_stage, many_pairs
+from test_tensor_parallel import LINKED, with_team
 
 MINUTES = float(os.environ.get("SOAK_MINUTES", "20"))
 SEED = int(os.environ.get("SOAK_SEED", "1"))
 LEASE_S = 2
 ROUND_S = 12  # the rest of a round is spent idle, which keeps the load low
 WORKER_OPTIONS = ["--cache-size", "2M", "--allow-commands"]
+OPTIONS = {"steady": [*LINKED, "--label", "is=steady"], "a": LINKED, "b": []}
 ALLOWED_GROWTH = {"MiB resident": 4, "descriptors": 4, "MiB on disk": 2}
 
 
@@ -42,10 +45,14 @@ class Soak:
     def __init__(self, cluster):
         self.cluster = cluster.start("--lease", LEASE_S)
         self.random = random.Random(SEED)
-        self.steady = cluster.worker("steady", *WORKER_OPTIONS)
-        self.victims = {name: cluster.worker(name, *WORKER_OPTIONS) for name in ("a", "b")}
+        self.steady = self.start_worker("steady")
+        self.victims = {name: self.start_worker(name) for name in ("a", "b")}
         self.faults = collections.Counter()
-        self.retried = 0
+        self.retried = self.linked = 0
+        self.executors = set()
+
+    def start_worker(self, name):
+        return self.cluster.worker(name, *WORKER_OPTIONS, *OPTIONS[name])
 
     def strike(self, coordinator_too):
         kinds = ["kill worker", "stop worker", "freeze worker", "kill executor"]
@@ -67,7 +74,7 @@ class Soak:
         else:
             assert victim.poll() is None, victim.log()
             victim.end(signal.SIGKILL if kind == "kill worker" else signal.SIGTERM)
-            self.victims[name] = self.cluster.worker(name, *WORKER_OPTIONS)
+            self.victims[name] = self.start_worker(name)
 
     def round(self, config, coordinator_too):
         run = self.cluster.submit(config)
@@ -76,17 +83,24 @@ class Soak:
             time.sleep(self.random.uniform(0, 0.4))
             self.strike(coordinator_too)
         self.retried += self.cluster.finish(run)["jobs"]["retried"]
+        self.linked += "from other workers" in self.cluster.log(run)
+        self.settle()
+
+    def settle(self):
         until(lambda: [w["status"] for w in self.cluster.workers().values()] == ["idle"] * 3)
         # With the run forgotten, the next cannot come from the cache.
         self.cluster.call("gc", "--keep", 0)
 
     def measure(self):
+        """Always after the same job: an executor keeps its memory, but a command or a sweep frees it."""
+        stage = {"name": "same", "dataset": write_jsonl("same.jsonl", qa_rows(4)), "labels": {"is": "steady"}}
+        config = {"experiment": {"base_model": GPT2}, "progressive_stages": [stage]}
+        self.cluster.call("wait", self.cluster.submit(config))
+        self.settle()
         figures = usage("coordinator", self.cluster.coordinator.pid, "state")
         figures |= usage("worker", self.steady.pid, "steady-cache")
-        for pid in children(self.steady.pid):
-            with contextlib.suppress(FileNotFoundError):
-                figures |= usage("executor", pid, None)
-        return figures
+        self.executors.add(self.steady.executor())
+        return figures | usage("executor", self.steady.executor(), None)
 
 
 def every_kind_of_job():
@@ -127,7 +141,26 @@ def every_kind_of_job():
     def search():
         return test_search.config(later=True)
 
-    for make in [lambda: long_config(100), shared, pipeline, classifier, commands, search]:
+    def team():
+        config = long_config(8)
+        del config["precision_sweep"]
+        config["progressive_stages"][0] |= {"finetuning_type": "full", "adapter_config": None}
+        for stage in config["progressive_stages"]:
+            stage["training"]["save_steps"] = 2
+        return with_team(config, 2)
+
+    def spread():
+        """A file that is large enough to pass from worker to worker."""
+        Path("data.bin").write_bytes(random.Random(0).randbytes(3 << 19))
+        script = "sleep 0.3; sha256sum data.bin >sum.txt; echo $0"
+        keys = {
+            "files": [os.path.abspath("data.bin")],
+            "outputs": ["sum.txt"],
+            "parameters": {"n": [1, 2, 3]},
+        }
+        return command_config("sh", "-c", script, "{n}", **keys)
+
+    for make in [lambda: long_config(100), team, spread, shared, pipeline, classifier, commands, search]:
         with contextlib.chdir(tempfile.mkdtemp(dir=".")):
             config = {"experiment": {"base_model": GPT2, "output_dir": "out"}, **make()}
         yield config
@@ -168,6 +201,7 @@ def test_soak(cluster):
         time.sleep(max(0, began + ROUND_S - time.monotonic()))
 
     print(f"\n{rounds} runs gave the right bytes, with {soak.retried} retries after {dict(soak.faults)}.")
+    print(f"{soak.linked} fetched over links. The steady worker's measured executors: {len(soak.executors)}.")
     grown = []
     for key in samples[-1]:
         early, late = (
@@ -177,3 +211,4 @@ def test_soak(cluster):
         print(f"{key[0]}, most {key[1]}: {early:.1f} in the third quarter, {late:.1f} in the last")
         grown += [key] * (late > early + ALLOWED_GROWTH[key[1]])
     assert not grown
+    assert soak.linked
