@@ -201,7 +201,11 @@ static drover_status find_shaped_parts(task *t, const data_value *row, conversat
     parts->preferred = parts->reply && (!s->reply || strcmp(s->reply, "chosen") == 0);
     if (t->b->set->pairs && !parts->reply)
         return take_part(t, row, "chosen", &parts->reply);
-    if (s->kind == SHAPE_CHOSEN && !chat_holds_turns(&t->chat, parts->reply))
+    bool texts = s->kind == SHAPE_CHOSEN && !chat_holds_turns(&t->chat, parts->reply);
+    if (texts && t->b->set->pairs && chat_holds_turns(&t->chat, parts->rejected))
+        return error_input(t->b->err, "'%s' holds turns and '%s' a text, so they share no prompt",
+                           parts->rejected->name, parts->reply->name);
+    if (texts)
         (t->b->set->pairs ? split_both_texts : split_chosen_text)(t, parts);
     return arena_status(&t->row_memory, t->b->err);
 }

@@ -1,19 +1,10 @@
 #include "client/examples/mnli_prompt.h"
 
 #include <string.h>
-#include <utf8proc.h>
+
+#include "client/tasks/python.h"
 
 #define HARNESS_PROMPT "{premise}\nQuestion: {hypothesis} True, False or Neither?\nAnswer:"
-
-/* The bytes of the white space that starts at `text`, as Python's str.strip knows it; 0 if there is none. */
-static size_t space_at(const char *text) {
-    utf8proc_int32_t code;
-    utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &code);
-    bool space =
-        size > 0 && ((code >= '\t' && code <= '\r') || (code >= 0x1c && code <= ' ') || code == 0x85 ||
-                     code == 0x2028 || code == 0x2029 || utf8proc_category(code) == UTF8PROC_CATEGORY_ZS);
-    return space ? (size_t)size : 0;
-}
 
 static size_t character_start(const char *text, size_t at) {
     while (at && (text[at] & 0xc0) == 0x80)
@@ -21,17 +12,11 @@ static size_t character_start(const char *text, size_t at) {
     return at;
 }
 
-static size_t without_last_spaces(const char *text, size_t length) {
-    while (length && space_at(text + character_start(text, length - 1)))
-        length = character_start(text, length - 1);
-    return length;
-}
-
 drover_status mnli_prompt_open(mnli_prompt *prompt, drover_tokenizer *tokenizer, const char *text,
                                drover_error *err) {
     *prompt = (mnli_prompt){.tokenizer = tokenizer, .harness = !text};
     text = text ? text : HARNESS_PROMPT;
-    size_t length = without_last_spaces(text, strlen(text));
+    size_t length = python_stripped_length(text, strlen(text));
     prompt->spaces = text + length;
     if (!(text = arena_copy(&prompt->memory, text, length)))
         return error_memory(err);
@@ -52,8 +37,8 @@ void mnli_prompt_free(mnli_prompt *prompt) {
 /* The harness strips a hypothesis and ends it with a full stop. */
 static drover_status tidy(buffer *out, data_value *hypothesis, drover_error *err) {
     const char *text = hypothesis->text;
-    size_t length = without_last_spaces(text, hypothesis->length);
-    for (size_t size; length && (size = space_at(text)); length -= size)
+    size_t length = python_stripped_length(text, hypothesis->length);
+    for (size_t size; length && (size = python_space_at(text)); length -= size)
         text += size;
     out->size = 0;
     buffer_append(out, text, length);

@@ -8,8 +8,7 @@
 
 /* ---- White space ---- */
 
-/* The bytes of the white space character at `text`, or 0. */
-static size_t space_at(const char *text) {
+size_t python_space_at(const char *text) {
     utf8proc_int32_t code;
     utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &code);
     if (size <= 0)
@@ -24,7 +23,7 @@ size_t python_stripped_length(const char *text, size_t length) {
     for (size_t last = length; last--;) {
         if ((text[last] & 0xc0) == 0x80)
             continue;
-        if (!space_at(text + last))
+        if (!python_space_at(text + last))
             break;
         length = last;
     }
@@ -33,13 +32,13 @@ size_t python_stripped_length(const char *text, size_t length) {
 
 bool python_need_delimiter(const char *before, const char *after) {
     size_t length = strlen(before);
-    return length && *after && python_stripped_length(before, length) == length && !space_at(after);
+    return length && *after && python_stripped_length(before, length) == length && !python_space_at(after);
 }
 
 size_t python_count_words(const char *text) {
     size_t words = 1;
     for (bool in_run = false; *text;) {
-        size_t size = space_at(text);
+        size_t size = python_space_at(text);
         words += size && !in_run;
         in_run = size > 0;
         text += size ? size : 1;

@@ -11,6 +11,8 @@ json_t *python_read_list(const char *text);
 /* str() of a value that is no list or object. */
 void python_append_text(buffer *out, const json_t *value);
 
+/* The bytes of the white space character at `text`, or 0. */
+size_t python_space_at(const char *text);
 /* Whether two texts would run together: neither is empty, and no white space stands where they meet. */
 bool python_need_delimiter(const char *before, const char *after);
 /* The length of text.rstrip(). */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/tasks/keys.h"
+#include "common/log.h"
 #include "common/regex.h"
 #include "proto/metrics.h"
 
@@ -283,9 +284,14 @@ static drover_status read_aggregate(arena *memory, const config_node *node, cons
     if (strcmp(m.aggregation, "mean") != 0)
         return error_input(err, "%s: the aggregation '%.100s' is not supported for a group, which takes mean",
                            node->where, m.aggregation);
+    size_t before = all->size;
     for (size_t i = 0; i < task_count; i++)
         for (size_t j = 0; task_has_metric(tasks[i], m.metric) && (j == 0 || j < tasks[i]->n_filters); j++)
             add_aggregate(memory, &m, tasks[i]->n_filters ? tasks[i]->filters[j]->name : "none", all);
+    if (all->size == before)
+        log_warning("%s: '%.100s' adds no figure to the group: none of its tasks has that metric and filter, "
+                    "or it is listed twice",
+                    node->where, m.metric);
     return DROVER_OK;
 }
 

@@ -177,6 +177,12 @@ def test_a_slip_is_explained_before_any_job(keys, model, words):
     assert not Path("out").exists()
 
 
+def test_a_text_and_turns_are_no_pair_without_a_prompt():
+    write_jsonl("mixed.jsonl", [{"chosen": "a b", "rejected": [{"role": "assistant", "content": "c"}]}])
+    said = run([dpo_stage() | {"dataset": "mixed.jsonl"}], "--dry-run", status=2).stderr
+    assert "mixed.jsonl:1: 'rejected' holds turns and 'chosen' a text" in said
+
+
 @pytest.mark.parametrize("column", ["chosen", "messages"])
 def test_turns_that_pandas_wrote_to_a_csv_are_not_taken_for_text(column):
     turns = [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]

@@ -81,6 +81,11 @@ def test_a_group_file_finds_its_tasks_beside_it():
     assert_like_the_harness(entries()["exam"], EXPECTED["runs"]["plain"]["results"]["exam"])
 
 
+def test_a_groups_metric_that_no_task_has_is_named():
+    group = {"include": str(TASKS / "exam.yaml"), "aggregate_metric_list": [{"metric": "accuracy"}]}
+    assert "'accuracy' adds no figure to the group" in evaluate([group], "--dry-run").stderr
+
+
 def test_keys_may_stand_in_the_config_and_the_resolved_config_reads_the_same_files():
     shutil.copy(TASKS / "table.csv", "table.csv")
     evaluate([yaml.safe_load((TASKS / "table.yaml").read_text())])
