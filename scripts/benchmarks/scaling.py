@@ -98,7 +98,7 @@ CASES: dict[str, tuple[int, Callable[[Path, int], Arguments]]] = {
     "jobs": (500, lambda folder, count: validation(folder, 3 * count, 3)),
     "labels": (1_000, labels),
     "tasks": (100, tasks),
-    "trials": (100, trials),
+    "trials": (30, trials),
     "history": (200, history),
 }
 
