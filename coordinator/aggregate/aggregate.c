@@ -176,7 +176,7 @@ static drover_status add_files(aggregator *top, const aggregate_input *input, js
     }
     if (!top_is_taken)
         TRY(add_summary(top, input, err));
-    return aggregator_add_json(top, "timeline.json", aggregate_timeline(input), err);
+    return aggregate_add_timeline(top, input, err);
 }
 
 drover_status aggregate_run(const aggregate_input *input, aggregate_output *output, drover_error *err) {

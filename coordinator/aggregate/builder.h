@@ -9,7 +9,7 @@ struct aggregate_builder {
     buffer files; /* Drover__File * */
 };
 
-/* What timeline.json holds: every job, with each attempt's worker, times and outcome. */
-json_t *aggregate_timeline(const aggregate_input *input);
+/* timeline.json holds every job, with each attempt's worker, times and outcome. */
+drover_status aggregate_add_timeline(aggregator *a, const aggregate_input *input, drover_error *err);
 
 #endif

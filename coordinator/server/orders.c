@@ -74,7 +74,7 @@ static void send_all(service *self, const worker_session *session) {
             make_assignment(self, session, BUFFER_ITEMS(&session->assignments, uint64_t)[i]);
         if (assignment) {
             orders.assignments[orders.n_assignments++] = assignment;
-            bytes += drover__assignment__get_packed_size(assignment);
+            bytes += i + 1 < assigned ? drover__assignment__get_packed_size(assignment) : 0;
         }
     }
     for (size_t i = 0; i < BUFFER_COUNT(&session->members, uint64_t); i++)

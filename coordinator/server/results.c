@@ -42,13 +42,14 @@ bool results_have_blobs(const service *self, const ProtobufCMessage *message, bu
 }
 
 bool results_read_job(service *self, store_job_id id, Drover__Job **job, Drover__Result ***parents) {
-    const store_job *row = store_read_job(self->store, id, &self->scratch);
-    *job = row ? service_unpack(self, &drover__job__descriptor, row->spec, &self->scratch) : NULL;
+    *job = service_unpack(self, &drover__job__descriptor,
+                          store_read_job_spec(self->store, id, &self->scratch), &self->scratch);
     *parents =
         *job ? (Drover__Result **)service_array(self, (*job)->n_parents, sizeof(Drover__Result *)) : NULL;
     bool whole = *parents != NULL;
     for (size_t i = 0; whole && i < (*job)->n_parents; i++) {
-        row = store_read_job(self->store, (store_job_id){id.run, (*job)->parents[i]}, &self->scratch);
+        const store_job *row =
+            store_read_job(self->store, (store_job_id){id.run, (*job)->parents[i]}, &self->scratch);
         (*parents)[i] =
             row ? service_unpack(self, &drover__result__descriptor, row->outcome.result, &self->scratch)
                 : NULL;

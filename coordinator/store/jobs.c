@@ -64,6 +64,10 @@ store_job *store_read_job(state_store *store, store_job_id job, arena *memory) {
                     NULL);
 }
 
+store_bytes store_read_job_spec(state_store *store, store_job_id job, arena *memory) {
+    return sql_read_bytes(store, SQL("SELECT spec FROM jobs WHERE id = ?", sql_job(job)), memory);
+}
+
 static void read_name(sql_row *row, void *item) {
     *(const char **)item = row_text(row);
 }

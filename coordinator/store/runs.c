@@ -80,22 +80,14 @@ store_run *store_read_runs(state_store *store, uint32_t ended, arena *memory, si
         read_run, sizeof(store_run), memory, count);
 }
 
-static void read_bytes(sql_row *row, void *item) {
-    *(store_bytes *)item = row_bytes(row);
-}
-
-static store_bytes read_contents(state_store *store, const char *text, uint64_t run, arena *memory) {
-    const store_bytes *bytes =
-        sql_read(store, SQL(text, sql_unsigned(run)), read_bytes, sizeof *bytes, memory, NULL);
-    return bytes ? *bytes : (store_bytes){0};
-}
-
 store_bytes store_read_submission(state_store *store, uint64_t run, arena *memory) {
-    return read_contents(store, "SELECT submission FROM run_contents WHERE run = ?", run, memory);
+    return sql_read_bytes(store, SQL("SELECT submission FROM run_contents WHERE run = ?", sql_unsigned(run)),
+                          memory);
 }
 
 store_bytes store_read_outputs(state_store *store, uint64_t run, arena *memory) {
-    return read_contents(store, "SELECT outputs FROM run_contents WHERE run = ?", run, memory);
+    return sql_read_bytes(store, SQL("SELECT outputs FROM run_contents WHERE run = ?", sql_unsigned(run)),
+                          memory);
 }
 
 void store_use_blob(state_store *store, store_job_id owner, const hash256 *blob) {

@@ -110,6 +110,15 @@ void *sql_read(state_store *store, sql_statement statement, sql_row_reader *read
     return items;
 }
 
+static void read_bytes(sql_row *row, void *item) {
+    *(store_bytes *)item = row_bytes(row);
+}
+
+store_bytes sql_read_bytes(state_store *store, sql_statement statement, arena *memory) {
+    const store_bytes *bytes = sql_read(store, statement, read_bytes, sizeof *bytes, memory, NULL);
+    return bytes ? *bytes : (store_bytes){0};
+}
+
 int64_t row_signed(sql_row *row) {
     return sqlite3_column_int64(row->statement, row->column++);
 }

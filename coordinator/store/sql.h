@@ -85,6 +85,7 @@ void *sql_read(state_store *store, sql_statement statement, sql_row_reader *read
 
 /* The first column of the first row, or 0. */
 int64_t sql_read_integer(state_store *store, sql_statement statement);
+store_bytes sql_read_bytes(state_store *store, sql_statement statement, arena *memory);
 
 /* Runs statements that take no values, outside the cache and without opening a transaction. */
 void sql_script(state_store *store, const char *text);

@@ -167,6 +167,7 @@ void store_write_outcome(state_store *store, store_job_id job, const store_outco
 void store_write_job_key(state_store *store, store_job_id job, const hash256 *key);
 
 store_job *store_read_job(state_store *store, store_job_id job, arena *memory); /* or NULL */
+store_bytes store_read_job_spec(state_store *store, store_job_id job, arena *memory);
 char *store_read_job_name(state_store *store, store_job_id job, arena *memory); /* "" if there is no job */
 store_job *store_read_jobs(state_store *store, store_job_id first, uint32_t most, arena *memory,
                            size_t *count);

@@ -346,7 +346,9 @@ def main() -> int:
         "--only", action="append", choices=CHECKS, help="theirs is PEFT's adapter here, and ours the reverse"
     )
     parser.add_argument("--fp64", action="store_true")
-    parser.add_argument("--learning-rate", type=float, default=1e-3)
+    parser.add_argument(
+        "--learning-rate", type=float, default=1e-3, help="AdamW magnifies rounding in proportion to it"
+    )
     args = parser.parse_args()
     dtype = torch.float64 if args.fp64 else torch.float32
     warnings.simplefilter("ignore")
