@@ -203,8 +203,7 @@ static drover_status find_shaped_parts(task *t, const data_value *row, conversat
         return take_part(t, row, "chosen", &parts->reply);
     bool texts = s->kind == SHAPE_CHOSEN && !chat_holds_turns(&t->chat, parts->reply);
     if (texts && t->b->set->pairs && chat_holds_turns(&t->chat, parts->rejected))
-        return error_input(t->b->err, "'%s' holds turns and '%s' a text, so they share no prompt",
-                           parts->rejected->name, parts->reply->name);
+        return error_input(t->b->err, "'rejected' holds turns and 'chosen' a text, so they share no prompt");
     if (texts)
         (t->b->set->pairs ? split_both_texts : split_chosen_text)(t, parts);
     return arena_status(&t->row_memory, t->b->err);
