@@ -7,10 +7,11 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
-from cluster import Gate, command_config
+from cluster import Gate, children, command_config, is_alive, send
 from support import GPT2, drover, full_config, read_jsonl, result_bytes, started, summary, until, write_config
 
 
@@ -21,19 +22,23 @@ def without_sweep(**sizes):
 
 
 def descendants(pid):
-    children = [
-        int(child)
-        for task in Path(f"/proc/{pid}/task").glob("*/children")
-        for child in task.read_text().split()
-    ]
-    return children + [below for child in children for below in descendants(child)]
+    return [each for child in children(pid) for each in [child, *descendants(child)]]
 
 
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
-    except OSError:
-        return False
+def is_executor(pid):
+    return Path(f"/proc/{pid}/comm").read_text().startswith("drover-executor")
+
+
+def hold_until_shown(executor, terminal, pattern):
+    """Lets the executor run in short slices, so that its job is shown in progress however fast it is."""
+    text = ""
+    while not re.search(pattern, text):
+        send(executor, signal.SIGCONT)
+        time.sleep(0.005)
+        send(executor, signal.SIGSTOP)
+        time.sleep(0.1)
+        text += os.read(terminal, 65536).decode(errors="replace")
+    return text
 
 
 def read_until(fd, pattern):
@@ -144,9 +149,12 @@ def test_a_stopped_run_leaves_no_process_and_resumes_to_the_same_bytes(how, stat
     terminal, its_end = pty.openpty()
     with started("run", path, "--threads", 1, stderr=its_end, env={**os.environ, "TERM": "xterm"}) as run:
         os.close(its_end)
-        shown = read_until(terminal, r"(?s)\x1b\[J.*step \d+/\d+ +loss [\d.]+ +\S+ steps/s +.* left")
+        executor = until(lambda: [pid for pid in descendants(run.pid) if is_executor(pid)], "an executor")[0]
+        progress = r"(?s)\x1b\[J.*step \d+/\d+ +loss [\d.]+ +\S+ steps/s +.* left"
+        shown = hold_until_shown(executor, terminal, progress)
         family = descendants(run.pid)
         run.send_signal(how)
+        send(executor, signal.SIGCONT)
         assert run.wait() == status
     assert "jobs done" in shown and len(family) >= 3
     until(lambda: not any(map(is_alive, family)), "the end of every process")
