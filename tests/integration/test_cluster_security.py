@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import os
 import shutil
 import stat
 from pathlib import Path
@@ -178,4 +179,6 @@ def test_a_worker_checks_permission_and_file_names_itself(cluster, worker_args, 
         answer(field(3, 1) + field(11, field(1, 1000), field(2, 100000)))
         answer(field(3, 1) + field(13, field(2, field(1, 7), field(2, file, command))))
         until(lambda: refusal in socket.recv_multipart()[1])
-    assert not list(Path().rglob("planted")) and not Path("ran").exists()
+    # The worker may be removing the job's folder, which os.walk allows and rglob does not.
+    assert not any("planted" in folders + files for _, folders, files in os.walk("."))
+    assert not Path("ran").exists()
